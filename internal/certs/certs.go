@@ -1,0 +1,148 @@
+// Package certs supplies the webhook server's TLS configuration, from files or
+// from a certificate that the replicas manage together.
+package certs
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/kubernetes"
+)
+
+// Options says where the certificate comes from.
+type Options struct {
+	// Client, Namespace and Name are needed for a self-managed certificate.
+	// Name names the Service and both webhook configurations.
+	Client          kubernetes.Interface
+	Namespace, Name string
+	// ExtraSANs are host names or IP addresses to certify beside the Service's.
+	ExtraSANs []string
+
+	// CertFile and KeyFile, if set, replace the self-managed certificate.
+	CertFile, KeyFile string
+	// ClientCAFile, if set, admits only callers certified by one of its CAs.
+	ClientCAFile string
+}
+
+// Source holds the certificate to serve, and keeps it current while Run runs.
+type Source struct {
+	serving   atomic.Pointer[tls.Certificate] // nil until there is one; Leaf is set
+	clientCAs atomic.Pointer[x509.CertPool]   // nil: any caller
+	obstacle  atomic.Pointer[error]           // the last failure to get a certificate
+
+	files   []*watchedFiles
+	manager *manager // nil when the certificate comes from files
+}
+
+// New checks the options and reads any files. It does not call the API server.
+func New(o Options) (*Source, error) {
+	s := &Source{}
+	switch {
+	case (o.CertFile == "") != (o.KeyFile == ""):
+		return nil, errors.New("a TLS certificate file and its private key file must be given together")
+	case o.CertFile != "":
+		s.files = append(s.files, &watchedFiles{paths: []string{o.CertFile, o.KeyFile}, use: s.useKeyPair})
+	default:
+		m, err := newManager(o, s)
+		if err != nil {
+			return nil, err
+		}
+		s.manager = m
+	}
+	if o.ClientCAFile != "" {
+		s.files = append(s.files, &watchedFiles{paths: []string{o.ClientCAFile}, use: s.useClientCAs})
+	}
+	for _, f := range s.files {
+		if _, err := f.load(); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Run keeps the certificate and the client CAs current until ctx ends. It
+// retries failures, and meanwhile leaves the last good ones in use.
+func (s *Source) Run(ctx context.Context) error {
+	g, ctx := errgroup.WithContext(ctx)
+	for _, f := range s.files {
+		g.Go(func() error { f.watch(ctx); return nil })
+	}
+	if s.manager != nil {
+		g.Go(func() error { return s.manager.run(ctx) })
+	}
+	return g.Wait()
+}
+
+// TLSConfig returns a server configuration that follows every later change.
+func (s *Source) TLSConfig() *tls.Config {
+	c := &tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate() },
+	}
+	if s.clientCAs.Load() != nil {
+		// ClientCAs is fixed once serving starts, so the check is made here.
+		// VerifyConnection also runs for resumed sessions.
+		c.ClientAuth = tls.RequireAnyClientCert
+		c.VerifyConnection = s.verifyClient
+	}
+	return c
+}
+
+// Ready returns nil if there is a certificate to serve, or else why not.
+func (s *Source) Ready() error {
+	cert, err := s.certificate()
+	if err != nil {
+		return err
+	}
+	if end := cert.Leaf.NotAfter; time.Now().After(end) {
+		return fmt.Errorf("the serving certificate expired at %s", end.Format(time.RFC3339))
+	}
+	return nil
+}
+
+// NotAfter returns when the served certificate expires, or zero if there is none.
+func (s *Source) NotAfter() time.Time {
+	if cert := s.serving.Load(); cert != nil {
+		return cert.Leaf.NotAfter
+	}
+	return time.Time{}
+}
+
+func (s *Source) certificate() (*tls.Certificate, error) {
+	if cert := s.serving.Load(); cert != nil {
+		return cert, nil
+	}
+	if err := s.obstacle.Load(); err != nil && *err != nil {
+		return nil, fmt.Errorf("no serving certificate yet: %w", *err)
+	}
+	return nil, errors.New("no serving certificate yet: waiting for the API servers to trust it")
+}
+
+func (s *Source) verifyClient(state tls.ConnectionState) error {
+	if len(state.PeerCertificates) == 0 {
+		return errors.New("a client certificate is required")
+	}
+	_, err := state.PeerCertificates[0].Verify(x509.VerifyOptions{
+		Roots:         s.clientCAs.Load(),
+		Intermediates: poolOf(state.PeerCertificates[1:]),
+		KeyUsages:     []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
+	if err != nil {
+		return fmt.Errorf("checking the client certificate: %w", err)
+	}
+	return nil
+}
+
+func poolOf(certs []*x509.Certificate) *x509.CertPool {
+	pool := x509.NewCertPool()
+	for _, c := range certs {
+		pool.AddCert(c)
+	}
+	return pool
+}
