@@ -1,0 +1,97 @@
+// Package admission serves Spillway's webhooks. Its routes are part of Spillway's interface. Its Go names are
+// there for the spillway command, and take types that only this module can build.
+package admission
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
+
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/metrics"
+)
+
+// Options is what the webhooks need.
+type Options struct {
+	// Settings returns the current settings.
+	Settings func() *config.Settings
+	Client   kubernetes.Interface
+	Events   record.EventRecorder
+	Metrics  *metrics.Metrics
+}
+
+type server struct {
+	Options
+	mux    *http.ServeMux
+	budget *budget
+}
+
+// New returns the handler of every webhook's route.
+func New(opts Options) http.Handler {
+	s := &server{Options: opts, mux: http.NewServeMux(), budget: newBudget()}
+	s.routeGuards()
+	return s.mux
+}
+
+// webhook decides on creations and updates of objects of one kind, decoded as T. Other requests are allowed.
+type webhook[T any] struct {
+	// name labels its metrics.
+	name, path, kind string
+	// failsOpen allows an object that cannot be decoded. Otherwise that is an error, and the API server
+	// applies the failure policy.
+	failsOpen bool
+	decide    func(context.Context, *request[T]) response
+}
+
+func route[T any](s *server, hook webhook[T]) {
+	seconds := s.Metrics.AdmissionSeconds.WithLabelValues(hook.name)
+	s.mux.HandleFunc("POST "+hook.path, func(w http.ResponseWriter, r *http.Request) {
+		start := time.Now()
+		var body body
+		defer s.budget.release(&body)
+		var answer []byte
+		rejected := s.budget.fill(&body, r)
+		if rejected == nil {
+			answer, rejected = hook.answer(r.Context(), body.data)
+		}
+		if rejected != nil {
+			s.Metrics.AdmissionErrors.WithLabelValues(hook.name, rejected.cause).Inc()
+			klog.V(2).InfoS("Turned a review away", "webhook", hook.name, "cause", rejected.message)
+			http.Error(w, rejected.message, rejected.code)
+			return
+		}
+		w.Header()["Content-Type"] = jsonContent
+		if _, err := w.Write(answer); err != nil {
+			klog.V(2).InfoS("The caller left before its answer", "webhook", hook.name, "err", err)
+		}
+		seconds.Observe(time.Since(start).Seconds())
+	})
+}
+
+var jsonContent = []string{"application/json"}
+
+func (hook *webhook[T]) answer(ctx context.Context, body []byte) ([]byte, *rejection) {
+	var result response
+	req, err := decodeReview[T](body)
+	switch {
+	case err != nil:
+		envelope, again := decodeReview[skipped](body)
+		if again != nil || !hook.failsOpen {
+			return nil, malformed(err)
+		}
+		req = &request[T]{UID: envelope.UID}
+		result.warnings = []string{"Spillway left this object unchecked: " + err.Error()}
+	case req.Kind.Kind == hook.kind && (req.Operation == admissionv1.Create || req.Operation == admissionv1.Update):
+		result = hook.decide(ctx, req)
+	}
+	answer, err := result.encode(req.UID)
+	if err != nil {
+		return nil, &rejection{http.StatusInternalServerError, "internal", err.Error()}
+	}
+	return answer, nil
+}

@@ -1,0 +1,130 @@
+package admission
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spillway-k8s/spillway/internal/jsonpatch"
+	"github.com/spillway-k8s/spillway/internal/quantity"
+)
+
+// request is the part of an AdmissionRequest that we use, with its objects decoded in the same pass.
+type request[T any] struct {
+	UID         types.UID               `json:"uid"`
+	Kind        metav1.GroupVersionKind `json:"kind"`
+	SubResource string                  `json:"subResource"`
+	Name        string                  `json:"name"`
+	Namespace   string                  `json:"namespace"`
+	Operation   admissionv1.Operation   `json:"operation"`
+	UserInfo    user                    `json:"userInfo"`
+	DryRun      bool                    `json:"dryRun"`
+	Options     writeOptions            `json:"options"`
+	// A webhook's decide always gets Object on CREATE, and both on UPDATE.
+	Object    *T `json:"object"`
+	OldObject *T `json:"oldObject"`
+}
+
+type user struct {
+	Username string   `json:"username"`
+	Groups   []string `json:"groups"`
+}
+
+type writeOptions struct {
+	FieldManager string `json:"fieldManager"`
+}
+
+// response is a webhook's answer. The zero value allows the request unchanged.
+type response struct {
+	// refusal, if set, refuses the request with this message.
+	refusal  string
+	patch    jsonpatch.Patch
+	warnings []string
+}
+
+const reviewVersion, reviewKind = "admission.k8s.io/v1", "AdmissionReview"
+
+// skipped stands for a value that is not worth decoding.
+type skipped struct{}
+
+func (*skipped) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return dec.SkipValue() }
+
+// The API server has already refused duplicate names, and looking for them again is a third of the work.
+var decoding = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true),
+	json.WithUnmarshalers(quantity.Unmarshaler))
+
+func decodeReview[T any](body []byte) (*request[T], error) {
+	var review struct {
+		APIVersion string      `json:"apiVersion"`
+		Kind       string      `json:"kind"`
+		Request    *request[T] `json:"request"`
+	}
+	if err := json.Unmarshal(body, &review, decoding); err != nil {
+		return nil, withoutValues(err)
+	}
+	switch r := review.Request; {
+	case review.APIVersion != reviewVersion || review.Kind != reviewKind:
+		return nil, fmt.Errorf("want an %s of %s", reviewKind, reviewVersion)
+	case r == nil:
+		return nil, errors.New("it has no request")
+	case r.UID == "":
+		return nil, errors.New("its request has no uid")
+	case r.Object == nil && (r.Operation == admissionv1.Create || r.Operation == admissionv1.Update):
+		return nil, errors.New("its request has no object")
+	case r.OldObject == nil && r.Operation == admissionv1.Update:
+		return nil, errors.New("its update has no oldObject")
+	}
+	return review.Request, nil
+}
+
+// withoutValues keeps an error's place and drops the value there, which may be a secret.
+func withoutValues(err error) error {
+	if e := (*json.SemanticError)(nil); errors.As(err, &e) {
+		return fmt.Errorf("the value at %.200q is not a valid %v", e.JSONPointer, e.GoType)
+	}
+	if e := (*jsontext.SyntacticError)(nil); errors.As(err, &e) {
+		return fmt.Errorf("it is not valid JSON, or is nested too deeply, at byte %d", e.ByteOffset)
+	}
+	return err
+}
+
+type status struct {
+	Status  string              `json:"status"`
+	Message string              `json:"message"`
+	Reason  metav1.StatusReason `json:"reason"`
+	Code    int                 `json:"code"`
+}
+
+type answer struct {
+	UID       types.UID             `json:"uid"`
+	Allowed   bool                  `json:"allowed"`
+	Status    *status               `json:"status,omitzero"`
+	Patch     []byte                `json:"patch,omitzero"`
+	PatchType admissionv1.PatchType `json:"patchType,omitzero"`
+	Warnings  []string              `json:"warnings,omitzero"`
+}
+
+var encoding = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
+func (r *response) encode(uid types.UID) (body []byte, err error) {
+	review := struct {
+		APIVersion string `json:"apiVersion"`
+		Kind       string `json:"kind"`
+		Response   answer `json:"response"`
+	}{reviewVersion, reviewKind, answer{UID: uid, Allowed: r.refusal == "", Warnings: r.warnings}}
+	if r.refusal != "" {
+		review.Response.Status = &status{metav1.StatusFailure, r.refusal, metav1.StatusReasonForbidden, http.StatusForbidden}
+	} else if len(r.patch) > 0 {
+		review.Response.PatchType = admissionv1.PatchTypeJSONPatch
+		if review.Response.Patch, err = r.patch.Encode(); err != nil {
+			return nil, err
+		}
+	}
+	return json.Marshal(&review, encoding)
+}

@@ -1,0 +1,15 @@
+// Command spillway serves Spillway's webhooks and controllers, and explains their decisions.
+package main
+
+import (
+	"context"
+	"os"
+
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/spillway-k8s/spillway/internal/cli"
+)
+
+func main() {
+	os.Exit(cli.Run(context.Background(), os.Args, genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}))
+}

@@ -1,0 +1,117 @@
+// Package config defines Spillway's settings, and loads them from flags, the environment and a file.
+package config
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Mode says how far a feature acts.
+type Mode string
+
+// The modes.
+const (
+	Enforce  Mode = "enforce"
+	Warn     Mode = "warn" // report, and change nothing
+	Disabled Mode = "disabled"
+)
+
+// Settings is the settings file. Start from Default, since the zero value is not valid.
+type Settings struct {
+	Burst    Burst    `json:"burst"`
+	Priority Priority `json:"priority"`
+	Guards   Guards   `json:"guards"`
+}
+
+// Burst configures spilling.
+type Burst struct {
+	Mode Mode `json:"mode"`
+	// Grace leaves a pod pending this long first, so that the cluster autoscaler gets its chance.
+	Grace Duration `json:"grace"`
+	// SchedulerName routes opted-in pods of the default scheduler to this profile.
+	SchedulerName string `json:"schedulerName"`
+	// DefaultLimit is the cap for namespaces that set none, such as "pods=20,cpu=40".
+	DefaultLimit string `json:"defaultLimit"`
+	// MoveBack evicts spilled pods once real room has been free for MoveBackAfter.
+	MoveBack      bool     `json:"moveBack"`
+	MoveBackAfter Duration `json:"moveBackAfter"`
+	// FailureTimeout is how long a spilled pod may fail at its provider before it is evicted.
+	FailureTimeout Duration `json:"failureTimeout"`
+	// Targets are in order of preference. With none, each preset is a target.
+	Targets []Target `json:"targets"`
+}
+
+// Target is a group of virtual nodes that pods may spill to.
+type Target struct {
+	Name string `json:"name"`
+	// Preset names the provider. If it is empty, each node's provider is recognised from its labels and taints.
+	Preset string `json:"preset,omitempty"`
+	// NodeSelector is a label selector, such as "type=virtual-kubelet". If it is empty, the preset picks the nodes.
+	NodeSelector string `json:"nodeSelector,omitempty"`
+	// Tolerations are added to spilled pods. If there are none, the preset's taints are tolerated.
+	Tolerations []v1.Toleration `json:"tolerations,omitempty"`
+	// Limit is a cap on this target, across all namespaces.
+	Limit string `json:"limit,omitempty"`
+	// Allow and Deny name pod features, such as "hostPath", and override the preset.
+	Allow []string `json:"allow,omitempty"`
+	Deny  []string `json:"deny,omitempty"`
+	// These override the preset's limits on one pod. Zero lifts a limit.
+	MaxCPU        Quantity `json:"maxCPU,omitempty"`
+	MaxMemory     Quantity `json:"maxMemory,omitempty"`
+	MaxContainers *int32   `json:"maxContainers,omitempty"`
+	MaxVolumes    *int32   `json:"maxVolumes,omitempty"`
+	// Labels and Annotations are "key=value" pairs to add to spilled pods that lack the key.
+	Labels      []string `json:"labels,omitempty"`
+	Annotations []string `json:"annotations,omitempty"`
+}
+
+// Priority configures the priority guard.
+type Priority struct {
+	Mode Mode `json:"mode"`
+	// Threshold is the highest priority that needs no grant.
+	Threshold        int32    `json:"threshold"`
+	ExemptNamespaces []string `json:"exemptNamespaces"`
+}
+
+// Guards configures the guards against write fights.
+type Guards struct {
+	ReplicaSets  Mode `json:"replicaSets"`
+	ClusterRoles Mode `json:"clusterRoles"`
+	Secrets      Mode `json:"secrets"`
+}
+
+// Default returns the settings of an empty file.
+func Default() *Settings {
+	return &Settings{
+		Burst:    Burst{Mode: Enforce, MoveBackAfter: Duration(30 * time.Second), FailureTimeout: Duration(time.Minute)},
+		Priority: Priority{Mode: Enforce, ExemptNamespaces: []string{"kube-system"}},
+		Guards:   Guards{ReplicaSets: Enforce, ClusterRoles: Disabled, Secrets: Disabled},
+	}
+}
+
+// Exempts reports whether a namespace is among the exempt ones.
+func (p *Priority) Exempts(namespace string) bool {
+	return slices.Contains(p.ExemptNamespaces, namespace)
+}
+
+// Duration is written as "90s" or "5m".
+type Duration time.Duration
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler. It refuses a negative duration.
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	if err != nil || parsed < 0 {
+		return fmt.Errorf("%.64q is not a duration such as 0s, 90s or 5m", text)
+	}
+	*d = Duration(parsed)
+	return nil
+}
+
+// Quantity is a resource quantity as it was written, such as "500m" or "16Gi".
+type Quantity string

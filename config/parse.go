@@ -1,0 +1,155 @@
+package config
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
+)
+
+// maxFileSize is that of a ConfigMap.
+const maxFileSize = 1 << 20
+
+// Parse reads and validates a settings file, in YAML or JSON. Keys that it leaves out keep their defaults.
+func Parse(data []byte) (*Settings, error) {
+	s, err := decode(data)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Validate(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// decode does not go through viper, which would fold the case of keys and drop unknown ones that are empty.
+func decode(data []byte) (*Settings, error) {
+	if len(data) > maxFileSize {
+		return nil, errors.New("the settings are larger than 1 MiB")
+	}
+	doc, err := onlyDocument(data)
+	if err != nil {
+		return nil, err
+	}
+	s := Default()
+	if doc == nil {
+		return s, nil
+	}
+	err = json.Unmarshal(doc, s, json.RejectUnknownMembers(true), json.WithUnmarshalers(lenient))
+	if semantic := (*json.SemanticError)(nil); errors.As(err, &semantic) {
+		return nil, describe(semantic)
+	}
+	return s, err
+}
+
+// onlyDocument returns the file's one document as JSON, or nil if the file is empty.
+func onlyDocument(data []byte) ([]byte, error) {
+	text := transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop))
+	docs := utilyaml.NewYAMLReader(bufio.NewReader(text))
+	var only []byte
+	for {
+		doc, err := docs.Read()
+		if errors.Is(err, io.EOF) {
+			return only, nil
+		}
+		if err == nil {
+			doc, err = yaml.YAMLToJSONStrict(doc)
+		}
+		switch {
+		case err != nil:
+			return nil, err
+		case string(doc) == "null":
+		case only != nil:
+			return nil, errors.New("the settings hold more than one YAML document")
+		default:
+			only = doc
+		}
+	}
+}
+
+var lenient = json.JoinUnmarshalers(
+	keepOnNull[Burst](), keepOnNull[Priority](), keepOnNull[Guards](),
+	keepOnNull[Mode](), keepOnNull[Duration](), keepOnNull[[]string](),
+	json.UnmarshalFromFunc(func(dec *jsontext.Decoder, q *Quantity) error {
+		return fromNumber(dec, func(text string) error { *q = Quantity(text); return nil })
+	}),
+	json.UnmarshalFromFunc(func(dec *jsontext.Decoder, d *Duration) error {
+		return fromNumber(dec, func(text string) error { return d.UnmarshalText([]byte(text)) })
+	}),
+)
+
+// keepOnNull lets a key with nothing under it, as when every line there is commented out, keep its default.
+func keepOnNull[T any]() *json.Unmarshalers {
+	return json.UnmarshalFromFunc(func(dec *jsontext.Decoder, _ *T) error {
+		if dec.PeekKind() != 'n' {
+			return errors.ErrUnsupported
+		}
+		return dec.SkipValue()
+	})
+}
+
+// fromNumber hands set the text of a value that YAML took for a number, as in "maxCPU: 4" or "grace: 0".
+func fromNumber(dec *jsontext.Decoder, set func(string) error) error {
+	if dec.PeekKind() != '0' {
+		return errors.ErrUnsupported
+	}
+	value, err := dec.ReadValue()
+	if err != nil {
+		return err
+	}
+	return set(string(value))
+}
+
+// describe words a decoding error by its key, not by Go's types.
+func describe(e *json.SemanticError) error {
+	var path string
+	for token := range e.JSONPointer.Tokens() {
+		if token != "" && strings.Trim(token, "0123456789") == "" {
+			path += "[" + token + "]"
+		} else {
+			path += "." + token
+		}
+	}
+	path = strings.TrimPrefix(path, ".")
+	switch {
+	case errors.Is(e.Err, json.ErrUnknownName):
+		return fmt.Errorf("unknown key %.200q", path)
+	case path == "":
+		return errors.New("the settings must be a mapping with the keys burst, priority and guards")
+	case e.GoType == reflect.TypeFor[Duration]() && e.Err != nil:
+		return fmt.Errorf("%s: %w", path, e.Err)
+	}
+	return fmt.Errorf("%s: want %s", path, wanted(e.GoType))
+}
+
+func wanted(t reflect.Type) string {
+	switch {
+	case t == nil:
+		return "another kind of value"
+	case t == reflect.TypeFor[Duration]():
+		return "a duration such as 90s"
+	case t == reflect.TypeFor[Mode]():
+		return "enforce, warn or disabled"
+	}
+	switch t.Kind() {
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Int32, reflect.Int64:
+		return fmt.Sprintf("a whole number of at most %d bits", t.Bits())
+	case reflect.Slice:
+		return "a list"
+	case reflect.Struct:
+		return "a mapping"
+	}
+	return "a string (quote it if it looks like a number, true or false)"
+}

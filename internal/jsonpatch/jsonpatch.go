@@ -1,0 +1,64 @@
+// Package jsonpatch writes JSON patches. A patch names only what it changes, so fields that our API types do
+// not know are left as they are.
+package jsonpatch
+
+import (
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+)
+
+// Patch is a list of operations.
+type Patch []operation
+
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value,omitzero"`
+}
+
+// Add sets a member, or with a path that ends in "/-" appends to a list. The parent must exist.
+func (p *Patch) Add(path string, value any) { *p = append(*p, operation{"add", path, value}) }
+
+// Remove deletes a member, which must exist.
+func (p *Patch) Remove(path string) { *p = append(*p, operation{Op: "remove", Path: path}) }
+
+// Append adds items to the list at path, which now has the given length and may be absent if that is zero.
+func Append[T any](p *Patch, path string, length int, items []T) {
+	if length == 0 && len(items) > 0 {
+		p.Add(path, items)
+		return
+	}
+	for i := range items {
+		p.Add(path+"/-", &items[i])
+	}
+}
+
+// Entry is one key of a map of strings.
+type Entry struct{ Key, Value string }
+
+// SetKeys sets entries in the map at path, whose contents are now current. It leaves out those already there.
+func (p *Patch) SetKeys(path string, current map[string]string, entries ...Entry) {
+	if len(current) == 0 && len(entries) > 0 {
+		p.Add(path, struct{}{})
+	}
+	for _, e := range entries {
+		if value, ok := current[e.Key]; !ok || value != e.Value {
+			p.Add(path+"/"+Escape(e.Key), e.Value)
+		}
+	}
+}
+
+var escaper = strings.NewReplacer("~", "~0", "/", "~1")
+
+// Escape makes a key safe as one step of a path.
+func Escape(key string) string { return escaper.Replace(key) }
+
+// The API types rely on the first JSON package's meaning of omitempty.
+var options = json.JoinOptions(jsonv1.OmitEmptyWithLegacySemantics(true), jsontext.AllowInvalidUTF8(true),
+	jsontext.AllowDuplicateNames(true), json.Deterministic(true))
+
+// Encode returns the patch as JSON.
+func (p Patch) Encode() ([]byte, error) { return json.Marshal(p, options) }

@@ -1,0 +1,106 @@
+// Package metrics names everything that Spillway exports to Prometheus.
+//
+// Label values come from fixed sets, from the settings, or from the names of namespaces that opted in.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+)
+
+// Metrics holds what is counted as it happens. Descs holds what is read from the cluster's state at a scrape.
+type Metrics struct {
+	Registry *prometheus.Registry
+
+	Decisions         *prometheus.CounterVec
+	PriorityDecisions *prometheus.CounterVec
+	Refusals          *prometheus.CounterVec
+	GuardActions      *prometheus.CounterVec
+	AdmissionSeconds  *prometheus.HistogramVec
+	AdmissionErrors   *prometheus.CounterVec
+	Rescues           *prometheus.CounterVec
+	Evictions         *prometheus.CounterVec
+	CPUSeconds        *prometheus.CounterVec
+	MemorySeconds     *prometheus.CounterVec
+	SettingsReloads   *prometheus.CounterVec
+
+	names []string
+}
+
+// The gauges, which the collector in package serve fills in.
+var (
+	BuildInfo         = gauge("build_info", "Always 1.", "version")
+	Leader            = gauge("leader", "1 on the replica that runs the controllers.")
+	Stale             = gauge("view_stale", "1 while this replica does not spill because its view of the cluster is stale.")
+	StalenessSeconds  = gauge("view_staleness_seconds", "How long this replica has been cut off from the API server.")
+	SettingsValid     = gauge("settings_valid", "0 while the settings file is bad and the last good settings are in use.")
+	CertificateExpiry = gauge("certificate_expiry_timestamp_seconds", "When the serving certificate expires.")
+	Claims            = gauge("claims", "Claims on real room held for pods that are not bound yet.")
+	RealNodes         = gauge("real_nodes", "Real nodes in the index.")
+	IndexedPods       = gauge("indexed_pods", "Bound, unfinished pods in the index.")
+	RealAllocatable   = gauge("real_allocatable", "Allocatable room of the uncordoned real nodes, in cores, bytes or units.", "resource")
+	RealHeadroom      = gauge("real_headroom", "Free room of the uncordoned real nodes, in cores, bytes or units.", "resource")
+	VirtualPods       = gauge("virtual_pods", "Pods bound to a target's nodes, or pending and spilled to it.", "target")
+	VirtualRequests   = gauge("virtual_requests", "Requests of those pods, in cores or bytes.", "target", "resource")
+	TargetReady       = gauge("target_ready_nodes", "Nodes of a target that are ready and not cordoned.", "target")
+	TargetResting     = gauge("target_resting", "1 while a target takes no pods because several namespaces failed on it.", "target")
+	OldestSpill       = gauge("oldest_spill_age_seconds", "Age of the oldest pod that Spillway spilled and that is on a virtual node.")
+	HeldPods          = gauge("held_pods", "Unschedulable pods of opted-in namespaces that cannot spill now. Set on the leader.", "reason")
+)
+
+// Gauge describes a value that is read at each scrape.
+type Gauge struct {
+	Desc *prometheus.Desc
+	name string
+}
+
+const prefix = "spillway_"
+
+func gauge(name, help string, labels ...string) Gauge {
+	return Gauge{Desc: prometheus.NewDesc(prefix+name, help, labels, nil), name: prefix + name}
+}
+
+// Gauges lists them all.
+func Gauges() []Gauge {
+	return []Gauge{BuildInfo, Leader, Stale, StalenessSeconds, SettingsValid, CertificateExpiry, Claims, RealNodes, IndexedPods,
+		RealAllocatable, RealHeadroom, VirtualPods, VirtualRequests, TargetReady, TargetResting, OldestSpill, HeldPods}
+}
+
+// New returns counters at zero, in a registry of their own.
+func New() *Metrics {
+	m := &Metrics{Registry: prometheus.NewRegistry()}
+	m.Decisions = m.counter("spill_decisions_total", "Decisions on whether a pod spills.", "stage", "action", "reason")
+	m.PriorityDecisions = m.counter("priority_decisions_total", "Decisions of the priority guard.", "reason")
+	m.Refusals = m.counter("priority_refusals_total", "Pods that the priority guard refused, or in warn mode would refuse.", "mode", "reason")
+	m.GuardActions = m.counter("guard_actions_total", "Times that a guard against write fights acted or warned.", "guard", "action")
+	m.AdmissionErrors = m.counter("admission_errors_total", "Requests that were turned away before any decision.", "webhook", "cause")
+	m.Rescues = m.counter("rescues_total", "Unschedulable pods that were given a target's tolerations.", "target")
+	m.Evictions = m.counter("evictions_total", "Spilled pods evicted.", "reason")
+	m.CPUSeconds = m.counter("virtual_cpu_seconds_total", "Requested core-seconds on virtual nodes. Counted by the leader.", "namespace", "target")
+	m.MemorySeconds = m.counter("virtual_memory_byte_seconds_total", "Requested byte-seconds on virtual nodes. Counted by the leader.", "namespace", "target")
+	m.SettingsReloads = m.counter("settings_reloads_total", "Changes of the settings file, by result.", "result")
+
+	const duration = prefix + "admission_duration_seconds"
+	m.AdmissionSeconds = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: duration, Help: "Time from a review's first byte to its answer.", Buckets: prometheus.ExponentialBuckets(25e-6, 3, 12),
+	}, []string{"webhook"})
+	m.names = append(m.names, duration)
+	m.Registry.MustRegister(m.AdmissionSeconds, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+func (m *Metrics) counter(name, help string, labels ...string) *prometheus.CounterVec {
+	c := prometheus.NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, labels)
+	m.Registry.MustRegister(c)
+	m.names = append(m.names, prefix+name)
+	return c
+}
+
+// Names lists every metric of Spillway's own, also those that have no sample yet.
+func Names() []string {
+	names := New().names
+	for _, g := range Gauges() {
+		names = append(names, g.name)
+	}
+	return names
+}

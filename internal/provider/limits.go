@@ -1,0 +1,84 @@
+package provider
+
+import (
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/spillway-k8s/spillway/internal/quantity"
+)
+
+// Limits is what a provider cannot run.
+type Limits struct {
+	Denied []Feature
+	// The most that one pod may have, with CPU in thousandths. Zero means no limit.
+	CPU, Memory         int64
+	Containers, Volumes int
+	// DefaultCPU and DefaultMemory are what the provider gives, and bills, a container that asks for none.
+	DefaultCPU, DefaultMemory int64
+}
+
+// Subject is a pod with the surroundings that bear on where it can run.
+type Subject struct {
+	Pod *v1.Pod
+	// Namespace is nil if it is not known.
+	Namespace *v1.Namespace
+	// Policies are those of the pod's namespace.
+	Policies []*networkingv1.NetworkPolicy
+	// CPU and Memory are the pod's requests, as the scheduler sums them.
+	CPU, Memory int64
+}
+
+// Obstacle names the first field that keeps the pod off this provider. It is empty if the pod can run there.
+func (l *Limits) Obstacle(s *Subject) string {
+	for _, f := range l.Denied {
+		if field := f.In(s); field != "" {
+			return fmt.Sprintf("%s (feature %s)", field, f)
+		}
+	}
+	spec := &s.Pod.Spec
+	cpu, memory := l.Billed(s.Pod, s.CPU, s.Memory)
+	switch containers := len(spec.Containers) + len(spec.InitContainers); {
+	case l.CPU > 0 && cpu > l.CPU:
+		return tooLarge(v1.ResourceCPU, cpu, l.CPU, "maxCPU")
+	case l.Memory > 0 && memory > l.Memory:
+		return tooLarge(v1.ResourceMemory, memory, l.Memory, "maxMemory")
+	case l.Containers > 0 && containers > l.Containers:
+		return fmt.Sprintf("spec.containers, %d in all (maxContainers is %d)", containers, l.Containers)
+	case l.Volumes > 0 && ownVolumes(spec) > l.Volumes:
+		return fmt.Sprintf("spec.volumes, %d in all (maxVolumes is %d)", ownVolumes(spec), l.Volumes)
+	}
+	return ""
+}
+
+// Billed adds the provider's defaults to a pod's requests.
+func (l *Limits) Billed(pod *v1.Pod, cpu, memory int64) (billedCPU, billedMemory int64) {
+	if l.DefaultCPU == 0 && l.DefaultMemory == 0 {
+		return cpu, memory
+	}
+	for i := range pod.Spec.Containers {
+		requests := pod.Spec.Containers[i].Resources.Requests
+		if _, ok := requests[v1.ResourceCPU]; !ok {
+			cpu = quantity.Add(cpu, l.DefaultCPU)
+		}
+		if _, ok := requests[v1.ResourceMemory]; !ok {
+			memory = quantity.Add(memory, l.DefaultMemory)
+		}
+	}
+	return cpu, memory
+}
+
+func tooLarge(name v1.ResourceName, amount, most int64, setting string) string {
+	return fmt.Sprintf("resources.requests.%s, %s in all (%s is %s)", name, quantity.Format(name, amount), setting, quantity.Format(name, most))
+}
+
+func ownVolumes(spec *v1.PodSpec) int {
+	n := 0
+	for i := range spec.Volumes {
+		if volumeFeature(&spec.Volumes[i]) != tokenVolume {
+			n++
+		}
+	}
+	return n
+}
