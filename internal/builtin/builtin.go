@@ -1,0 +1,153 @@
+// Package builtin does to a new pod what the API server does before any webhook
+// sees it: its defaults, and its built-in admission plugins, in their order.
+// It covers what bears on where the pod runs. The originals are in
+// k8s.io/kubernetes, which is too large to link.
+package builtin
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+)
+
+// Admission holds the objects that the plugins consult.
+type Admission struct {
+	classes  map[string]*schedulingv1.PriorityClass
+	runtimes map[string]*nodev1.RuntimeClass
+	// ranges is by namespace, then by name.
+	ranges map[string]map[string]*v1.LimitRange
+}
+
+// New returns an Admission that knows the two classes which every cluster has.
+func New() *Admission {
+	a := &Admission{
+		classes:  map[string]*schedulingv1.PriorityClass{},
+		runtimes: map[string]*nodev1.RuntimeClass{},
+		ranges:   map[string]map[string]*v1.LimitRange{},
+	}
+	a.Add(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "system-cluster-critical"}, Value: 2_000_000_000})
+	a.Add(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "system-node-critical"}, Value: 2_000_001_000})
+	return a
+}
+
+// Add keeps a PriorityClass, RuntimeClass or LimitRange, and ignores other objects.
+func (a *Admission) Add(obj metav1.Object) {
+	switch o := obj.(type) {
+	case *schedulingv1.PriorityClass:
+		a.classes[o.Name] = o
+	case *nodev1.RuntimeClass:
+		a.runtimes[o.Name] = o
+	case *v1.LimitRange:
+		if a.ranges[o.Namespace] == nil {
+			a.ranges[o.Namespace] = map[string]*v1.LimitRange{}
+		}
+		a.ranges[o.Namespace][o.Name] = o
+	}
+}
+
+// MissingError says that a pod names a class that is not at hand. The API
+// server refuses such a pod, but a snapshot may simply lack the class.
+type MissingError struct{ Kind, Name string }
+
+func (e *MissingError) Error() string { return fmt.Sprintf("there is no %s named %q", e.Kind, e.Name) }
+
+// Admit changes the pod in place, and returns why the API server would refuse
+// it. After a MissingError the pod is complete but for that class.
+func (a *Admission) Admit(pod *v1.Pod) error {
+	setDefaults(pod)
+	var ranges []*v1.LimitRange
+	for _, name := range slices.Sorted(maps.Keys(a.ranges[pod.Namespace])) {
+		ranges = append(ranges, a.ranges[pod.Namespace][name])
+	}
+	for _, r := range ranges {
+		applyLimitRange(pod, r)
+	}
+	priorityErr := a.SetPriority(pod)
+	addDefaultTolerations(&pod.Spec)
+	runtimeErr := a.setRuntime(&pod.Spec)
+	setPodLevelRequests(pod)
+	err := validate(pod)
+	for _, r := range ranges {
+		err = cmp.Or(err, checkLimitRange(pod, r))
+	}
+	return cmp.Or(err, priorityErr, runtimeErr)
+}
+
+// SetPriority gives the pod its class's priority and preemption policy.
+func (a *Admission) SetPriority(pod *v1.Pod) error {
+	spec := &pod.Spec
+	class := a.classes[spec.PriorityClassName]
+	if spec.PriorityClassName == "" {
+		class = a.defaultClass()
+	} else if class == nil {
+		return &MissingError{"PriorityClass", spec.PriorityClassName}
+	}
+	policy := ptr.Deref(class.PreemptionPolicy, v1.PreemptLowerPriority)
+	if given := ptr.Deref(spec.Priority, class.Value); given != class.Value {
+		return fmt.Errorf("spec.priority is %d, but its class gives %d: leave the field out", given, class.Value)
+	}
+	if given := ptr.Deref(spec.PreemptionPolicy, policy); given != policy {
+		return fmt.Errorf("spec.preemptionPolicy is %s, but its class gives %s: set it on the class", given, policy)
+	}
+	spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = class.Name, new(class.Value), &policy
+	return nil
+}
+
+// defaultClass returns the lowest global default, or a nameless class of priority 0.
+func (a *Admission) defaultClass() *schedulingv1.PriorityClass {
+	lowest := &schedulingv1.PriorityClass{}
+	for _, c := range a.classes {
+		if c.GlobalDefault && (!lowest.GlobalDefault || c.Value < lowest.Value || c.Value == lowest.Value && c.Name < lowest.Name) {
+			lowest = c
+		}
+	}
+	return lowest
+}
+
+func (a *Admission) setRuntime(spec *v1.PodSpec) error {
+	name := ptr.Deref(spec.RuntimeClassName, "")
+	if name == "" {
+		return nil
+	}
+	class := a.runtimes[name]
+	if class == nil {
+		return &MissingError{"RuntimeClass", name}
+	}
+	if class.Overhead != nil {
+		spec.Overhead = class.Overhead.PodFixed
+	}
+	if class.Scheduling == nil {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(class.Scheduling.NodeSelector)) {
+		want := class.Scheduling.NodeSelector[key]
+		if got, ok := spec.NodeSelector[key]; ok && got != want {
+			return fmt.Errorf("spec.nodeSelector has %s=%s, but the RuntimeClass %q needs %s", key, got, name, want)
+		}
+	}
+	spec.NodeSelector = withDefaults(spec.NodeSelector, class.Scheduling.NodeSelector)
+	spec.Tolerations = append(spec.Tolerations, class.Scheduling.Tolerations...)
+	return nil
+}
+
+// withDefaults adds to m the entries that it lacks, the earlier defaults first.
+func withDefaults[M ~map[K]V, K comparable, V any](m M, defaults ...M) M {
+	for _, d := range defaults {
+		for key, value := range d {
+			if m == nil {
+				m = M{}
+			}
+			if _, ok := m[key]; !ok {
+				m[key] = value
+			}
+		}
+	}
+	return m
+}

@@ -1,0 +1,112 @@
+package builtin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+)
+
+func containers(pod *v1.Pod) iter.Seq[*v1.Container] {
+	return func(yield func(*v1.Container) bool) {
+		for _, list := range [][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+			for i := range list {
+				if !yield(&list[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func setDefaults(pod *v1.Pod) {
+	pod.Spec.SchedulerName = cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)
+	for c := range containers(pod) {
+		c.Resources.Requests = withDefaults(c.Resources.Requests, c.Resources.Limits.DeepCopy())
+		for i := range c.Ports {
+			port := &c.Ports[i]
+			port.Protocol = cmp.Or(port.Protocol, v1.ProtocolTCP)
+			if pod.Spec.HostNetwork {
+				port.HostPort = cmp.Or(port.HostPort, port.ContainerPort)
+			}
+		}
+	}
+}
+
+// setPodLevelRequests fills a missing pod-level request from the containers'
+// requests or, where they have none, from the pod-level limit.
+func setPodLevelRequests(pod *v1.Pod) {
+	r := pod.Spec.Resources
+	if r == nil || len(r.Requests)+len(r.Limits) == 0 {
+		return
+	}
+	sum := resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{})
+	for name := range sum {
+		if name != v1.ResourceCPU && name != v1.ResourceMemory {
+			delete(sum, name)
+		}
+	}
+	r.Requests = withDefaults(r.Requests, sum, r.Limits.DeepCopy())
+}
+
+func addDefaultTolerations(spec *v1.PodSpec) {
+	for _, key := range []string{v1.TaintNodeNotReady, v1.TaintNodeUnreachable} {
+		if !slices.ContainsFunc(spec.Tolerations, func(t v1.Toleration) bool {
+			return (t.Key == key || t.Key == "") && (t.Effect == v1.TaintEffectNoExecute || t.Effect == "")
+		}) {
+			spec.Tolerations = append(spec.Tolerations, v1.Toleration{
+				Key: key, Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoExecute, TolerationSeconds: new(int64(300)),
+			})
+		}
+	}
+}
+
+// validate holds the API server's checks without which a prediction would mean nothing.
+func validate(pod *v1.Pod) error {
+	if len(pod.Spec.Containers) == 0 {
+		return errors.New("the pod has no containers")
+	}
+	for c := range containers(pod) {
+		if err := validateResources(&c.Resources); err != nil {
+			return fmt.Errorf("container %s: %w", c.Name, err)
+		}
+	}
+	if r := pod.Spec.Resources; r != nil {
+		if err := validateResources(r); err != nil {
+			return fmt.Errorf("spec.resources: %w", err)
+		}
+	}
+	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+		if _, err := nodeaffinity.NewNodeSelector(a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution); err != nil {
+			return fmt.Errorf("spec.affinity.nodeAffinity: %w", err)
+		}
+	}
+	return nil
+}
+
+func validateResources(r *v1.ResourceRequirements) error {
+	for _, name := range slices.Sorted(maps.Keys(r.Requests)) {
+		request := r.Requests[name]
+		limit, limited := r.Limits[name]
+		overcommits := name == v1.ResourceCPU || name == v1.ResourceMemory || name == v1.ResourceEphemeralStorage ||
+			strings.Contains(string(name), v1.ResourceDefaultNamespacePrefix)
+		switch {
+		case !overcommits && !strings.Contains(string(name), "/") && !strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix):
+			return fmt.Errorf("%q is not a resource: use cpu, memory, ephemeral-storage, hugepages-SIZE or a name with a domain", name)
+		case request.Sign() < 0:
+			return fmt.Errorf("the request for %s is negative", name)
+		case limited && request.Cmp(limit) > 0:
+			return fmt.Errorf("the request for %s, %s, is above its limit, %s", name, &request, &limit)
+		case !overcommits && request.Cmp(limit) != 0:
+			return fmt.Errorf("%s needs a limit equal to its request", name)
+		}
+	}
+	return nil
+}
