@@ -1,0 +1,126 @@
+{{/* At most 50 characters, which leaves room for suffixes within a label's 63. */}}
+{{- define "spillway.name" -}}
+{{- $derived := ternary .Release.Name (printf "%s-spillway" .Release.Name) (contains "spillway" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $derived | trunc 50 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* The next three take (list $ component). */}}
+{{- define "spillway.selector" -}}
+app.kubernetes.io/name: spillway
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "spillway.labels" -}}
+{{ include "spillway.selector" . }}
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- end }}
+
+{{- define "spillway.spread" -}}
+topologySpreadConstraints:
+  {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+  - topologyKey: {{ . }}
+    maxSkew: 1
+    # Required across nodes only: a cluster need not label its zones.
+    whenUnsatisfiable: {{ ternary "DoNotSchedule" "ScheduleAnyway" (eq . "kubernetes.io/hostname") }}
+    nodeTaintsPolicy: Honor
+    matchLabelKeys: [pod-template-hash]
+    labelSelector:
+      matchLabels: {{- include "spillway.selector" $ | nindent 8 }}
+  {{- end }}
+{{- end }}
+
+{{- define "spillway.priorityClass" -}}
+{{ .Values.priorityClass.name | default (include "spillway.name" .) }}
+{{- end }}
+
+{{/* What all of the chart's pods share: the restricted Pod Security level, and real nodes only. */}}
+{{- define "spillway.pod" -}}
+# Service links would set SPILLWAY_* variables, which are settings.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toJson }}
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - {key: type, operator: NotIn, values: [virtual-kubelet]}
+            - {key: virtualization, operator: NotIn, values: [virtualnode2]}
+            - {key: k8s.aliyun.com/vnode, operator: NotIn, values: ["true"]}
+            - {key: node.kubernetes.io/instance-type, operator: NotIn, values: [eklet]}
+            - {key: liqo.io/type, operator: NotIn, values: [virtual-node]}
+            - {key: virtual-node.interlink/type, operator: NotIn, values: [virtual-kubelet]}
+{{- with .Values.tolerations }}
+tolerations: {{ toJson . }}
+{{- end }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- define "spillway.container" -}}
+{{- with .Values.image -}}
+{{- if .digest -}}
+image: "{{ .repository }}@{{ .digest }}"
+{{- else -}}
+image: "{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}"
+{{- end }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* The Secret to mount; empty when Spillway manages its own certificate. */}}
+{{- define "spillway.mountedSecret" -}}
+{{- if eq .Values.certificates.mode "certManager" -}}
+{{ include "spillway.name" . }}-serving
+{{- else if eq .Values.certificates.mode "existingSecret" -}}
+{{ required "certificates.existingSecret.name is required in existingSecret mode" .Values.certificates.existingSecret.name }}
+{{- end -}}
+{{- end }}
+
+{{- define "spillway.webhookMetadata" -}}
+name: {{ include "spillway.name" . }}
+labels: {{- include "spillway.labels" (list . "webhook") | nindent 2 }}
+{{- $annotations := deepCopy .Values.webhooks.annotations }}
+{{- if eq .Values.certificates.mode "certManager" }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "spillway.mountedSecret" .)) }}
+{{- end }}
+{{- with $annotations }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/*
+What all webhooks share; takes (list $ path). It ends inside namespaceSelector.
+caBundle is left out unless the user gave it, so that a reapply never clears the one written in the cluster.
+*/}}
+{{- define "spillway.webhook" -}}
+{{- $root := first . -}}
+admissionReviewVersions: [v1]
+timeoutSeconds: {{ $root.Values.webhooks.timeoutSeconds }}
+clientConfig:
+  service:
+    name: {{ include "spillway.name" $root }}
+    namespace: {{ $root.Release.Namespace | quote }}
+    path: {{ last . }}
+    port: 443
+  {{- if eq $root.Values.certificates.mode "existingSecret" }}
+  caBundle: {{ required "certificates.existingSecret.caBundle is required in existingSecret mode" $root.Values.certificates.existingSecret.caBundle | b64enc }}
+  {{- end }}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ append $root.Values.config.priority.exemptNamespaces $root.Release.Namespace | uniq | sortAlpha | toJson }}
+{{- end }}

@@ -1,0 +1,72 @@
+{{- $name := include "spillway.name" . -}}
+{{- $labels := include "spillway.labels" (list . "webhook") | nindent 4 -}}
+{{- $selfManaged := eq .Values.certificates.mode "selfManaged" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- $labels }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- $labels }}
+rules:
+  - {apiGroups: [""], resources: [namespaces, nodes, pods, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  {{- if ne .Values.config.burst.mode "disabled" }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
+  {{- if .Values.config.burst.moveBack }}
+  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
+  {{- end }}
+  {{- if ne .Values.config.guards.replicaSets "disabled" }}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
+  {{- end }}
+  {{- if $selfManaged }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- $labels }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- $labels }}
+# RBAC cannot restrict create to a name.
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+  {{- if $selfManaged }}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  # Only deletion can replace a Secret that was restored as immutable.
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-tls], verbs: [get, list, watch, update, delete]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- $labels }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}

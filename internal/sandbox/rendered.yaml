@@ -1,0 +1,683 @@
+---
+# Source: spillway/templates/priorityclass.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: spillway
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+description: Spillway's own pods, which must find room on a full cluster.
+value: 1000000000
+---
+# Source: spillway/templates/priorityclass.yaml
+# The grant for Spillway's class. It has no limits, so it can never hold up Spillway's own rollout.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: spillway
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [spillway]}
+---
+# Source: spillway/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: spillway
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: spillway
+      app.kubernetes.io/instance: "spillway"
+      app.kubernetes.io/component: webhook
+---
+# Source: spillway/templates/scheduler.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: spillway-scheduler
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: spillway
+      app.kubernetes.io/instance: "spillway"
+      app.kubernetes.io/component: scheduler
+---
+# Source: spillway/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: spillway
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+---
+# Source: spillway/templates/scheduler-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: spillway-scheduler
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+---
+# Source: spillway/templates/configmap.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: spillway
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+data:
+  config.yaml: |
+    burst:
+      mode: enforce
+      moveBack: false
+    guards:
+      clusterRoles: disabled
+      replicaSets: enforce
+      secrets: disabled
+    priority:
+      exemptNamespaces:
+      - kube-system
+      mode: enforce
+      threshold: 0
+---
+# Source: spillway/templates/scheduler.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: spillway-scheduler
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+data:
+  scheduler.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    clientConnection:
+      qps: 100
+      burst: 200
+    leaderElection:
+      leaderElect: true
+      resourceName: spillway-scheduler
+      resourceNamespace: "spillway-system"
+    profiles:
+      - schedulerName: spillway-scheduler
+        plugins:
+          multiPoint:
+            enabled: [{name: Spillway}]
+          # Spillway must speak before DefaultPreemption, and multiPoint would put it last.
+          postFilter:
+            enabled: [{name: Spillway}]
+        pluginConfig:
+          - name: Spillway
+            args:
+              burst:
+                mode: enforce
+                moveBack: false
+              namespace: spillway-system
+              priority:
+                exemptNamespaces:
+                - kube-system
+                mode: enforce
+                threshold: 0
+---
+# Source: spillway/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: spillway
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+rules:
+  - {apiGroups: [""], resources: [namespaces, nodes, pods, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [spillway]
+    verbs: [get, list, watch, patch]
+---
+# Source: spillway/templates/scheduler-rbac.yaml
+# What the plugin reads, beyond what any scheduler does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: spillway-scheduler
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+rules:
+  - {apiGroups: [""], resources: [namespaces, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+---
+# Source: spillway/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: spillway
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: spillway}
+subjects:
+  - {kind: ServiceAccount, name: spillway, namespace: "spillway-system"}
+---
+# Source: spillway/templates/scheduler-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: spillway-scheduler
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "spillway-scheduler"}
+subjects: [{"kind":"ServiceAccount","name":"spillway-scheduler","namespace":"spillway-system"}]
+---
+# Source: spillway/templates/scheduler-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: spillway-scheduler-stock
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kube-scheduler"}
+subjects: [{"kind":"ServiceAccount","name":"spillway-scheduler","namespace":"spillway-system"}]
+---
+# Source: spillway/templates/scheduler-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: spillway-scheduler-volumes
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
+subjects: [{"kind":"ServiceAccount","name":"spillway-scheduler","namespace":"spillway-system"}]
+---
+# Source: spillway/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: spillway
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+# RBAC cannot restrict create to a name.
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [spillway], verbs: [get, update]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  # Only deletion can replace a Secret that was restored as immutable.
+  - {apiGroups: [""], resources: [secrets], resourceNames: [spillway-tls], verbs: [get, list, watch, update, delete]}
+---
+# Source: spillway/templates/scheduler-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: spillway-scheduler
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [spillway-scheduler], verbs: [get, update]}
+---
+# Source: spillway/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: spillway
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: spillway}
+subjects:
+  - {kind: ServiceAccount, name: spillway, namespace: "spillway-system"}
+---
+# Source: spillway/templates/scheduler-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: spillway-scheduler
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: spillway-scheduler}
+subjects: [{"kind":"ServiceAccount","name":"spillway-scheduler","namespace":"spillway-system"}]
+---
+# Source: spillway/templates/scheduler-rbac.yaml
+# The scheduler's own HTTPS port reads the cluster's client CA at start-up.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: spillway-scheduler-authentication
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+subjects: [{"kind":"ServiceAccount","name":"spillway-scheduler","namespace":"spillway-system"}]
+---
+# Source: spillway/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: spillway
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  selector:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: metrics, port: 8080, targetPort: metrics}
+---
+# Source: spillway/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: spillway
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: spillway
+      app.kubernetes.io/instance: "spillway"
+      app.kubernetes.io/component: webhook
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: webhook
+        app.kubernetes.io/instance: spillway
+        app.kubernetes.io/managed-by: Helm
+        app.kubernetes.io/name: spillway
+        app.kubernetes.io/version: v0.1.0
+    spec:
+      serviceAccountName: spillway
+      priorityClassName: spillway
+      terminationGracePeriodSeconds: 30
+      # Service links would set SPILLWAY_* variables, which are settings.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: type, operator: NotIn, values: [virtual-kubelet]}
+                  - {key: virtualization, operator: NotIn, values: [virtualnode2]}
+                  - {key: k8s.aliyun.com/vnode, operator: NotIn, values: ["true"]}
+                  - {key: node.kubernetes.io/instance-type, operator: NotIn, values: [eklet]}
+                  - {key: liqo.io/type, operator: NotIn, values: [virtual-node]}
+                  - {key: virtual-node.interlink/type, operator: NotIn, values: [virtual-kubelet]}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          # Required across nodes only: a cluster need not label its zones.
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: spillway
+              app.kubernetes.io/instance: "spillway"
+              app.kubernetes.io/component: webhook
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          # Required across nodes only: a cluster need not label its zones.
+          whenUnsatisfiable: ScheduleAnyway
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: spillway
+              app.kubernetes.io/instance: "spillway"
+              app.kubernetes.io/component: webhook
+      containers:
+        - name: spillway
+          image: "spillway:v0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          command: [/spillway, serve]
+          args:
+            - --name=spillway
+            - --namespace=spillway-system
+            - --config=/etc/spillway/settings/config.yaml
+            - --listen=:9443
+            - --metrics-listen=:8080
+            - --shutdown-delay=5s
+          ports:
+            - {name: webhook, containerPort: 9443}
+            - {name: metrics, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
+          # Whole directories: the kubelet never refreshes a subPath.
+          volumeMounts:
+            - {name: settings, mountPath: /etc/spillway/settings, readOnly: true}
+      volumes:
+        - {name: settings, configMap: {name: spillway}}
+---
+# Source: spillway/templates/scheduler.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: spillway-scheduler
+  namespace: "spillway-system"
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: spillway
+      app.kubernetes.io/instance: "spillway"
+      app.kubernetes.io/component: scheduler
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: scheduler
+        app.kubernetes.io/instance: spillway
+        app.kubernetes.io/managed-by: Helm
+        app.kubernetes.io/name: spillway
+        app.kubernetes.io/version: v0.1.0
+      # A scheduler reads its configuration once, so a change must roll the pods.
+      annotations: {"checksum/config":"47564cf669da149b228c0ce9570f60418a1814326cc6751ea16aa6444662a0f7"}
+    spec:
+      serviceAccountName: spillway-scheduler
+      priorityClassName: spillway
+      # Service links would set SPILLWAY_* variables, which are settings.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: type, operator: NotIn, values: [virtual-kubelet]}
+                  - {key: virtualization, operator: NotIn, values: [virtualnode2]}
+                  - {key: k8s.aliyun.com/vnode, operator: NotIn, values: ["true"]}
+                  - {key: node.kubernetes.io/instance-type, operator: NotIn, values: [eklet]}
+                  - {key: liqo.io/type, operator: NotIn, values: [virtual-node]}
+                  - {key: virtual-node.interlink/type, operator: NotIn, values: [virtual-kubelet]}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          # Required across nodes only: a cluster need not label its zones.
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: spillway
+              app.kubernetes.io/instance: "spillway"
+              app.kubernetes.io/component: scheduler
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          # Required across nodes only: a cluster need not label its zones.
+          whenUnsatisfiable: ScheduleAnyway
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: spillway
+              app.kubernetes.io/instance: "spillway"
+              app.kubernetes.io/component: scheduler
+      containers:
+        - name: scheduler
+          image: "spillway:v0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          command: [/spillway-scheduler]
+          args:
+            - --config=/etc/spillway/scheduler/scheduler.yaml
+          ports:
+            - {name: https, containerPort: 10259}
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+          livenessProbe:
+            httpGet: {path: /livez, port: https, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {"requests":{"cpu":"100m","memory":"512Mi"}}
+          volumeMounts:
+            - {name: config, mountPath: /etc/spillway/scheduler, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: spillway-scheduler}}
+---
+# Source: spillway/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: spillway
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+webhooks:
+  - name: spill.spillway.dev
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: spillway
+        namespace: "spillway-system"
+        path: /mutate/pods
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","spillway-system"]
+        - {key: spillway.dev/burst, operator: In, values: [enabled]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
+    sideEffects: NoneOnDryRun
+---
+# Source: spillway/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: spillway
+  labels:
+    app.kubernetes.io/name: spillway
+    app.kubernetes.io/instance: "spillway"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/managed-by: Helm
+webhooks:
+  - name: priority.spillway.dev
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: spillway
+        namespace: "spillway-system"
+        path: /validate/pods
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","spillway-system"]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/resize], operations: [UPDATE], scope: Namespaced}
+    # The API server judges these itself, so no other pod depends on Spillway being up.
+    matchConditions:
+      - name: above-threshold
+        expression: has(object.spec.priority) && object.spec.priority > 0
+      - name: may-preempt
+        expression: "!has(object.spec.preemptionPolicy) || object.spec.preemptionPolicy != 'Never'"
+      - name: not-a-mirror-pod-from-a-node
+        expression: >-
+          !(has(object.metadata.annotations) && 'kubernetes.io/config.mirror' in object.metadata.annotations
+          && request.userInfo.username.startsWith('system:node:')
+          && has(request.userInfo.groups) && 'system:nodes' in request.userInfo.groups)
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+  - name: replicasets.spillway.dev
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: spillway
+        namespace: "spillway-system"
+        path: /validate/replicasets
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","spillway-system"]
+    objectSelector:
+      matchExpressions: [{key: pod-template-hash, operator: Exists}]
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [replicasets], operations: [CREATE, UPDATE], scope: Namespaced}
+    # Scaling never waits for Spillway.
+    matchConditions:
+      - name: new-template
+        expression: oldObject == null || object.spec.template != oldObject.spec.template
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
