@@ -1,0 +1,193 @@
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/version"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	baseversion "k8s.io/component-base/version"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+)
+
+//go:embed rendered.yaml
+var defaultRendering []byte
+
+// rendering is the chart's output.
+type rendering []*unstructured.Unstructured
+
+// Render runs `helm template` on the chart, for the release that the sandbox installs.
+func Render(ctx context.Context, values string, args ...string) ([]byte, error) {
+	helm, err := Helm(ctx)
+	if err != nil {
+		return nil, err
+	}
+	root, err := Root()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, helm, append([]string{
+		"template", Name, filepath.Join(root, "config", "chart"), "--namespace", Namespace, "--values", "-"}, args...)...)
+	var stderr strings.Builder
+	cmd.Stdin, cmd.Stderr = strings.NewReader(values), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("helm template: %w: %s", err, stderr.String())
+	}
+	return out, nil
+}
+
+// Decode splits a stream of YAML documents into objects.
+func Decode(manifests []byte) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	decoder := utilyaml.NewYAMLToJSONDecoder(bytes.NewReader(manifests))
+	for {
+		var object *unstructured.Unstructured
+		if err := decoder.Decode(&object); errors.Is(err, io.EOF) {
+			return objects, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if object != nil {
+			objects = append(objects, object)
+		}
+	}
+}
+
+func (c *Cluster) render(ctx context.Context) (rendering, error) {
+	server, err := version.ParseGeneric(c.version)
+	if err != nil {
+		return nil, err
+	}
+	current := server.Minor() == version.MustParseMajorMinor(baseversion.DefaultKubeBinaryVersion).Minor()
+	if current && c.opts.Settings == "" && !c.opts.FileCertificates {
+		return Decode(defaultRendering)
+	}
+	values := ""
+	if c.opts.Settings != "" {
+		settings, err := yaml.YAMLToJSON([]byte(c.opts.Settings))
+		if err != nil {
+			return nil, fmt.Errorf("the settings: %w", err)
+		}
+		values = fmt.Sprintf("config: %s\n", settings)
+	}
+	if c.opts.FileCertificates {
+		ca, err := c.certificateChain()
+		if err != nil {
+			return nil, err
+		}
+		values += fmt.Sprintf("certificates: {mode: existingSecret, existingSecret: {name: given, caBundle: %q}}\n", ca)
+	}
+	manifests, err := Render(ctx, values, "--no-hooks", "--kube-version", c.version, "--set", "scheduler.enabled=true")
+	if err != nil {
+		return nil, err
+	}
+	return Decode(manifests)
+}
+
+// get decodes the rendered object of a kind and name into a typed one.
+func (r rendering) get(kind, name string, into runtime.Object) error {
+	i := slices.IndexFunc(r, func(o *unstructured.Unstructured) bool { return o.GetKind() == kind && o.GetName() == name })
+	if i < 0 {
+		return fmt.Errorf("the chart renders no %s %s", kind, name)
+	}
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(r[i].Object, into)
+}
+
+// install applies the chart but for its workloads, which the sandbox runs as processes.
+func (c *Cluster) install(ctx context.Context) (err error) {
+	if c.chart, err = c.render(ctx); err != nil {
+		return err
+	}
+	if err := c.Apply(ctx, []byte("{apiVersion: v1, kind: Namespace, metadata: {name: "+Namespace+"}}")); err != nil {
+		return err
+	}
+	kinds := []string{"ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "PriorityClass", "ResourceQuota"}
+	others := func(o *unstructured.Unstructured) bool { return !slices.Contains(kinds, o.GetKind()) }
+	if err := c.apply(ctx, slices.DeleteFunc(slices.Clone(c.chart), others)...); err != nil {
+		return err
+	}
+	settings, err := c.chart.file(Name, "config.yaml")
+	if err != nil {
+		return err
+	}
+	if err := c.WriteSettings(settings); err != nil || !c.registered {
+		return err
+	}
+	return c.RegisterWebhooks(ctx)
+}
+
+// file returns a key of a rendered ConfigMap.
+func (r rendering) file(configMap, key string) (string, error) {
+	var object v1.ConfigMap
+	err := r.get("ConfigMap", configMap, &object)
+	return object.Data[key], err
+}
+
+// Apply applies YAML manifests on the server's side. An object with no namespace is taken to be cluster-scoped.
+func (c *Cluster) Apply(ctx context.Context, manifests []byte) error {
+	objects, err := Decode(manifests)
+	if err != nil {
+		return err
+	}
+	return c.apply(ctx, objects...)
+}
+
+func (c *Cluster) apply(ctx context.Context, objects ...*unstructured.Unstructured) error {
+	applier, err := client.New(c.Config, client.Options{})
+	if err != nil {
+		return err
+	}
+	for _, o := range objects {
+		body, err := o.MarshalJSON()
+		if err != nil {
+			return err
+		}
+		patch := client.RawPatch(types.ApplyPatchType, body)
+		if err := applier.Patch(ctx, o.DeepCopy(), patch, client.FieldOwner("sandbox"), client.ForceOwnership); err != nil {
+			return fmt.Errorf("applying %s %s: %w", o.GetKind(), o.GetName(), err)
+		}
+	}
+	return nil
+}
+
+// SettingsFile returns the path of the replicas' settings.
+func (c *Cluster) SettingsFile() string { return c.path("settings/config.yaml") }
+
+// WriteSettings replaces the replicas' settings file, as the kubelet refreshes a ConfigMap: by swapping a symbolic link.
+// The text may be invalid. RBAC and the webhook configurations stay as they are.
+func (c *Cluster) WriteSettings(text string) error {
+	dir, file := filepath.Split(c.SettingsFile())
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	data, err := os.MkdirTemp(dir, "..")
+	if err != nil {
+		return err
+	}
+	old, missing := filepath.EvalSymlinks(dir + "..data")
+	if err := errors.Join(
+		os.WriteFile(filepath.Join(data, file), []byte(text), 0o600),
+		os.Symlink(filepath.Base(data), dir+"..data_tmp"),
+		os.Rename(dir+"..data_tmp", dir+"..data")); err != nil {
+		return err
+	}
+	if missing != nil {
+		return os.Symlink(filepath.Join("..data", file), dir+file)
+	}
+	return os.RemoveAll(old)
+}

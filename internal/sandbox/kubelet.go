@@ -1,0 +1,178 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/ptr"
+)
+
+// Manual is a label for pods that the real nodes leave alone: such a pod neither starts nor finishes terminating.
+const Manual = "sandbox.spillway.dev/manual"
+
+// kubelet plays the kubelet of every real node, from one watch. It admits every pod, whether or not it fits.
+type kubelet struct {
+	client  kubernetes.Interface
+	pods    corelisters.PodLister
+	queue   workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	real    sync.Map // names of the nodes that it plays
+	virtual sync.Map // names of the nodes that virtual-kubelet runs
+}
+
+func (c *Cluster) startKubelet(ctx context.Context) error {
+	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0,
+		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = "spec.nodeName!=" }))
+	pods := factory.Core().V1().Pods()
+	k := &kubelet{client: c.Client, pods: pods.Lister(), queue: workqueue.NewTypedRateLimitingQueue(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](10*time.Millisecond, time.Second))}
+	c.kubelet = k
+	enqueue := func(object any) { k.queue.Add(cache.MetaObjectToName(object.(*v1.Pod))) }
+	if _, err := pods.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: enqueue, UpdateFunc: func(_, object any) { enqueue(object) },
+	}); err != nil {
+		return err
+	}
+	factory.Start(c.life.Done())
+	context.AfterFunc(c.life, k.queue.ShutDown)
+	for range 8 {
+		c.running.Go(func() { k.work(c.life) })
+	}
+	if !cache.WaitForCacheSync(ctx.Done(), pods.Informer().HasSynced) {
+		return ctx.Err()
+	}
+	return nil
+}
+
+func (k *kubelet) work(ctx context.Context) {
+	for {
+		name, closed := k.queue.Get()
+		if closed {
+			return
+		}
+		if err := k.sync(ctx, name); err != nil && !apierrors.IsNotFound(err) {
+			k.queue.AddRateLimited(name)
+		} else {
+			k.queue.Forget(name)
+		}
+		k.queue.Done(name)
+	}
+}
+
+func (k *kubelet) sync(ctx context.Context, name cache.ObjectName) error {
+	pod, err := k.pods.Pods(name.Namespace).Get(name.Name)
+	if err != nil {
+		return err
+	}
+	_, ours := k.real.Load(pod.Spec.NodeName)
+	_, manual := pod.Labels[Manual]
+	switch {
+	case !ours || manual:
+		return nil
+	case pod.DeletionTimestamp != nil:
+		return finishTerminating(ctx, k.client, pod)
+	// A new generation may be a resize, which is granted at once.
+	case pod.Status.Phase == v1.PodPending, pod.Status.Phase == v1.PodRunning && pod.Status.ObservedGeneration != pod.Generation:
+		_, err = k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, started(pod), metav1.UpdateOptions{})
+	}
+	return err
+}
+
+func finishTerminating(ctx context.Context, client kubernetes.Interface, pod *v1.Pod) error {
+	if ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0 {
+		return nil // it is gone, or only finalizers hold it
+	}
+	err := client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
+		GracePeriodSeconds: ptr.To[int64](0), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}
+
+// started returns a copy of the pod that is running and ready.
+func started(pod *v1.Pod) *v1.Pod {
+	pod = pod.DeepCopy()
+	now, status := metav1.Now(), &pod.Status
+	status.Phase, status.Reason, status.Message, status.ObservedGeneration = v1.PodRunning, "", "", pod.Generation
+	if status.StartTime == nil {
+		status.StartTime = &now
+	}
+	for _, kind := range []v1.PodConditionType{v1.PodScheduled, v1.PodInitialized, v1.ContainersReady, v1.PodReady} {
+		if !slices.ContainsFunc(status.Conditions, func(c v1.PodCondition) bool { return c.Type == kind }) {
+			status.Conditions = append(status.Conditions, v1.PodCondition{Type: kind, Status: v1.ConditionTrue, LastTransitionTime: now})
+		}
+	}
+	running := func(c v1.Container) v1.ContainerStatus {
+		return v1.ContainerStatus{
+			Name: c.Name, Image: c.Image, Ready: true, Started: ptr.To(true), Resources: &c.Resources, AllocatedResources: c.Resources.Requests,
+			State: v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: *status.StartTime}},
+		}
+	}
+	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
+	for _, c := range pod.Spec.InitContainers {
+		s := running(c)
+		if ptr.Deref(c.RestartPolicy, "") != v1.ContainerRestartPolicyAlways {
+			s.Started, s.State = ptr.To(false), v1.ContainerState{Terminated: &v1.ContainerStateTerminated{Reason: "Completed"}}
+		}
+		status.InitContainerStatuses = append(status.InitContainerStatuses, s)
+	}
+	for _, c := range pod.Spec.Containers {
+		status.ContainerStatuses = append(status.ContainerStatuses, running(c))
+	}
+	return pod
+}
+
+// AddNodes creates real nodes. Pods bound to them become running and ready, and finish terminating, at once.
+func (c *Cluster) AddNodes(ctx context.Context, nodes ...*v1.Node) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for _, node := range nodes {
+		c.kubelet.real.Store(node.Name, nil)
+		c.kubelet.virtual.Delete(node.Name)
+		group.Go(func() error {
+			_, err := c.Client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// RemoveNodes deletes real nodes and their pods, as the pod garbage collector would after a minute.
+func (c *Cluster) RemoveNodes(ctx context.Context, names ...string) error {
+	for _, name := range names {
+		if err := c.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}); err != nil {
+			return err
+		}
+		pods, err := c.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + name})
+		if err != nil {
+			return err
+		}
+		for _, pod := range pods.Items {
+			if failed := c.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0)); !apierrors.IsNotFound(failed) {
+				err = errors.Join(err, failed)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// IsVirtual reports whether a node was added by AddVirtualNode.
+func (c *Cluster) IsVirtual(node string) bool {
+	_, ok := c.kubelet.virtual.Load(node)
+	return ok
+}

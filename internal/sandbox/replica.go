@@ -1,0 +1,204 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Replica is a `spillway serve` process under the chart's ServiceAccount.
+type Replica struct {
+	Name string
+	// Address serves the webhooks, and MetricsAddress the probes and metrics.
+	Address, MetricsAddress string
+
+	process *process
+	api     *proxy      // its way to the API server
+	ready   atomic.Bool // the last answer to the readiness probe
+}
+
+// probePeriod is short, so that the proxy drops a replica well within shutdownDelay, as a Service would within the chart's.
+const (
+	probePeriod   = 100 * time.Millisecond
+	shutdownDelay = time.Second
+)
+
+// StartReplica starts one more replica, and waits until it is ready and the webhooks are in force.
+func (c *Cluster) StartReplica(ctx context.Context) (*Replica, error) {
+	if err := c.startReplicas(ctx, 1); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.replicas[len(c.replicas)-1], nil
+}
+
+func (c *Cluster) startReplicas(ctx context.Context, n int) error {
+	if n == 0 {
+		return nil
+	}
+	binary, err := Binary(ctx, "spillway")
+	if err != nil {
+		return err
+	}
+	if !c.registered {
+		if err := c.RegisterWebhooks(ctx); err != nil {
+			return err
+		}
+	}
+	var group errgroup.Group
+	for range n {
+		r, err := c.launch(ctx, binary)
+		if err != nil {
+			return err
+		}
+		group.Go(func() error {
+			return until(ctx, r.Name+" to be ready", func(context.Context) error {
+				if r.ready.Load() {
+					return nil
+				}
+				return errors.Join(errors.New("not ready"), r.process.exited())
+			})
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return c.SyncWebhooks(ctx) // for a caBundle that the replicas wrote
+}
+
+func (c *Cluster) launch(ctx context.Context, binary string) (*Replica, error) {
+	r := &Replica{Name: fmt.Sprintf("spillway-%d", len(c.replicas)+1)}
+	apiServer := []string{c.plane.APIServer.SecureServing.HostPort()}
+	var errs [3]error
+	r.Address, errs[0] = freeAddress()
+	r.MetricsAddress, errs[1] = freeAddress()
+	r.api, errs[2] = c.startProxy(func() []string { return apiServer })
+	config, err := c.ServiceAccount(ctx, Namespace, Name)
+	if err := errors.Join(err, errors.Join(errs[:]...)); err != nil {
+		return nil, err
+	}
+	config.Host = "https://" + r.api.address
+	kubeconfig, err := c.writeKubeconfig(r.Name, config)
+	if err != nil {
+		return nil, err
+	}
+	args := []string{"serve", "--kubeconfig", kubeconfig, "--config", c.SettingsFile(), "--namespace", Namespace, "--name", Name,
+		"--listen", r.Address, "--metrics-listen", r.MetricsAddress, "--shutdown-delay", shutdownDelay.String()}
+	if c.opts.FileCertificates {
+		certificate, key := c.CertificateFiles()
+		args = append(args, "--tls-cert-file", certificate, "--tls-private-key-file", key)
+	} else {
+		args = append(args, "--tls-san", loopback)
+	}
+	// The API server speaks HTTP/1.1 to a Service, which spreads calls over the replicas, but HTTP/2 to loopback.
+	if r.process, err = c.run(r.Name, binary, []string{"GODEBUG=http2server=0"}, append(args, c.opts.ServeArgs...)...); err != nil {
+		return nil, err
+	}
+	c.running.Go(func() { r.probe(c.life) })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.replicas = append(c.replicas, r)
+	return r, nil
+}
+
+func (r *Replica) probe(ctx context.Context) {
+	for {
+		_, err := r.Get(ctx, "/readyz")
+		r.ready.Store(err == nil)
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.process.done:
+			r.ready.Store(false)
+			return
+		case <-time.After(probePeriod):
+		}
+	}
+}
+
+// Replicas returns the replicas that are running, oldest first.
+func (c *Cluster) Replicas() []*Replica {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(c.replicas), func(r *Replica) bool { return r.process.gone() })
+}
+
+func (c *Cluster) readyReplicas() (addresses []string) {
+	for _, r := range c.Replicas() {
+		if r.ready.Load() {
+			addresses = append(addresses, r.Address)
+		}
+	}
+	return addresses
+}
+
+// Leader waits for a running replica to lead, and returns it.
+func (c *Cluster) Leader(ctx context.Context) (leader *Replica, err error) {
+	err = until(ctx, "a leader", func(ctx context.Context) error {
+		for _, r := range c.Replicas() {
+			if m, err := r.Metrics(ctx); err == nil && m.Sum("spillway_leader") == 1 {
+				leader = r
+				return nil
+			}
+		}
+		return errors.New("no replica leads")
+	})
+	return leader, err
+}
+
+// Stop sends SIGTERM, and waits for the replica to exit. An exit status other than 0 is an error.
+func (r *Replica) Stop(ctx context.Context) error {
+	if err := r.process.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	select {
+	case <-r.process.done:
+		return r.process.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Kill is kill -9.
+func (r *Replica) Kill() { r.process.kill() }
+
+// Partition silently holds all traffic between the replica and the API server until heal is called. The API server can
+// still call the replica's webhooks.
+func (r *Replica) Partition() (heal func()) {
+	r.api.flow.Lock()
+	return sync.OnceFunc(r.api.flow.Unlock)
+}
+
+// Log returns all that the replica has logged.
+func (r *Replica) Log() (string, error) {
+	data, err := os.ReadFile(r.process.log)
+	return string(data), err
+}
+
+// Get fetches a path from MetricsAddress. A status other than 200 is an error.
+func (r *Replica) Get(ctx context.Context, path string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.MetricsAddress+path, http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	body, err := io.ReadAll(response.Body)
+	if err = errors.Join(err, response.Body.Close()); err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s of %s: %s: %s", path, r.Name, response.Status, body)
+	}
+	return body, err
+}

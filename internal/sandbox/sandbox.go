@@ -1,0 +1,215 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+// Where Spillway is installed.
+const (
+	Name      = "spillway"
+	Namespace = "spillway-system"
+)
+
+const (
+	loopback = "127.0.0.1"
+	// patience bounds each wait. It is long because a loaded machine is not a failure.
+	patience = 2 * time.Minute
+)
+
+// Options describe a cluster. The zero value is plain Kubernetes with the chart's RBAC and none of its webhooks.
+type Options struct {
+	// Replicas is the number of `spillway serve` processes. The webhooks are registered with the first one.
+	Replicas int
+	// Settings is the settings file, in YAML. It becomes the chart's config value, so RBAC and webhooks follow it.
+	Settings string
+	// ServeArgs are added to each replica's command line.
+	ServeArgs []string
+	// FileCertificates gives the replicas a certificate by flag, where they would manage their own.
+	FileCertificates bool
+	// Scheduler runs spillway-scheduler beside the stock scheduler.
+	Scheduler bool
+	// SchedulerConfig is a KubeSchedulerConfiguration, in YAML, to use in place of the chart's.
+	SchedulerConfig string
+	// DisableControllers names controllers of the controller manager, such as "resourcequota-controller".
+	DisableControllers []string
+	// QPS limits the controller manager and the schedulers. Zero means 1,000.
+	QPS int
+	// Audit records every API write, for Writes.
+	Audit bool
+}
+
+// Cluster is a running sandbox. Its methods may be called concurrently, except those that start or stop processes.
+type Cluster struct {
+	// Client and Config are an administrator's, with no rate limit.
+	Client kubernetes.Interface
+	Config *rest.Config
+	// Kubeconfig is the path of that administrator's kubeconfig.
+	Kubeconfig string
+	// Dir holds the cluster's files and logs. Stop removes it.
+	Dir string
+
+	opts    Options
+	version string // the API server's, such as v1.37.2
+	plane   envtest.ControlPlane
+	service *proxy // stands in for the chart's Service
+	chart   rendering
+	kubelet *kubelet
+
+	schedulerProcess *process
+	registered       bool // the webhook configurations are installed
+
+	// life ends at Stop, which then waits for running.
+	life    context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+	reaper  *reaper
+	stop    sync.Once
+
+	mu        sync.Mutex
+	processes []*process
+	replicas  []*Replica // all that were ever started
+}
+
+// Start starts a cluster with no nodes, and returns once the webhooks are in force. ctx bounds only the start.
+func Start(ctx context.Context, opts Options) (*Cluster, error) {
+	if opts.QPS == 0 {
+		opts.QPS = 1000
+	}
+	if err := build(ctx, "control-plane"); err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "spillway-sandbox-")
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Dir: dir, opts: opts}
+	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
+	if err := c.start(ctx); err != nil {
+		logs := c.Logs(15)
+		return nil, errors.Join(fmt.Errorf("starting the sandbox: %w\n%s", err, logs), c.Stop())
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context) (err error) {
+	if c.reaper, err = startReaper(c.Dir); err != nil {
+		return err
+	}
+	if c.service, err = c.startProxy(c.readyReplicas); err != nil {
+		return err
+	}
+	for _, step := range []func(context.Context) error{c.startControlPlane, c.startKubelet, c.install} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	if c.opts.Scheduler {
+		if err := c.StartScheduler(ctx); err != nil {
+			return err
+		}
+	}
+	return errors.Join(c.startReplicas(ctx, c.opts.Replicas),
+		c.waitForServiceAccount(ctx, metav1.NamespaceDefault), c.waitForServiceAccount(ctx, metav1.NamespaceSystem))
+}
+
+// Configure changes the settings as `helm upgrade` would, and restarts Spillway's processes so that the new settings
+// are in force when it returns.
+func (c *Cluster) Configure(ctx context.Context, settings string) error {
+	replicas, scheduler := c.Replicas(), c.schedulerProcess != nil
+	for _, r := range replicas {
+		r.Kill()
+	}
+	c.StopScheduler()
+	c.opts.Settings = settings
+	if err := c.install(ctx); err != nil {
+		return err
+	}
+	if err := c.dropLease(ctx, Namespace, Name); err != nil {
+		return err
+	}
+	if scheduler {
+		if err := c.StartScheduler(ctx); err != nil {
+			return err
+		}
+	}
+	return c.startReplicas(ctx, len(replicas))
+}
+
+// Stop ends every process and removes Dir. Calling it again does nothing.
+func (c *Cluster) Stop() (err error) {
+	c.stop.Do(func() {
+		c.end()
+		c.running.Wait()
+		c.mu.Lock()
+		processes := slices.Clone(c.processes)
+		c.mu.Unlock()
+		for _, p := range processes {
+			p.kill()
+		}
+		if c.plane.APIServer != nil {
+			err = errors.Join(c.killWrapped("kube-apiserver", c.plane.APIServer.Stop), c.killWrapped("etcd", c.plane.Etcd.Stop))
+		}
+		if c.reaper != nil {
+			err = errors.Join(err, c.reaper.stop())
+		}
+		err = errors.Join(err, os.RemoveAll(c.Dir))
+	})
+	return err
+}
+
+// Logs returns the last lines of each process's log.
+func (c *Cluster) Logs(lines int) string {
+	paths, err := filepath.Glob(c.path("*.log"))
+	if err != nil {
+		return err.Error()
+	}
+	var out strings.Builder
+	for _, path := range paths {
+		out.WriteString("--- " + filepath.Base(path) + "\n" + tail(path, lines) + "\n")
+	}
+	return out.String()
+}
+
+func tail(path string, lines int) string {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err.Error()
+	}
+	all := strings.Split(strings.TrimSpace(string(data)), "\n")
+	return strings.Join(all[max(0, len(all)-lines):], "\n")
+}
+
+func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, name) }
+
+// until calls try until it returns nil. If patience runs out, it reports the last error.
+func until(ctx context.Context, what string, try func(context.Context) error) error {
+	var last error
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+		last = try(ctx)
+		if errors.Is(last, errExited) {
+			return false, last
+		}
+		return last == nil, nil
+	})
+	if err == nil {
+		return nil
+	}
+	if !errors.Is(err, errExited) {
+		err = errors.Join(err, last)
+	}
+	return fmt.Errorf("waiting for %s: %w", what, err)
+}

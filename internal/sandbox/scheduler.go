@@ -1,0 +1,81 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	appsv1 "k8s.io/api/apps/v1"
+	schedulerv1 "k8s.io/kube-scheduler/config/v1"
+	"sigs.k8s.io/yaml"
+)
+
+// SchedulerName is the profile that spillway-scheduler serves.
+const SchedulerName = "spillway-scheduler"
+
+// StartScheduler runs spillway-scheduler with the chart's arguments and ServiceAccount, and waits until it leads, which
+// it does only once its caches have synced.
+func (c *Cluster) StartScheduler(ctx context.Context) error {
+	const name = Name + "-scheduler"
+	binary, err := Binary(ctx, "spillway-scheduler")
+	if err != nil {
+		return err
+	}
+	var deployment appsv1.Deployment
+	if err := c.chart.get("Deployment", name, &deployment); err != nil {
+		return err
+	}
+	config, err := c.schedulerConfig(ctx, name)
+	if err != nil {
+		return err
+	}
+	text, err := yaml.Marshal(config)
+	if err != nil {
+		return err
+	}
+	lease := config.LeaderElection
+	if err := errors.Join(os.WriteFile(c.path("scheduler.yaml"), text, 0o600), c.dropLease(ctx, lease.ResourceNamespace, lease.ResourceName)); err != nil {
+		return err
+	}
+	// The last --config wins.
+	args := append(deployment.Spec.Template.Spec.Containers[0].Args, "--config="+c.path("scheduler.yaml"), "--secure-port=0") //nolint:gocritic // deployment is ours
+	if c.schedulerProcess, err = c.run(name, binary, nil, args...); err != nil {
+		return err
+	}
+	return until(ctx, name+" to lead", func(ctx context.Context) error {
+		return errors.Join(c.schedulerProcess.exited(), c.leaseHeld(ctx, lease.ResourceNamespace, lease.ResourceName))
+	})
+}
+
+// schedulerConfig returns the chart's configuration or the caller's, with a way to this cluster. Either way it elects
+// on the chart's lease, the only one that its ServiceAccount may hold.
+func (c *Cluster) schedulerConfig(ctx context.Context, name string) (*schedulerv1.KubeSchedulerConfiguration, error) {
+	text, err := c.chart.file(name, "scheduler.yaml")
+	if err != nil {
+		return nil, err
+	}
+	config := &schedulerv1.KubeSchedulerConfiguration{}
+	if err := yaml.UnmarshalStrict([]byte(text), config); err != nil {
+		return nil, fmt.Errorf("the chart's scheduler configuration: %w", err)
+	}
+	if c.opts.SchedulerConfig != "" {
+		given := &schedulerv1.KubeSchedulerConfiguration{}
+		if err := yaml.UnmarshalStrict([]byte(c.opts.SchedulerConfig), given); err != nil {
+			return nil, fmt.Errorf("the scheduler configuration: %w", err)
+		}
+		given.LeaderElection = config.LeaderElection
+		config = given
+	}
+	config.ClientConnection.QPS, config.ClientConnection.Burst = float32(c.opts.QPS), int32(2*c.opts.QPS)
+	config.ClientConnection.Kubeconfig, err = c.KubeconfigFor(ctx, Namespace, name)
+	return config, err
+}
+
+// StopScheduler kills spillway-scheduler, if it runs.
+func (c *Cluster) StopScheduler() {
+	if c.schedulerProcess != nil {
+		c.schedulerProcess.kill()
+		c.schedulerProcess = nil
+	}
+}

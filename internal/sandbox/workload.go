@@ -1,0 +1,53 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Split counts unfinished pods by where they are. A terminating pod counts only as that.
+type Split struct{ Real, Virtual, Pending, Terminating int }
+
+// Pods lists a workload's pods. An empty app means every pod, and an empty namespace every namespace.
+func (c *Cluster) Pods(ctx context.Context, namespace, app string) ([]v1.Pod, error) {
+	var options metav1.ListOptions
+	if app != "" {
+		options.LabelSelector = App + "=" + app
+	}
+	list, err := c.Client.CoreV1().Pods(namespace).List(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// Split says where those pods are.
+func (c *Cluster) Split(ctx context.Context, namespace, app string) (Split, error) {
+	var split Split
+	pods, err := c.Pods(ctx, namespace, app)
+	for i := range pods {
+		switch pod := &pods[i]; {
+		case pod.DeletionTimestamp != nil:
+			split.Terminating++
+		case pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed:
+		case pod.Spec.NodeName == "":
+			split.Pending++
+		case c.IsVirtual(pod.Spec.NodeName):
+			split.Virtual++
+		default:
+			split.Real++
+		}
+	}
+	return split, err
+}
+
+// Scale sets a Deployment's replicas.
+func (c *Cluster) Scale(ctx context.Context, namespace, name string, replicas int) error {
+	patch := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)
+	_, err := c.Client.AppsV1().Deployments(namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
+}
