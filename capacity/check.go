@@ -1,0 +1,213 @@
+package capacity
+
+// Verdict is the answer to a fit check.
+type Verdict uint8
+
+// The verdicts.
+const (
+	// NoFit means that no real node can take the pod.
+	NoFit Verdict = iota
+	// Fits means that a real node passes everything that the pod asks for.
+	Fits
+	// Unknown means that a real node passes all that is modelled, and that the pod depends on something more.
+	Unknown
+)
+
+// String returns the constant's name.
+func (v Verdict) String() string { return [...]string{"NoFit", "Fits", "Unknown"}[v] }
+
+// Check says whether a pod fits on a real node, counting bound pods alone. It does not allocate, unless the
+// pod's constraints are new to the index or the pod asks for more than eight resources.
+func (x *Index) Check(r *Request) Verdict {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	var q query
+	if !x.prepare(&q, r) || x.scan(&q, 0, x.words, func(int) bool { return false }) {
+		return NoFit
+	}
+	return q.verdict
+}
+
+// Candidates returns the real nodes that pass Check. If there are more than limit, it returns nil and false.
+func (x *Index) Candidates(r *Request, limit int) (names []string, ok bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	var q query
+	if !x.prepare(&q, r) {
+		return nil, true
+	}
+	n := 0
+	if !x.scan(&q, 0, x.words, func(int) bool { n++; return n <= limit }) {
+		return nil, false
+	}
+	if n > 0 {
+		names = make([]string, 0, n)
+		x.scan(&q, 0, x.words, func(slot int) bool { names = append(names, x.slots[slot].name); return true })
+	}
+	return names, true
+}
+
+// need is one resource of a query.
+type need struct {
+	column *column
+	amount int64
+	// likely holds every node that has the amount free, and a few that nearly have. It is nil if none has.
+	likely bitset
+}
+
+// query is a Request resolved against the index. It is valid while the lock is held.
+type query struct {
+	// The needs are in few, to keep them off the heap, and then in more.
+	few      [8]need
+	fewCount int
+	more     []need
+
+	ports               []Port
+	tolerated, selected bitset
+	// verdict is the answer if a node passes, and unmodelled the reason if that is Unknown.
+	verdict    Verdict
+	unmodelled string
+	// missing is a resource that no real node has, and that nothing else could supply.
+	missing *Amount
+	// claims counts claimed room as taken, and displacing counts placeholders' room as free.
+	claims, displacing bool
+}
+
+func (q *query) len() int { return q.fewCount + len(q.more) }
+
+func (q *query) need(i int) *need {
+	if i < len(q.few) {
+		return &q.few[i]
+	}
+	return &q.more[i-len(q.few)]
+}
+
+func (q *query) add(c *column, amount int64) {
+	n := need{c, amount, c.from(c.level(amount))}
+	if q.fewCount < len(q.few) {
+		q.few[q.fewCount] = n
+		q.fewCount++
+	} else {
+		q.more = append(q.more, n)
+	}
+}
+
+// prepare fills in q, and reports false if no node can pass it.
+func (x *Index) prepare(q *query, r *Request) bool {
+	q.ports, q.unmodelled = r.use.ports, r.unmodelled
+	q.tolerated, q.selected = x.tolerated(r), x.selected(r)
+	for i, a := range r.use.Other {
+		switch c := x.other[a.Name]; {
+		case c != nil:
+			q.add(c, a.Value)
+		case isExtended(a.Name): // a DeviceClass may stand for it
+			q.unmodelled = "an extended resource that no real node advertises"
+		default:
+			q.missing = &r.use.Other[i]
+		}
+	}
+	for i, amount := range r.use.fixed() {
+		if amount > 0 { // the scheduler lets a pod that asks for none onto an overcommitted node
+			q.add(&x.fixed[i], amount)
+		}
+	}
+	if q.verdict = Fits; q.unmodelled != "" {
+		q.verdict = Unknown
+	}
+	return q.missing == nil && q.len() > 0 && x.words > 0
+}
+
+// scan visits the nodes that pass q, in the words from and up to to. It reports false if visit stopped it.
+func (x *Index) scan(q *query, from, to int, visit func(slot int) bool) bool {
+	for i := range q.len() {
+		if q.need(i).likely == nil {
+			return true
+		}
+	}
+	// Two resources rule out most nodes of a full cluster, so they get a loop of their own.
+	first, second := q.need(0).likely[:to], q.need(min(1, q.len()-1)).likely[:to]
+	for w := nextShared(first, second, from); w < to; w = nextShared(first, second, w+1) {
+		word := q.tolerated[w] & q.selected[w]
+		for i := 0; i < q.len() && word != 0; i++ {
+			word &= q.need(i).likely[w]
+		}
+		for i := 0; i < q.len() && word != 0; i++ {
+			word = q.need(i).exactly(w, word)
+		}
+		for ; word != 0; word &= word - 1 {
+			slot := lowest(w, word)
+			if (len(q.ports) > 0 || q.claims && x.claimed.has(slot)) && !q.fitsHost(x.slots[slot]) {
+				continue
+			}
+			if !visit(slot) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// nextShared returns the first word from w on in which a and b meet, or their length.
+func nextShared(a, b bitset, w int) int {
+	for ; w+8 <= len(a); w += 8 {
+		p, q := (*[8]uint64)(a[w:]), (*[8]uint64)(b[w:])
+		if p[0]&q[0]|p[1]&q[1]|p[2]&q[2]|p[3]&q[3]|p[4]&q[4]|p[5]&q[5]|p[6]&q[6]|p[7]&q[7] != 0 {
+			break
+		}
+	}
+	for w < len(a) && a[w]&b[w] == 0 {
+		w++
+	}
+	return w
+}
+
+// exactly keeps those nodes of the w-th word that have the amount free.
+func (n *need) exactly(w int, word uint64) uint64 {
+	doubtful := word
+	if plenty := n.column.from(n.column.level(n.amount) + 1); plenty != nil {
+		doubtful &^= plenty[w]
+	}
+	for ; doubtful != 0; doubtful &= doubtful - 1 {
+		if n.column.free[lowest(w, doubtful)] < n.amount {
+			word &^= doubtful & -doubtful
+		}
+	}
+	return word
+}
+
+// fitsHost is the full test of resources and ports, for the few nodes where the columns do not tell all.
+func (q *query) fitsHost(h *host) bool {
+	for i := range q.len() {
+		if n := q.need(i); q.free(h, n.column) < n.amount {
+			return false
+		}
+	}
+	return q.portsFree(h)
+}
+
+func (q *query) free(h *host, c *column) int64 {
+	free := c.free[h.slot]
+	if q.displacing && h.yielding != nil {
+		free += h.yielding.get(c.name) // at most what free was reduced by, so this cannot overflow
+	}
+	if q.claims && h.claimed != nil {
+		return max(free, 0) - h.claimed.get(c.name)
+	}
+	return free
+}
+
+func (q *query) portsFree(h *host) bool {
+	for _, p := range q.ports {
+		n := h.used.clashes(p)
+		if q.claims {
+			n += h.claimed.clashes(p)
+		}
+		if q.displacing {
+			n -= h.yielding.clashes(p)
+		}
+		if n > 0 {
+			return false
+		}
+	}
+	return true
+}

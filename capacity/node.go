@@ -1,0 +1,248 @@
+package capacity
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// host is a node name, and what is held on it. Pods may arrive before their node, and outlive it.
+type host struct {
+	name string
+	// slot is absent unless this is a real node. The four fields after it are set only then.
+	slot        int
+	labels      map[string]string
+	taints      []v1.Taint
+	cordoned    bool
+	allocatable Resources
+
+	// used sums the bound pods, and yielding the placeholders among them. yielding and claimed are nil when empty.
+	used              tally
+	yielding, claimed *tally
+	// summed is what SetUsage last added to used.
+	summed *usage
+}
+
+const absent = -1
+
+func (x *Index) host(name string) *host {
+	h := x.hosts[name]
+	if h == nil {
+		h = &host{name: name, slot: absent}
+		x.hosts[name] = h
+	}
+	return h
+}
+
+func (x *Index) forgetIfUnused(h *host) {
+	if h.slot == absent && h.used.empty() && h.claimed == nil && h.summed == nil {
+		delete(x.hosts, h.name)
+	}
+}
+
+// SetNode adds or updates a node. One that Options.Real rejects is removed instead. A change that does not bear
+// on fit, such as a heartbeat, invalidates nothing.
+func (x *Index) SetNode(node *v1.Node) {
+	if x.opts.Real != nil && !x.opts.Real(node) {
+		x.DeleteNode(node.Name)
+		return
+	}
+	allocatable := NewResources(node.Status.Allocatable)
+	var taints []v1.Taint
+	for _, t := range node.Spec.Taints {
+		if t.Effect == v1.TaintEffectNoSchedule || t.Effect == v1.TaintEffectNoExecute {
+			taints = append(taints, v1.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect})
+		}
+	}
+
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	h := x.host(node.Name)
+	joins := h.slot == absent
+	if joins {
+		x.seat(h)
+	}
+	if joins || h.cordoned != node.Spec.Unschedulable || !slices.Equal(h.taints, taints) || !maps.Equal(h.labels, node.Labels) {
+		h.labels, h.taints, h.cordoned = maps.Clone(node.Labels), taints, node.Spec.Unschedulable
+		x.cordoned.put(h.slot, h.cordoned)
+		x.restricted.put(h.slot, h.cordoned || len(taints) > 0)
+		x.invalidate(h.slot)
+	}
+	if joins || !h.allocatable.equal(&allocatable) {
+		x.setAllocatable(h, allocatable)
+	}
+}
+
+// DeleteNode removes a node. Its pods are kept until they are deleted, in case it returns.
+func (x *Index) DeleteNode(name string) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if h := x.hosts[name]; h != nil {
+		x.unseat(h)
+	}
+}
+
+// RetainNodes removes the nodes that keep rejects. It mends deletions that a watch missed.
+func (x *Index) RetainNodes(keep func(name string) bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, h := range x.slots {
+		if h != nil && !keep(h.name) {
+			x.unseat(h)
+		}
+	}
+}
+
+func (x *Index) seat(h *host) {
+	if n := len(x.vacant); n > 0 {
+		h.slot, x.vacant = x.vacant[n-1], x.vacant[:n-1]
+	} else {
+		h.slot, x.slots = len(x.slots), append(x.slots, nil)
+	}
+	if h.slot == x.words<<6 {
+		x.widen()
+	}
+	x.slots[h.slot] = h
+	x.present.put(h.slot, true)
+	x.mark(h)
+}
+
+func (x *Index) unseat(h *host) {
+	if slot := h.slot; slot != absent {
+		x.setAllocatable(h, Resources{})
+		for c := range x.columns() {
+			c.set(slot, 0)
+		}
+		for _, set := range x.marks() {
+			set.put(slot, false)
+		}
+		x.invalidate(slot)
+		x.slots[slot], x.vacant = nil, append(x.vacant, slot)
+		h.slot, h.labels, h.taints = absent, nil, nil
+	}
+	if h.summed != nil {
+		h.used.apply(removing, h.summed)
+		h.summed = nil
+	}
+	x.forgetIfUnused(h)
+}
+
+func (x *Index) marks() [5]*bitset {
+	return [...]*bitset{&x.present, &x.cordoned, &x.restricted, &x.claimed, &x.yielding}
+}
+
+// mark brings the bitsets of claims and placeholders up to date with a host.
+func (x *Index) mark(h *host) {
+	if h.slot != absent {
+		x.claimed.put(h.slot, h.claimed != nil)
+		x.yielding.put(h.slot, h.yielding != nil)
+	}
+}
+
+func (x *Index) widen() {
+	x.words++
+	x.changed = widen(x.changed, x.words<<6)
+	for _, set := range x.marks() {
+		*set = widen(*set, x.words)
+	}
+	for c := range x.columns() {
+		c.widen(x.words)
+	}
+}
+
+func (x *Index) columns() iter.Seq[*column] {
+	return func(yield func(*column) bool) {
+		for i := range x.fixed {
+			if !yield(&x.fixed[i]) {
+				return
+			}
+		}
+		maps.Values(x.other)(yield)
+	}
+}
+
+func (x *Index) setAllocatable(h *host, allocatable Resources) {
+	was := h.allocatable
+	h.allocatable = allocatable
+	for _, a := range allocatable.Other {
+		if x.other[a.Name] == nil {
+			c := newColumn(a.Name, x.words)
+			x.other[a.Name] = &c
+		}
+		x.other[a.Name].advertisers++
+	}
+	x.refresh(h, allocatable.Other)
+	x.refresh(h, was.Other)
+	for _, a := range was.Other {
+		if x.other[a.Name].advertisers--; x.other[a.Name].advertisers == 0 {
+			delete(x.other, a.Name)
+		}
+	}
+}
+
+// refresh rewrites a real node's free room in the fixed columns, and in those of the named resources.
+func (x *Index) refresh(h *host, named []Amount) {
+	if h.slot == absent {
+		return
+	}
+	for i, allocatable := range h.allocatable.fixed() {
+		x.fixed[i].set(h.slot, allocatable-h.used.fixed[i].Value())
+	}
+	for _, a := range named {
+		if c := x.other[a.Name]; c != nil {
+			c.set(h.slot, h.allocatable.Get(a.Name)-h.used.get(a.Name))
+		}
+	}
+}
+
+func (h *host) free() Resources {
+	var free Resources
+	for name, allocatable := range h.allocatable.All() {
+		free.Set(name, max(allocatable-h.used.get(name), 0))
+	}
+	return free
+}
+
+// SetUsage replaces what is held on a node, for a caller that sums the pods itself, as a scheduler does.
+// It adds to what SetPod counts there, and DeleteNode drops it.
+func (x *Index) SetUsage(node string, requested Resources, ports []Port) {
+	u := &usage{Resources: requested}
+	for _, p := range ports {
+		u.ports = append(u.ports, p.normal())
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	h := x.host(node)
+	was := h.summed
+	h.summed = u
+	h.used.apply(adding, u)
+	if was != nil {
+		h.used.apply(removing, was)
+		x.refresh(h, was.Other)
+	}
+	x.refresh(h, u.Other)
+}
+
+// Node is a real node's room, counting bound pods alone.
+type Node struct {
+	Name              string
+	Cordoned          bool
+	Allocatable, Free Resources
+}
+
+// Nodes returns the real nodes, sorted by name.
+func (x *Index) Nodes() []Node {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	nodes := make([]Node, 0, len(x.slots))
+	for _, name := range slices.Sorted(maps.Keys(x.hosts)) {
+		if h := x.hosts[name]; h.slot != absent {
+			n := Node{Name: name, Cordoned: h.cordoned, Allocatable: h.allocatable, Free: h.free()}
+			n.Allocatable.Other = slices.Clone(n.Allocatable.Other)
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
