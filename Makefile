@@ -1,12 +1,14 @@
-# Go and make are all that build, demo and test need. Other tools come from PATH, or are built from tools/.
+# Go and make are all that build, demo and test need. Other tools come from PATH, or are built from Go modules.
 
 VERSION ?= $(shell git describe --tags --always 2>/dev/null || echo dev)
-IMAGE ?= spillway:$(VERSION)
+# The chart's default tag.
+IMAGE ?= spillway:$(shell awk '$$1 == "appVersion:" {print $$2}' config/chart/Chart.yaml)
 ARCHES ?= amd64 arm64
 SOAK ?= 10m
 BENCH ?= .
 COUNT ?= 5
 RUN ?= .
+BUILDAH ?= buildah
 
 MODULE := github.com/spillway-k8s/spillway
 KUBE_VERSION := $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' go.mod)
@@ -18,6 +20,7 @@ LDFLAGS := $(KUBE_LDFLAGS) -X $(MODULE)/internal/version.Version=$(VERSION)
 CONTROL_PLANE := $(addprefix bin/sandbox/,etcd kube-apiserver kube-controller-manager kube-scheduler)
 HELM := $(or $(shell command -v helm),bin/tools/helm)
 GOLANGCI_LINT := $(or $(shell command -v golangci-lint),bin/tools/golangci-lint)
+GOLANGCI_LINT_VERSION := 2.12.2
 RENDERED := internal/sandbox/rendered.yaml
 # Helm versions differ in blank lines only.
 RENDER := $(HELM) template spillway config/chart --namespace spillway-system --kube-version $(KUBE_VERSION) \
@@ -26,12 +29,13 @@ RENDER := $(HELM) template spillway config/chart --namespace spillway-system --k
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help build control-plane helm demo sandbox test lint lint-chart render bench replay soak deflake vulncheck image clean FORCE
+.PHONY: help build control-plane announce demo sandbox test lint lint-chart render bench replay soak deflake vulncheck image clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile
 
 build: bin/spillway bin/spillway-scheduler ## Build bin/spillway and bin/spillway-scheduler
+	@ln -sf spillway bin/kubectl-spillway
 
 # Go knows best whether these are up to date.
 bin/spillway bin/spillway-scheduler: FORCE
@@ -48,12 +52,72 @@ bin/sandbox/kube-%: go.mod
 	@echo "Building $(@F) $(KUBE_VERSION) from Go modules (Kubernetes takes about 8 minutes in all on two cores, once)"
 	@go build -ldflags '$(KUBE_LDFLAGS)' -o $@ k8s.io/kubernetes/cmd/$(@F)
 
-helm: $(HELM)
-	@:
+bin/tools/helm: tools/go.mod
+	@echo "Building Helm from Go modules, as none is on PATH (about 2 minutes on two cores, once)"
+	@go -C tools build -ldflags '-s -w' -o ../$@ helm.sh/helm/v4/cmd/helm
+
+# These two are installed by version: each works only with the dependencies that it was released with.
+bin/tools/golangci-lint:
+	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
+
+bin/tools/govulncheck:
+	GOBIN=$(CURDIR)/$(@D) go install golang.org/x/vuln/cmd/govulncheck@v1.11.0
+
+bin/demo: FORCE
+	@go build -o $@ ./internal/demo
+
+announce:
+	@echo "Building Spillway and a Kubernetes control plane from Go modules."
+	@echo "The first time takes about 10 minutes on two cores; after that, seconds."
+
+demo: announce control-plane build bin/demo ## Watch Spillway work, on a control plane built from Go modules
+	@bin/demo
+
+sandbox: announce control-plane build bin/demo ## Run a cluster with Spillway until Ctrl-C, and print its kubeconfig
+	@bin/demo -sandbox
+
+# Go's test cache cannot see the binaries and the chart that the end-to-end tests use.
+test: control-plane build $(HELM) ## Run the unit and end-to-end tests, and the engine's under the race detector
+	go test -count=1 -p=1 -timeout=30m ./...
+	go test -race ./capacity
+
+lint: lint-chart $(GOLANGCI_LINT) ## Check the Go code, go.mod and the chart
+	go mod tidy -diff
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+lint-chart: $(HELM) ## Check the chart, and that its committed rendering is fresh
+	$(HELM) lint --strict config/chart
+	$(RENDER) | diff -u $(RENDERED) - || { echo "$(RENDERED) is stale: run make render" >&2; exit 1; }
 
 render: $(HELM) ## Refresh the rendering of the chart that the sandbox installs
-	$(RENDER) > $(RENDERED).new
-	mv $(RENDERED).new $(RENDERED)
+	rendering=$$($(RENDER)) && printf '%s\n' "$$rendering" > $(RENDERED)
+
+bench: ## Run the benchmarks beside their peers, and print the ratios (BENCH=regexp, BENCH_FLAGS=...)
+	go test -run '^$$' -bench '$(BENCH)' -timeout=0 $(BENCH_FLAGS) ./bench | go run ./bench/report
+
+replay: control-plane build ## Replay a trace on the sandbox (TRACE=dir, REPLAY_FLAGS=...)
+	go run ./bench/replay --trace '$(or $(TRACE),$(error Name the directory of the trace: make replay TRACE=dir))' $(REPLAY_FLAGS)
+
+soak: control-plane bin/spillway ## Churn pods and nodes, then check for leaks (SOAK=10m)
+	go test -count=1 -timeout=0 -v -run '^TestSoak$$' ./test -soak=$(SOAK)
+
+deflake: control-plane build $(HELM) ## Repeat tests in random order until one fails (RUN=regexp, COUNT=5)
+	go test -count=$(COUNT) -p=1 -timeout=0 -shuffle=on -failfast -run '$(RUN)' ./...
+
+vulncheck: bin/tools/govulncheck ## Look for known vulnerabilities in what the two binaries call
+	$< ./cmd/...
+
+# Static, since the image holds no C library.
+bin/image/%: FORCE
+	CGO_ENABLED=0 GOOS=linux GOARCH=$* go build -trimpath -ldflags '$(LDFLAGS)' -o $@/ ./cmd/...
+
+image: $(addprefix bin/image/,$(ARCHES)) ## Build the image with buildah (IMAGE=name:tag, ARCHES="amd64 arm64")
+	if $(BUILDAH) manifest exists $(IMAGE); then $(BUILDAH) manifest rm $(IMAGE); fi
+	for arch in $(ARCHES); do \
+		$(BUILDAH) build --isolation chroot --platform linux/$$arch --build-arg TARGETARCH=$$arch --build-arg VERSION=$(VERSION) \
+			--manifest $(IMAGE) --file Containerfile bin/image; \
+	done
 
 clean: ## Remove everything built
 	rm -rf bin
