@@ -185,3 +185,6 @@ func applied(t *tally, sign int64, u *usage) *tally {
 	}
 	return t
 }
+
+// Key returns the pod's namespace and name.
+func (p *Pod) Key() types.NamespacedName { return p.key }

@@ -26,8 +26,30 @@ type Subject struct {
 	Namespace *v1.Namespace
 	// Policies are those of the pod's namespace.
 	Policies []*networkingv1.NetworkPolicy
+	Size     Size
+}
+
+// Size is what a pod asks for.
+type Size struct {
 	// CPU and Memory are the pod's requests, as the scheduler sums them.
 	CPU, Memory int64
+	// The number of containers that ask for none.
+	withoutCPU, withoutMemory int32
+}
+
+// SizeOf completes a pod's summed requests.
+func SizeOf(pod *v1.Pod, cpu, memory int64) Size {
+	size := Size{CPU: cpu, Memory: memory}
+	for i := range pod.Spec.Containers {
+		requests := pod.Spec.Containers[i].Resources.Requests
+		if _, ok := requests[v1.ResourceCPU]; !ok {
+			size.withoutCPU++
+		}
+		if _, ok := requests[v1.ResourceMemory]; !ok {
+			size.withoutMemory++
+		}
+	}
+	return size
 }
 
 // Obstacle names the first field that keeps the pod off this provider. It is empty if the pod can run there.
@@ -38,7 +60,7 @@ func (l *Limits) Obstacle(s *Subject) string {
 		}
 	}
 	spec := &s.Pod.Spec
-	cpu, memory := l.Billed(s.Pod, s.CPU, s.Memory)
+	cpu, memory := l.Billed(s.Size)
 	switch containers := len(spec.Containers) + len(spec.InitContainers); {
 	case l.CPU > 0 && cpu > l.CPU:
 		return tooLarge(v1.ResourceCPU, cpu, l.CPU, "maxCPU")
@@ -53,20 +75,8 @@ func (l *Limits) Obstacle(s *Subject) string {
 }
 
 // Billed adds the provider's defaults to a pod's requests.
-func (l *Limits) Billed(pod *v1.Pod, cpu, memory int64) (billedCPU, billedMemory int64) {
-	if l.DefaultCPU == 0 && l.DefaultMemory == 0 {
-		return cpu, memory
-	}
-	for i := range pod.Spec.Containers {
-		requests := pod.Spec.Containers[i].Resources.Requests
-		if _, ok := requests[v1.ResourceCPU]; !ok {
-			cpu = quantity.Add(cpu, l.DefaultCPU)
-		}
-		if _, ok := requests[v1.ResourceMemory]; !ok {
-			memory = quantity.Add(memory, l.DefaultMemory)
-		}
-	}
-	return cpu, memory
+func (l *Limits) Billed(s Size) (cpu, memory int64) {
+	return quantity.Add(s.CPU, int64(s.withoutCPU)*l.DefaultCPU), quantity.Add(s.Memory, int64(s.withoutMemory)*l.DefaultMemory)
 }
 
 func tooLarge(name v1.ResourceName, amount, most int64, setting string) string {

@@ -1,0 +1,83 @@
+package policy
+
+import (
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/quantity"
+)
+
+// appliedCap is one cap that applies to a pod.
+type appliedCap struct {
+	limit quantity.Cap
+	scope Scope
+}
+
+// NamespaceCap returns the cap of a namespace: its own, or else the default. It is nil if there is neither.
+func NamespaceCap(namespace *v1.Namespace, burst *config.Burst) (quantity.Cap, error) {
+	text, ok := namespace.Annotations[names.BurstLimit]
+	if !ok && burst.DefaultLimit == "" {
+		return nil, nil
+	}
+	if !ok {
+		text = burst.DefaultLimit
+	}
+	limit, err := quantity.ParseCap(text)
+	if err != nil {
+		return nil, fmt.Errorf("the annotation %s of the namespace %s cannot be read: %w", names.BurstLimit, namespace.Name, err)
+	}
+	return limit, nil
+}
+
+// capsOf returns every cap on a pod that goes to the target, which may be nil. All must hold, so that a
+// tenant cannot raise the namespace's.
+func capsOf(pod *v1.Pod, f *Facts, workload Workload, target *Target) ([]appliedCap, error) {
+	var caps []appliedCap
+	if f.Namespace != nil {
+		limit, err := NamespaceCap(f.Namespace, f.Burst)
+		if err != nil {
+			return nil, err
+		}
+		if limit != nil {
+			caps = append(caps, appliedCap{limit, NamespaceScope(pod.Namespace)})
+		}
+	}
+	if text, ok := pod.Annotations[names.BurstLimit]; ok {
+		limit, err := quantity.ParseCap(text)
+		if err != nil {
+			return nil, fmt.Errorf("the pod's annotation %s cannot be read: %w", names.BurstLimit, err)
+		}
+		caps = append(caps, appliedCap{limit, WorkloadScope(workload)})
+	}
+	if target != nil && target.Cap != nil {
+		caps = append(caps, appliedCap{target.Cap, TargetScope(target.Name)})
+	}
+	return caps, nil
+}
+
+// overCap says which cap the pod's share would pass, or returns "".
+func overCap(pod *v1.Pod, f *Facts, share *Share, caps []appliedCap) string {
+	for _, c := range caps {
+		for _, b := range c.limit {
+			needs := share.amount(b.Name)
+			if needs > 0 && quantity.Add(f.Use.others(c.scope, b.Name, pod.UID), needs) > b.Max {
+				return fmt.Sprintf("the cap %s=%s of %s has no room for %s more", b.Name, quantity.Format(b.Name, b.Max), c.scope, quantity.Format(b.Name, needs))
+			}
+		}
+	}
+	return ""
+}
+
+// String names the scope in a message.
+func (s Scope) String() string {
+	switch {
+	case s.Workload.Kind != "":
+		return s.Workload.String()
+	case s.Workload.Namespace != "":
+		return "the namespace " + s.Workload.Namespace
+	}
+	return "the target " + s.Target
+}

@@ -1,0 +1,63 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Fleet is the virtual nodes at one moment. It never changes. Foreign nodes, such as Fargate's, are not part of it.
+type Fleet struct {
+	Targets Targets
+	// Nodes is sorted by name.
+	Nodes    []*VirtualNode
+	byTarget map[*Target][]*VirtualNode
+	// realFirst prefers the real nodes. Without it, the huge and empty virtual node would win every score.
+	realFirst v1.PreferredSchedulingTerm
+}
+
+// NewFleet groups nodes that targets has classified.
+func NewFleet(targets Targets, nodes []*VirtualNode) *Fleet {
+	f := &Fleet{Targets: targets, byTarget: map[*Target][]*VirtualNode{}}
+	f.Nodes = slices.DeleteFunc(slices.Clone(nodes), func(v *VirtualNode) bool { return v.Preset.Foreign })
+	slices.SortFunc(f.Nodes, func(a, b *VirtualNode) int { return cmp.Compare(a.Node.Name, b.Node.Name) })
+	f.realFirst.Weight = 100
+	term := &f.realFirst.Preference
+	for _, v := range f.Nodes {
+		f.byTarget[v.Target] = append(f.byTarget[v.Target], v)
+		mark, ok := v.Preset.Label(v.Node)
+		switch {
+		case !ok:
+			term.MatchFields = append(term.MatchFields, notIn(metav1.ObjectNameField, v.Node.Name))
+		case !slices.ContainsFunc(term.MatchExpressions, func(r v1.NodeSelectorRequirement) bool { return r.Key == mark.Key && r.Values[0] == mark.Value }):
+			term.MatchExpressions = append(term.MatchExpressions, notIn(mark.Key, mark.Value))
+		}
+	}
+	return f
+}
+
+func notIn(key, value string) v1.NodeSelectorRequirement {
+	return v1.NodeSelectorRequirement{Key: key, Operator: v1.NodeSelectorOpNotIn, Values: []string{value}}
+}
+
+// Node returns the virtual node of that name, or nil.
+func (f *Fleet) Node(name string) *VirtualNode {
+	i, ok := slices.BinarySearchFunc(f.Nodes, name, func(v *VirtualNode, name string) int { return cmp.Compare(v.Node.Name, name) })
+	if !ok {
+		return nil
+	}
+	return f.Nodes[i]
+}
+
+// Of returns a target's nodes.
+func (f *Fleet) Of(t *Target) []*VirtualNode { return f.byTarget[t] }
+
+// Target returns the target of that name, or nil.
+func (f *Fleet) Target(name string) *Target {
+	if i := slices.IndexFunc(f.Targets, func(t *Target) bool { return t.Name == name }); i >= 0 {
+		return f.Targets[i]
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/config"
+)
+
+// PriorityFacts is what bears on whether a pod may preempt.
+type PriorityFacts struct {
+	Priority *config.Priority
+	// OwnNamespace is Spillway's, which is exempt.
+	OwnNamespace string
+	// Threshold is the result of the function of that name.
+	Threshold int32
+	// Quotas are those of the pod's namespace.
+	Quotas []*v1.ResourceQuota
+	Ledger *capacity.Ledger
+}
+
+// Attempt says how a pod comes before the guard.
+type Attempt struct {
+	// ByNode is set if a node's identity created the pod.
+	ByNode bool
+	// Before is the pod as it was, if this is a resize.
+	Before *v1.Pod
+	// Reserve makes a pod that is granted count against its grants at once.
+	Reserve bool
+}
+
+// The reasons for a ruling, besides Disabled and MirrorPod.
+const (
+	NotCapable Reason = "NotCapable"
+	Exempt     Reason = "Exempt"
+	NotGrowing Reason = "NotGrowing"
+	Granted    Reason = "Granted"
+	NoGrant    Reason = "NoGrant"
+	OverGrant  Reason = "OverGrant"
+)
+
+// Ruling says whether a pod may preempt.
+type Ruling struct {
+	Reason Reason
+	// Detail explains a refusal in one line.
+	Detail string
+}
+
+// Allowed reports whether the pod passes the guard.
+func (r Ruling) Allowed() bool { return r.Reason != NoGrant && r.Reason != OverGrant }
+
+// DefaultClass returns the class that the API server gives a pod that names none, or nil.
+func DefaultClass(classes []*schedulingv1.PriorityClass) *schedulingv1.PriorityClass {
+	var lowest *schedulingv1.PriorityClass
+	for _, c := range classes {
+		if c.GlobalDefault && (lowest == nil || c.Value < lowest.Value) {
+			lowest = c
+		}
+	}
+	return lowest
+}
+
+// Threshold returns the highest priority that needs no grant.
+func Threshold(priority *config.Priority, classes []*schedulingv1.PriorityClass) int32 {
+	if c := DefaultClass(classes); c != nil {
+		return max(priority.Threshold, c.Value)
+	}
+	return priority.Threshold
+}
+
+// Capable reports whether a pod is preemption-capable.
+func Capable(pod *v1.Pod, threshold int32) bool {
+	return pod.Spec.Priority != nil && *pod.Spec.Priority > threshold &&
+		(pod.Spec.PreemptionPolicy == nil || *pod.Spec.PreemptionPolicy != v1.PreemptNever)
+}
+
+// Exempts reports whether a namespace's pods need no grant.
+func (f *PriorityFacts) Exempts(namespace string) bool {
+	return namespace == f.OwnNamespace || f.Priority.Exempts(namespace)
+}
+
+// GrantedClasses returns the classes that a quota names with In. A quota that names none is no grant.
+func GrantedClasses(quota *v1.ResourceQuota) []string {
+	var classes []string
+	if selector := quota.Spec.ScopeSelector; selector != nil {
+		for _, r := range selector.MatchExpressions {
+			if r.ScopeName == v1.ResourceQuotaScopePriorityClass && r.Operator == v1.ScopeSelectorOpIn {
+				classes = append(classes, r.Values...)
+			}
+		}
+	}
+	return classes
+}
+
+// Rule says whether a pod may preempt. In warn mode it rules as in enforce mode, and the caller only reports.
+func Rule(pod *v1.Pod, f *PriorityFacts, a Attempt) Ruling {
+	switch {
+	case f.Priority.Mode == config.Disabled:
+		return Ruling{Reason: Disabled}
+	case !Capable(pod, f.Threshold):
+		return Ruling{Reason: NotCapable}
+	case f.Exempts(pod.Namespace):
+		return Ruling{Reason: Exempt}
+	case a.ByNode && IsMirror(pod):
+		return Ruling{Reason: MirrorPod}
+	}
+	charge := asked(pod)
+	var before *capacity.Charge
+	if a.Before != nil {
+		if before = asked(a.Before); !grows(before, charge) {
+			return Ruling{Reason: NotGrowing}
+		}
+	}
+	class := pod.Spec.PriorityClassName
+	grants := slices.DeleteFunc(slices.Clone(f.Quotas), func(q *v1.ResourceQuota) bool {
+		return len(GrantedClasses(q)) == 0 || !charge.Under(q)
+	})
+	if len(grants) == 0 {
+		return Ruling{NoGrant, fmt.Sprintf("the priority class %q (%d) can preempt other pods, and the namespace %q has no grant for it",
+			class, *pod.Spec.Priority, pod.Namespace)}
+	}
+	check := f.Ledger.Check
+	if a.Reserve {
+		check = f.Ledger.Reserve
+	}
+	if excess := check(charge, before, grants); excess != nil {
+		return Ruling{OverGrant, fmt.Sprintf("the namespace %q has used up its grant for the priority class %q: %s", pod.Namespace, class, excess)}
+	}
+	return Ruling{Reason: Granted}
+}
+
+// asked is the charge for a pod's spec alone. By its status, a pod whose last resize was infeasible would not
+// seem to grow.
+func asked(pod *v1.Pod) *capacity.Charge {
+	return capacity.NewCharge(&v1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
+}
+
+func grows(before, after *capacity.Charge) bool {
+	return slices.ContainsFunc([]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourceLimitsCPU, v1.ResourceLimitsMemory},
+		func(name v1.ResourceName) bool { return after.Cost(name, time.Time{}) > before.Cost(name, time.Time{}) })
+}
+
+// Remedy tells the reader of a refusal what would allow the pod.
+func (r Ruling) Remedy(pod *v1.Pod) string {
+	if r.Reason == OverGrant {
+		return "A cluster administrator can raise that quota's spec.hard."
+	}
+	return fmt.Sprintf(`A cluster administrator can allow it with:
+apiVersion: v1
+kind: ResourceQuota
+metadata: {name: %q, namespace: %q}
+spec:
+  hard: {pods: "1"}
+  scopeSelector:
+    matchExpressions:
+    - {scopeName: PriorityClass, operator: In, values: [%q]}`, GrantName(pod.Spec.PriorityClassName), pod.Namespace, pod.Spec.PriorityClassName)
+}
+
+// GrantName is the name that Spillway suggests for a class's grant.
+func GrantName(class string) string {
+	if name := "grant-" + class; len(name) <= 253 {
+		return name
+	}
+	return class
+}

@@ -1,0 +1,190 @@
+// Package policy holds Spillway's decisions. Each is a function of a pod and the facts that it is given, and
+// returns a verdict with its reason. The webhook, the controller, the plugin and the command line all call these.
+package policy
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/names"
+)
+
+// Facts is what bears on spilling a pod, besides the real nodes.
+type Facts struct {
+	Burst *config.Burst
+	// Namespace is the pod's, or nil if it is not known. Policies are its NetworkPolicies.
+	Namespace *v1.Namespace
+	Policies  []*networkingv1.NetworkPolicy
+	Fleet     *Fleet
+	Use       *Use
+	// Failures may be nil.
+	Failures *Failures
+	Now      time.Time
+}
+
+// Moment says when a pod is being looked at, and how it stands with the real nodes.
+type Moment struct {
+	// Rescue is false at admission, and true once the scheduler has found no node for the pod.
+	Rescue  bool
+	Verdict capacity.Verdict
+	// These are for a rescue: how long the pod has been waiting for a node, how long its verdict has been
+	// Fits, and how long ago it spilled, if it has.
+	Waited, Fitted, Spilled time.Duration
+}
+
+// Action is what to do with a pod.
+type Action string
+
+// The actions.
+const (
+	Stay  Action = "stay"  // there is nothing to do
+	Spill Action = "spill" // add the tolerations
+	Wait  Action = "wait"  // a rescue will decide, or decide again
+	Hold  Action = "hold"  // it would spill but cannot, and its owner should hear why
+)
+
+// Reason is a short cause from a fixed set, fit for a metric's label.
+type Reason string
+
+// The reasons for a decision on spilling.
+const (
+	Disabled        Reason = "Disabled"
+	NotOptedIn      Reason = "NotOptedIn"
+	OptedOut        Reason = "OptedOut"
+	DaemonSetPod    Reason = "DaemonSetPod"
+	MirrorPod       Reason = "MirrorPod"
+	HasNode         Reason = "HasNode"
+	Placeholder     Reason = "Placeholder"
+	Gated           Reason = "Gated"
+	Tolerates       Reason = "Tolerates"
+	RealRoom        Reason = "RealRoom"
+	Uncertain       Reason = "Uncertain"
+	Preempting      Reason = "Preempting"
+	NotAboutNodes   Reason = "NotAboutNodes"
+	Grace           Reason = "Grace"
+	LeftToLeader    Reason = "LeftToLeader"
+	NoRealRoom      Reason = "NoRealRoom"
+	Unschedulable   Reason = "Unschedulable"
+	NoVirtualNode   Reason = "NoVirtualNode"
+	Unsupported     Reason = "Unsupported"
+	TargetFull      Reason = "TargetFull"
+	ProviderFailing Reason = "ProviderFailing"
+	CapReached      Reason = "CapReached"
+	BadCap          Reason = "BadCap"
+)
+
+// Decision says whether a pod spills, and where.
+type Decision struct {
+	Action Action
+	Reason Reason
+	// Detail explains a Hold or a Wait. It stays the same for as long as the cause does.
+	Detail string
+	// Note reports a bad annotation that was passed over.
+	Note string
+	// For a Spill: the target, one of its nodes that takes the pod, and the tolerations that the pod lacks.
+	Target      *Target
+	Node        *VirtualNode
+	Tolerations []v1.Toleration
+	// shared is set if those tolerations open another target's node too.
+	shared bool
+}
+
+const (
+	// retryWindow outlasts the scheduler's longest backoff. A rescued pod has no preference for real nodes,
+	// so while one has room the scheduler gets another try first.
+	retryWindow = 12 * time.Second
+	// patience is how long a spilled pod may stay unschedulable before the next target is opened to it as well.
+	patience = 30 * time.Second
+)
+
+// OptedIn reports whether a namespace's pods may spill.
+func OptedIn(namespace *v1.Namespace) bool {
+	return namespace != nil && namespace.Labels[names.Burst] == names.Enabled
+}
+
+// Ineligible returns why a pod does not spill however full the real nodes are, or "" if it may.
+func Ineligible(pod *v1.Pod, f *Facts) Reason {
+	switch {
+	case f.Burst.Mode == config.Disabled:
+		return Disabled
+	case !OptedIn(f.Namespace):
+		return NotOptedIn
+	case pod.Labels[names.Burst] == names.Disabled:
+		return OptedOut
+	case IsDaemon(pod):
+		return DaemonSetPod
+	case IsMirror(pod):
+		return MirrorPod
+	case pod.Spec.NodeName != "":
+		return HasNode
+	case capacity.IsPlaceholder(pod):
+		return Placeholder
+	case len(pod.Spec.SchedulingGates) > 0:
+		return Gated
+	}
+	return ""
+}
+
+// Decide says whether a pod spills, and where. In warn mode it decides as in enforce mode, and the caller only reports.
+func Decide(pod *v1.Pod, f *Facts, m Moment) Decision {
+	if reason := Ineligible(pod, f); reason != "" {
+		return Decision{Action: Stay, Reason: reason}
+	}
+	switch {
+	case !m.Rescue && m.Verdict == capacity.Fits:
+		return Decision{Action: Stay, Reason: RealRoom}
+	case !m.Rescue && m.Verdict == capacity.Unknown:
+		return Decision{Action: Stay, Reason: Uncertain}
+	case m.Rescue && pod.Status.NominatedNodeName != "":
+		return Decision{Action: Wait, Reason: Preempting, Detail: "a preemption is making room for it"}
+	case m.Rescue && waitsForStorage(pod):
+		return Decision{Action: Wait, Reason: NotAboutNodes, Detail: "it waits for a volume claim, and no node would help"}
+	case m.Rescue && m.Verdict == capacity.Fits && m.Fitted < retryWindow:
+		return Decision{Action: Wait, Reason: RealRoom, Detail: "a real node has room, and the scheduler will try again"}
+	}
+	d := choose(pod, f, m)
+	if d.Action != Spill {
+		return d
+	}
+	grace, note := graceOf(pod, f)
+	if m.Waited < grace {
+		d = Decision{Action: Wait, Reason: Grace, Detail: fmt.Sprintf("it waits %s for a real node first", grace)}
+	}
+	d.Note = note
+	return d
+}
+
+// waitsForStorage reports whether the scheduler rejected the pod before it looked at any node. Tolerations
+// would send such a pod to a virtual node once its volume came, although real nodes had room.
+func waitsForStorage(pod *v1.Pod) bool {
+	c := capacity.Unschedulable(pod)
+	return c != nil && (strings.Contains(c.Message, "pod has unbound immediate PersistentVolumeClaims") ||
+		strings.Contains(c.Message, `persistentvolumeclaim "`) || strings.Contains(c.Message, "waiting for ephemeral volume controller"))
+}
+
+// graceOf prefers the pod's annotation to the namespace's, and that to the setting. One that cannot be read is
+// passed over, so that a typing error strands no pod.
+func graceOf(pod *v1.Pod, f *Facts) (grace time.Duration, note string) {
+	for _, source := range [...]struct {
+		owner       string
+		annotations map[string]string
+	}{{"pod", pod.Annotations}, {"namespace", f.Namespace.Annotations}} {
+		text, ok := source.annotations[names.Grace]
+		if !ok {
+			continue
+		}
+		var d config.Duration
+		err := d.UnmarshalText([]byte(strings.ToLower(strings.Join(strings.Fields(text), ""))))
+		if err == nil {
+			return time.Duration(d), note
+		}
+		note = fmt.Sprintf("the %s's annotation %s is ignored: %v", source.owner, names.Grace, err)
+	}
+	return time.Duration(f.Burst.Grace), note
+}

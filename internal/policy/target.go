@@ -1,0 +1,171 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/jsonpatch"
+	"github.com/spillway-k8s/spillway/internal/provider"
+	"github.com/spillway-k8s/spillway/internal/quantity"
+)
+
+// Target is a target of the settings, ready for use.
+type Target struct {
+	Name string
+	// Cap is nil if the target has none.
+	Cap                 quantity.Cap
+	labels, annotations []jsonpatch.Entry
+	spec                config.Target
+	// Either of these may be nil, but not both.
+	preset   *provider.Preset
+	selector labels.Selector
+}
+
+// Targets is in order of preference.
+type Targets []*Target
+
+// NewTargets reads settings that have passed validation, which is why it can drop parse errors.
+func NewTargets(burst *config.Burst) Targets {
+	specs := burst.Targets
+	if len(specs) == 0 {
+		for _, name := range provider.Names() {
+			specs = append(specs, config.Target{Name: name, Preset: name})
+		}
+	}
+	targets := make(Targets, len(specs))
+	for i, spec := range specs {
+		t := &Target{Name: spec.Name, spec: spec, preset: provider.Named(spec.Preset), labels: entries(spec.Labels), annotations: entries(spec.Annotations)}
+		if spec.NodeSelector != "" {
+			t.selector, _ = labels.Parse(spec.NodeSelector)
+		}
+		t.Cap, _ = quantity.ParseCap(spec.Limit)
+		targets[i] = t
+	}
+	return targets
+}
+
+func entries(pairs []string) []jsonpatch.Entry {
+	var list []jsonpatch.Entry
+	for _, pair := range pairs {
+		key, value, _ := strings.Cut(pair, "=")
+		list = append(list, jsonpatch.Entry{Key: key, Value: value})
+	}
+	return list
+}
+
+// VirtualNode is a node that is not real capacity. It never changes.
+type VirtualNode struct {
+	// Node has the name, labels, taints, cordon, allocatable and readiness alone.
+	Node *v1.Node
+	// Target is nil if no pod may spill here.
+	Target *Target
+	Preset *provider.Preset
+	// Limits is the preset's, with the target's overrides.
+	Limits provider.Limits
+	// Ready is false for a cordoned node too.
+	Ready       bool
+	Allocatable capacity.Resources
+	// tolerations are those that a pod spilling here gets.
+	tolerations []v1.Toleration
+}
+
+// IsReal reports whether a node counts as real capacity.
+func (ts Targets) IsReal(node *v1.Node) bool {
+	_, preset := ts.place(node)
+	return preset == nil
+}
+
+// place returns a virtual node's target, if any, and its preset. For a real node the preset is nil.
+func (ts Targets) place(node *v1.Node) (*Target, *provider.Preset) {
+	preset := provider.Recognise(node)
+	if preset != nil && preset.Foreign {
+		return nil, preset
+	}
+	i := slices.IndexFunc(ts, func(t *Target) bool {
+		if t.selector != nil {
+			return t.selector.Matches(labels.Set(node.Labels))
+		}
+		return t.preset == preset
+	})
+	if i < 0 && preset != nil {
+		// No target names the most specific preset, so the node goes to one that it resembles. Its own
+		// provider's limits still hold there, unless all that is known of it is that it is virtual.
+		i = slices.IndexFunc(ts, func(t *Target) bool {
+			return t.selector == nil && (t.preset == provider.Generic || preset == provider.Generic) && t.preset.Resembles(node)
+		})
+		if i >= 0 && preset != provider.Generic {
+			return ts[i], preset
+		}
+	}
+	switch {
+	case i < 0:
+		return nil, preset
+	case ts[i].preset != nil:
+		return ts[i], ts[i].preset
+	case preset != nil:
+		return ts[i], preset
+	}
+	return ts[i], provider.Generic
+}
+
+// Classify returns nil for a real node.
+func (ts Targets) Classify(node *v1.Node) *VirtualNode {
+	target, preset := ts.place(node)
+	if preset == nil {
+		return nil
+	}
+	slim := &v1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels},
+		Spec:       v1.NodeSpec{Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable},
+		Status:     v1.NodeStatus{Allocatable: node.Status.Allocatable},
+	}
+	v := &VirtualNode{Node: slim, Target: target, Preset: preset, Limits: preset.Limits,
+		Allocatable: capacity.NewResources(node.Status.Allocatable), tolerations: preset.Tolerations(node)}
+	for _, c := range node.Status.Conditions {
+		if c.Type == v1.NodeReady {
+			slim.Status.Conditions = []v1.NodeCondition{{Type: c.Type, Status: c.Status}}
+			v.Ready = c.Status == v1.ConditionTrue && !node.Spec.Unschedulable
+		}
+	}
+	if target != nil {
+		target.override(v)
+	}
+	return v
+}
+
+func (t *Target) override(v *VirtualNode) {
+	if len(t.spec.Tolerations) > 0 {
+		v.tolerations = t.spec.Tolerations
+	}
+	l := &v.Limits
+	l.Denied = slices.DeleteFunc(slices.Clone(l.Denied), func(f provider.Feature) bool { return slices.Contains(t.spec.Allow, string(f)) })
+	for _, name := range t.spec.Deny {
+		l.Denied = append(l.Denied, provider.Feature(name))
+	}
+	if q, err := quantity.Parse(string(t.spec.MaxCPU)); err == nil {
+		l.CPU = quantity.Amount(v1.ResourceCPU, q)
+	}
+	if q, err := quantity.Parse(string(t.spec.MaxMemory)); err == nil {
+		l.Memory = quantity.Amount(v1.ResourceMemory, q)
+	}
+	if t.spec.MaxContainers != nil {
+		l.Containers = int(*t.spec.MaxContainers)
+	}
+	if t.spec.MaxVolumes != nil {
+		l.Volumes = int(*t.spec.MaxVolumes)
+	}
+}
+
+// TargetName is empty for a node of no target.
+func (v *VirtualNode) TargetName() string {
+	if v.Target == nil {
+		return ""
+	}
+	return v.Target.Name
+}
