@@ -53,7 +53,7 @@ bin/sandbox/kube-%: go.mod
 	@go build -ldflags '$(KUBE_LDFLAGS)' -o $@ k8s.io/kubernetes/cmd/$(@F)
 
 bin/tools/helm: tools/go.mod
-	@echo "Building Helm from Go modules, as none is on PATH (about 2 minutes on two cores, once)"
+	@echo "Building Helm from Go modules, as none is on PATH (about 1 minute on two cores, once)"
 	@go -C tools build -ldflags '-s -w' -o ../$@ helm.sh/helm/v4/cmd/helm
 
 # These two are installed by version: each works only with the dependencies that it was released with.

@@ -38,6 +38,10 @@ func (c *Cluster) startKubelet(ctx context.Context) error {
 	k := &kubelet{client: c.Client, pods: pods.Lister(), queue: workqueue.NewTypedRateLimitingQueue(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](10*time.Millisecond, time.Second))}
 	c.kubelet = k
+	if c.opts.InertNodes {
+		k.queue.ShutDown()
+		return nil
+	}
 	enqueue := func(object any) { k.queue.Add(cache.MetaObjectToName(object.(*v1.Pod))) }
 	if _, err := pods.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: enqueue, UpdateFunc: func(_, object any) { enqueue(object) },

@@ -46,6 +46,8 @@ type Options struct {
 	SchedulerConfig string
 	// DisableControllers names controllers of the controller manager, such as "resourcequota-controller".
 	DisableControllers []string
+	// InertNodes makes the real nodes leave every pod alone, which saves a write for each in a large run.
+	InertNodes bool
 	// QPS limits the controller manager and the schedulers. Zero means 1,000.
 	QPS int
 	// Audit records every API write, for Writes.
