@@ -117,7 +117,7 @@ func (m *manager) run(ctx context.Context) error {
 			queue.Forget(key{})
 		} else {
 			queue.AddRateLimited(key{})
-			lostRace := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+			lostRace := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
 			if !lostRace && ctx.Err() == nil {
 				klog.FromContext(ctx).Error(err, "Cannot keep the serving certificate current; retrying")
 			}
