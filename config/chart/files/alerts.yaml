@@ -1,0 +1,70 @@
+# A Prometheus rule file. docs/runbook.md has a section for each alert.
+groups:
+  - name: spillway
+    rules:
+      - alert: SpillwayDown
+        expr: absent(spillway_build_info)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No Spillway replica answers. Nothing spills, and in enforce mode preemption-capable pods are refused.
+      - alert: SpillwayNoLeader
+        expr: max(spillway_leader) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica holds the lease, so unschedulable pods are not rescued.
+      - alert: SpillwayViewStale
+        expr: spillway_view_stale == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} is cut off from the API server and has stopped spilling."
+      - alert: SpillwayBadSettings
+        expr: spillway_settings_valid == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} runs on its last good settings. A replica that restarts will not come up."
+      - alert: SpillwayCertificateExpiring
+        expr: spillway_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.pod }} expires in {{ $value | humanizeDuration }}."
+      - alert: SpillwaySlowAdmission
+        expr: histogram_quantile(0.99, sum by (le, webhook) (rate(spillway_admission_duration_seconds_bucket[5m]))) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.webhook }} webhook takes {{ $value | humanizeDuration }} at the 99th percentile."
+      - alert: SpillwayAdmissionErrors
+        expr: sum by (webhook, cause) (rate(spillway_admission_errors_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.webhook }} webhook keeps turning requests away: {{ $labels.cause }}."
+      - alert: SpillwayPriorityRefusals
+        expr: sum by (reason) (rate(spillway_priority_refusals_total{mode="enforce"}[20m])) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "The priority guard keeps refusing pods: {{ $labels.reason }}."
+      - alert: SpillwayReplicaSetsRefused
+        # A controller retries at least every 17 minutes, and rapid edits are refused only briefly.
+        expr: sum(rate(spillway_guard_actions_total{guard="replicaSets", action="refused"}[20m])) > 0
+        for: 25m
+        labels: {severity: warning}
+        annotations:
+          summary: A webhook changes the templates of ReplicaSets, so a Deployment cannot roll out.
+      - alert: SpillwayTargetResting
+        expr: max by (target) (spillway_target_resting) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pods of several namespaces fail on {{ $labels.target }}, which takes no more for now."
+      - alert: SpillwayLongSpill
+        expr: max(spillway_oldest_spill_age_seconds) > 86400
+        labels: {severity: info}
+        annotations:
+          summary: A pod has been on a virtual node for over a day. A real node may cost less.

@@ -1,0 +1,239 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	v1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/metrics"
+	"github.com/spillway-k8s/spillway/internal/sandbox"
+)
+
+// everythingOn enables every part of the chart that needs no custom resource.
+const everythingOn = `
+config:
+  burst: {moveBack: true}
+  guards: {clusterRoles: enforce, secrets: warn}
+scheduler: {enabled: true}
+networkPolicy: {enabled: true, metricsFrom: [{namespaceSelector: {matchLabels: {team: monitoring}}}]}
+monitoring: {dashboard: {enabled: true}}
+`
+
+func renderChart(t *testing.T, values string, args ...string) []byte {
+	t.Helper()
+	manifests, err := sandbox.Render(t.Context(), values, append([]string{"--kube-version", "v1.37.0"}, args...)...)
+	must(t, err)
+	return manifests
+}
+
+// chartObjects returns the rendered objects of a kind.
+func chartObjects[T any](t *testing.T, manifests []byte, kind string) (found []T) {
+	t.Helper()
+	objects, err := sandbox.Decode(manifests)
+	must(t, err)
+	for _, o := range objects {
+		if o.GetKind() == kind {
+			var typed T
+			must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &typed))
+			found = append(found, typed)
+		}
+	}
+	return found
+}
+
+func chartSettings(t *testing.T, values string) *config.Settings {
+	t.Helper()
+	path := t.TempDir() + "/config.yaml"
+	text := chartObjects[v1.ConfigMap](t, renderChart(t, values, "--no-hooks"), "ConfigMap")[0].Data["config.yaml"]
+	must(t, os.WriteFile(path, []byte(text), 0o600))
+	settings, err := config.Load(path, nil)
+	must(t, err)
+	return settings
+}
+
+func TestChartPassesSettingsThrough(t *testing.T) {
+	if diff := cmp.Diff(config.Default(), chartSettings(t, "")); diff != "" {
+		t.Errorf("the chart's defaults differ from the code's:\n%s", diff)
+	}
+
+	// Every key, so that the schema cannot fall behind the settings.
+	full := config.Default()
+	full.Burst.Grace, full.Burst.SchedulerName, full.Burst.DefaultLimit = config.Duration(90e9), "other", "pods=20,nvidia.com/gpu=2"
+	full.Priority.Threshold = 1_000_000_000
+	full.Burst.Targets = []config.Target{{
+		Name: "cloud", Preset: "azure-aci", NodeSelector: "type=virtual-kubelet", Tolerations: []v1.Toleration{sandbox.VirtualToleration},
+		Limit: "cpu=40", Allow: []string{"hostPath"}, Deny: []string{"hostNetwork"}, MaxCPU: "8", MaxMemory: "32Gi",
+		MaxContainers: new(int32(5)), MaxVolumes: new(int32(0)), Labels: []string{"example.com/a=b"}, Annotations: []string{"note=x: {y}"},
+	}}
+	text, err := json.Marshal(full)
+	must(t, err)
+	if diff := cmp.Diff(full, chartSettings(t, "config: "+string(text))); diff != "" {
+		t.Errorf("the settings changed on their way through the chart:\n%s", diff)
+	}
+}
+
+func TestChartRefusesBadValues(t *testing.T) {
+	for values, cause := range map[string]string{
+		"replica: 3":                                  "replica",
+		"config: {burst: {mdoe: warn}}":               "mdoe",
+		"config: {priority: {mode: 'on'}}":            "mode",
+		"config: {burst: {grace: soon}}":              "grace",
+		"webhooks: {timeoutSeconds: 30}":              "timeoutSeconds",
+		"certificates: {mode: existingSecret}":        "certificates.existingSecret.",
+		"config: {priority: {exemptNamespaces: [A]}}": "exemptNamespaces",
+	} {
+		if _, err := sandbox.Render(t.Context(), values); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: got %v, want an error that names %s", values, err, cause)
+		}
+	}
+}
+
+func TestChartWebhooksFollowTheModes(t *testing.T) {
+	for settings, want := range map[string]string{
+		"{}":                       "spill=Ignore priority=Fail replicasets=Ignore",
+		"{priority: {mode: warn}}": "spill=Ignore priority=Ignore replicasets=Ignore",
+		"{guards: {clusterRoles: enforce, secrets: warn}}":                                       "spill=Ignore clusterroles=Ignore secrets=Ignore priority=Fail replicasets=Ignore",
+		"{burst: {mode: disabled}, priority: {mode: disabled}, guards: {replicaSets: disabled}}": "",
+	} {
+		manifests := renderChart(t, "config: "+settings)
+		var got []string
+		for _, kind := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
+			// The fields read here are common to both kinds.
+			for _, w := range chartObjects[registrationv1.MutatingWebhookConfiguration](t, manifests, kind)[0].Webhooks {
+				got = append(got, fmt.Sprintf("%s=%s", strings.TrimSuffix(w.Name, ".spillway.dev"), *w.FailurePolicy))
+				if skipped := w.NamespaceSelector.MatchExpressions[0].Values; *w.TimeoutSeconds > 3 || !slices.Equal(skipped, []string{"kube-system", sandbox.Namespace}) {
+					t.Errorf("%s waits %d s and skips %v", w.Name, *w.TimeoutSeconds, skipped)
+				}
+			}
+		}
+		must(t, equal(settings, strings.Join(got, " "), want))
+	}
+}
+
+func TestChartCertificateModes(t *testing.T) {
+	const monitored = "monitoring: {serviceMonitor: {enabled: true}, alerts: {enabled: true}}\n"
+	for values, want := range map[string][]string{
+		"certificates: {mode: selfManaged}": {"[secrets]", "webhookconfigurations"},
+		"certificates: {mode: certManager}": {"--tls-cert-file", "inject-ca-from", "isCA"},
+		"certificates: {mode: certManager, certManager: {issuerRef: {name: ours, kind: ClusterIssuer}}}": {"--tls-cert-file", "inject-ca-from"},
+		"certificates: {mode: existingSecret, existingSecret: {name: ours, caBundle: PEM}}":              {"--tls-cert-file", "caBundle:"},
+	} {
+		manifests := renderChart(t, monitored+values, "--no-hooks")
+		if again := renderChart(t, monitored+values, "--no-hooks"); !slices.Equal(manifests, again) {
+			t.Errorf("%s: two renderings differ", values)
+		}
+		must(t, equal("Secrets rendered", len(chartObjects[v1.Secret](t, manifests, "Secret")), 0))
+		got := slices.DeleteFunc([]string{"[secrets]", "webhookconfigurations", "--tls-cert-file", "inject-ca-from", "isCA", "caBundle:"},
+			func(mark string) bool { return !strings.Contains(string(manifests), mark) })
+		if !slices.Equal(got, want) {
+			t.Errorf("%s: the rendering mentions %q, want %q", values, got, want)
+		}
+	}
+}
+
+func TestChartGrantsNoClusterWideSecretsOrWildcards(t *testing.T) {
+	for _, role := range chartObjects[rbacv1.ClusterRole](t, renderChart(t, everythingOn), "ClusterRole") {
+		for _, rule := range role.Rules {
+			if slices.Contains(rule.Resources, "secrets") || slices.Contains(slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs), "*") {
+				t.Errorf("%s has the rule %s", role.Name, rule.String())
+			}
+		}
+	}
+}
+
+func TestChartSchedulerEmulatesOlderClusters(t *testing.T) {
+	flag := regexp.MustCompile(`--emulated-version=\S+`)
+	for version, want := range map[string]string{
+		"v1.34.3-gke.100": "--emulated-version=1.34", "v1.36.0": "--emulated-version=1.36", "v1.37.2": "", "v1.38.0": "",
+	} {
+		must(t, equal(version, string(flag.Find(renderChart(t, everythingOn, "--kube-version", version))), want))
+	}
+	if _, err := sandbox.Render(t.Context(), everythingOn, "--kube-version", "v1.33.0"); err == nil || !strings.Contains(err.Error(), "1.34 or later") {
+		t.Errorf("on 1.33: got %v, want a refusal", err)
+	}
+}
+
+// metricLabels maps each of Spillway's metrics to its labels.
+func metricLabels(t *testing.T) map[string][]string {
+	descs := make(chan *prometheus.Desc, 1000)
+	metrics.New().Registry.Describe(descs)
+	for _, g := range metrics.Gauges() {
+		descs <- g.Desc
+	}
+	close(descs)
+	labels := map[string][]string{}
+	pattern := regexp.MustCompile(`fqName: "(spillway_\w+)".*variableLabels: \{(.*?)\}`)
+	for desc := range descs {
+		if m := pattern.FindStringSubmatch(desc.String()); m != nil {
+			labels[m[1]] = strings.Split(m[2], ",")
+		}
+	}
+	must(t, equal("metrics described", len(labels), len(metrics.Names())))
+	return labels
+}
+
+func TestMonitoringUsesRealMetrics(t *testing.T) {
+	type query struct {
+		Alert, Expr, LegendFormat string
+		Annotations               struct{ Summary string }
+	}
+	var files struct {
+		Panels []struct{ Targets []query }
+		Groups []struct{ Rules []query }
+	}
+	for _, name := range []string{"dashboard.json", "alerts.yaml"} {
+		text, err := os.ReadFile("../config/chart/files/" + name)
+		must(t, err)
+		must(t, yaml.Unmarshal(text, &files))
+	}
+	if len(files.Panels) == 0 || len(files.Groups) == 0 {
+		t.Fatal("found no panels or no rules")
+	}
+	queries := files.Groups[0].Rules
+	for _, panel := range files.Panels {
+		queries = append(queries, panel.Targets...)
+	}
+	runbook, err := os.ReadFile("../docs/runbook.md")
+	must(t, err)
+
+	known := metricLabels(t)
+	metricName := regexp.MustCompile(`spillway_\w+`)
+	// Labels appear in groupings, matchers, legends and summaries.
+	labelUse := regexp.MustCompile(`by \(([^)]+)\)|(\w+)="|\{\{(\w+)\}\}|\$labels\.(\w+)`)
+	for _, q := range queries {
+		used := metricName.FindAllString(q.Expr, -1)
+		if len(used) == 0 {
+			t.Errorf("%q reads no metric of Spillway's", q.Expr)
+		}
+		for _, name := range used {
+			labels, ok := known[strings.TrimSuffix(name, "_bucket")]
+			if !ok {
+				t.Errorf("%q: there is no metric %s", q.Expr, name)
+			}
+			for _, m := range labelUse.FindAllStringSubmatch(q.Expr+q.LegendFormat+q.Annotations.Summary, -1) {
+				for label := range strings.SplitSeq(strings.Join(m[1:], ""), ", ") {
+					// Prometheus adds these two.
+					if !slices.Contains(labels, label) && label != "le" && label != "pod" {
+						t.Errorf("%q: %s has no label %s", q.Expr, name, label)
+					}
+				}
+			}
+		}
+		if !strings.Contains(string(runbook), q.Alert) {
+			t.Errorf("the runbook says nothing of %s", q.Alert)
+		}
+	}
+}
