@@ -7,12 +7,14 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/time/rate"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/metrics"
 )
 
@@ -20,20 +22,32 @@ import (
 type Options struct {
 	// Settings returns the current settings.
 	Settings func() *config.Settings
+	State    *cluster.State
+	View     View
 	Client   kubernetes.Interface
 	Events   record.EventRecorder
 	Metrics  *metrics.Metrics
 }
 
+// View says how far the State can be trusted.
+type View interface {
+	// Synced is true once the State has been filled, and Current while it also keeps up.
+	Synced() bool
+	Current() bool
+}
+
 type server struct {
 	Options
-	mux    *http.ServeMux
-	budget *budget
+	mux      *http.ServeMux
+	budget   *budget
+	confirms *rate.Limiter
 }
 
 // New returns the handler of every webhook's route.
 func New(opts Options) http.Handler {
-	s := &server{Options: opts, mux: http.NewServeMux(), budget: newBudget()}
+	s := &server{Options: opts, mux: http.NewServeMux(), budget: newBudget(), confirms: rate.NewLimiter(confirmsPerSecond, confirmBurst)}
+	route(s, webhook[reviewedPod]{name: "spill", path: "/mutate/pods", kind: "Pod", failsOpen: true, decide: s.spill})
+	route(s, webhook[reviewedPod]{name: "priority", path: "/validate/pods", kind: "Pod", decide: s.guardPriority})
 	s.routeGuards()
 	return s.mux
 }

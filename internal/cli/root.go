@@ -56,6 +56,7 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
+	root.AddCommand(serveCommand())
 	root.AddCommand(inspectCommands(streams)...)
 	root.AddCommand(&cobra.Command{
 		Use:   "version",

@@ -1,6 +1,6 @@
 // Package metrics names everything that Spillway exports to Prometheus.
 //
-// Label values come from fixed sets, from the settings, or from the names of namespaces that opted in.
+// Label values come from fixed sets, from the settings, or from the names of namespaces that use virtual nodes.
 package metrics
 
 import (
@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 )
 
-// Metrics holds what is counted as it happens. Descs holds what is read from the cluster's state at a scrape.
+// Metrics holds what is counted as it happens. A Gauge is read from the cluster's state at a scrape.
 type Metrics struct {
 	Registry *prometheus.Registry
 
@@ -23,6 +23,7 @@ type Metrics struct {
 	CPUSeconds        *prometheus.CounterVec
 	MemorySeconds     *prometheus.CounterVec
 	SettingsReloads   *prometheus.CounterVec
+	HeldPods          *prometheus.GaugeVec
 
 	names []string
 }
@@ -45,7 +46,6 @@ var (
 	TargetReady       = gauge("target_ready_nodes", "Nodes of a target that are ready and not cordoned.", "target")
 	TargetResting     = gauge("target_resting", "1 while a target takes no pods because several namespaces failed on it.", "target")
 	OldestSpill       = gauge("oldest_spill_age_seconds", "Age of the oldest pod that Spillway spilled and that is on a virtual node.")
-	HeldPods          = gauge("held_pods", "Unschedulable pods of opted-in namespaces that cannot spill now. Set on the leader.", "reason")
 )
 
 // Gauge describes a value that is read at each scrape.
@@ -63,7 +63,7 @@ func gauge(name, help string, labels ...string) Gauge {
 // Gauges lists them all.
 func Gauges() []Gauge {
 	return []Gauge{BuildInfo, Leader, Stale, StalenessSeconds, SettingsValid, CertificateExpiry, Claims, RealNodes, IndexedPods,
-		RealAllocatable, RealHeadroom, VirtualPods, VirtualRequests, TargetReady, TargetResting, OldestSpill, HeldPods}
+		RealAllocatable, RealHeadroom, VirtualPods, VirtualRequests, TargetReady, TargetResting, OldestSpill}
 }
 
 // New returns counters at zero, in a registry of their own.
@@ -80,12 +80,16 @@ func New() *Metrics {
 	m.MemorySeconds = m.counter("virtual_memory_byte_seconds_total", "Requested byte-seconds on virtual nodes. Counted by the leader.", "namespace", "target")
 	m.SettingsReloads = m.counter("settings_reloads_total", "Changes of the settings file, by result.", "result")
 
+	const held = prefix + "held_pods"
+	m.HeldPods = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: held, Help: "Unschedulable pods of opted-in namespaces that cannot spill now. Set on the leader.",
+	}, []string{"reason"})
 	const duration = prefix + "admission_duration_seconds"
 	m.AdmissionSeconds = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: duration, Help: "Time from a review's first byte to its answer.", Buckets: prometheus.ExponentialBuckets(25e-6, 3, 12),
 	}, []string{"webhook"})
-	m.names = append(m.names, duration)
-	m.Registry.MustRegister(m.AdmissionSeconds, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.names = append(m.names, held, duration)
+	m.Registry.MustRegister(m.HeldPods, m.AdmissionSeconds, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 

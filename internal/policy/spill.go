@@ -79,6 +79,9 @@ const (
 	BadCap          Reason = "BadCap"
 )
 
+// HoldReasons lists the reasons that a Hold can have.
+var HoldReasons = []Reason{NoVirtualNode, Unsupported, TargetFull, ProviderFailing, CapReached, BadCap}
+
 // Decision says whether a pod spills, and where.
 type Decision struct {
 	Action Action

@@ -1,0 +1,115 @@
+// Package controller does the leader's work: it rescues unschedulable pods, marks pods on virtual nodes to go
+// first at scale-in, evicts those that fail at their provider, moves pods back, and meters what they cost.
+//
+// It sweeps the few pods that the State tracks, rather than queueing each by itself, because room under a cap
+// must go to the pods that have waited longest.
+package controller
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/metrics"
+)
+
+const (
+	fieldManager = "spillway"
+	// tick finds what only time changes, such as the end of a grace. pause lets changes gather between sweeps.
+	tick, pause = 250 * time.Millisecond, 20 * time.Millisecond
+	// A sweep makes at most writesPerSweep writes of each kind, writers at a time, so that its facts stay fresh.
+	writesPerSweep, writers = 64, 8
+	requestTimeout          = 10 * time.Second
+)
+
+// Options is what the controllers need.
+type Options struct {
+	Client kubernetes.Interface
+	State  *cluster.State
+	// Current reports whether the State is fit to act on.
+	Current func() bool
+	Events  record.EventRecorder
+	Metrics *metrics.Metrics
+}
+
+// Run works until ctx ends. No other replica may run it at the same time.
+func Run(ctx context.Context, o *Options) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	// Evictions read from the API server, and must not hold up a rescue.
+	failures, mover, meter := newFailureEvictor(o), newMover(o), newMeter(o)
+	for _, work := range []func(context.Context){failures.sweep, mover.sweep, meter.sweep} {
+		wg.Go(func() { wait.UntilWithContext(ctx, o.whenCurrent(work), time.Second) })
+	}
+	rescuer, marker := newRescuer(o), newMarker(o)
+	defer o.Metrics.HeldPods.Reset()
+	sweep := o.whenCurrent(func(ctx context.Context) {
+		pods := o.State.Pods()
+		writes := append(rescuer.plan(pods), marker.plan(pods)...)
+		workqueue.ParallelizeUntil(ctx, writers, len(writes), func(i int) {
+			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+			defer cancel()
+			writes[i](ctx)
+		})
+	})
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		sweep(ctx)
+		select {
+		case <-o.State.Changed():
+		case <-time.After(tick):
+		case <-ctx.Done():
+		}
+	}, pause)
+}
+
+// write is one call to the API server that a sweep has planned.
+type write func(context.Context)
+
+func (o *Options) whenCurrent(work func(context.Context)) func(context.Context) {
+	return func(ctx context.Context) {
+		if o.Current() {
+			work(ctx)
+		}
+	}
+}
+
+// reference lets an event name a pod whose object we do not keep.
+func reference(p *cluster.Pod) *v1.ObjectReference {
+	return &v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.Key.Namespace, Name: p.Key.Name, UID: p.UID}
+}
+
+// backoff spaces out attempts. Its zero value allows one at once.
+type backoff struct {
+	until time.Time
+	last  time.Duration
+}
+
+func (b *backoff) waiting(now time.Time) bool { return now.Before(b.until) }
+
+// extend starts a wait that is twice the last, within the bounds.
+func (b *backoff) extend(now time.Time, shortest, longest time.Duration) {
+	b.last = min(max(2*b.last, shortest), longest)
+	b.until = now.Add(b.last)
+}
+
+// notes holds what a sweep remembers about each thing. One that a whole sweep did not ask for is forgotten.
+type notes[K comparable, V any] struct{ current, last map[K]*V }
+
+func (n *notes[K, V]) startSweep() { n.current, n.last = map[K]*V{}, n.current }
+
+func (n *notes[K, V]) of(key K) *V {
+	v := cmp.Or(n.current[key], n.last[key])
+	if v == nil {
+		v = new(V)
+	}
+	n.current[key] = v
+	return v
+}

@@ -1,0 +1,77 @@
+package controller
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cluster"
+)
+
+// failureEvictor evicts spilled pods that their provider never started, so that their controllers make others,
+// which go to the next target.
+type failureEvictor struct {
+	*Options
+	pace *rate.Limiter
+	pods notes[types.UID, backoff]
+}
+
+func newFailureEvictor(o *Options) *failureEvictor {
+	return &failureEvictor{Options: o, pace: rate.NewLimiter(2, 5)}
+}
+
+func (f *failureEvictor) sweep(ctx context.Context) {
+	f.pods.startSweep()
+	burst, now := &f.State.Settings().Burst, time.Now()
+	if burst.Mode != config.Enforce {
+		return
+	}
+	for _, p := range f.State.Pods() {
+		if !p.Failing || p.Target == "" || p.Terminating || f.State.Fleet().Node(p.Node) == nil ||
+			now.Sub(p.FailingSince) < time.Duration(burst.FailureTimeout) || metav1.GetControllerOfNoCopy(p.Object) == nil || hasStarted(p.Object) {
+			continue
+		}
+		if retry := f.pods.of(p.UID); !retry.waiting(now) && f.pace.Allow() {
+			retry.extend(now, 5*time.Second, 5*time.Minute)
+			f.evict(ctx, p, "ProviderFailed", "Evicted, because the provider of "+p.Target+" did not start it")
+		}
+	}
+}
+
+func hasStarted(pod *v1.Pod) bool {
+	started := func(c v1.ContainerStatus) bool {
+		return c.State.Running != nil || c.State.Terminated != nil || c.RestartCount > 0
+	}
+	return pod.Status.Phase != v1.PodPending ||
+		slices.ContainsFunc(pod.Status.ContainerStatuses, started) || slices.ContainsFunc(pod.Status.InitContainerStatuses, started)
+}
+
+// evict goes through the Eviction API, which keeps to disruption budgets. It reports whether the pod is going.
+func (o *Options) evict(ctx context.Context, p *cluster.Pod, reason, message string) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// A budget that is still being worked out answers with Retry-After. Waiting for that would stall the sweep.
+	err := o.Client.CoreV1().RESTClient().Post().Namespace(p.Key.Namespace).Resource("pods").Name(p.Key.Name).SubResource("eviction").
+		MaxRetries(0).Body(&policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: p.Key.Namespace, Name: p.Key.Name},
+		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(p.UID)),
+	}).Do(ctx).Error()
+	switch {
+	case err == nil:
+		o.Metrics.Evictions.WithLabelValues(reason).Inc()
+		o.Events.Event(reference(p), v1.EventTypeNormal, reason+"Eviction", message)
+		klog.InfoS("Evicted a spilled pod", "pod", p.Key, "reason", reason)
+	case !apierrors.IsNotFound(err) && !apierrors.IsTooManyRequests(err):
+		klog.InfoS("Cannot evict a pod", "pod", p.Key, "cause", cause(err))
+	}
+	return err == nil
+}

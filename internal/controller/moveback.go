@@ -1,0 +1,164 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/policy"
+)
+
+const (
+	batchSize = 5
+	// batchGap gives replacements time to appear, and so to hold their room.
+	batchGap = 2 * time.Second
+	// A pod that a workload spills within relapseWindow of an eviction is taken for the replacement.
+	relapseWindow = 5 * time.Minute
+)
+
+// mover evicts spilled pods whose replacements would fit on real nodes.
+type mover struct {
+	*Options
+	pods notes[types.UID, movable]
+	// workloads outlive their pods on virtual nodes, since a relapse shows only after those have gone.
+	workloads map[policy.Workload]*moves
+	lastBatch time.Time
+}
+
+type movable struct {
+	// fitsSince is zero unless there is real room for the pod, after the pending pods and those ahead of it.
+	fitsSince time.Time
+	evicted   bool
+}
+
+type moves struct {
+	// blocked is for a move that could not be made, and relapsed for one that was made in vain.
+	blocked, relapsed backoff
+	// evictedAt is the time of the last eviction, and before the pods that were on virtual nodes then.
+	evictedAt time.Time
+	before    map[types.UID]bool
+	touched   time.Time
+}
+
+func newMover(o *Options) *mover { return &mover{Options: o, workloads: map[policy.Workload]*moves{}} }
+
+func (m *mover) sweep(ctx context.Context) {
+	m.pods.startSweep()
+	burst, now := &m.State.Settings().Burst, time.Now()
+	if !burst.MoveBack || burst.Mode != config.Enforce {
+		return
+	}
+	pods := m.State.Pods()
+	slices.SortFunc(pods, func(a, b *cluster.Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID)) })
+	m.findRelapses(pods, now)
+	ripe := m.ripe(pods, now, time.Duration(burst.MoveBackAfter))
+	if now.Sub(m.lastBatch) < batchGap {
+		return
+	}
+	batch := newBatch(m.Options)
+	for _, p := range ripe {
+		w := m.movesOf(p.Demand.Workload, now)
+		if batch.size() == batchSize || w.blocked.waiting(now) {
+			continue
+		}
+		if hindrance := batch.hindrance(ctx, p); hindrance != "" {
+			klog.V(2).InfoS("Not moving a pod back yet", "pod", p.Key, "cause", hindrance)
+			w.blocked.extend(now, time.Second, time.Minute)
+		} else if !m.evict(ctx, p, "MoveBack", "Evicted, because a real node has room for its replacement") {
+			w.blocked.extend(now, time.Second, 5*time.Minute)
+		} else {
+			batch.add(p)
+			m.pods.of(p.UID).evicted, m.lastBatch = true, time.Now()
+			w.blocked, w.evictedAt, w.before = backoff{}, now, spilledOf(pods, p.Demand.Workload)
+		}
+	}
+}
+
+func (m *mover) movesOf(w policy.Workload, now time.Time) *moves {
+	if m.workloads[w] == nil {
+		m.workloads[w] = &moves{}
+	}
+	m.workloads[w].touched = now
+	return m.workloads[w]
+}
+
+func spilledOf(pods []*cluster.Pod, w policy.Workload) map[types.UID]bool {
+	uids := map[types.UID]bool{}
+	for _, p := range pods {
+		if p.Demand.Workload == w && p.Target != "" {
+			uids[p.UID] = true
+		}
+	}
+	return uids
+}
+
+func (m *mover) findRelapses(pods []*cluster.Pod, now time.Time) {
+	const longestRest = 6 * time.Hour
+	for _, p := range pods {
+		w := m.workloads[p.Demand.Workload]
+		if w != nil && p.Node != "" && !p.Daemon && p.Target != "" && !w.before[p.UID] && now.Sub(w.evictedAt) < relapseWindow {
+			w.relapsed.extend(now, 10*time.Minute, longestRest)
+			w.evictedAt, w.before = time.Time{}, nil
+			m.Events.Event(reference(p), v1.EventTypeWarning, "MoveBackPaused",
+				"A pod of "+p.Demand.Workload.String()+" spilled again after a move back; not moving it for "+w.relapsed.last.String())
+		}
+	}
+	for key, w := range m.workloads {
+		if now.Sub(w.touched) > 2*longestRest {
+			delete(m.workloads, key)
+		}
+	}
+}
+
+// ripe returns the pods that all fit together after the pending ones, and have each done so for long enough.
+// It takes no claim: the replacement would find the room taken, and spill.
+func (m *mover) ripe(pods []*cluster.Pod, now time.Time, after time.Duration) []*cluster.Pod {
+	var ahead, own []*capacity.Request
+	var candidates []*cluster.Pod
+	for _, p := range pods {
+		if p.Object == nil {
+			continue
+		}
+		if p.Node == "" {
+			// Other pending pods hold claims, or are not being scheduled.
+			if !p.Terminating && p.Object.Status.NominatedNodeName == "" && (p.Target != "" || capacity.Unschedulable(p.Object) != nil) {
+				ahead = append(ahead, new(capacity.NewRequest(p.Object)))
+			}
+			continue
+		}
+		note, facts, next := m.pods.of(p.UID), m.State.Facts(p.Key.Namespace), policy.Replacement(p.Object)
+		w := m.workloads[p.Demand.Workload]
+		switch {
+		case note.evicted && p.Demand.Workload.Kind == "StatefulSet": // its replacement comes only once it has gone
+			ahead = append(ahead, new(capacity.NewRequest(next)))
+		case note.evicted || p.Terminating || facts.Fleet.Node(p.Node) == nil || !policy.Movable(p.Object, &facts):
+		case w != nil && w.relapsed.waiting(now):
+			note.fitsSince = time.Time{}
+		case w == nil || !w.blocked.waiting(now): // a blocked pod must not keep the room from others
+			candidates, own = append(candidates, p), append(own, new(capacity.NewRequest(next)))
+		}
+	}
+	if len(own) == 0 {
+		return nil
+	}
+	var ripe []*cluster.Pod
+	for i, room := range m.State.Index.Try(append(ahead, own...)...)[len(ahead):] {
+		note := m.pods.of(candidates[i].UID)
+		if room.Verdict != capacity.Fits {
+			note.fitsSince = time.Time{}
+			continue
+		}
+		if note.fitsSince = cmp.Or(note.fitsSince, now); now.Sub(note.fitsSince) >= after {
+			ripe = append(ripe, candidates[i])
+		}
+	}
+	return ripe
+}

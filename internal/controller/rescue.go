@@ -1,0 +1,166 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/policy"
+)
+
+// rescuer gives a target's tolerations to pods that the scheduler marked unschedulable.
+type rescuer struct {
+	*Options
+	pods notes[types.UID, stranded]
+}
+
+type stranded struct {
+	// fitsSince is zero unless the engine finds real room for the pod.
+	fitsSince time.Time
+	// reported is the last decision that was counted, and said on the pod if need be.
+	reported report
+	// sent is the version of the pod that was patched. retry paces patches that fail.
+	sent  string
+	retry backoff
+}
+
+type report struct {
+	action       policy.Action
+	reason       policy.Reason
+	detail, note string
+}
+
+func newRescuer(o *Options) *rescuer { return &rescuer{Options: o} }
+
+func (r *rescuer) plan(pods []*cluster.Pod) []write {
+	r.pods.startSweep()
+	pods = slices.DeleteFunc(slices.Clone(pods), func(p *cluster.Pod) bool {
+		return p.Node != "" || p.Terminating || capacity.Unschedulable(p.Object) == nil
+	})
+	slices.SortFunc(pods, func(a, b *cluster.Pod) int {
+		return cmp.Or(cmp.Compare(corev1helpers.PodPriority(b.Object), corev1helpers.PodPriority(a.Object)),
+			a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID))
+	})
+	var writes []write
+	held := map[policy.Reason]int{}
+	for _, p := range pods {
+		facts := r.State.Facts(p.Key.Namespace)
+		if policy.Ineligible(p.Object, &facts) != "" {
+			continue
+		}
+		note := r.pods.of(p.UID)
+		if note.sent == p.ResourceVersion || note.retry.waiting(facts.Now) {
+			continue
+		}
+		request := capacity.NewRequest(p.Object)
+		d := policy.Decide(p.Object, &facts, note.moment(p, r.State.Index.Try(&request)[0].Verdict, facts.Now))
+		enforcing := facts.Burst.Mode == config.Enforce
+		switch {
+		case d.Action == policy.Hold:
+			held[d.Reason]++
+		case d.Action == policy.Spill && enforcing:
+			if len(writes) == writesPerSweep || !r.State.Assume(p, d.Target.Name) {
+				continue
+			}
+			writes = append(writes, func(ctx context.Context) { r.rescue(ctx, p, &d, r.why(&request), note) })
+		}
+		r.report(p, &d, note, enforcing)
+	}
+	for _, reason := range policy.HoldReasons {
+		r.Metrics.HeldPods.WithLabelValues(string(reason)).Set(float64(held[reason]))
+	}
+	return writes
+}
+
+func (s *stranded) moment(p *cluster.Pod, verdict capacity.Verdict, now time.Time) policy.Moment {
+	if verdict != capacity.Fits {
+		s.fitsSince = time.Time{}
+	} else if s.fitsSince.IsZero() {
+		s.fitsSince = now
+	}
+	since := func(t time.Time) time.Duration {
+		if t.IsZero() {
+			return 0
+		}
+		return max(now.Sub(t), 0)
+	}
+	return policy.Moment{Rescue: true, Verdict: verdict, Waited: since(p.Waiting), Fitted: since(s.fitsSince), Spilled: since(p.SpilledAt)}
+}
+
+// report counts a decision and tells the pod's owner, once for each change of cause.
+func (r *rescuer) report(p *cluster.Pod, d *policy.Decision, note *stranded, enforcing bool) {
+	was, is := note.reported, report{d.Action, d.Reason, d.Detail, d.Note}
+	// A moment's real room, which another pod then takes, is no change of cause.
+	if is == was || d.Reason == policy.RealRoom {
+		return
+	}
+	note.reported = is
+	r.Metrics.Decisions.WithLabelValues("rescue", string(d.Action), string(d.Reason)).Inc()
+	if d.Note != "" && d.Note != was.note {
+		r.Events.Event(reference(p), v1.EventTypeWarning, "BadAnnotation", d.Note)
+	}
+	switch {
+	case d.Action == policy.Hold:
+		r.Events.Event(reference(p), v1.EventTypeWarning, "SpillHeld", "Cannot spill: "+d.Detail)
+	case d.Reason == policy.Grace:
+		r.Events.Event(reference(p), v1.EventTypeNormal, "SpillDelayed", "Not spilled yet: "+d.Detail)
+	case d.Action == policy.Spill && !enforcing:
+		r.Events.Event(reference(p), v1.EventTypeNormal, "WouldSpill", "Would spill to "+d.Target.Name+", but burst.mode is warn")
+	}
+}
+
+func (r *rescuer) why(request *capacity.Request) string {
+	switch e := r.State.Index.Explain(request); {
+	case e.Fitting == 0:
+		return "the scheduler found no node: " + e.String()
+	case e.Unmodelled != "":
+		return "the scheduler found no node: real nodes have room, but the pod also depends on " + e.Unmodelled
+	}
+	return "the scheduler found no node, although real nodes have room"
+}
+
+func (r *rescuer) rescue(ctx context.Context, p *cluster.Pod, d *policy.Decision, why string, note *stranded) {
+	patch := d.Patch(p.Object, why)
+	// The pod may have been bound or nominated since. This makes the patch fail then.
+	patch.Add("/metadata/resourceVersion", p.ResourceVersion)
+	body, err := patch.Encode()
+	if err == nil {
+		_, err = r.Client.CoreV1().Pods(p.Key.Namespace).Patch(ctx, p.Key.Name, types.JSONPatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+	}
+	switch {
+	case err == nil:
+		note.sent = p.ResourceVersion
+		r.Metrics.Rescues.WithLabelValues(d.Target.Name).Inc()
+		r.Events.Event(reference(p), v1.EventTypeNormal, "Rescued", "Spilled to "+d.Target.Name+": "+why)
+		klog.V(2).InfoS("Rescued a pod", "pod", p.Key, "target", d.Target.Name)
+	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+		note.sent = p.ResourceVersion // the watch is about to bring what became of it
+	default:
+		// After a timeout the patch may yet apply, so only a refusal gives up the pod's place under the cap.
+		if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
+			r.State.Forget(p)
+			r.Events.Event(reference(p), v1.EventTypeWarning, "RescueFailed", "Cannot add the tolerations of "+d.Target.Name+": "+err.Error())
+		}
+		note.retry.extend(time.Now(), 250*time.Millisecond, time.Minute)
+		klog.InfoS("Cannot rescue a pod", "pod", p.Key, "cause", cause(err))
+	}
+}
+
+// cause leaves out the message of a refusal, which may quote the pod.
+func cause(err error) string {
+	if reason := apierrors.ReasonForError(err); reason != metav1.StatusReasonUnknown {
+		return string(reason)
+	}
+	return err.Error()
+}

@@ -1,0 +1,36 @@
+package serve
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/spillway-k8s/spillway/internal/version"
+)
+
+// clients share a connection. Each has a rate limit of its own, so that a surge of rescues cannot cost the
+// leader its lease, or a webhook its deadline.
+type clients struct {
+	watch, webhooks, controllers, events, certs, lease kubernetes.Interface
+}
+
+func newClients(api *rest.Config) (*clients, error) {
+	api = rest.CopyConfig(api)
+	api.UserAgent = "spillway/" + version.Get()
+	api.ContentType = runtime.ContentTypeProtobuf
+	api.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	connection, err := rest.HTTPClientFor(api)
+	if err != nil {
+		return nil, err
+	}
+	c := &clients{}
+	for client, perSecond := range map[*kubernetes.Interface]int{
+		&c.watch: 50, &c.webhooks: 100, &c.controllers: 200, &c.events: 50, &c.certs: 20, &c.lease: 10,
+	} {
+		api.QPS, api.Burst = float32(perSecond), 2*perSecond
+		if *client, err = kubernetes.NewForConfigAndClient(api, connection); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}

@@ -1,0 +1,88 @@
+package serve
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/internal/metrics"
+	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/version"
+)
+
+// gauges reads a replica's state at each scrape.
+type gauges struct{ *replica }
+
+// Describe implements prometheus.Collector.
+func (gauges) Describe(out chan<- *prometheus.Desc) {
+	for _, g := range metrics.Gauges() {
+		out <- g.Desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (r gauges) Collect(out chan<- prometheus.Metric) {
+	put := func(g metrics.Gauge, value float64, labels ...string) {
+		m, err := prometheus.NewConstMetric(g.Desc, prometheus.GaugeValue, value, labels...)
+		if err != nil {
+			m = prometheus.NewInvalidMetric(g.Desc, err)
+		}
+		out <- m
+	}
+	put(metrics.BuildInfo, 1, version.Get())
+	put(metrics.Leader, oneIf(r.leading.Load()))
+	put(metrics.Stale, oneIf(!r.watcher.Current()))
+	put(metrics.StalenessSeconds, r.watcher.Staleness().Seconds())
+	put(metrics.SettingsValid, oneIf(!r.badSettings.Load()))
+	if expiry := r.source.NotAfter(); !expiry.IsZero() {
+		put(metrics.CertificateExpiry, float64(expiry.Unix()))
+	}
+
+	stats := r.state.Index.Stats()
+	put(metrics.Claims, float64(stats.Claims))
+	put(metrics.RealNodes, float64(stats.Nodes))
+	put(metrics.IndexedPods, float64(stats.Pods))
+	for name, allocatable := range stats.Allocatable.All() {
+		put(metrics.RealAllocatable, inBaseUnits(name, allocatable), string(name))
+		put(metrics.RealHeadroom, inBaseUnits(name, stats.Free.Get(name)), string(name))
+	}
+
+	fleet, now := r.state.Fleet(), time.Now()
+	for _, target := range fleet.Targets {
+		if len(fleet.Of(target)) == 0 && len(r.state.Settings().Burst.Targets) == 0 {
+			continue // a preset that this cluster has no use for
+		}
+		ready, scope := 0.0, policy.TargetScope(target.Name)
+		for _, v := range fleet.Of(target) {
+			ready += oneIf(v.Ready)
+		}
+		put(metrics.TargetReady, ready, target.Name)
+		put(metrics.TargetResting, oneIf(r.state.Failures.Resting(target.Name, now)), target.Name)
+		put(metrics.VirtualPods, float64(r.state.Use.Of(scope, v1.ResourcePods)), target.Name)
+		for _, name := range []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
+			put(metrics.VirtualRequests, inBaseUnits(name, r.state.Use.Of(scope, name)), target.Name, string(name))
+		}
+	}
+	var oldest time.Duration
+	for _, p := range r.state.Pods() {
+		if p.Target != "" && fleet.Node(p.Node) != nil {
+			oldest = max(oldest, now.Sub(p.Created))
+		}
+	}
+	put(metrics.OldestSpill, oldest.Seconds())
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func inBaseUnits(name v1.ResourceName, amount int64) float64 {
+	if name == v1.ResourceCPU {
+		return float64(amount) / 1000
+	}
+	return float64(amount)
+}

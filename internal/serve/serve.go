@@ -1,0 +1,131 @@
+// Package serve runs one replica of Spillway: its watches, its webhooks, and the controllers while it leads.
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
+
+	"github.com/spillway-k8s/spillway/admission"
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/certs"
+	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/metrics"
+	"github.com/spillway-k8s/spillway/internal/version"
+	"github.com/spillway-k8s/spillway/internal/watch"
+)
+
+// Options configures a replica.
+type Options struct {
+	API *rest.Config
+	// Certs names the installation and its namespace too. Its Client is filled in.
+	Certs certs.Options
+	// Load reads the settings, with flags and variables applied. It is called again whenever SettingsFile changes.
+	Load         func() (*config.Settings, error)
+	SettingsFile string
+
+	Listen, MetricsListen string
+	// ShutdownDelay is how long to go on serving once unready, while the API server learns of it.
+	ShutdownDelay time.Duration
+}
+
+type replica struct {
+	Options
+	clients *clients
+	state   *cluster.State
+	watcher *watch.Watcher
+	source  *certs.Source
+	metrics *metrics.Metrics
+	events  record.EventRecorder
+
+	leading, draining, badSettings atomic.Bool
+}
+
+// Run serves until ctx ends, and then drains.
+func Run(ctx context.Context, opts Options) error {
+	settingsText := readOrEmpty(opts.SettingsFile) // before Load, so that a change between the two is noticed
+	r, err := newReplica(opts)
+	if err != nil {
+		return err
+	}
+	var listen net.ListenConfig
+	hooks, err := listen.Listen(ctx, "tcp", opts.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	probes, err := listen.Listen(ctx, "tcp", opts.MetricsListen)
+	if err != nil {
+		return errors.Join(fmt.Errorf("--metrics-listen: %w", err), hooks.Close())
+	}
+	broadcaster := record.NewBroadcaster()
+	defer broadcaster.Shutdown()
+	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: r.clients.events.CoreV1().Events("")})
+	r.events = broadcaster.NewRecorder(scheme.Scheme, v1.EventSource{Component: "spillway"})
+
+	// What the webhooks depend on outlives ctx, for as long as they drain.
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, fail := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stop()
+	defer fail()
+	webhooks := newServer(r.closeWhenDraining(admission.New(admission.Options{
+		Settings: r.state.Settings, State: r.state, View: r.watcher, Client: r.clients.webhooks, Events: r.events, Metrics: r.metrics})))
+	webhooks.TLSConfig = r.source.TLSConfig()
+	status := newServer(r.statusHandler())
+
+	var failure atomic.Pointer[error]
+	vital := func(what string, run func() error) {
+		wg.Go(func() {
+			if err := run(); err != nil && !errors.Is(err, http.ErrServerClosed) {
+				failure.CompareAndSwap(nil, new(fmt.Errorf("%s: %w", what, err)))
+				fail()
+			}
+		})
+	}
+	vital("serving webhooks", func() error { return webhooks.ServeTLS(limited(hooks), "", "") })
+	vital("serving metrics", func() error { return status.Serve(limited(probes)) })
+	vital("certificates", func() error { return r.source.Run(background) })
+	vital("leader election", func() error { return r.lead(ctx) })
+	wg.Go(func() { r.watcher.Run(background) })
+	wg.Go(func() { r.reloadSettings(background, settingsText) })
+	wg.Go(func() { r.reportChanges(background) })
+	klog.InfoS("Serving", "version", version.Get(), "webhooks", hooks.Addr().String(), "metrics", probes.Addr().String())
+
+	<-ctx.Done()
+	r.draining.Store(true)
+	if err := failure.Load(); err != nil {
+		return errors.Join(*err, webhooks.Close(), status.Close())
+	}
+	return errors.Join(drain(background, webhooks, opts.ShutdownDelay), status.Close())
+}
+
+func newReplica(opts Options) (*replica, error) {
+	settings, err := opts.Load()
+	if err != nil {
+		return nil, err
+	}
+	r := &replica{Options: opts, metrics: metrics.New()}
+	if r.clients, err = newClients(opts.API); err != nil {
+		return nil, fmt.Errorf("connecting to the API server: %w", err)
+	}
+	r.state = cluster.New(cluster.Options{Settings: settings, Namespace: opts.Certs.Namespace})
+	r.watcher = watch.New(r.clients.watch, r.state)
+	r.Certs.Client = r.clients.certs
+	if r.source, err = certs.New(r.Certs); err != nil {
+		return nil, err
+	}
+	return r, r.metrics.Registry.Register(gauges{r})
+}

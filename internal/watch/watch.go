@@ -1,0 +1,172 @@
+// Package watch keeps a cluster.State current from the API server, and knows when it is not.
+package watch
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/cluster"
+)
+
+const (
+	// staleAfter rides out the routine renewal of a watch, and a change of API server.
+	staleAfter = 10 * time.Second
+	// A watch on a dead connection looks like one on a quiet cluster. A probe on the same connection tells them apart.
+	probePeriod = 3 * time.Second
+)
+
+// Watcher feeds a State.
+type Watcher struct {
+	client kubernetes.Interface
+	state  *cluster.State
+
+	nodes, pods *health
+	all         []*health
+	// runs starts each feed but that of the pods, which runPods starts once the nodes are known.
+	runs    []func(context.Context)
+	runPods func(context.Context)
+
+	synced   chan struct{}
+	answered atomic.Pointer[time.Time]
+}
+
+// New returns a Watcher that has not started.
+func New(client kubernetes.Interface, state *cluster.State) *Watcher {
+	w := &Watcher{client: client, state: state, synced: make(chan struct{})}
+	w.answered.Store(new(time.Now()))
+	core := client.CoreV1().RESTClient()
+	nodes := newFeed(core, "nodes", &v1.Node{}, sink[*v1.Node, *v1.Node]{state.SetNode, state.DeleteNode, slimNode, state.ReplaceNodes})
+	pods := newFeed(core, "pods", &v1.Pod{}, sink[*v1.Pod, *cluster.Record]{state.SetPod, state.DeletePod, state.NewRecord, state.ReplacePods})
+	w.nodes, w.pods, w.runPods = nodes.health, pods.health, pods.run
+	w.all, w.runs = []*health{nodes.health, pods.health}, []func(context.Context){nodes.run}
+	keep(w, core, "namespaces", &v1.Namespace{}, &state.Namespaces)
+	keep(w, core, "resourcequotas", &v1.ResourceQuota{}, &state.Quotas)
+	keep(w, client.SchedulingV1().RESTClient(), "priorityclasses", &schedulingv1.PriorityClass{}, &state.Classes)
+	keep(w, client.NetworkingV1().RESTClient(), "networkpolicies", &networkingv1.NetworkPolicy{}, &state.Policies)
+	return w
+}
+
+func keep[T object](w *Watcher, client cache.Getter, resource string, example T, into *cluster.Objects[T]) {
+	f := newFeed(client, resource, example, sink[T, T]{into.Set, into.Delete, func(o T) T { return o }, into.Replace})
+	w.all, w.runs = append(w.all, f.health), append(w.runs, f.run)
+}
+
+func slimNode(n *v1.Node) *v1.Node {
+	return &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels}, Spec: n.Spec,
+		Status: v1.NodeStatus{Allocatable: n.Status.Allocatable, Conditions: n.Status.Conditions}}
+}
+
+// Run watches until ctx ends.
+func (w *Watcher) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for _, run := range w.runs {
+		wg.Go(func() { run(ctx) })
+	}
+	wg.Go(func() { wait.UntilWithContext(ctx, w.probe, probePeriod) })
+	for _, h := range w.all {
+		select {
+		case <-h.synced:
+		case <-ctx.Done():
+			return
+		}
+		if h == w.nodes {
+			wg.Go(func() { w.runPods(ctx) })
+		}
+	}
+	close(w.synced)
+	for {
+		select {
+		case <-w.state.PodsMissing():
+			w.pods.requestList()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *Watcher) probe(ctx context.Context) {
+	err := w.client.Discovery().RESTClient().Get().AbsPath("/version").Throttle(nil).MaxRetries(0).Timeout(probePeriod).Do(ctx).Error()
+	if _, refused := errors.AsType[*apierrors.StatusError](err); err == nil || refused {
+		w.answered.Store(new(time.Now()))
+	}
+}
+
+// RelistNodes feeds every node again.
+func (w *Watcher) RelistNodes() { w.nodes.requestList() }
+
+// WhenSynced is closed once every kind has been listed.
+func (w *Watcher) WhenSynced() <-chan struct{} { return w.synced }
+
+// Synced reports whether every kind has been listed.
+func (w *Watcher) Synced() bool {
+	select {
+	case <-w.synced:
+		return true
+	default:
+		return false
+	}
+}
+
+// Staleness is how long the State may have been missing changes.
+func (w *Watcher) Staleness() time.Duration {
+	staleness := max(time.Since(*w.answered.Load())-probePeriod, 0)
+	for _, h := range w.all {
+		staleness = max(staleness, h.behind())
+	}
+	return staleness
+}
+
+// Current reports whether the State is fit to spill on.
+func (w *Watcher) Current() bool { return w.Synced() && w.Staleness() < staleAfter }
+
+// CatchUp returns once the State has seen every change that was made to a pending pod before the call. A new
+// leader needs that, to count its predecessor's last spills against the caps.
+func (w *Watcher) CatchUp(ctx context.Context) error {
+	return wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		list, err := w.client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName="})
+		if err != nil {
+			klog.ErrorS(err, "Cannot list the pending pods")
+			return false, nil
+		}
+		live := map[types.UID]string{}
+		for i := range list.Items {
+			if pod := &list.Items[i]; !capacity.Finished(pod) {
+				live[pod.UID] = pod.ResourceVersion
+			}
+		}
+		// On a busy cluster the watch soon passes the list. On a quiet one it holds the same pods.
+		err = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
+			order, err := resourceversion.CompareResourceVersion(w.pods.reflector.Load().LastSyncResourceVersion(), list.ResourceVersion)
+			return err == nil && order >= 0 || maps.Equal(live, w.pending()), nil
+		})
+		return err == nil, nil
+	})
+}
+
+func (w *Watcher) pending() map[types.UID]string {
+	versions := map[types.UID]string{}
+	for _, p := range w.state.Pods() {
+		if p.Node == "" {
+			versions[p.UID] = p.ResourceVersion
+		}
+	}
+	return versions
+}
