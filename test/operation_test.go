@@ -184,7 +184,7 @@ func TestOperation(t *testing.T) {
 			cause    string
 		}{
 			{8<<20 + 1, "", http.StatusRequestEntityTooLarge, "8 MiB"},
-			{len(deep), deep, http.StatusBadRequest, "depth"},
+			{len(deep), deep, http.StatusBadRequest, "too deeply"},
 			{1000, "{", http.StatusBadRequest, "too slowly"},
 		} {
 			conn, err := tls.Dial("tcp", c.WebhookAddress(), &tls.Config{RootCAs: roots})
