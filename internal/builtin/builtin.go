@@ -15,7 +15,12 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/spillway-k8s/spillway/internal/policy"
 )
+
+// CriticalPriority is the least priority of the system classes, which no other class may reach.
+const CriticalPriority = 2_000_000_000
 
 // Admission holds the objects that the plugins consult.
 type Admission struct {
@@ -32,8 +37,8 @@ func New() *Admission {
 		runtimes: map[string]*nodev1.RuntimeClass{},
 		ranges:   map[string]map[string]*v1.LimitRange{},
 	}
-	a.Add(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "system-cluster-critical"}, Value: 2_000_000_000})
-	a.Add(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "system-node-critical"}, Value: 2_000_001_000})
+	a.Add(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "system-cluster-critical"}, Value: CriticalPriority})
+	a.Add(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "system-node-critical"}, Value: CriticalPriority + 1000})
 	return a
 }
 
@@ -61,7 +66,7 @@ func (e *MissingError) Error() string { return fmt.Sprintf("there is no %s named
 // Admit changes the pod in place, and returns why the API server would refuse
 // it. After a MissingError the pod is complete but for that class.
 func (a *Admission) Admit(pod *v1.Pod) error {
-	setDefaults(pod)
+	SetDefaults(pod)
 	var ranges []*v1.LimitRange
 	for _, name := range slices.Sorted(maps.Keys(a.ranges[pod.Namespace])) {
 		ranges = append(ranges, a.ranges[pod.Namespace][name])
@@ -70,7 +75,7 @@ func (a *Admission) Admit(pod *v1.Pod) error {
 		applyLimitRange(pod, r)
 	}
 	priorityErr := a.SetPriority(pod)
-	addDefaultTolerations(&pod.Spec)
+	AddDefaultTolerations(&pod.Spec)
 	runtimeErr := a.setRuntime(&pod.Spec)
 	setPodLevelRequests(pod)
 	err := validate(pod)
@@ -85,30 +90,24 @@ func (a *Admission) SetPriority(pod *v1.Pod) error {
 	spec := &pod.Spec
 	class := a.classes[spec.PriorityClassName]
 	if spec.PriorityClassName == "" {
-		class = a.defaultClass()
+		class = cmp.Or(policy.DefaultClass(a.Classes()), &schedulingv1.PriorityClass{})
 	} else if class == nil {
 		return &MissingError{"PriorityClass", spec.PriorityClassName}
 	}
-	policy := ptr.Deref(class.PreemptionPolicy, v1.PreemptLowerPriority)
+	preempts := ptr.Deref(class.PreemptionPolicy, v1.PreemptLowerPriority)
 	if given := ptr.Deref(spec.Priority, class.Value); given != class.Value {
 		return fmt.Errorf("spec.priority is %d, but its class gives %d: leave the field out", given, class.Value)
 	}
-	if given := ptr.Deref(spec.PreemptionPolicy, policy); given != policy {
-		return fmt.Errorf("spec.preemptionPolicy is %s, but its class gives %s: set it on the class", given, policy)
+	if given := ptr.Deref(spec.PreemptionPolicy, preempts); given != preempts {
+		return fmt.Errorf("spec.preemptionPolicy is %s, but its class gives %s: set it on the class", given, preempts)
 	}
-	spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = class.Name, new(class.Value), &policy
+	spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = class.Name, new(class.Value), &preempts
 	return nil
 }
 
-// defaultClass returns the lowest global default, or a nameless class of priority 0.
-func (a *Admission) defaultClass() *schedulingv1.PriorityClass {
-	lowest := &schedulingv1.PriorityClass{}
-	for _, c := range a.classes {
-		if c.GlobalDefault && (!lowest.GlobalDefault || c.Value < lowest.Value || c.Value == lowest.Value && c.Name < lowest.Name) {
-			lowest = c
-		}
-	}
-	return lowest
+// Classes returns the priority classes, sorted by name.
+func (a *Admission) Classes() []*schedulingv1.PriorityClass {
+	return slices.SortedFunc(maps.Values(a.classes), func(a, b *schedulingv1.PriorityClass) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 func (a *Admission) setRuntime(spec *v1.PodSpec) error {

@@ -26,7 +26,8 @@ func containers(pod *v1.Pod) iter.Seq[*v1.Container] {
 	}
 }
 
-func setDefaults(pod *v1.Pod) {
+// SetDefaults sets the defaults that depend on the pod alone.
+func SetDefaults(pod *v1.Pod) {
 	pod.Spec.SchedulerName = cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)
 	for c := range containers(pod) {
 		c.Resources.Requests = withDefaults(c.Resources.Requests, c.Resources.Limits.DeepCopy())
@@ -56,7 +57,8 @@ func setPodLevelRequests(pod *v1.Pod) {
 	r.Requests = withDefaults(r.Requests, sum, r.Limits.DeepCopy())
 }
 
-func addDefaultTolerations(spec *v1.PodSpec) {
+// AddDefaultTolerations lets a pod stay for a while on a node that is not ready or cannot be reached.
+func AddDefaultTolerations(spec *v1.PodSpec) {
 	for _, key := range []string{v1.TaintNodeNotReady, v1.TaintNodeUnreachable} {
 		if !slices.ContainsFunc(spec.Tolerations, func(t v1.Toleration) bool {
 			return (t.Key == key || t.Key == "") && (t.Effect == v1.TaintEffectNoExecute || t.Effect == "")

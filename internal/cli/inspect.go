@@ -1,9 +1,164 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/yaml"
+
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/manifest"
+	"github.com/spillway-k8s/spillway/internal/source"
+	"github.com/spillway-k8s/spillway/internal/term"
+	"github.com/spillway-k8s/spillway/internal/version"
 )
 
 // inspectCommands returns the read-only commands.
-func inspectCommands(genericiooptions.IOStreams) []*cobra.Command { return nil }
+func inspectCommands(streams genericiooptions.IOStreams) []*cobra.Command {
+	return []*cobra.Command{newExplain(streams), newStatus(streams), newAudit(streams)}
+}
+
+// inspector holds the flags and the plumbing that the read-only commands share.
+type inspector struct {
+	cmd     *cobra.Command
+	streams genericiooptions.IOStreams
+	notices *term.Notices
+	kube    *genericclioptions.ConfigFlags
+	files   fileFlags
+
+	snapshots         []string
+	settingsPath      string
+	spillwayNamespace string
+	output            outputFormat
+}
+
+func newInspector(cmd *cobra.Command, streams genericiooptions.IOStreams) *inspector {
+	in := &inspector{cmd: cmd, streams: streams, notices: term.NewNotices(streams.ErrOut), kube: genericclioptions.NewConfigFlags(true)}
+	flags := cmd.Flags()
+	in.files.flags = flags
+	in.files.add(&in.snapshots, "snapshot", "", "read the cluster from these files or directories (- is standard input), not from its API server")
+	flags.StringVar(&in.settingsPath, "config", "", "Spillway's settings file; without it, the default settings")
+	flags.StringVar(&in.spillwayNamespace, "spillway-namespace", "spillway-system", "the namespace that Spillway runs in, which needs no grant")
+	flags.VarP(&in.output, "output", "o", "json or yaml; without it, text")
+
+	own := flagNames(flags)
+	in.kube.CacheDir = nil // Nothing is cached.
+	in.kube.AddFlags(flags)
+	config.AddFlags(flags)
+	groupHelp(cmd, append(own, "kubeconfig", "context", "namespace"))
+	in.addCompletions()
+	return in
+}
+
+// open returns the cluster, which is not read yet.
+func (in *inspector) open() (*source.Cluster, error) {
+	settings, err := config.Load(in.settingsPath, in.cmd.Flags())
+	if err != nil {
+		return nil, err
+	}
+	c := &source.Cluster{Settings: settings, SpillwayNamespace: in.spillwayNamespace, Now: time.Now()}
+	if len(in.snapshots) > 0 {
+		reader := in.reader()
+		reader.Recursive = true
+		c.Source = &source.Snapshot{Paths: in.snapshots, Reader: reader, Notices: in.notices}
+		return c, nil
+	}
+	client, err := in.client()
+	c.Source = &source.Live{Client: client, Notices: in.notices}
+	return c, err
+}
+
+// namespaceFilter adds kubectl's -A to a command that covers every namespace unless -n is given.
+func (in *inspector) namespaceFilter() func() string {
+	all := in.cmd.Flags().BoolP("all-namespaces", "A", false, "cover every namespace, as is the default without --namespace")
+	in.cmd.Flags().Lookup("namespace").Usage = "leave out what belongs to other namespaces"
+	return func() string {
+		if *all {
+			return ""
+		}
+		return *in.kube.Namespace
+	}
+}
+
+func (in *inspector) client() (kubernetes.Interface, error) {
+	rest, err := in.kube.ToRESTConfig()
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	// With nothing configured, client-go falls back to a port that no API server has used for years.
+	if raw, err := in.kube.ToRawKubeConfigLoader().RawConfig(); err == nil && rest.Host == clientcmd.ClusterDefaults.Server &&
+		cmp.Or(raw.CurrentContext, *in.kube.Context, *in.kube.APIServer, os.Getenv("KUBERNETES_MASTER")) == "" {
+		return nil, errors.New("no cluster is configured: give --kubeconfig or --context, or read a dump with --snapshot")
+	}
+	rest.UserAgent = "spillway/" + version.Get()
+	rest.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	rest.QPS = -1 // Pages are asked for one after another, which is limit enough.
+	return kubernetes.NewForConfig(rest)
+}
+
+func (in *inspector) reader() manifest.Reader {
+	return manifest.Reader{Stdin: in.streams.In, Warn: in.notices.Note, Progress: func(file string, read, size int64) {
+		if size > 0 {
+			in.notices.Progress("%d%% of %d MiB read from %s", 100*read/size, size>>20, file)
+		} else {
+			in.notices.Progress("%d MiB read from %s", read>>20, file)
+		}
+	}}
+}
+
+// filesOnly is the check of arguments for a command that takes none of its own.
+func (in *inspector) filesOnly(_ *cobra.Command, args []string) error {
+	rest, err := in.files.claim(args)
+	if err == nil && len(rest) > 0 {
+		err = fmt.Errorf("unexpected argument %q: a dump is read with --snapshot FILE", rest[0])
+	}
+	return err
+}
+
+// write prints a result as -o asks, or else as text.
+func write[T any](in *inspector, result T, text func(*term.Printer, T)) error {
+	if in.output == "" {
+		p := term.NewPrinter(in.streams.Out)
+		text(p, result)
+		return p.Err()
+	}
+	data, err := json.Marshal(result, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return err
+	}
+	data = term.SafeJSON(append(data, '\n'))
+	if in.output == "yaml" {
+		if data, err = yaml.JSONToYAML(data); err != nil {
+			return err
+		}
+	}
+	_, err = in.streams.Out.Write(data)
+	return err
+}
+
+type outputFormat string
+
+var outputFormats = []string{"json", "yaml"}
+
+func (f *outputFormat) String() string { return string(*f) }
+func (*outputFormat) Type() string     { return "format" }
+
+func (f *outputFormat) Set(text string) error {
+	if !slices.Contains(outputFormats, text) {
+		return errors.New("use json or yaml")
+	}
+	*f = outputFormat(text)
+	return nil
+}

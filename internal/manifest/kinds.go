@@ -53,3 +53,16 @@ func newObject(apiVersion, kind string) Object {
 	}
 	return k.empty()
 }
+
+// DefaultNamespace sets the namespace of an object that needs one and has none,
+// and clears that of a cluster-wide object, as the API server does.
+func DefaultNamespace(obj Object, namespace string) {
+	switch obj.(type) {
+	case *corev1.Node, *corev1.Namespace, *schedulingv1.PriorityClass, *nodev1.RuntimeClass, *admissionv1.MutatingWebhookConfiguration:
+		obj.SetNamespace("")
+	default:
+		if obj.GetNamespace() == "" {
+			obj.SetNamespace(namespace)
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -39,6 +40,19 @@ func Safe(s string) string {
 	return out.String()
 }
 
+// SafeJSON escapes the characters that JSON allows in a string and Safe does not.
+func SafeJSON(data []byte) []byte {
+	out := make([]byte, 0, len(data))
+	for _, r := range string(data) {
+		if r == '\n' || unicode.IsGraphic(r) || r > 0xffff {
+			out = utf8.AppendRune(out, r)
+		} else {
+			out = fmt.Appendf(out, `\u%04x`, r)
+		}
+	}
+	return out
+}
+
 // IsTerminal reports whether w is a terminal that understands ANSI sequences.
 func IsTerminal(w io.Writer) bool {
 	f, ok := w.(*os.File)
@@ -63,6 +77,20 @@ func (p *Printer) Err() error { return p.err }
 // Line prints one line.
 func (p *Printer) Line(colour Colour, format string, args ...any) {
 	p.write(p.paint(colour, Safe(fmt.Sprintf(format, args...))))
+}
+
+// Wrap prints a long line of clauses. It breaks only after a semicolon, so that a phrase can still be searched for.
+func (p *Printer) Wrap(indent, text string) {
+	const width = 100
+	line, first := indent, true
+	for clause := range strings.SplitAfterSeq(Safe(text), "; ") {
+		if !first && len(line)+len(clause) > width {
+			p.write(strings.TrimRight(line, " "))
+			line = indent + "  "
+		}
+		line, first = line+clause, false
+	}
+	p.write(line)
 }
 
 // Blank prints an empty line.
@@ -148,4 +176,20 @@ func Count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return strconv.Itoa(n) + " " + noun + "s"
+}
+
+// Some lists the first few distinct names.
+func Some(names []string) string {
+	const most = 5
+	var few []string
+	for _, name := range names {
+		if slices.Contains(few, name) {
+			continue
+		}
+		if len(few) == most {
+			return strings.Join(few, ", ") + " and more"
+		}
+		few = append(few, name)
+	}
+	return strings.Join(few, ", ")
 }

@@ -4,7 +4,6 @@ package workload
 import (
 	"cmp"
 	"math"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -12,7 +11,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+
+	"github.com/spillway-k8s/spillway/internal/policy"
 )
+
+// MaxReplicas bounds how many pods of one workload are played through. It is
+// the most that Kubernetes supports in a whole cluster.
+const MaxReplicas = 150_000
 
 // The kinds of workload.
 const (
@@ -121,18 +126,17 @@ func (w *Workload) Surge(replicas int) int {
 	return max(n, 0)
 }
 
-// OwnerOf returns the workload that a pod or a workload belongs to, going by
-// the object alone: its controller, or the Deployment that its ReplicaSet is
-// named after. It reports false for an object that has no controller.
-func OwnerOf(obj metav1.Object) (Key, bool) {
+// OfPod returns the workload that a pod is a replica of. A bare pod is its own.
+func OfPod(pod *v1.Pod) Key {
+	w := policy.WorkloadOf(pod)
+	return Key{w.Kind, w.Namespace, w.Name}
+}
+
+// ControllerOf returns the key of an object's controller, if it has one.
+func ControllerOf(obj metav1.Object) (Key, bool) {
 	ref := metav1.GetControllerOfNoCopy(obj)
 	if ref == nil {
 		return Key{}, false
-	}
-	if hash := obj.GetLabels()[appsv1.DefaultDeploymentUniqueLabelKey]; ref.Kind == ReplicaSet && hash != "" {
-		if name, ok := strings.CutSuffix(ref.Name, "-"+hash); ok {
-			return Key{Deployment, obj.GetNamespace(), name}, true
-		}
 	}
 	return Key{ref.Kind, obj.GetNamespace(), ref.Name}, true
 }

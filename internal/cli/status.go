@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/spillway-k8s/spillway/internal/status"
+	"github.com/spillway-k8s/spillway/internal/term"
+)
+
+func newStatus(streams genericiooptions.IOStreams) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show how full the real nodes are, what has spilled, and the use of caps and grants",
+		Long: `Show how full the real nodes are, the largest pod that still fits, what is on each target,
+and the use of caps and grants. It changes nothing, and needs no Spillway in the cluster.`,
+		Example: `  spillway status
+  spillway status -n shop --config settings.yaml
+  spillway status --snapshot cluster.json -o json`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	in := newInspector(cmd, streams)
+	namespace := in.namespaceFilter()
+	allNodes := cmd.Flags().Bool("all-nodes", false, fmt.Sprintf("list each real node, even if there are more than %d", status.MaxRows))
+	cmd.Args = in.filesOnly
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cluster, err := in.open()
+		if err != nil {
+			return err
+		}
+		report, err := status.Collect(cmd.Context(), cluster, namespace())
+		if err != nil {
+			return err
+		}
+		return write(in, report, func(p *term.Printer, r *status.Report) { r.Print(p, *allNodes) })
+	}
+	return cmd
+}

@@ -1,0 +1,83 @@
+package status
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/quantity"
+)
+
+// Limit is one resource's part of a cap or a grant, in the units of Amounts.
+type Limit struct {
+	Resource v1.ResourceName `json:"resource"`
+	Used     int64           `json:"used"`
+	Max      int64           `json:"max"`
+}
+
+// Cap is a cap on a namespace, a workload or a target.
+type Cap struct {
+	Kind      string  `json:"kind"`
+	Namespace string  `json:"namespace,omitempty"`
+	Name      string  `json:"name"`
+	Limits    []Limit `json:"limits"`
+	// Error says why the cap cannot be read, in which case nothing spills under it.
+	Error string `json:"error,omitempty"`
+}
+
+// Grant is a ResourceQuota that names priority classes. With no limits it is unlimited.
+type Grant struct {
+	Namespace string   `json:"namespace"`
+	Name      string   `json:"name"`
+	Classes   []string `json:"classes"`
+	Pods      int64    `json:"pods"`
+	Limits    []Limit  `json:"limits"`
+}
+
+func (c *collector) caps() {
+	add := func(entry Cap, scope policy.Scope, limit quantity.Cap, err error) {
+		if err != nil {
+			entry.Error = err.Error()
+		}
+		for _, b := range limit {
+			entry.Limits = append(entry.Limits, Limit{b.Name, c.state.Use.Of(scope, b.Name), b.Max})
+		}
+		if err != nil || limit != nil {
+			c.report.Caps = append(c.report.Caps, entry)
+		}
+	}
+	for _, t := range c.state.Fleet().Targets {
+		add(Cap{Kind: "Target", Name: t.Name}, policy.TargetScope(t.Name), t.Cap, nil)
+	}
+	for _, ns := range c.state.Namespaces.All() {
+		if _, own := ns.Annotations[names.BurstLimit]; c.lists(ns.Name) && (own || policy.OptedIn(ns)) {
+			limit, err := policy.NamespaceCap(ns, &c.state.Settings().Burst)
+			add(Cap{Kind: "Namespace", Name: ns.Name}, policy.NamespaceScope(ns.Name), limit, err)
+		}
+	}
+	for _, w := range slices.SortedFunc(maps.Keys(c.workloadCaps), func(a, b policy.Workload) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.String(), b.String()))
+	}) {
+		limit, err := quantity.ParseCap(c.workloadCaps[w].text)
+		add(Cap{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}, policy.WorkloadScope(w), limit, err)
+	}
+}
+
+func (c *collector) grants() {
+	for _, quota := range c.state.Quotas.All() {
+		g := Grant{Namespace: quota.Namespace, Name: quota.Name, Classes: policy.GrantedClasses(quota)}
+		if len(g.Classes) == 0 || !c.lists(quota.Namespace) {
+			continue
+		}
+		g.Pods = c.state.Ledger.Used(quota, v1.ResourcePods)
+		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
+			g.Limits = append(g.Limits, Limit{name, c.state.Ledger.Used(quota, name), quantity.Amount(capacity.ResourceOf(name), quota.Spec.Hard[name])})
+		}
+		c.report.Grants = append(c.report.Grants, g)
+	}
+}
