@@ -146,12 +146,14 @@ func Decide(pod *v1.Pod, f *Facts, m Moment) Decision {
 		return Decision{Action: Stay, Reason: Uncertain}
 	case m.Rescue && pod.Status.NominatedNodeName != "":
 		return Decision{Action: Wait, Reason: Preempting, Detail: "a preemption is making room for it"}
-	case m.Rescue && waitsForStorage(pod):
-		return Decision{Action: Wait, Reason: NotAboutNodes, Detail: "it waits for a volume claim, and no node would help"}
 	case m.Rescue && m.Verdict == capacity.Fits && m.Fitted < retryWindow:
 		return Decision{Action: Wait, Reason: RealRoom, Detail: "a real node has room, and the scheduler will try again"}
 	}
 	d := choose(pod, f, m)
+	// With real room for it, what a target cannot run is not what this pod's owner needs to hear.
+	if m.Rescue && waitsForStorage(pod) && (d.Action == Spill || m.Verdict != capacity.NoFit) {
+		return Decision{Action: Wait, Reason: NotAboutNodes, Detail: "it waits for a volume claim, and no node would help"}
+	}
 	if d.Action != Spill {
 		return d
 	}

@@ -1,0 +1,91 @@
+package test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/spillway-k8s/spillway/internal/sandbox"
+)
+
+func serving(pod *v1.Pod) bool {
+	return pod.DeletionTimestamp == nil && pod.Status.Phase == v1.PodRunning
+}
+
+func TestMoveBack(t *testing.T) {
+	c := start(t, sandbox.Options{Replicas: 1, Settings: "burst: {moveBack: true, moveBackAfter: 1s}"})
+	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
+	// evictedSince returns a check on the number of pods moved back from now on.
+	evictedSince := func(t *testing.T) func(int) func() error {
+		before := c.metric(t, "spillway_evictions_total")
+		return func(want int) func() error {
+			return func() error { return equal("evictions", int(c.metric(t, "spillway_evictions_total")-before), want) }
+		}
+	}
+	// settled outlasts moveBackAfter, the gap between batches, and a sweep.
+	const settled = 4 * time.Second
+
+	t.Run("pods return within their budget, as far as they fit", func(t *testing.T) {
+		ns, evicted := c.scene(t, sandbox.BurstNamespace("return"), 1, "cpu=2"), evictedSince(t)
+		web := sandbox.Deployment(ns, "web", 9, "cpu=1")
+		c.create(t, web, &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "web"},
+			Spec: policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(7)), Selector: web.Spec.Selector}})
+		c.waitSplit(t, ns, "web", sandbox.Split{Real: 2, Virtual: 7})
+		c.waitReady(t, ns, "web", 9)
+		fewest := 9
+		stop := c.follow(t, ns, func(pods map[types.UID]*v1.Pod) { fewest = min(fewest, countPods(pods, serving)) })
+		c.addNodes(t, sandbox.Nodes("added", 2, "cpu=2500m")...)
+		c.waitSplit(t, ns, "web", sandbox.Split{Real: 6, Virtual: 3})
+		consistently(t, settled, evicted(4))
+		c.addNodes(t, sandbox.Node("large", "cpu=16"))
+		c.waitSplit(t, ns, "web", sandbox.Split{Real: 9})
+		stop()
+		must(t, errors.Join(evicted(7)(), equal("the budget held", fewest >= 7, true)))
+	})
+
+	t.Run("pods that would be missed stay", func(t *testing.T) {
+		ns, evicted := c.scene(t, sandbox.BurstNamespace("stay"), 1, "cpu=100m"), evictedSince(t)
+		full := c.addNamespace(t, sandbox.BurstNamespace("stay-quota"))
+		unsafe, critical, movable := sandbox.Deployment(ns, "unsafe", 2, "cpu=1"), sandbox.Deployment(ns, "critical", 2, "cpu=1"), sandbox.Deployment(ns, "movable", 2, "cpu=1")
+		unsafe.Spec.Template.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
+		critical.Spec.Template.Spec.PriorityClassName = nodeCritical
+		job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "job"},
+			Spec: batchv1.JobSpec{Parallelism: new(int32(2)), Template: sandbox.Deployment(ns, "job", 0, "cpu=1").Spec.Template}}
+		job.Spec.Template.Spec.RestartPolicy = v1.RestartPolicyNever
+		grant := sandbox.Grant(ns, nodeCritical, "")
+		c.create(t, grant, unsafe, critical, job, sandbox.Pod(ns, "bare", "cpu=1"), sandbox.Deployment(ns, "single", 1, "cpu=1"),
+			&v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: full, Name: "full"}, Spec: v1.ResourceQuotaSpec{Hard: sandbox.Resources("pods=2")}},
+			sandbox.Deployment(full, "web", 2, "cpu=1"),
+			&appsv1.StatefulSet{ObjectMeta: movable.ObjectMeta, Spec: appsv1.StatefulSetSpec{Replicas: movable.Spec.Replicas, Selector: movable.Spec.Selector, Template: movable.Spec.Template}})
+		c.waitReady(t, ns, "", 10)
+		c.waitReady(t, full, "", 2)
+		must(t, c.objects.Delete(t.Context(), grant))
+		c.addNodes(t, sandbox.Node("roomy", "cpu=64"))
+		c.waitSplit(t, ns, "movable", sandbox.Split{Real: 2})
+		consistently(t, settled, evicted(2))
+		c.waitSplit(t, ns, "", sandbox.Split{Real: 2, Virtual: 8})
+	})
+
+	t.Run("a workload whose replacement spills again is left alone", func(t *testing.T) {
+		ns, evicted := c.scene(t, sandbox.BurstNamespace("relapse"), 1, "cpu=100m"), evictedSince(t)
+		c.create(t, sandbox.Deployment(ns, "web", 3, "cpu=1"))
+		c.waitReady(t, ns, "web", 3)
+		// From here on, new pods are larger than those that run.
+		c.addWebhook(t, sandbox.Webhook{Name: "a-grower", Rule: sandbox.OnCreate("", "pods"), Namespace: ns,
+			Review: func(*admissionv1.AdmissionRequest) (string, error) {
+				return `[{"op":"add","path":"/spec/containers/0/resources/requests/cpu","value":"2"}]`, nil
+			}})
+		c.addNodes(t, sandbox.Node("small", "cpu=1"))
+		c.waitEvent(t, ns, "web", "MoveBackPaused")
+		consistently(t, settled, evicted(1))
+	})
+}

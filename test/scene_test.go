@@ -1,0 +1,140 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/sandbox"
+)
+
+// scene adds real nodes and an opted-in namespace for one subtest, and waits until the replicas know of both.
+func (c *cluster) scene(t *testing.T, namespace *v1.Namespace, nodes int, resources string) string {
+	t.Helper()
+	c.addNodes(t, sandbox.Nodes(namespace.Name, nodes, resources)...)
+	name := c.addNamespace(t, namespace)
+	c.waitIndexed(t)
+	eventually(t, func() error { return equal("claims", c.metric(t, "spillway_claims"), 0) })
+	return name
+}
+
+// admit creates a pod, and returns it as admission left it.
+func (c *cluster) admit(t *testing.T, pod *v1.Pod) *v1.Pod {
+	t.Helper()
+	c.create(t, pod)
+	return pod
+}
+
+// settle creates a pod, and waits until it is on a real node and the replicas have seen that.
+func (c *cluster) settle(t *testing.T, pod *v1.Pod) {
+	t.Helper()
+	c.create(t, pod)
+	c.waitSplit(t, pod.Namespace, pod.Labels[sandbox.App], sandbox.Split{Real: 1})
+	c.waitIndexed(t)
+}
+
+func (c *cluster) reread(t *testing.T, pod *v1.Pod) *v1.Pod {
+	t.Helper()
+	current := &v1.Pod{}
+	must(t, c.objects.Get(t.Context(), client.ObjectKeyFromObject(pod), current))
+	return current
+}
+
+func (c *cluster) mergePatch(t *testing.T, object client.Object, format string, args ...any) {
+	t.Helper()
+	must(t, c.objects.Patch(t.Context(), object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...))))
+}
+
+func toleratesVirtual(pod *v1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t v1.Toleration) bool { return t.Key == sandbox.VirtualTaint.Key })
+}
+
+// wantSpilled checks a pod as admission left it.
+func wantSpilled(t *testing.T, pod *v1.Pod, because string) {
+	t.Helper()
+	if reason := pod.Annotations[names.Reason]; !toleratesVirtual(pod) || !strings.Contains(reason, because) {
+		t.Fatalf("want %s spilled because %q; it has the reason %q and the tolerations %v", pod.Name, because, reason, pod.Spec.Tolerations)
+	}
+}
+
+func wantKept(t *testing.T, pod *v1.Pod) {
+	t.Helper()
+	if toleratesVirtual(pod) {
+		t.Fatalf("%s spilled: %s", pod.Name, pod.Annotations[names.Reason])
+	}
+}
+
+// follow calls see with the namespace's pods after each change to one, so that no state passes unseen.
+// The function that it returns waits for the changes made so far, and ends the calls.
+func (c *cluster) follow(t *testing.T, namespace string, see func(map[types.UID]*v1.Pod)) (stop func()) {
+	t.Helper()
+	list, err := c.Client.CoreV1().Pods(namespace).List(t.Context(), metav1.ListOptions{})
+	must(t, err)
+	pods := map[types.UID]*v1.Pod{}
+	for i := range list.Items {
+		pods[list.Items[i].UID] = &list.Items[i]
+	}
+	w, err := watchtools.NewRetryWatcherWithContext(t.Context(), list.ResourceVersion,
+		cache.NewListWatchFromClient(c.Client.CoreV1().RESTClient(), "pods", namespace, fields.Everything()))
+	must(t, err)
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for event := range w.ResultChan() {
+			if pod, ok := event.Object.(*v1.Pod); ok {
+				mu.Lock()
+				if pods[pod.UID] = pod; event.Type == watch.Deleted {
+					delete(pods, pod.UID)
+				}
+				see(pods)
+				mu.Unlock()
+			}
+		}
+	})
+	return func() {
+		t.Helper()
+		eventually(t, func() error {
+			live := c.pods(t, namespace, "")
+			mu.Lock()
+			defer mu.Unlock()
+			if len(live) != len(pods) || slices.ContainsFunc(live, func(p v1.Pod) bool {
+				return pods[p.UID] == nil || pods[p.UID].ResourceVersion != p.ResourceVersion
+			}) {
+				return errors.New("the watch has not caught up")
+			}
+			return nil
+		})
+		w.Stop()
+		wg.Wait()
+	}
+}
+
+func countPods(pods map[types.UID]*v1.Pod, matches func(*v1.Pod) bool) (n int) {
+	for _, pod := range pods {
+		if matches(pod) {
+			n++
+		}
+	}
+	return n
+}
+
+func spreadByHost(app string) v1.PodAffinityTerm {
+	return v1.PodAffinityTerm{TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: app}}}
+}
+
+func claimVolume(claim string) v1.Volume {
+	return v1.Volume{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}
+}
