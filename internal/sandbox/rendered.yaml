@@ -156,6 +156,8 @@ data:
             enabled: [{name: Spillway}]
           # Spillway must speak before DefaultPreemption, and multiPoint would put it last.
           postFilter:
+            enabled: [{name: DynamicResources}, {name: Spillway}]
+          podGroupPostFilter:
             enabled: [{name: Spillway}]
         pluginConfig:
           - name: Spillway
@@ -510,7 +512,7 @@ spec:
         app.kubernetes.io/name: spillway
         app.kubernetes.io/version: v0.1.0
       # A scheduler reads its configuration once, so a change must roll the pods.
-      annotations: {"checksum/config":"47564cf669da149b228c0ce9570f60418a1814326cc6751ea16aa6444662a0f7"}
+      annotations: {"checksum/config":"97a03fef00c763df7cf1b72b4b82da4c8d9e3ca552ceb42b20300529283bb2e7"}
     spec:
       serviceAccountName: spillway-scheduler
       priorityClassName: spillway

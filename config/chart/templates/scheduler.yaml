@@ -15,6 +15,8 @@ profiles:
         enabled: [{name: Spillway}]
       # Spillway must speak before DefaultPreemption, and multiPoint would put it last.
       postFilter:
+        enabled: [{name: DynamicResources}, {name: Spillway}]
+      podGroupPostFilter:
         enabled: [{name: Spillway}]
     pluginConfig:
       - name: Spillway

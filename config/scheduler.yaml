@@ -1,0 +1,31 @@
+# A configuration for spillway-scheduler, as a second scheduler. See docs/scheduler.md.
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+# Outside a pod, add clientConnection.kubeconfig.
+leaderElection:
+  leaderElect: true
+  resourceName: spillway-scheduler
+  resourceNamespace: spillway-system
+profiles:
+  - schedulerName: spillway-scheduler
+    plugins:
+      multiPoint:
+        enabled: [{name: Spillway}]
+      # Spillway must speak before DefaultPreemption, and multiPoint would put it last.
+      postFilter:
+        enabled: [{name: DynamicResources}, {name: Spillway}]
+      podGroupPostFilter:
+        enabled: [{name: Spillway}]
+    pluginConfig:
+      - name: Spillway
+        args:
+          # Spillway's own namespace, whose pods need no grant.
+          namespace: spillway-system
+          # These two are the settings file's. Keep them the same as the webhook's.
+          burst:
+            mode: enforce
+            targets: []
+          priority:
+            mode: enforce
+            threshold: 0
+            exemptNamespaces: [kube-system]

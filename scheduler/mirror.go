@@ -1,0 +1,232 @@
+package scheduler
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/policy"
+)
+
+// mirror is the scheduler's snapshot in the engine's terms. Informers would lag the snapshot, and a pod that is
+// retried for a node that the index still thinks full is not retried again.
+type mirror struct {
+	targets policy.Targets
+	tally   *tally
+	// index holds the real nodes. yielding holds those that have placeholders, as they would be without them.
+	index, yielding *capacity.Index
+
+	// list and generations follow the snapshot's list. No two nodes share a generation.
+	list        []*node
+	generations []int64
+	byName      map[string]*node
+	// virtual holds the nodes that are not real, and tiers the same nodes grouped by rank, best first.
+	virtual map[string]*node
+	tiers   [][]*node
+}
+
+// node is one node of the snapshot.
+type node struct {
+	name       string
+	info       fwk.NodeInfo
+	generation int64
+	object     *v1.Node
+	// virtual is nil for a real node.
+	virtual *policy.VirtualNode
+	rank    int
+	// lowest is the lowest priority of its pods.
+	lowest int32
+}
+
+// A pod goes to a node of the lowest rank that takes it. Virtual nodes' ranks follow that of the real nodes.
+const (
+	realRank = 0
+	noRank   = -1
+)
+
+func newMirror(targets policy.Targets, t *tally) *mirror {
+	return &mirror{
+		targets: targets, tally: t, index: capacity.New(capacity.Options{}), yielding: capacity.New(capacity.Options{}),
+		byName: map[string]*node{}, virtual: map[string]*node{},
+	}
+}
+
+// sync reads the nodes whose generation has changed.
+func (m *mirror) sync(logger klog.Logger, infos []fwk.NodeInfo) error {
+	relisted, regroup := len(infos) != len(m.list), false
+	if relisted {
+		m.list, m.generations = make([]*node, len(infos)), make([]int64, len(infos))
+	}
+	var failed error
+	for i, info := range infos {
+		generation := info.GetGeneration()
+		if generation == m.generations[i] && !relisted {
+			continue
+		}
+		name := info.Node().Name
+		n := m.byName[name]
+		if n == nil {
+			n = &node{name: name}
+			m.byName[name] = n
+		}
+		relisted = relisted || m.list[i] != n
+		m.list[i], m.generations[i], n.info = n, generation, info
+		if n.generation == generation {
+			continue
+		}
+		n.generation = generation
+		if n.object != info.Node() {
+			regroup = m.readNode(n) || regroup
+		}
+		failed = cmp.Or(failed, m.readPods(logger, n))
+	}
+	if relisted && len(m.byName) > len(m.list) {
+		m.dropUnlisted()
+		regroup = true
+	}
+	if regroup {
+		m.regroup()
+	}
+	return failed
+}
+
+// readNode reports whether the tiers have changed.
+func (m *mirror) readNode(n *node) bool {
+	rank, wasVirtual := n.rank, n.virtual != nil
+	n.object = n.info.Node()
+	n.virtual = m.targets.Classify(n.object)
+	n.rank = m.rankOf(n.virtual)
+	m.tally.state.SetNode(n.object)
+	if n.virtual == nil {
+		m.index.SetNode(n.object)
+		delete(m.virtual, n.name)
+	} else if !wasVirtual {
+		m.index.DeleteNode(n.name)
+		m.virtual[n.name] = n
+		for _, p := range n.info.GetPods() {
+			m.tally.refresh(p.GetPod()) // it was last read as a pod on a real node, or on an unknown one
+		}
+	}
+	return n.rank != rank
+}
+
+// rankOf puts the targets in order, and after them the nodes of no target, and then those that are not ready.
+func (m *mirror) rankOf(v *policy.VirtualNode) int {
+	switch {
+	case v == nil:
+		return realRank
+	case !v.Ready:
+		return len(m.targets) + 2
+	case v.Target == nil:
+		return len(m.targets) + 1
+	}
+	return slices.Index(m.targets, v.Target) + 1
+}
+
+func (m *mirror) readPods(logger klog.Logger, n *node) error {
+	n.lowest = math.MaxInt32
+	if n.virtual != nil {
+		m.yielding.DeleteNode(n.name)
+		return nil
+	}
+	for _, p := range n.info.GetPods() {
+		n.lowest = min(n.lowest, corev1helpers.PodPriority(p.GetPod()))
+	}
+	setUsage(m.index, n.info)
+	if !n.hasPlaceholders() {
+		m.yielding.DeleteNode(n.name)
+		return nil
+	}
+	without, _, err := n.withoutPlaceholders(logger)
+	if err != nil {
+		return err
+	}
+	m.yielding.SetNode(n.object)
+	setUsage(m.yielding, without)
+	return nil
+}
+
+func (n *node) hasPlaceholders() bool { return n.lowest < 0 }
+
+// withoutPlaceholders returns a copy of the node's state, and the pods that were taken out of it.
+func (n *node) withoutPlaceholders(logger klog.Logger) (fwk.NodeInfo, []fwk.PodInfo, error) {
+	without := n.info.Snapshot()
+	var removed []fwk.PodInfo
+	for _, p := range n.info.GetPods() {
+		if capacity.IsPlaceholder(p.GetPod()) {
+			if err := without.RemovePod(logger, p.GetPod()); err != nil {
+				return nil, nil, err
+			}
+			removed = append(removed, p)
+		}
+	}
+	return without, removed, nil
+}
+
+func setUsage(index *capacity.Index, info fwk.NodeInfo) {
+	requested := info.GetRequested()
+	used := capacity.Resources{
+		MilliCPU: requested.GetMilliCPU(), Memory: requested.GetMemory(),
+		EphemeralStorage: requested.GetEphemeralStorage(), Pods: int64(len(info.GetPods())),
+	}
+	for name, amount := range requested.GetScalarResources() {
+		used.Set(name, amount)
+	}
+	var ports []capacity.Port
+	for ip, taken := range info.GetUsedPorts() {
+		for port := range taken {
+			ports = append(ports, capacity.Port{IP: ip, Protocol: v1.Protocol(port.Protocol), Number: port.Port})
+		}
+	}
+	index.SetUsage(info.Node().Name, used, ports)
+}
+
+func (m *mirror) dropUnlisted() {
+	gone := maps.Clone(m.byName)
+	for _, n := range m.list {
+		delete(gone, n.name)
+	}
+	for name, n := range gone {
+		delete(m.byName, name)
+		delete(m.virtual, name)
+		m.index.DeleteNode(name)
+		m.yielding.DeleteNode(name)
+		m.tally.state.DeleteNode(n.object)
+	}
+}
+
+func (m *mirror) regroup() {
+	m.tiers = nil
+	byRank := slices.SortedFunc(maps.Values(m.virtual), func(a, b *node) int { return cmp.Compare(a.rank, b.rank) })
+	for i, n := range byRank {
+		if i == 0 || n.rank != byRank[i-1].rank {
+			m.tiers = append(m.tiers, nil)
+		}
+		m.tiers[len(m.tiers)-1] = append(m.tiers[len(m.tiers)-1], n)
+	}
+}
+
+func (m *mirror) named(names []string) []*node {
+	nodes := make([]*node, len(names))
+	for i, name := range names {
+		nodes[i] = m.byName[name]
+	}
+	return nodes
+}
+
+func (m *mirror) where(keep func(*node) bool) []*node {
+	var nodes []*node
+	for _, n := range m.list {
+		if keep(n) {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}

@@ -1,0 +1,126 @@
+package scheduler
+
+import (
+	"context"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/spillway-k8s/spillway/capacity"
+)
+
+const (
+	// narrowBelow is the share of nodes, as a divisor, up to which naming those that fit costs less than it saves.
+	narrowBelow = 4
+	// fewNodes can all be filtered in no time worth saving.
+	fewNodes = 100
+)
+
+// PreFilter leaves out the real nodes that cannot fit the pod, if that is most of them.
+func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	if err := p.tally.waitSynced(ctx); err != nil {
+		return nil, fwk.AsStatus(err)
+	}
+	if err := p.mirror.sync(klog.FromContext(ctx), nodes); err != nil {
+		return nil, fwk.AsStatus(err)
+	}
+	p.waker.release(pod.UID)
+	c := &cycle{pod: pod, state: state, extenders: p.extendersFor(pod)}
+	state.Write(cycleKey, c)
+	if len(nodes) > 0 && p.profile.modelled && !namesNodes(pod) {
+		if request := capacity.NewRequest(pod); p.checksAll(ctx, c, request.Resources().Other) {
+			c.request = &request
+			p.narrow(c)
+		}
+	}
+	switch {
+	case c.kept != nil:
+		return &fwk.PreFilterResult{NodeNames: c.kept}, nil
+	case len(p.mirror.virtual) == 0:
+		return nil, fwk.NewStatus(fwk.Skip)
+	}
+	return nil, nil
+}
+
+func (*plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
+
+func (p *plugin) narrow(c *cycle) {
+	m := p.mirror
+	limit := len(m.list) / narrowBelow
+	if len(m.virtual) > max(limit, fewNodes) {
+		return
+	}
+	candidates, few := m.index.Candidates(c.request, limit)
+	if !few {
+		return
+	}
+	c.candidates, c.kept = candidates, make(sets.Set[string], len(candidates)+len(m.virtual))
+	c.kept.Insert(candidates...)
+	for name := range m.virtual {
+		c.kept.Insert(name)
+	}
+	if len(c.kept) == 0 {
+		// An empty set would end the attempt before the other PreFilters, which preemption needs.
+		c.kept.Insert(m.list[0].name)
+	}
+}
+
+// namesNodes reports whether the pod asks for nodes by name, as a DaemonSet's does. Then NodeAffinity narrows.
+func namesNodes(pod *v1.Pod) bool {
+	if pod.Spec.NodeName != "" {
+		return true
+	}
+	a := pod.Spec.Affinity
+	if a == nil || a.NodeAffinity == nil || a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return false
+	}
+	return slices.ContainsFunc(a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms,
+		func(t v1.NodeSelectorTerm) bool { return len(t.MatchFields) > 0 })
+}
+
+// checksAll reports whether NodeResourcesFit insists on each of these resources. It may be set to ignore one, or
+// leave it to a DeviceClass. Its arguments are hidden from other plugins, so it is shown a node that has nothing.
+func (p *plugin) checksAll(ctx context.Context, c *cycle, resources []capacity.Amount) bool {
+	if len(resources) == 0 {
+		return true
+	}
+	bare := p.mirror.list[0].info.Snapshot()
+	bare.SetNode(&v1.Node{})
+	state := c.state.Clone()
+	state.SetSkipFilterPlugins(p.profile.allButFit)
+	status := p.handle.RunFilterPlugins(ctx, state, c.pod, bare)
+	return status.IsRejected() && !slices.ContainsFunc(resources, func(a capacity.Amount) bool {
+		return !slices.Contains(status.Reasons(), "Insufficient "+string(a.Name))
+	})
+}
+
+// restore gives the nodes that were left out the status that the filters would have given them, so that
+// preemption considers them. Keeping them in PreFilter instead would slow every pod that outranks another.
+// It returns a summary of the real nodes if some stay left out.
+func (p *plugin) restore(ctx context.Context, c *cycle, statuses fwk.NodeToStatusReader, mayPreempt bool) []string {
+	writer, ok := statuses.(interface{ Set(string, *fwk.Status) })
+	if c.kept == nil || !ok {
+		return nil
+	}
+	m, priority := p.mirror, corev1helpers.PodPriority(c.pod)
+	nodes := m.where(func(n *node) bool {
+		return (len(m.list) <= fewNodes || mayPreempt && n.lowest < priority) && !c.kept.Has(n.name)
+	})
+	results := make([]*fwk.Status, len(nodes))
+	p.handle.Parallelizer().Until(ctx, len(nodes), func(i int) {
+		results[i] = p.handle.RunFilterPluginsWithNominatedPods(ctx, c.state, c.pod, nodes[i].info)
+	}, Name)
+	for i, status := range results {
+		if status.IsRejected() {
+			writer.Set(nodes[i].name, status)
+		}
+	}
+	if len(nodes)+len(c.kept) == len(m.list) {
+		return nil
+	}
+	return []string{"real nodes: " + m.index.Explain(c.request).String()}
+}

@@ -1,0 +1,201 @@
+package scheduler
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/spillway-k8s/spillway/capacity"
+)
+
+// yieldingNodes is as many nodes as DefaultPreemption weighs by default.
+const yieldingNodes = 100
+
+// probing marks the context of the plugin's own runs of the filters, in which it has no say.
+type probing struct{}
+
+// Filter turns a virtual node down if something bars the pod from it, or if a node of a better rank takes the
+// pod. To know that, it runs the profile's other filters itself, once in an attempt.
+func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) *fwk.Status {
+	c, err := cycleOf(state)
+	if err != nil {
+		return fwk.AsStatus(err)
+	}
+	name := info.Node().Name
+	n := p.mirror.virtual[name]
+	if n == nil && len(c.extenders) == 0 && !c.preempting || ctx.Value(probing{}) != nil {
+		return nil
+	}
+	rank := realRank
+	if n != nil {
+		if obstacle := p.obstacle(c, n.virtual); obstacle.Reason != "" {
+			return refuse("virtual node(s) held the pod back: " + obstacle.Detail)
+		}
+		rank = n.rank
+	}
+	if c.preempting {
+		if c.yielding != nil && !c.yielding.Has(name) {
+			return refuse("node(s) have no placeholders that make enough room")
+		}
+		return nil
+	}
+	c.search.Do(func() { c.best = p.bestRank(context.WithValue(context.WithoutCancel(ctx), probing{}, true), c) })
+	switch {
+	case c.best == noRank || rank == c.best:
+		return nil
+	case rank < c.best && len(c.extenders) == 0:
+		return nil // it failed a filter a moment ago, so something has changed for the better
+	case rank < c.best:
+		// Left in, these could fill the scheduler's sample.
+		c.deferred.Store(true)
+		return refuse("node(s) were refused by an extender")
+	}
+	c.deferred.Store(true)
+	if c.best == realRank {
+		return refuse("virtual node(s) come after the real nodes")
+	}
+	return refuse("virtual node(s) come after an earlier target")
+}
+
+func refuse(reason string) *fwk.Status {
+	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, reason)
+}
+
+// extendersFor returns the extenders that filter nodes for a pod, if any virtual node is open to it.
+func (p *plugin) extendersFor(pod *v1.Pod) []fwk.Extender {
+	var extenders []fwk.Extender
+	for _, e := range p.handle.Extenders() {
+		if (e.IsFilter() || e.SupportsPreemption()) && e.IsInterested(pod) {
+			extenders = append(extenders, e)
+		}
+	}
+	if len(extenders) > 0 {
+		for _, n := range p.mirror.virtual {
+			if n.virtual.Opens(pod) {
+				return extenders
+			}
+		}
+	}
+	return nil
+}
+
+// bestRank returns the lowest rank at which a node takes the pod, or noRank.
+func (p *plugin) bestRank(ctx context.Context, c *cycle) int {
+	m := p.mirror
+	realNodes := m.named(c.candidates)
+	if c.kept == nil {
+		realNodes = m.where(func(n *node) bool { return n.virtual == nil })
+	}
+	if p.anyTakes(ctx, c, realNodes) {
+		return realRank
+	}
+	if c.yielding = p.displaceable(ctx, c); c.yielding != nil {
+		return realRank
+	}
+	for i, tier := range m.tiers {
+		last := i == len(m.tiers)-1 && len(c.extenders) == 0 // nothing depends on whether it passes
+		if last || p.anyTakes(ctx, c, tier) {
+			return tier[0].rank
+		}
+	}
+	return noRank
+}
+
+// anyTakes reports whether one of the nodes passes all filters and extenders.
+func (p *plugin) anyTakes(ctx context.Context, c *cycle, nodes []*node) bool {
+	enough := 1
+	if len(c.extenders) > 0 {
+		enough = len(nodes)
+	}
+	passing := p.find(ctx, nodes, enough, func(n *node) bool {
+		return (n.virtual == nil || p.obstacle(c, n.virtual).Reason == "") &&
+			p.handle.RunFilterPluginsWithNominatedPods(ctx, c.state, c.pod, n.info).IsSuccess()
+	})
+	for _, e := range c.extenders {
+		if len(passing) == 0 {
+			break
+		}
+		// The scheduler's own call will report an error, and until then the pod must not spill.
+		if left, _, _, err := e.Filter(c.pod, passing); err == nil {
+			passing = left
+		}
+	}
+	return len(passing) > 0
+}
+
+// displaceable returns real nodes that would take the pod once their placeholders were evicted, or nil.
+func (p *plugin) displaceable(ctx context.Context, c *cycle) sets.Set[string] {
+	// An extender might veto the evictions, and the pod would wait for ever.
+	if !p.profile.preempts || len(c.extenders) > 0 || capacity.IsPlaceholder(c.pod) || neverPreempts(c.pod) {
+		return nil
+	}
+	m := p.mirror
+	var nodes []*node
+	if c.request != nil {
+		names, _ := m.yielding.Candidates(c.request, len(m.list))
+		nodes = m.named(names)
+	} else {
+		nodes = m.where((*node).hasPlaceholders)
+	}
+	if len(nodes) == 0 || p.refuses(p.ruleInCycle(c.pod)) {
+		return nil
+	}
+	var names sets.Set[string]
+	for _, info := range p.find(ctx, nodes, yieldingNodes, func(n *node) bool { return p.takesOnceYielded(ctx, c, n) }) {
+		if names == nil {
+			names = sets.New[string]()
+		}
+		names.Insert(info.Node().Name)
+	}
+	return names
+}
+
+func (p *plugin) takesOnceYielded(ctx context.Context, c *cycle, n *node) bool {
+	without, placeholders, err := n.withoutPlaceholders(klog.FromContext(ctx))
+	state := c.state.Clone()
+	return err == nil && !slices.ContainsFunc(placeholders, func(placeholder fwk.PodInfo) bool {
+		return !p.handle.RunPreFilterExtensionRemovePod(ctx, state, c.pod, placeholder, without).IsSuccess()
+	}) && p.handle.RunFilterPluginsWithNominatedPods(ctx, state, c.pod, without).IsSuccess()
+}
+
+func neverPreempts(pod *v1.Pod) bool {
+	return pod.Spec.PreemptionPolicy != nil && *pod.Spec.PreemptionPolicy == v1.PreemptNever
+}
+
+// find returns nodes that pass, and stops once it has enough. It leaves out those beyond a pod group's placement.
+func (p *plugin) find(ctx context.Context, nodes []*node, enough int, passes func(*node) bool) []fwk.NodeInfo {
+	placement, placed := p.handle.SnapshotSharedLister().NodeInfos().(interface {
+		GetNodeInPlacement(string) (fwk.NodeInfo, error)
+	})
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var mu sync.Mutex
+	var found []fwk.NodeInfo
+	try := func(i int) {
+		if placed {
+			if _, err := placement.GetNodeInPlacement(nodes[i].name); err != nil {
+				return
+			}
+		}
+		if passes(nodes[i]) {
+			mu.Lock()
+			defer mu.Unlock()
+			if found = append(found, nodes[i].info); len(found) >= enough {
+				stop()
+			}
+		}
+	}
+	// The first node usually settles it, and then no goroutine is needed.
+	if len(nodes) > 0 {
+		try(0)
+	}
+	if len(nodes) > 1 && ctx.Err() == nil {
+		p.handle.Parallelizer().Until(ctx, len(nodes)-1, func(i int) { try(i + 1) }, Name)
+	}
+	return found
+}

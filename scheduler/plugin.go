@@ -1,0 +1,86 @@
+// Package scheduler is Spillway's kube-scheduler plugin. It places a pod on a virtual node only if no real node
+// takes it, holds such pods to their caps, skips the nodes that are full, and lets no pod preempt without a grant.
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	networkinglisters "k8s.io/client-go/listers/networking/v1"
+	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
+	"k8s.io/client-go/tools/cache"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cluster"
+)
+
+// Name is the plugin's name in a profile.
+const Name = "Spillway"
+
+type plugin struct {
+	handle   fwk.Handle
+	settings *config.Settings
+	profile  profile
+	// mirror is written by PreFilter alone, and read within the scheduling cycle.
+	mirror *mirror
+	tally  *tally
+	waker  *waker
+
+	namespaces corelisters.NamespaceLister
+	quotas     corelisters.ResourceQuotaLister
+	policies   networkinglisters.NetworkPolicyLister
+	classes    schedulinglisters.PriorityClassLister
+}
+
+var (
+	_ fwk.PreFilterPlugin          = (*plugin)(nil)
+	_ fwk.FilterPlugin             = (*plugin)(nil)
+	_ fwk.PostFilterPlugin         = (*plugin)(nil)
+	_ fwk.PodGroupPostFilterPlugin = (*plugin)(nil)
+	_ fwk.ReservePlugin            = (*plugin)(nil)
+	_ fwk.EnqueueExtensions        = (*plugin)(nil)
+	_ fwk.SignPlugin               = (*plugin)(nil)
+)
+
+// New is the plugin's factory, for app.WithPlugin. Its arguments are the keys burst and priority of the settings
+// file, and namespace, which is Spillway's own. The plugin runs until ctx ends.
+func New(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+	settings, namespace, err := parseArgs(args)
+	if err != nil {
+		return nil, fmt.Errorf("arguments: %w", err)
+	}
+	informers := handle.SharedInformerFactory()
+	pods := informers.Core().V1().Pods()
+	namespaces, quotas := informers.Core().V1().Namespaces(), informers.Core().V1().ResourceQuotas()
+	policies, classes := informers.Networking().V1().NetworkPolicies(), informers.Scheduling().V1().PriorityClasses()
+	p := &plugin{
+		handle: handle, settings: settings, waker: newWaker(pods.Lister(), handle),
+		namespaces: namespaces.Lister(), quotas: quotas.Lister(), policies: policies.Lister(), classes: classes.Lister(),
+	}
+	state := cluster.New(cluster.Options{Settings: settings, Namespace: namespace})
+	if p.tally, err = newTally(state, pods, p.waker.poke); err != nil {
+		return nil, err
+	}
+	p.mirror = newMirror(state.Fleet().Targets, p.tally)
+
+	poke := cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(any) { p.waker.poke() },
+		UpdateFunc: func(_, _ any) { p.waker.poke() },
+		DeleteFunc: func(any) { p.waker.poke() },
+	}
+	for _, informer := range []cache.SharedIndexInformer{namespaces.Informer(), quotas.Informer(), policies.Informer(), classes.Informer()} {
+		_, failed := informer.AddEventHandler(poke)
+		err = errors.Join(err, failed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	go p.waker.run(ctx)
+	return p, nil
+}
+
+func (*plugin) Name() string { return Name }
