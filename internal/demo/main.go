@@ -48,6 +48,7 @@ func playAll(ctx context.Context, out *term.Printer) error {
 	out.Blank()
 	out.Line(term.Plain, "etcd, the API server, the controllers, the schedulers and Spillway are real processes on loopback.")
 	out.Line(term.Plain, "The real nodes are simulated, the virtual node is virtual-kubelet, and no container runs.")
+	out.Line(term.Plain, "Bars show requested CPU. The virtual node's is drawn against all the real nodes together.")
 	if err := play(ctx, out, withSpillway, overflow, realFirst); err != nil {
 		return err
 	}

@@ -57,9 +57,18 @@ func (s *stage) say(format string, args ...any) {
 
 func (s *stage) note(format string, args ...any) { s.line(term.Plain, format, args...) }
 
-// quote shows what the cluster said.
+// quote shows what the cluster said, folded to fit a terminal.
 func (s *stage) quote(text string) {
+	const width = 100
 	for line := range strings.SplitSeq(strings.TrimSpace(text), "\n") {
+		for len(line) > width {
+			space := strings.LastIndexByte(line[:width], ' ')
+			if space <= 0 {
+				break
+			}
+			s.line(term.Yellow, "  | %s", line[:space])
+			line = line[space+1:]
+		}
 		s.line(term.Yellow, "  | %s", line)
 	}
 }
@@ -117,7 +126,7 @@ func (s *stage) draw() {
 			cpu := fmt.Sprintf("%g of %s", float64(used)/1000, total)
 			if s.IsVirtual(node.Name) {
 				// Against its own size a virtual node always looks empty, so it is drawn against all the real room.
-				total, cpu = realCPU(s, nodes.Items), fmt.Sprintf("%g, billed", float64(used)/1000)
+				total, cpu = realCPU(s, nodes.Items), fmt.Sprintf("%g billed", float64(used)/1000)
 			}
 			rows = append(rows, []term.Cell{{Text: "  " + node.Name}, term.Bar(used, total.MilliValue()), {Text: cpu}, {Text: apps}})
 		}

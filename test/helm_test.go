@@ -1,0 +1,150 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/spillway-k8s/spillway/internal/sandbox"
+)
+
+// The release's pods are simulated, but for the audit's, whose command is run for real.
+func TestHelmLifecycle(t *testing.T) {
+	t.Parallel()
+	const release, name = "prod", "prod-spillway"
+	c := start(t, sandbox.Options{})
+	c.addNodes(t, sandbox.Nodes("real", 2, "cpu=4")...)
+	// Without a taint, only the chart's affinity keeps its pods off this node.
+	open := sandbox.GenericVirtualNode("virtual")
+	open.Spec.Taints = nil
+	c.addVirtualNode(t, open)
+	restricted := sandbox.PlainNamespace("platform")
+	restricted.Labels["pod-security.kubernetes.io/enforce"] = "restricted"
+	ns := c.addNamespace(t, restricted)
+
+	plugin := sandbox.Deployment(c.addNamespace(t, sandbox.PlainNamespace("cni")), "agent", 0, "").Spec
+	plugin.Template.Spec.PriorityClassName = "system-node-critical"
+	c.create(t, &appsv1.DaemonSet{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "cni", Name: "agent"},
+		Spec:       appsv1.DaemonSetSpec{Selector: plugin.Selector, Template: plugin.Template},
+	})
+	c.waitReady(t, "cni", "agent", 3)
+
+	binary, err := sandbox.Helm(t.Context())
+	must(t, err)
+	helm := func(values string, args ...string) error {
+		cmd := exec.CommandContext(t.Context(), binary, append(args, "--kubeconfig", c.Kubeconfig, "--namespace", ns, "--wait")...)
+		cmd.Stdin = strings.NewReader(values)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("helm %s: %w: %s", args[0], err, out)
+		}
+		return nil
+	}
+	install := func(values string) (report string, err error) {
+		done := make(chan error, 1)
+		go func() { done <- helm(values, "install", release, "../config/chart", "--values", "-") }()
+		report = runAuditHook(t, c, ns, done)
+		return report, <-done
+	}
+	ours := metav1.ListOptions{LabelSelector: "app.kubernetes.io/instance=" + release}
+	hooks := c.Client.AdmissionregistrationV1()
+	webhooks := func() int {
+		mutating, err1 := hooks.MutatingWebhookConfigurations().List(t.Context(), ours)
+		validating, err2 := hooks.ValidatingWebhookConfigurations().List(t.Context(), ours)
+		must(t, errors.Join(err1, err2))
+		return len(mutating.Items) + len(validating.Items)
+	}
+
+	report, err := install("")
+	if err == nil || !strings.Contains(report, "cni") || webhooks() > 0 {
+		t.Fatalf("an install that would lock out the network plugin gave %v, after the report\n%s", err, report)
+	}
+	must(t, helm("", "uninstall", release))
+
+	const exempt = "config: {priority: {exemptNamespaces: [kube-system, cni]}}"
+	if report, err = install(exempt); err != nil {
+		t.Fatalf("%v\n%s", err, report)
+	}
+	must(t, equal("webhook configurations", webhooks(), 2))
+	var nodes []string
+	for _, pod := range c.pods(t, ns, "") {
+		if pod.Labels["app.kubernetes.io/component"] == "webhook" {
+			nodes = append(nodes, pod.Spec.NodeName)
+		}
+	}
+	must(t, equal("the replicas' nodes", strings.Join(slices.Sorted(slices.Values(nodes)), " "), "real-1 real-2"))
+
+	// As a replica would have.
+	_, err = hooks.ValidatingWebhookConfigurations().Patch(t.Context(), name, types.JSONPatchType,
+		[]byte(`[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "UEVN"}]`), metav1.PatchOptions{FieldManager: "spillway"})
+	must(t, err)
+	must(t, helm(everythingOn, "upgrade", release, "../config/chart", "--reuse-values", "--values", "-", "--set", "config.priority.threshold=1000000,image.tag=next"))
+	upgraded, err := hooks.ValidatingWebhookConfigurations().Get(t.Context(), name, metav1.GetOptions{})
+	must(t, err)
+	guard := upgraded.Webhooks[0]
+	if string(guard.ClientConfig.CABundle) != "PEM" || !strings.HasSuffix(guard.MatchConditions[0].Expression, "> 1000000") {
+		t.Errorf("after the upgrade the guard is %s", guard.String())
+	}
+	c.waitSplit(t, ns, "", sandbox.Split{Real: 4})
+
+	must(t, helm("", "uninstall", release))
+	must(t, equal("webhook configurations", webhooks(), 0))
+	c.waitSplit(t, ns, "", sandbox.Split{})
+	bindings, err := c.Client.RbacV1().ClusterRoleBindings().List(t.Context(), ours)
+	must(t, errors.Join(err, equal("cluster role bindings", len(bindings.Items), 0)))
+	must(t, c.SyncWebhooks(t.Context()))
+	must(t, c.tryCritical(t, metav1.NamespaceDefault))
+}
+
+// runAuditHook plays the container of the hook's pod: it runs its command with its ConfigMap and ServiceAccount, and
+// ends the pod accordingly. It returns what the command printed.
+func runAuditHook(t *testing.T, c *cluster, namespace string, helmDone <-chan error) string {
+	t.Helper()
+	var pod v1.Pod
+	eventually(t, func() error {
+		if len(helmDone) > 0 {
+			t.Fatalf("helm ended before its hook ran: %v", <-helmDone)
+		}
+		for _, pod = range c.pods(t, namespace, "") {
+			if pod.Labels["app.kubernetes.io/component"] == "audit" && pod.Status.Phase == v1.PodRunning {
+				return nil
+			}
+		}
+		return errors.New("no audit pod runs")
+	})
+	container, volume := pod.Spec.Containers[0], t.TempDir()
+	settings, err1 := c.Client.CoreV1().ConfigMaps(namespace).Get(t.Context(), pod.Spec.Volumes[0].ConfigMap.Name, metav1.GetOptions{})
+	kubeconfig, err2 := c.KubeconfigFor(t.Context(), namespace, pod.Spec.ServiceAccountName)
+	binary, err3 := sandbox.Binary(t.Context(), strings.TrimPrefix(container.Command[0], "/"))
+	must(t, errors.Join(err1, err2, err3))
+	for file, text := range settings.Data {
+		must(t, os.WriteFile(volume+"/"+file, []byte(text), 0o600))
+	}
+	args := slices.Concat(container.Command[1:], container.Args, []string{"--kubeconfig", kubeconfig})
+	for i := range args {
+		args[i] = strings.Replace(args[i], container.VolumeMounts[0].MountPath, volume, 1)
+	}
+	cmd := exec.CommandContext(t.Context(), binary, args...)
+	cmd.Env = []string{"HOME=" + volume}
+	out, err := cmd.CombinedOutput()
+	if code := cmd.ProcessState.ExitCode(); code != 0 && code != 1 || strings.Contains(string(out), "forbidden") {
+		t.Fatalf("the audit could not run: %v\n%s", err, out)
+	}
+	ended := pod.DeepCopy()
+	ended.Status.Phase = v1.PodSucceeded
+	if err != nil {
+		ended.Status.Phase = v1.PodFailed
+	}
+	must(t, c.objects.Status().Patch(t.Context(), ended, client.MergeFrom(&pod)))
+	return string(out)
+}
