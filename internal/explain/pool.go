@@ -25,6 +25,7 @@ func newPool(index *capacity.Index) pool {
 }
 
 func (p *pool) add(node *v1.Node) {
+	p.index.SetNode(node)
 	p.empty.SetNode(node)
 	for _, a := range capacity.NewResources(node.Status.Allocatable).Other {
 		p.advertised.Insert(a.Name)

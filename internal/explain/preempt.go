@@ -11,7 +11,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
-// preempt makes room for a pod on a real node, as the scheduler would with no
+// preempt finds room for a pod on a real node, as the scheduler would with no
 // disruption budgets: it picks the node whose most important victim matters
 // least, and then the one with the fewest. It returns "" if that helps nowhere.
 func (r *run) preempt(pod *v1.Pod, request *capacity.Request) (node string, victims []resident) {
@@ -33,9 +33,6 @@ func (r *run) preempt(pod *v1.Pod, request *capacity.Request) (node string, vict
 		if len(victims) == 1 && victims[0].priority == r.lowest {
 			break // No node can do better.
 		}
-	}
-	for _, v := range victims {
-		r.evict(r.hosts[node], v)
 	}
 	return node, victims
 }
@@ -62,7 +59,9 @@ func (h *host) victims(needs *capacity.Resources, priority int32) []resident {
 	if !fits(&used) {
 		return nil
 	}
-	slices.SortStableFunc(lower, func(a, b resident) int { return cmp.Compare(b.priority, a.priority) })
+	slices.SortFunc(lower, func(a, b resident) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.key.Namespace, b.key.Namespace), cmp.Compare(a.key.Name, b.key.Name))
+	})
 	for _, p := range lower {
 		with := used
 		if add(&with, &p.requests); fits(&with) {
@@ -72,6 +71,38 @@ func (h *host) victims(needs *capacity.Resources, priority int32) []resident {
 		}
 	}
 	return victims
+}
+
+// bindByPreempting reports whether the pod got a node by evicting others.
+func (r *run) bindByPreempting(pod *v1.Pod, request *capacity.Request) bool {
+	node, victims := r.preempt(pod, request)
+	if node == "" {
+		return false
+	}
+	r.note("uncertain: the scheduler may choose other pods to preempt, and their replacements are not predicted unless they are in the input")
+	r.bind(pod, node, victims)
+	return true
+}
+
+// bindDisplacing binds a pod to a node that the index chose, which may have counted on the room of placeholders.
+func (r *run) bindDisplacing(pod *v1.Pod, request *capacity.Request, node string) {
+	var victims []resident
+	if needs := request.Resources(); r.lowest < 0 {
+		victims = r.hosts[node].victims(&needs, 0)
+	}
+	r.bind(pod, node, victims)
+}
+
+func (r *run) bind(pod *v1.Pod, node string, victims []resident) {
+	pod.Spec.NodeName = node
+	for _, v := range victims {
+		name := v.key.String()
+		if v.run != nil {
+			name = "a pod of " + v.run.workload.String()
+		}
+		r.victims = append(r.victims, name)
+		r.evict(r.hosts[node], v)
+	}
 }
 
 func (w *world) evict(h *host, victim resident) {

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 
@@ -54,7 +53,7 @@ func (r *run) schedule(pod *v1.Pod) *group {
 			return "its own tolerations open a virtual node; " + r.noRoom(&request)
 		})
 	case realNode != "":
-		pod.Spec.NodeName = realNode
+		r.bindDisplacing(pod, &request, realNode)
 		return r.record(onReal, "", 1, nil)
 	}
 
@@ -109,21 +108,6 @@ func (r *run) spill(pod *v1.Pod, request *capacity.Request, d *policy.Decision, 
 	})
 }
 
-func (r *run) bindByPreempting(pod *v1.Pod, request *capacity.Request) bool {
-	node, victims := r.preempt(pod, request)
-	for _, v := range victims {
-		name := v.key.String()
-		if v.run != nil {
-			name = "a pod of " + v.run.workload.String()
-		}
-		r.victims = append(r.victims, name)
-	}
-	if pod.Spec.NodeName = node; node != "" {
-		r.note("uncertain: the scheduler may choose other pods to preempt, and their replacements are not predicted unless they are in the input")
-	}
-	return node != ""
-}
-
 // scheduleByName handles a pod with spec.nodeName. Only the kubelet checks it,
 // which heeds no NoSchedule taint and evicts only for a critical pod.
 func (r *run) scheduleByName(pod *v1.Pod) *group {
@@ -152,9 +136,9 @@ func (r *run) scheduleByName(pod *v1.Pod) *group {
 func (r *run) daemons() {
 	affinity := nodeaffinity.GetRequiredNodeAffinity(r.pod)
 	blocks := func(t *v1.Taint) bool { return t.Effect != v1.TaintEffectPreferNoSchedule }
-	nodes := slices.DeleteFunc(slices.Sorted(maps.Keys(r.hosts)), func(name string) bool {
+	nodes := slices.DeleteFunc(slices.Clone(r.nodes), func(name string) bool {
 		node := r.hosts[name].node
-		if node == nil || r.pod.Spec.NodeName != "" && r.pod.Spec.NodeName != name {
+		if r.pod.Spec.NodeName != "" && r.pod.Spec.NodeName != name {
 			return true
 		}
 		matches, _ := affinity.Match(node) // A term that cannot be parsed matches nothing.
@@ -189,9 +173,13 @@ func (r *run) scheduleDaemon(pod *v1.Pod, node string) {
 		r.record(onVirtual, "", 1, func() string {
 			return "its own tolerations open a virtual node, although no provider runs a DaemonSet's pod"
 		})
-	} else if pod.Spec.NodeName = r.real.pick(&request, r.allows); pod.Spec.NodeName != "" || r.bindByPreempting(pod, &request) {
-		r.record(onReal, "", 1, nil)
-	} else {
-		r.record(pending, "", 1, nil)
+		return
 	}
+	if r.real.pick(&request, r.allows) != "" {
+		r.bindDisplacing(pod, &request, node)
+	} else if !r.bindByPreempting(pod, &request) {
+		r.record(pending, "", 1, nil)
+		return
+	}
+	r.record(onReal, "", 1, nil)
 }

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -39,6 +40,8 @@ type world struct {
 	// atHand holds the kinds of which every object is known.
 	atHand sets.Set[string]
 
+	// nodes names the hosts whose node is known.
+	nodes         []string
 	hosts         map[string]*host
 	real, virtual pool
 	// lowest is at most the priority of any bound pod.
@@ -102,6 +105,10 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 		}
 		return nil
 	})
+	w.sortNodes()
+	slices.SortFunc(unbound, func(a, b *v1.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
 	// These claim what room the others leave, as they do in the webhook.
 	for _, pod := range unbound {
 		w.addPod(pod, nil)
@@ -157,15 +164,26 @@ func (w *world) addNode(node *v1.Node) {
 	h := w.host(node.Name)
 	h.node, h.virtual, h.allocatable = slim, !w.state.Fleet().Targets.IsReal(node), capacity.NewResources(node.Status.Allocatable)
 	w.state.SetNode(node)
-	if !h.virtual {
-		w.real.add(slim)
-		return
-	}
-	w.virtual.add(slim)
-	w.virtual.index.SetNode(slim)
-	// Pods that came before their node are known by their sum alone.
-	if len(h.residents) > 0 {
+	w.nodes = append(w.nodes, node.Name)
+	// Pods that came before their node are known there by their sum alone.
+	if h.virtual && len(h.residents) > 0 {
 		w.virtual.index.SetUsage(node.Name, sum(h.residents), nil)
+	}
+}
+
+// sortNodes puts the nodes into the pools by name. An index breaks ties by
+// position, and the order of a snapshot must not change an answer.
+func (w *world) sortNodes() {
+	for _, name := range slices.Backward(w.nodes) {
+		w.real.index.DeleteNode(name)
+	}
+	slices.Sort(w.nodes)
+	for _, name := range w.nodes {
+		if h := w.hosts[name]; h.virtual {
+			w.virtual.add(h.node)
+		} else {
+			w.real.add(h.node)
+		}
 	}
 }
 
