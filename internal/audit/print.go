@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"sigs.k8s.io/yaml"
 
 	"github.com/spillway-k8s/spillway/config"
@@ -85,7 +86,10 @@ func PrintGrants(p *term.Printer, r *Report) error {
 		p.Line(term.Plain, "# No grant is needed.")
 	}
 	for _, g := range r.Grants {
-		text, err := yaml.Marshal(g)
+		text, err := json.Marshal(g)
+		if err == nil {
+			text, err = yaml.JSONToYAML(term.SafeJSON(text))
+		}
 		if err != nil {
 			return err
 		}

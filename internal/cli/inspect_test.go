@@ -183,7 +183,7 @@ func TestStatus(t *testing.T) {
 		podDoc("shop", "c", "", podSpec("64", "")),
 		"{kind: Pod, metadata: {namespace: shop, name: done}, status: {phase: Succeeded}, spec: " + podSpec("1", "nodeName: big") + "}",
 		nodeDoc("big", "cpu: 4, memory: 64Gi, example.com/gpu: 2", "", ""), nodeDoc("small", "cpu: 2", "", ""),
-		nodeDoc("off", "cpu: 32", "", "unschedulable: true"), virtualDoc,
+		nodeDoc("drained", "cpu: 32", "", "unschedulable: true"), virtualDoc,
 		`{kind: Namespace, metadata: {name: shop, annotations: {spillway.dev/burst-limit: "pods=1"}}}`,
 		`{kind: Namespace, metadata: {name: typo, annotations: {spillway.dev/burst-limit: "pod=1"}}}`,
 		grantDoc("shop", "some", "high", "requests.cpu: 12"), grantDoc("shop", "any", "high", ""),
