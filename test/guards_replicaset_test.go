@@ -124,10 +124,12 @@ func replicaSetsDoNotExplode(t *testing.T, c *cluster) {
 		must(t, equal("deletion of "+pod.Name, pod.DeletionTimestamp, nil))
 	}
 
+	must(t, c.Scale(t.Context(), app.namespace, "web", 4))
+	c.waitReady(t, app.namespace, "web", 4)
+
 	app.mutating.Store(false)
 	app.restart(t, 1)
 	app.waitRolledOut(t)
-	c.waitReady(t, app.namespace, "web", 3)
 }
 
 func ordinaryRolloutsAreUnaffected(t *testing.T, c *cluster) {
