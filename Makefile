@@ -49,7 +49,7 @@ bin/sandbox/etcd: go.mod
 	@go build -ldflags '-s -w' -o $@ go.etcd.io/etcd/server/v3
 
 bin/sandbox/kube-%: go.mod
-	@echo "Building $(@F) $(KUBE_VERSION) from Go modules (Kubernetes takes about 8 minutes in all on two cores, once)"
+	@echo "Building $(@F) $(KUBE_VERSION) from Go modules (Kubernetes' three programs take about 8 minutes on two cores, once)"
 	@go build -ldflags '$(KUBE_LDFLAGS)' -o $@ k8s.io/kubernetes/cmd/$(@F)
 
 bin/tools/helm: tools/go.mod

@@ -12,13 +12,17 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"sigs.k8s.io/yaml"
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/metrics"
+	"github.com/spillway-k8s/spillway/internal/provider"
 	"github.com/spillway-k8s/spillway/internal/sandbox"
 )
 
@@ -149,6 +153,31 @@ func TestChartGrantsNoClusterWideSecretsOrWildcards(t *testing.T) {
 		for _, rule := range role.Rules {
 			if slices.Contains(rule.Resources, "secrets") || slices.Contains(slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs), "*") {
 				t.Errorf("%s has the rule %s", role.Name, rule.String())
+			}
+		}
+	}
+}
+
+func TestChartKeepsItsPodsOffEveryTarget(t *testing.T) {
+	manifests := renderChart(t, everythingOn)
+	specs := []v1.PodSpec{chartObjects[batchv1.Job](t, manifests, "Job")[0].Spec.Template.Spec}
+	for _, d := range chartObjects[appsv1.Deployment](t, manifests, "Deployment") {
+		specs = append(specs, d.Spec.Template.Spec)
+	}
+	for _, spec := range specs {
+		allows := func(key, value string) bool {
+			node := sandbox.Node("node", "")
+			node.Labels[key] = value
+			allowed, err := nodeaffinity.GetRequiredNodeAffinity(&v1.Pod{Spec: spec}).Match(node)
+			must(t, err)
+			return allowed
+		}
+		must(t, equal("allowed on a real node", allows("type", "worker"), true))
+		for _, name := range provider.Names() {
+			for _, label := range provider.Named(name).Labels {
+				if allows(label.Key, label.Value) {
+					t.Errorf("%s may run on a node of the preset %s", spec.Containers[0].Name, name)
+				}
 			}
 		}
 	}

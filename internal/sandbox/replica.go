@@ -79,7 +79,7 @@ func (c *Cluster) startReplicas(ctx context.Context, n int) error {
 
 func (c *Cluster) launch(ctx context.Context, binary string) (*Replica, error) {
 	r := &Replica{Name: fmt.Sprintf("spillway-%d", len(c.replicas)+1)}
-	apiServer := []string{c.plane.APIServer.SecureServing.HostPort()}
+	apiServer := []string{c.plane.APIServer.HostPort()}
 	var errs [3]error
 	r.Address, errs[0] = freeAddress()
 	r.MetricsAddress, errs[1] = freeAddress()

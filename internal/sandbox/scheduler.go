@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	schedulerv1 "k8s.io/kube-scheduler/config/v1"
@@ -39,7 +40,7 @@ func (c *Cluster) StartScheduler(ctx context.Context) error {
 		return err
 	}
 	// The last --config wins.
-	args := append(deployment.Spec.Template.Spec.Containers[0].Args, "--config="+c.path("scheduler.yaml"), "--secure-port=0") //nolint:gocritic // deployment is ours
+	args := slices.Concat(deployment.Spec.Template.Spec.Containers[0].Args, []string{"--config=" + c.path("scheduler.yaml"), "--secure-port=0"})
 	if c.schedulerProcess, err = c.run(name, binary, nil, args...); err != nil {
 		return err
 	}
