@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validation"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
@@ -72,6 +73,10 @@ func AddDefaultTolerations(spec *v1.PodSpec) {
 
 // validate holds the API server's checks without which a prediction would mean nothing.
 func validate(pod *v1.Pod) error {
+	// A controller names its pods after their workload.
+	if problems := validation.NameIsDNSSubdomain(cmp.Or(pod.Name, pod.GenerateName), true); len(problems) > 0 {
+		return errors.New(`metadata.name must be at most 253 lower-case letters, digits, "-" and ".", with a letter or digit at each end`)
+	}
 	if len(pod.Spec.Containers) == 0 {
 		return errors.New("the pod has no containers")
 	}

@@ -46,6 +46,7 @@ func TestExplain(t *testing.T) {
 		"grace":          {input: []string{web("shop", 9, podSpec("1", ""))}, args: []string{"--burst-grace=90s"}, want: []string{"web 9 8 1 0 0", "waits 1m30s"}},
 		"default cap":    {input: []string{web("shop", 20, podSpec("1", ""))}, args: []string{"--burst-default-limit=cpu=3"}, want: []string{"web 20 8 3 9 0", "cap cpu=3"}},
 		"full target":    {input: []string{web("shop", 150_000, podSpec("1", ""))}, want: []string{"web 150000 8 110 149882 0"}},
+		"bad name":       {input: []string{workloadDoc("Deployment", "shop", "My_App", "", podSpec("1", ""))}, want: []string{"My_App 1 0 0 0 1", "metadata.name"}},
 		"gated":          {input: []string{web("shop", 2, podSpec("1", "schedulingGates: [{name: q}]"))}, want: []string{"web 2 0 0 2 0", "schedulingGates"}},
 		"absurd":         {input: []string{web("shop", 1, podSpec("1e999999999", ""))}, want: []string{"web 1 0 0 1 0"}},
 		"negative":       {input: []string{web("shop", 1, podSpec("-1", ""))}, want: []string{"web 1 0 0 0 1", "negative"}},

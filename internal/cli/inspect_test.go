@@ -158,7 +158,7 @@ func TestSnapshotSaysWhatItLacks(t *testing.T) {
 		t.Errorf("got %d results, want 3", len(got))
 	}
 	inspect(t, "", "status", "--snapshot", fileOf(t, node, "{kind: Namespace, metadata: {name: x}}", "{kind: Namespace, metadata: {name: z}}",
-		podDoc("x", "p", "", "{}"))).expect(t, 0, "without -A")
+		podDoc("x", "p", "", "{nodeName: gone}"))).expect(t, 0, "without -A", "nodes that it lacks: gone")
 }
 
 func TestTextFromTheClusterCannotDriveTheTerminal(t *testing.T) {
@@ -189,10 +189,10 @@ func TestStatus(t *testing.T) {
 		grantDoc("shop", "some", "high", "requests.cpu: 12"), grantDoc("shop", "any", "high", ""),
 	}
 	inspect(t, "", "status", "--snapshot", fileOf(t, docs...)).expect(t, 0,
-		"big [#######...] 75% of 4", "EXAMPLE.COM/GPU", "0/110 cordoned", "fits: 2 CPU and 16Gi, on small", "by memory: 1 CPU and 64Gi, on big",
+		"big [#######...] 75% of 4", "EXAMPLE.COM/GPU", "0/110 - cordoned", "fits: 2 CPU and 16Gi, on small", "by memory: 1 CPU and 64Gi, on big",
 		"3 pods, 1 pending", "generic 1/1 shop 1 2 0", "Namespace shop pods 1 1 [##########] 100%", "Namespace typo - - - nothing spills",
 		"Pod shop/b cpu 2 4", "shop/some high requests.cpu 3 12", "shop/any high pods 1 unlimited")
-	inspect(t, "", "status", "-n", "typo", "--snapshot", fileOf(t, docs...)).expect(t, 0, "75% of 4", "Namespace typo", "!shop")
+	inspect(t, "", "status", "-n", "typo", "--snapshot", fileOf(t, docs...)).expect(t, 0, "75% of 4", "Namespace typo", "!shop/", "!1/1 shop")
 
 	for i := range 30 {
 		docs = append(docs, nodeDoc(fmt.Sprint("n", i), "cpu: 8", "node.kubernetes.io/instance-type: m8", ""))

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -132,13 +133,20 @@ func (d decoder) list(entries []entry, list value, h header, depth int) (_ []ent
 func (d decoder) object(entries []entry, v value, h header) ([]entry, error) {
 	obj := newObject(h.apiVersion, h.kind)
 	if obj == nil {
+		if kind := intended(h.apiVersion, h.kind); kind != "" {
+			return nil, atLine(v.lineOf("/kind"), fmt.Errorf("there is no kind %q: write %s", h.kind, kind))
+		}
 		if d.lint && bytes.Contains(v.json, []byte(`"containers":`)) && h.kind != "CustomResourceDefinition" {
 			entries = append(entries, entry{line: v.line, warning: fmt.Sprintf("skipped %s of %s: it has containers, but is not a known workload", h.kind, h.apiVersion)})
 		}
 		return entries, nil
 	}
-	if err := json.Unmarshal(v.json, obj, objectOptions); err != nil {
-		return nil, describe(v, h.kind, err)
+	if json.Unmarshal(v.json, obj, objectOptions) != nil {
+		// kubectl sends 3.0 as 3, so a whole number may be written that way.
+		v.json, obj = v.json.Clone(), newObject(h.apiVersion, h.kind)
+		if err := cmp.Or(v.json.Format(lax, jsontext.CanonicalizeRawFloats(true)), json.Unmarshal(v.json, obj, objectOptions)); err != nil {
+			return nil, describe(v, h.kind, err)
+		}
 	}
 	if d.lint {
 		err := json.Unmarshal(v.json, newObject(h.apiVersion, h.kind), objectOptions, json.RejectUnknownMembers(true))

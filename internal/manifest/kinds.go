@@ -3,7 +3,9 @@ package manifest
 import (
 	"slices"
 	"strings"
+	"unicode"
 
+	"golang.org/x/text/unicode/norm"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -52,6 +54,21 @@ func newObject(apiVersion, kind string) Object {
 		return nil
 	}
 	return k.empty()
+}
+
+// intended returns the kind that a misspelt one differs from only in letter
+// case, width, spaces or punctuation, or "". Passing over it would lose an object.
+func intended(apiVersion, kind string) string {
+	letters := strings.TrimFunc(norm.NFKC.String(kind), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	for known := range kinds {
+		if strings.EqualFold(letters, known) && newObject(apiVersion, known) != nil {
+			return known
+		}
+	}
+	if strings.EqualFold(letters, "List") && kind != "List" {
+		return "List"
+	}
+	return ""
 }
 
 // DefaultNamespace sets the namespace of an object that needs one and has none,

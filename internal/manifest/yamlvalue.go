@@ -88,6 +88,12 @@ func placeYAMLError(p piece, err error) error {
 		cause += " (" + renderFirst + ")"
 	case bytes.ContainsRune(indent, '\t'):
 		cause += " (indent with spaces, not tabs)"
+	case bytes.HasPrefix(line, []byte("```")):
+		cause += " (remove the Markdown fence)"
+	case bytes.ContainsRune(bytes.Join(lines[max(low-2, 0):low], nil), '\u00a0'):
+		cause += " (this line or the one before has a no-break space)"
+	case bytes.HasPrefix(bytes.TrimSpace(p.text), []byte("//")):
+		cause += ` (neither JSON nor YAML has "//" comments)`
 	case p.item && strings.Contains(cause, "unknown anchor"):
 		cause += fmt.Sprintf(" (the items of a list over %d MiB cannot share anchors)", smallSize>>20)
 	}

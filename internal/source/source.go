@@ -46,7 +46,7 @@ type Snapshot struct {
 func (s *Snapshot) Read(ctx context.Context, wants []Want, visit func(manifest.Object) error) (sets.Set[string], error) {
 	defer s.Notices.Done()
 	found, seen := sets.New[string](), sets.New[string]()
-	var doubts doubts
+	doubts := doubts{known: sets.New[string](), used: sets.New[string]()}
 	err := s.Reader.Read(ctx, s.Paths, func(obj manifest.Object) error {
 		kind := obj.GetObjectKind().GroupVersionKind().Kind
 		if !slices.ContainsFunc(wants, func(w Want) bool { return w.Kind == kind }) {
@@ -73,7 +73,7 @@ func (s *Snapshot) Read(ctx context.Context, wants []Want, visit func(manifest.O
 	if !found.Has("Node") {
 		return nil, errors.New(strings.Join(s.Paths, ", ") + ": the snapshot has no nodes; write one with: " + snapshotCommand)
 	}
-	if doubts.nodes == len(doubts.roomless) {
+	if len(doubts.known) == len(doubts.roomless) {
 		return nil, errors.New(strings.Join(s.Paths, ", ") + ": no node of the snapshot has status.allocatable; write one with: " + snapshotCommand)
 	}
 	doubts.report(s.Notices)
