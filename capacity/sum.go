@@ -127,9 +127,11 @@ func isSidecar(c *v1.Container) bool {
 	return c.RestartPolicy != nil && *c.RestartPolicy == v1.ContainerRestartPolicyAlways
 }
 
-// tame returns the pod, or a copy in which quantities that would stall exact arithmetic are saturated.
+// tame returns the pod, or a copy that is safe to hand to PodRequests: quantities that would stall exact
+// arithmetic are saturated.
 func tame(pod *v1.Pod) *v1.Pod {
-	wild := false
+	// PodRequests adds the overhead into the pod's own pod-level quantity if that has a fraction, as "1.5Gi" has.
+	wild := pod.Spec.Resources != nil && pod.Spec.Overhead != nil
 	for list := range resourceLists(pod) {
 		for _, q := range list {
 			wild = wild || quantity.Absurd(q)
