@@ -44,9 +44,12 @@ func BenchmarkSnapshot(b *testing.B) {
 					b.Run("command="+args[0], func(b *testing.B) {
 						b.SetBytes(size)
 						var peak int
+						var cpu time.Duration
 						for b.Loop() {
-							peak = max(peak, runMeasured(b, c.want, binary, args...))
+							kib, used := runMeasured(b, c.want, binary, args...)
+							peak, cpu = max(peak, kib), cpu+used
 						}
+						b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s/op")
 						b.ReportMetric(float64(peak)/1024, "peak-MiB")
 					})
 				}
@@ -57,9 +60,9 @@ func BenchmarkSnapshot(b *testing.B) {
 
 var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
-// runMeasured returns the peak resident memory in KiB. It asks /proc, because a
-// child's rusage starts from the peak of its parent.
-func runMeasured(b *testing.B, want, binary string, args ...string) (peak int) {
+// runMeasured returns the peak resident memory in KiB, and the CPU time. It asks /proc
+// for the first, because a child's rusage starts from the peak of its parent.
+func runMeasured(b *testing.B, want, binary string, args ...string) (peak int, cpu time.Duration) {
 	var out, errOut bytes.Buffer
 	cmd := exec.CommandContext(b.Context(), binary, args...)
 	cmd.Stdout, cmd.Stderr = &out, &errOut
@@ -74,7 +77,7 @@ func runMeasured(b *testing.B, want, binary string, args ...string) (peak int) {
 			if err != nil || !strings.Contains(out.String(), want) || peak == 0 {
 				b.Fatalf("error %v, peak %d KiB, want %s in:\n%.2000s\n%s", err, peak, want, &out, &errOut)
 			}
-			return peak
+			return peak, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 		case <-tick:
 			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)) // Gone once the process ends.
 			if match := highWaterMark.FindSubmatch(status); match != nil {

@@ -68,7 +68,7 @@ type Settings struct {
 var wants = []source.Want{
 	{Kind: "Node"},
 	{Kind: "Pod", Without: "no running pod is checked"},
-	{Kind: "PriorityClass", Without: "assuming no global default class"},
+	{Kind: "PriorityClass", Without: "assuming no global default class, and judging other classes than the system's by running pods alone"},
 	{Kind: "ResourceQuota", Without: "assuming no grants"},
 	{Kind: workload.Deployment, Without: "workloads are judged by their pods, and no collisionCount is checked"},
 	{Kind: workload.DaemonSet},
