@@ -51,9 +51,9 @@ groups:
         annotations:
           summary: "The priority guard keeps refusing pods: {{ $labels.reason }}."
       - alert: SpillwayReplicaSetsRefused
-        # A controller retries at least every 17 minutes, and rapid edits are refused only briefly.
-        expr: sum(rate(spillway_guard_actions_total{guard="replicaSets", action="refused"}[20m])) > 0
-        for: 25m
+        # A stuck Deployment is refused 16 times in 3 minutes, and then its controller gives up. Rapid edits cause a few.
+        expr: sum(increase(spillway_guard_actions_total{guard="replicaSets", action="refused"}[5m])) > 10
+        keep_firing_for: 1h
         labels: {severity: warning}
         annotations:
           summary: A webhook changes the templates of ReplicaSets, so a Deployment cannot roll out.
