@@ -52,8 +52,7 @@ groups:
           summary: "The priority guard keeps refusing pods: {{ $labels.reason }}."
       - alert: SpillwayReplicaSetsRefused
         # A stuck Deployment is refused 16 times in 3 minutes, and then its controller gives up. Rapid edits cause a few.
-        expr: sum(increase(spillway_guard_actions_total{guard="replicaSets", action="refused"}[5m])) > 10
-        keep_firing_for: 1h
+        expr: max_over_time(sum(increase(spillway_guard_actions_total{guard="replicaSets", action="refused"}[5m]))[1h:1m]) > 10
         labels: {severity: warning}
         annotations:
           summary: A webhook changes the templates of ReplicaSets, so a Deployment cannot roll out.
