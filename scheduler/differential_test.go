@@ -139,10 +139,11 @@ func (c *churn) change() {
 	}
 }
 
-func (c *churn) bind(pod *v1.Pod, node string) {
-	if node != "" {
+// bind picks the node itself, because the scheduler's choice among equals does not follow the seed.
+func (c *churn) bind(pod *v1.Pod, feasible sets.Set[string]) {
+	if len(feasible) > 0 {
 		pod = pod.DeepCopy()
-		pod.Spec.NodeName = node
+		pod.Spec.NodeName = pick(c, sets.List(feasible)...)
 		must(c.t, c.Cache.AddPod(quiet, pod))
 		c.bound = append(c.bound, pod)
 	}
@@ -196,7 +197,7 @@ func TestAgainstStockProfile(t *testing.T) {
 						(got.nominated == "") != (want.nominated == "") || mayPreempt && !got.tried.Equal(want.tried) {
 						t.Fatalf("seed %d, step %d:\n got %+v\nwant %+v\n pod %v", seed, step, got, want, pod)
 					}
-					c.bind(pod, got.chosen)
+					c.bind(pod, got.feasible)
 					narrowed += tally(got.evaluated < want.evaluated)
 					placed, preempted = placed+tally(got.chosen != ""), preempted+tally(got.nominated != "")
 					stuck += tally(got.chosen == "" && got.nominated == "")
@@ -247,7 +248,7 @@ func TestRealFirstAgainstStockProfile(t *testing.T) {
 				t.Fatalf("seed %d, step %d, want %s:\n  got %+v\nstock %+v\n  pod %v", seed, step, rank, got, stock, pod)
 			}
 			seen[rank]++
-			c.bind(pod, got.chosen)
+			c.bind(pod, got.feasible)
 		}
 	}
 	if t.Log(seen); len(seen) != 6 {

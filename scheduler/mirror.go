@@ -23,7 +23,7 @@ type mirror struct {
 	// index holds the real nodes. yielding holds those that have placeholders, as they would be without them.
 	index, yielding *capacity.Index
 
-	// list and generations follow the snapshot's list. No two nodes share a generation.
+	// list and generations follow the snapshot's list. No two nodes share a generation, and none has zero.
 	list        []*node
 	generations []int64
 	byName      map[string]*node
@@ -65,12 +65,9 @@ func (m *mirror) sync(logger klog.Logger, infos []fwk.NodeInfo) error {
 		m.list, m.generations = make([]*node, len(infos)), make([]int64, len(infos))
 	}
 	var failed error
-	for i, info := range infos {
-		generation := info.GetGeneration()
-		if generation == m.generations[i] && !relisted {
-			continue
-		}
-		name := info.Node().Name
+	for i := nextChanged(infos, m.generations, 0); i < len(infos); i = nextChanged(infos, m.generations, i+1) {
+		info := infos[i]
+		name, generation := info.Node().Name, info.GetGeneration()
 		n := m.byName[name]
 		if n == nil {
 			n = &node{name: name}
@@ -95,6 +92,14 @@ func (m *mirror) sync(logger klog.Logger, infos []fwk.NodeInfo) error {
 		m.regroup()
 	}
 	return failed
+}
+
+// nextChanged is where the plugin spends most of its time on a full cluster, so the loop is kept bare.
+func nextChanged(infos []fwk.NodeInfo, generations []int64, i int) int {
+	for i < len(infos) && infos[i].GetGeneration() == generations[i] {
+		i++
+	}
+	return i
 }
 
 // readNode reports whether the tiers have changed.

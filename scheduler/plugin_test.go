@@ -10,8 +10,12 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apiserver/pkg/util/feature"
+	featuretesting "k8s.io/component-base/featuregate/testing"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/features"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/spillway-k8s/spillway/internal/names"
@@ -195,5 +199,26 @@ func TestSignature(t *testing.T) {
 		if sign(change) == plain {
 			t.Errorf("the %s is not signed for", name)
 		}
+	}
+}
+
+// group is a pod group of which only the pods are asked for.
+type group struct {
+	fwk.PodGroupInfo
+	pods []*v1.Pod
+}
+
+func (g group) GetUnscheduledPods() []*v1.Pod { return g.pods }
+
+func TestPodGroupNeedsGrants(t *testing.T) {
+	featuretesting.SetFeatureGateDuringTest(t, feature.DefaultFeatureGate, features.GenericWorkload, true)
+	_, err := tryWorld(t, nil, func(c *configv1.KubeSchedulerConfiguration) { c.Profiles[0].Plugins.PodGroupPostFilter.Enabled = nil })
+	if err == nil || !strings.Contains(err.Error(), "plugins.podGroupPostFilter.enabled") {
+		t.Errorf("with the plugin after DefaultPreemption: got %v", err)
+	}
+	w := newWorld(t, nil)
+	_, status := w.Spillway.RunPodGroupPostFilterPlugins(w.ctx, framework.NewCycleState(), group{pods: []*v1.Pod{w.pod(1, 0), w.pod(1, 10)}}, nil)
+	if status.Code() != fwk.UnschedulableAndUnresolvable || !strings.Contains(status.Message(), "has no grant") {
+		t.Errorf("got %v: %v", status.Code(), status)
 	}
 }

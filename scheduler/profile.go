@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/util/feature"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/features"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 )
@@ -38,15 +40,20 @@ func readProfile(handle fwk.Handle) (profile, error) {
 			return profile{}, fmt.Errorf("profile %q: %s is not enabled at %s: list it under plugins.multiPoint.enabled", handle.ProfileName(), Name, point.name)
 		}
 	}
-	preemption := position(plugins.PostFilter, names.DefaultPreemption)
-	if preemption >= 0 && preemption < position(plugins.PostFilter, Name) {
-		return profile{}, fmt.Errorf("profile %q: %s must come before %s: list it under plugins.postFilter.enabled too",
-			handle.ProfileName(), Name, names.DefaultPreemption)
+	preempting := map[string]schedulerconfig.PluginSet{"postFilter": plugins.PostFilter}
+	if feature.DefaultFeatureGate.Enabled(features.GenericWorkload) {
+		preempting["podGroupPostFilter"] = plugins.PodGroupPostFilter
+	}
+	for point, set := range preempting {
+		if i := position(set, names.DefaultPreemption); i >= 0 && !slices.Contains(namesIn(set)[:i], Name) {
+			return profile{}, fmt.Errorf("profile %q: %s must come before %s: list it under plugins.%s.enabled too",
+				handle.ProfileName(), Name, names.DefaultPreemption, point)
+		}
 	}
 	filters := sets.New(namesIn(plugins.Filter)...)
 	return profile{
 		modelled:  filters.HasAll(names.NodeResourcesFit, names.NodePorts, names.NodeAffinity, names.TaintToleration, names.NodeUnschedulable),
-		preempts:  preemption >= 0,
+		preempts:  position(plugins.PostFilter, names.DefaultPreemption) >= 0,
 		allButFit: filters.Clone().Delete(names.NodeResourcesFit),
 	}, nil
 }
