@@ -1,0 +1,190 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/utils/ptr"
+
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/schedtest"
+)
+
+const (
+	schedNodes       = 5000
+	schedPodsPerNode = 30
+	schedVirtual     = "virtual"
+)
+
+// BenchmarkSchedule times kube-scheduler's choice of a node for a spilled pod, with the default plugins, from
+// PreFilter to the highest score. Both profiles read one snapshot. Between choices, and off the clock, the last
+// pod moves to its node and a real node changes, so the plugin's index has its catching up to do.
+func BenchmarkSchedule(b *testing.B) {
+	full := func(int) int { return schedPodsPerNode }
+	tight := func(i int) int {
+		if i%100 == 50 {
+			return schedPodsPerNode / 2
+		}
+		return schedPodsPerNode
+	}
+	for _, c := range []struct {
+		name string
+		// pods is how many the i-th real node holds. It has room for schedPodsPerNode.
+		pods func(i int) int
+		// replica gives the pod a ReplicaSet. To score it, PodTopologySpread then visits every pod in the cluster.
+		replica bool
+	}{
+		{"full", full, false},
+		{"tight", tight, false},
+		{"empty", func(int) int { return 0 }, false},
+		{"full-replica", full, true},
+		{"tight-replica", tight, true},
+	} {
+		b.Run(fmt.Sprintf("case=%s/nodes=%d", c.name, schedNodes), func(b *testing.B) {
+			s, pod := newSchedCluster(b, c.pods), schedSpilledPod()
+			if c.replica {
+				pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", Controller: ptr.To(true)}}
+			}
+			b.Run("impl=spillway", func(b *testing.B) { s.run(b, s.Spillway, pod) })
+			b.Run("impl=upstream", func(b *testing.B) { s.run(b, s.Stock, pod) })
+		})
+	}
+}
+
+type schedCluster struct {
+	*schedtest.Scheduler
+	ctx   context.Context
+	nodes []*v1.Node
+	// right holds the answers that are right.
+	right sets.Set[string]
+}
+
+func newSchedCluster(b *testing.B, pods func(int) int) *schedCluster {
+	config, err := schedtest.Config("..")
+	schedMust(b, err)
+	s := &schedCluster{ctx: klog.NewContext(b.Context(), logr.Discard()), right: sets.New[string]()}
+	s.Scheduler, err = schedtest.New(s.ctx, config,
+		&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop",
+			Labels: map[string]string{names.Burst: names.Enabled}, Annotations: map[string]string{names.BurstLimit: "pods=1000,cpu=2000"}}},
+		&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"},
+			Spec: appsv1.ReplicaSetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}}}})
+	schedMust(b, err)
+	for i := range schedNodes {
+		node := schedNode(fmt.Sprintf("node-%04d", i), "15200m", "60Gi", "110")
+		node.Labels[v1.LabelTopologyZone] = fmt.Sprint("zone-", i%3)
+		s.nodes = append(s.nodes, node)
+		s.Cache.AddNode(logr.Discard(), node)
+		for j := range pods(i) {
+			pod := schedPod(fmt.Sprintf("app-%d-%d", i, j), fmt.Sprint("app-", (i*schedPodsPerNode+j)%2000))
+			pod.Spec.NodeName = node.Name
+			schedMust(b, s.Cache.AddPod(logr.Discard(), pod))
+		}
+		if pods(i) < schedPodsPerNode {
+			s.right.Insert(node.Name)
+		}
+	}
+	virtual := schedNode(schedVirtual, "10000", "4Ti", "5000")
+	virtual.Labels["type"] = "virtual-kubelet"
+	virtual.Spec.Taints = []v1.Taint{{Key: "virtual-kubelet.io/provider", Value: "bench", Effect: v1.TaintEffectNoSchedule}}
+	s.Cache.AddNode(logr.Discard(), virtual)
+	if len(s.right) == 0 {
+		s.right.Insert(schedVirtual)
+	}
+	return s
+}
+
+func (s *schedCluster) run(b *testing.B, profile framework.Framework, pod *v1.Pod) {
+	var last *v1.Pod
+	turn := 0
+	choose := func() time.Duration {
+		turn++
+		was := s.nodes[turn*37%len(s.nodes)]
+		heartbeat := *was
+		s.Cache.UpdateNode(logr.Discard(), was, &heartbeat)
+		schedMust(b, s.Refresh(s.ctx))
+
+		start := time.Now()
+		result, _, err := s.Choose(s.ctx, profile, pod)
+		took := time.Since(start)
+
+		if err != nil || !s.right.Has(result.SuggestedHost) {
+			b.Fatalf("chose %q: %v", result.SuggestedHost, err)
+		}
+		if last != nil {
+			schedMust(b, s.Cache.ForgetPod(logr.Discard(), last))
+		}
+		last = pod.DeepCopy()
+		last.Spec.NodeName = result.SuggestedHost
+		schedMust(b, s.Cache.AssumePod(logr.Discard(), last))
+		return took
+	}
+	choose() // the plugin reads every node once in its life
+	runtime.GC()
+	var total time.Duration
+	for b.Loop() {
+		total += choose()
+	}
+	b.ReportMetric(float64(total.Nanoseconds())/float64(b.N), "ns/op")
+	schedMust(b, s.Cache.ForgetPod(logr.Discard(), last))
+}
+
+func schedMust(b *testing.B, err error) {
+	if err != nil {
+		b.Helper()
+		b.Fatal(err)
+	}
+}
+
+func schedNode(name, cpu, memory, pods string) *v1.Node {
+	return &v1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
+			v1.LabelHostname: name, v1.LabelOSStable: "linux", v1.LabelArchStable: "amd64", v1.LabelTopologyRegion: "region"}},
+		Status: v1.NodeStatus{
+			Allocatable: v1.ResourceList{v1.ResourceCPU: resource.MustParse(cpu), v1.ResourceMemory: resource.MustParse(memory), v1.ResourcePods: resource.MustParse(pods)},
+			Conditions:  []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}},
+		},
+	}
+}
+
+func schedPod(name, app string) *v1.Pod {
+	container := func(name, cpu, memory string) v1.Container {
+		return v1.Container{Name: name, Image: name + ":1", Resources: v1.ResourceRequirements{
+			Requests: v1.ResourceList{v1.ResourceCPU: resource.MustParse(cpu), v1.ResourceMemory: resource.MustParse(memory)}}}
+	}
+	forAWhile := func(key string) v1.Toleration {
+		return v1.Toleration{Key: key, Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoExecute, TolerationSeconds: ptr.To[int64](300)}
+	}
+	return &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(name), Labels: map[string]string{"app": app}},
+		Spec: v1.PodSpec{
+			Priority:    ptr.To[int32](0),
+			Containers:  []v1.Container{container("app", "400m", "1Gi"), container("proxy", "100m", "128Mi")},
+			Tolerations: []v1.Toleration{forAWhile(v1.TaintNodeNotReady), forAWhile(v1.TaintNodeUnreachable)},
+			Volumes:     []v1.Volume{{Name: "token", VolumeSource: v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}}},
+		},
+	}
+}
+
+// schedSpilledPod is a pod as the webhook leaves it.
+func schedSpilledPod() *v1.Pod {
+	pod := schedPod("web", "web")
+	pod.Annotations = map[string]string{names.Target: "generic"}
+	pod.Spec.Tolerations = append(pod.Spec.Tolerations, v1.Toleration{Key: "virtual-kubelet.io/provider", Value: "bench", Effect: v1.TaintEffectNoSchedule})
+	pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{
+		Weight:     100,
+		Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: "type", Operator: v1.NodeSelectorOpNotIn, Values: []string{"virtual-kubelet"}}}},
+	}}}}
+	return pod
+}
