@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -24,6 +25,9 @@ import (
 	"github.com/spillway-k8s/spillway/internal/term"
 	"github.com/spillway-k8s/spillway/internal/version"
 )
+
+// softMemoryLimit makes the collector work harder near 500 MiB, where it would let the heap double.
+const softMemoryLimit = 440 << 20
 
 // inspectCommands returns the read-only commands.
 func inspectCommands(streams genericiooptions.IOStreams) []*cobra.Command {
@@ -67,6 +71,9 @@ func (in *inspector) open() (*source.Cluster, error) {
 	settings, err := config.Load(in.settingsPath, in.cmd.Flags())
 	if err != nil {
 		return nil, err
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
 	}
 	c := &source.Cluster{Settings: settings, SpillwayNamespace: in.spillwayNamespace, Now: time.Now()}
 	if len(in.snapshots) > 0 {

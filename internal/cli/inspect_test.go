@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"pgregory.net/rapid"
 )
 
 const (
@@ -199,6 +201,34 @@ func TestStatus(t *testing.T) {
 	}
 	inspect(t, "", "status", "--snapshot", fileOf(t, docs...)).expect(t, 0, "m8 (30) [..........] 0% of 240", "4 CPU, 64Gi (1)", "all (33)", "!n17")
 	inspect(t, "", "status", "--all-nodes", "--snapshot", fileOf(t, docs...)).expect(t, 0, "n17 [")
+}
+
+// However a sample is damaged, the result is an answer, or an error that says where.
+func TestDamagedFilesNeverCrash(t *testing.T) {
+	value := regexp.MustCompile(`[\w./"-]+|\{[^{}]*\}|\[[^\[\]]*\]|\n`)
+	damage := rapid.SampledFrom([]string{"", "null", "{}", "[]", "[null]", "-1", "0", "1e99", "9223372036854775807", "x", "*a", "&a", "\n", "\n---\n",
+		"DaemonSet", "StatefulSet", "Pod", "nodeName", "virtual-1", "high"})
+	rapid.Check(t, func(r *rapid.T) {
+		var texts [2]string
+		for i, path := range []string{sampleShop, sampleCluster} {
+			data, err := os.ReadFile(path)
+			if err != nil {
+				r.Fatal(err)
+			}
+			texts[i] = string(data)
+		}
+		for range rapid.IntRange(1, 3).Draw(r, "changes") {
+			text := &texts[rapid.IntRange(0, 1).Draw(r, "file")]
+			at := rapid.SampledFrom(value.FindAllStringIndex(*text, -1)).Draw(r, "at")
+			*text = (*text)[:at[0]] + damage.Draw(r, "damage") + (*text)[at[1]:]
+		}
+		for _, args := range [][]string{{"explain", "-f", fileOf(t, texts[0])}, {"status"}, {"audit", "--grants"}} {
+			o := inspect(t, texts[1], append(args, "--snapshot", "-")...)
+			if o.code != 0 && !strings.Contains(o.err, ": line ") && !strings.Contains(o.err, "no nodes") {
+				r.Fatalf("%s: exit status %d: %s", args[0], o.code, o.err)
+			}
+		}
+	})
 }
 
 func TestCompletion(t *testing.T) {

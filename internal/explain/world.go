@@ -95,9 +95,9 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 				break
 			}
 			if o.Spec.NodeName == "" {
-				o.ManagedFields, unbound = nil, append(unbound, o)
+				unbound = append(unbound, source.Slim(o))
 			} else {
-				w.addPod(o, nil)
+				w.addPod(source.Slim(o), nil)
 			}
 		default:
 			source.Feed(w.state, obj)

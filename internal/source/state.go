@@ -30,13 +30,27 @@ func (c *Cluster) NewState() *cluster.State {
 // Clock returns Now.
 func (c *Cluster) Clock() time.Time { return c.Now }
 
+// Slim drops the bulk of an existing pod, which does not bear on what it takes
+// from a node, a cap or a quota. A state keeps pending and spilled pods whole.
+func Slim(pod *v1.Pod) *v1.Pod {
+	pod.ManagedFields, pod.Spec.Volumes, pod.Spec.EphemeralContainers = nil, nil, nil
+	delete(pod.Annotations, v1.LastAppliedConfigAnnotation)
+	for _, list := range [...][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range list {
+			c := &list[i]
+			*c = v1.Container{Name: c.Name, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy}
+		}
+	}
+	return pod
+}
+
 // Feed hands an object to a state, if it is of a kind that a state holds.
 func Feed(state *cluster.State, obj manifest.Object) {
 	switch o := obj.(type) {
 	case *v1.Node:
 		state.SetNode(o)
 	case *v1.Pod:
-		state.SetPod(o)
+		state.SetPod(Slim(o))
 	case *v1.Namespace:
 		state.Namespaces.Set(o)
 	case *v1.ResourceQuota:
