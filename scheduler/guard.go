@@ -27,7 +27,7 @@ func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 		p.waker.release(pod.UID)
 	}
 	c.preempting = true
-	p.waker.hold(pod, p.obstaclesChanged(c))
+	p.waker.hold(pod, p.obstaclesChanged(c, statuses))
 	if c.deferred.Load() && c.yielding == nil {
 		// A node that passed everything was turned down for one that then failed. Nobody need be evicted.
 		due := time.Now().Add(retryAfter)

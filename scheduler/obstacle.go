@@ -8,6 +8,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
@@ -81,7 +82,12 @@ func (p *plugin) bars(pod *v1.Pod, v *policy.VirtualNode) policy.Obstacle {
 }
 
 // obstaclesChanged returns a test of whether something that held the pod in this attempt has changed, or nil.
-func (p *plugin) obstaclesChanged(c *cycle) func(*v1.Pod) bool {
+func (p *plugin) obstaclesChanged(c *cycle, statuses fwk.NodeToStatusReader) func(*v1.Pod) bool {
+	for name, n := range p.mirror.virtual {
+		if statuses.Get(name).Code() == fwk.Unschedulable {
+			p.obstacle(c, n.virtual) // Filter did not get this far, but preemption will
+		}
+	}
 	held := map[*policy.VirtualNode]policy.Obstacle{}
 	for v, obstacle := range c.obstacles {
 		if obstacle.Reason != "" && obstacle.Reason != policy.Placeholder {

@@ -76,7 +76,7 @@ func TestSchedulerCosts(t *testing.T) {
 			c.create(t, pod)
 			spilled = append(spilled, pod)
 		}
-		// A pod is first tried before the plugin has counted those created just before it.
+		// The round trip gives the plugin time to count them.
 		c.schedulerSees(t, "default", "virtual")
 		c.create(t, profilePod(ns, "own", "cpu=1", sandbox.VirtualToleration))
 		c.unscheduled(t, ns, "own", 1, "the cap pods=2")
@@ -86,6 +86,20 @@ func TestSchedulerCosts(t *testing.T) {
 		c.unscheduled(t, ns, "", 2, "the cap pods=2")
 		c.waitSplit(t, ns, "", sandbox.Split{Virtual: 2, Pending: 2})
 		must(t, c.hasSplit(t, ns, "own", sandbox.Split{Pending: 1})())
+	})
+
+	t.Run("a raised cap wakes a pod that must preempt on a full virtual node", func(t *testing.T) {
+		node := sandbox.GenericVirtualNode("virtual")
+		node.Status.Allocatable = sandbox.Resources("cpu=1,memory=1Gi,pods=10")
+		c.addVirtualNode(t, node)
+		ns := c.addNamespace(t, cappedNamespace("full-target", "pods=1"))
+		victim, pod := profilePod(ns, "victim", "cpu=1", sandbox.VirtualToleration), rankedPod(ns, "pushy", "high", sandbox.VirtualToleration)
+		c.create(t, sandbox.PriorityClass("high", 1000), sandbox.Grant(ns, "high", ""), victim)
+		c.scheduled(t, victim)
+		c.create(t, pod)
+		c.unscheduled(t, ns, "pushy", 1, "the cap pods=1")
+		c.setSchedulerCap(t, ns, "pods=2")
+		must(t, equal("node", c.scheduled(t, pod), "virtual"))
 	})
 
 	// Case 10.

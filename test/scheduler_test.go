@@ -184,13 +184,16 @@ func TestSchedulerRealFirst(t *testing.T) {
 		}
 	})
 
-	// With no virtual node, and one node that fails differently, the plugin's own events alone wake the pod.
+	// The decoy is the one node that meets the filters. It fails on a port, whose hints ignore all of these changes.
 	t.Run("a pod wakes when a node that was left out changes", func(t *testing.T) {
 		ns := c.addNamespace(t, sandbox.PlainNamespace("wake"))
 		decoy := sandbox.Node("decoy", "")
-		decoy.Labels["pool"] = "other"
+		decoy.Labels["pool"] = "main"
 		c.addNodes(t, decoy)
-		c.schedulerSees(t, ns, "decoy")
+		ports, listener := []v1.ContainerPort{{ContainerPort: 80, HostPort: 80}}, profilePod(ns, "listener", "")
+		listener.Spec.Containers[0].Ports = ports
+		c.create(t, listener)
+		c.scheduled(t, listener)
 		taint := v1.Taint{Key: "maintenance", Effect: v1.TaintEffectNoSchedule}
 		for name, test := range map[string]struct {
 			before func(*v1.Node)
@@ -227,6 +230,7 @@ func TestSchedulerRealFirst(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				node, tenant, pod := sandbox.Node(name, ""), sandbox.Pod(ns, "tenant-"+name, ""), profilePod(ns, name, "cpu=2")
 				node.Labels["pool"], tenant.Spec.NodeName, pod.Spec.NodeSelector = "main", name, map[string]string{"pool": "main"}
+				pod.Spec.Containers[0].Ports = ports
 				test.before(node)
 				c.create(t, tenant)
 				c.addNodes(t, node)
