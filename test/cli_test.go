@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -209,6 +210,11 @@ func TestExplainPredictsWhatApplyingGives(t *testing.T) {
 				metav1.SetMetaDataAnnotation(&scene.namespace.ObjectMeta, "spillway.dev/burst-limit", scene.limit)
 			}
 			namespace := c.addNamespace(t, scene.namespace)
+			// A Job's pods outlast their scene, held by a finalizer until the Job is gone.
+			t.Cleanup(func() {
+				must(t, c.objects.DeleteAllOf(context.Background(), &batchv1.Job{}, client.InNamespace(namespace), client.PropagationPolicy(metav1.DeletePropagationBackground)))
+			})
+			eventually(t, func() error { return equal("pods of earlier scenes", len(c.pods(t, "", "")), 0) })
 			for _, obj := range scene.before {
 				c.create(t, obj)
 				if d, ok := obj.(*appsv1.Deployment); ok {
