@@ -31,8 +31,8 @@ func ParseCap(s string) (Cap, error) {
 		return nil, fmt.Errorf("a cap of %d characters is too long", len(s))
 	}
 	var c Cap
-	for part := range strings.SplitSeq(strings.Join(strings.FieldsFunc(s, unicode.IsSpace), ""), ",") {
-		if part == "" {
+	for part := range strings.SplitSeq(s, ",") {
+		if part = strings.TrimSpace(part); part == "" {
 			continue
 		}
 		b, err := parseBound(part)
@@ -54,6 +54,11 @@ func parseBound(s string) (Bound, error) {
 	key, value, ok := strings.Cut(s, "=")
 	if !ok {
 		return Bound{}, fmt.Errorf("%q is not NAME=QUANTITY, such as pods=20", s)
+	}
+	// A space may come before the suffix, and not among the digits: "1 0" is a slip, and is not ten.
+	key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+	if number := strings.TrimRightFunc(value, unicode.IsLetter); number != value {
+		value = strings.TrimSpace(number) + value[len(number):]
 	}
 	name := v1.ResourceName(strings.ToLower(key))
 	extended := strings.Contains(key, "/")

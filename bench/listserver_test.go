@@ -1,0 +1,115 @@
+package bench
+
+import (
+	"net/http"
+	"path"
+	"strconv"
+
+	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer/streaming"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/scheme"
+	restwatch "k8s.io/client-go/rest/watch"
+
+	"github.com/spillway-k8s/spillway/internal/sandbox"
+)
+
+// listServer answers lists and watches of the largest cluster, making each object as it goes. Loading that many
+// pods into a real API server would take longer than all the benchmarks.
+type listServer struct{ streams bool }
+
+type listedKind struct {
+	list  runtime.Object
+	count int
+	item  func(i int) runtime.Object
+}
+
+func listedKindOf(resource string) (listedKind, bool) {
+	kind, ok := map[string]listedKind{
+		"nodes": {&v1.NodeList{}, largestCluster, func(i int) runtime.Object { return realisticNode(i) }},
+		"pods": {&v1.PodList{}, largestCluster * podsOnEachNode, func(i int) runtime.Object {
+			pod := realisticPod(i, nameOfNode(i%largestCluster), 200+int64(i%300), 300+int64(i%1000))
+			if i%10 == 0 { // as each node's agents have; it puts them in the ledger
+				pod.Spec.PriorityClassName = "system-node-critical"
+			}
+			return pod
+		}},
+		"namespaces":      {&v1.NamespaceList{}, 250, func(i int) runtime.Object { return sandbox.BurstNamespace("team-" + strconv.Itoa(i)) }},
+		"resourcequotas":  {&v1.ResourceQuotaList{}, 250, func(i int) runtime.Object { return sandbox.Grant("team-"+strconv.Itoa(i), "high", "pods=10") }},
+		"priorityclasses": {&schedulingv1.PriorityClassList{}, 1, func(int) runtime.Object { return sandbox.PriorityClass("high", 1000) }},
+		"networkpolicies": {&networkingv1.NetworkPolicyList{}, 250, func(i int) runtime.Object {
+			return &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "team-" + strconv.Itoa(i), Name: "deny"}}
+		}},
+	}[resource]
+	return kind, ok
+}
+
+func (s listServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	kind, ok := listedKindOf(path.Base(r.URL.Path))
+	query := r.URL.Query()
+	if !ok || query.Has("sendInitialEvents") && !s.streams {
+		http.NotFound(w, r)
+		return
+	}
+	info, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
+	codec := scheme.Codecs.WithoutConversion().EncoderForVersion(info.Serializer,
+		schema.GroupVersions{v1.SchemeGroupVersion, schedulingv1.SchemeGroupVersion, networkingv1.SchemeGroupVersion})
+	w.Header().Set("Content-Type", runtime.ContentTypeProtobuf)
+	var err error
+	if query.Has("watch") {
+		events := restwatch.NewEncoder(streaming.NewEncoder(info.StreamSerializer.NewFrameWriter(w), info.StreamSerializer), codec)
+		if query.Has("sendInitialEvents") {
+			err = kind.stream(events)
+		}
+		if err == nil && http.NewResponseController(w).Flush() == nil {
+			<-r.Context().Done()
+		}
+	} else if err = kind.page(query.Get("continue"), query.Get("limit")); err == nil {
+		err = codec.Encode(kind.list, w)
+	}
+	if err != nil && r.Context().Err() == nil {
+		panic(err)
+	}
+}
+
+func (k *listedKind) stream(events *restwatch.Encoder) error {
+	for i := range k.count {
+		if err := events.Encode(&watch.Event{Type: watch.Added, Object: k.item(i)}); err != nil {
+			return err
+		}
+	}
+	bookmark := k.item(0).DeepCopyObject()
+	header, err := meta.Accessor(bookmark)
+	if err != nil {
+		return err
+	}
+	header.SetResourceVersion("90000000")
+	header.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
+	return events.Encode(&watch.Event{Type: watch.Bookmark, Object: bookmark})
+}
+
+func (k *listedKind) page(token, limit string) error {
+	from, _ := strconv.Atoi(token) // none means the start
+	to := k.count
+	if n, err := strconv.Atoi(limit); err == nil {
+		to = min(from+n, to)
+	}
+	var items []runtime.Object
+	for i := from; i < to; i++ {
+		items = append(items, k.item(i))
+	}
+	header, err := meta.ListAccessor(k.list)
+	if err != nil {
+		return err
+	}
+	if header.SetResourceVersion("90000000"); to < k.count {
+		header.SetContinue(strconv.Itoa(to))
+	}
+	return meta.SetList(k.list, items)
+}

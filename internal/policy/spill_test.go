@@ -1,0 +1,186 @@
+package policy
+
+import (
+	"math"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/quantity"
+)
+
+// overlay decodes YAML documents onto one object, in turn.
+func overlay[T any](t testing.TB, documents ...string) *T {
+	t.Helper()
+	object := new(T)
+	for _, text := range documents {
+		if err := yaml.UnmarshalStrict([]byte(text), object); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return object
+}
+
+const (
+	basePod  = "{metadata: {namespace: shop, name: web, uid: web}, spec: {containers: [{resources: {requests: {cpu: 2}}}]}}"
+	baseNode = `{metadata: {name: v, labels: {type: virtual-kubelet}}, spec: {taints: [{key: virtual-kubelet.io/provider, value: a, effect: NoSchedule}]},
+		status: {allocatable: {cpu: 100, pods: 100}, conditions: [{type: Ready, status: "True"}]}}`
+	secondNode = "{metadata: {name: w, labels: {pool: b}}, spec: {taints: [{key: virtual-kubelet.io/provider, value: b, effect: NoSchedule}]}}"
+	twoTargets = "burst: {targets: [{name: a, nodeSelector: 'type,!pool'}, {name: b, nodeSelector: pool=b}]}"
+	spilledToA = "{metadata: {annotations: {spillway.dev/target: a}}, spec: {tolerations: [{key: virtual-kubelet.io/provider, value: a}]}}"
+)
+
+// newFacts has an opted-in namespace, and a virtual node for each overlay on baseNode.
+func newFacts(t testing.TB, settings, namespace string, nodes ...string) *Facts {
+	t.Helper()
+	s, err := config.Parse([]byte(settings))
+	if err != nil {
+		t.Fatal(err)
+	}
+	targets := NewTargets(&s.Burst)
+	var virtual []*VirtualNode
+	for _, node := range nodes {
+		virtual = append(virtual, targets.Classify(overlay[v1.Node](t, strings.ReplaceAll(baseNode, "\t", " "), node)))
+	}
+	return &Facts{Burst: &s.Burst, Fleet: NewFleet(targets, virtual), Use: &Use{}, Failures: &Failures{},
+		Namespace: overlay[v1.Namespace](t, "metadata: {name: shop, labels: {spillway.dev/burst: enabled}}", namespace)}
+}
+
+func TestDecide(t *testing.T) {
+	rescue := Moment{Rescue: true}
+	for name, tc := range map[string]struct {
+		settings, namespace, pod, node string
+		second                         string
+		moment                         Moment
+		action                         Action
+		reason                         Reason
+		// says is part of the detail, the note or the target's name.
+		says string
+	}{
+		"no room":      {action: Spill, reason: NoRealRoom, says: "generic"},
+		"room":         {moment: Moment{Verdict: capacity.Fits}, action: Stay, reason: RealRoom},
+		"uncertain":    {moment: Moment{Verdict: capacity.Unknown}, action: Stay, reason: Uncertain},
+		"disabled":     {settings: "burst: {mode: disabled}", action: Stay, reason: Disabled},
+		"not opted in": {namespace: "metadata: {labels: {spillway.dev/burst: 'true'}}", action: Stay, reason: NotOptedIn},
+		"mirror":       {pod: "metadata: {annotations: {kubernetes.io/config.mirror: x}}", action: Stay, reason: MirrorPod},
+		"node name":    {pod: "spec: {nodeName: a}", action: Stay, reason: HasNode},
+		"tolerates":    {pod: "spec: {tolerations: [{operator: Exists}]}", action: Stay, reason: Tolerates},
+
+		"rescue":                  {moment: Moment{Rescue: true, Verdict: capacity.Unknown}, action: Spill, reason: Unschedulable},
+		"rescue while preempting": {pod: "status: {nominatedNodeName: a}", moment: rescue, action: Wait, reason: Preempting},
+		"rescue with new room":    {moment: Moment{Rescue: true, Verdict: capacity.Fits}, action: Wait, reason: RealRoom},
+		"rescue of a false fit":   {moment: Moment{Rescue: true, Verdict: capacity.Fits, Fitted: retryWindow}, action: Spill, reason: Unschedulable},
+
+		"cordoned target": {node: "spec: {unschedulable: true}", action: Hold, reason: NoVirtualNode},
+		"foreign node":    {node: "spec: {taints: [{key: virtual-kubelet.io/provider, value: admiralty}]}", action: Hold, reason: NoVirtualNode},
+		"selector":        {pod: "spec: {nodeSelector: {disk: ssd}}", action: Hold, reason: Unsupported, says: "spec.nodeSelector"},
+		"further taint":   {node: "spec: {taints: [{key: team, effect: NoSchedule}]}", action: Hold, reason: Unsupported, says: "taint team"},
+		"topology key": {pod: "spec: {topologySpreadConstraints: [{topologyKey: zone, whenUnsatisfiable: DoNotSchedule}]}",
+			action: Hold, reason: Unsupported, says: `"zone"`},
+		"extended resource": {pod: "spec: {overhead: {example.com/gpu: 1}}", action: Hold, reason: Unsupported, says: "example.com/gpu"},
+		"allowed feature": {settings: "burst: {targets: [{name: a, preset: generic, allow: [hostPID]}]}", pod: "spec: {hostPID: true}",
+			action: Spill, reason: NoRealRoom},
+		"denied feature": {settings: "burst: {targets: [{name: a, preset: generic, deny: [hostAliases]}]}", pod: "spec: {hostAliases: [{}]}",
+			action: Hold, reason: Unsupported},
+		"a generic target keeps the provider's limits": {settings: "burst: {targets: [{name: a, preset: generic}]}", pod: "spec: {hostAliases: [{}]}",
+			node: "spec: {taints: [{key: virtual-kubelet.io/provider, value: azure}]}", action: Hold, reason: Unsupported},
+
+		"cap at admission": {pod: "metadata: {annotations: {spillway.dev/burst-limit: pods=1}}", action: Wait, reason: LeftToLeader},
+		"cap at rescue":    {pod: "metadata: {annotations: {spillway.dev/burst-limit: pods=1}}", moment: rescue, action: Spill, reason: Unschedulable},
+		"small cap":        {settings: "burst: {defaultLimit: cpu=1}", moment: rescue, action: Hold, reason: CapReached, says: "cpu=1 of the namespace shop"},
+		"empty cap":        {namespace: "metadata: {annotations: {spillway.dev/burst-limit: ''}}", moment: rescue, action: Hold, reason: BadCap},
+
+		"grace":          {settings: "burst: {grace: 5s}", moment: Moment{Rescue: true, Waited: 4 * time.Second}, action: Wait, reason: Grace},
+		"grace over":     {settings: "burst: {grace: 5s}", moment: Moment{Rescue: true, Waited: 5 * time.Second}, action: Spill, reason: Unschedulable},
+		"grace lifted":   {settings: "burst: {grace: 5s}", pod: "metadata: {annotations: {spillway.dev/grace: ' 0 S'}}", action: Spill, reason: NoRealRoom},
+		"grace misspelt": {settings: "burst: {grace: 5s}", pod: "metadata: {annotations: {spillway.dev/grace: soon}}", action: Wait, reason: Grace, says: `"soon"`},
+
+		"just spilled":      {settings: twoTargets, second: secondNode, pod: spilledToA, moment: rescue, action: Stay, reason: Tolerates},
+		"spilled and stuck": {settings: twoTargets, second: secondNode, pod: spilledToA, moment: Moment{Rescue: true, Spilled: patience}, action: Spill, reason: Unschedulable, says: "b"},
+		"spilled to a target that then went": {settings: twoTargets, second: secondNode, pod: spilledToA, node: "status: {conditions: []}",
+			moment: rescue, action: Spill, reason: Unschedulable, says: "b"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			nodes := []string{tc.node}
+			if tc.second != "" {
+				nodes = append(nodes, tc.second)
+			}
+			d := Decide(overlay[v1.Pod](t, basePod, tc.pod), newFacts(t, tc.settings, tc.namespace, nodes...), tc.moment)
+			said := d.Detail + d.Note
+			if d.Target != nil {
+				said += d.Target.Name
+			}
+			if d.Action != tc.action || d.Reason != tc.reason || !strings.Contains(said, tc.says) {
+				t.Errorf("got %s, %s, %q; want %s, %s, %q", d.Action, d.Reason, said, tc.action, tc.reason, tc.says)
+			}
+		})
+	}
+}
+
+func TestAFullTargetPassesPodsOn(t *testing.T) {
+	f := newFacts(t, twoTargets, "", "status: {allocatable: {cpu: 3}}", secondNode)
+	pod := overlay[v1.Pod](t, basePod)
+	demand := DemandOf(pod)
+	for uid, want := range map[types.UID]string{"web": "a", "other": "b"} { // a pod does not stand in its own way
+		f.Use.Set(uid, demand.On(f.Fleet.Node("v")))
+		if got := Decide(pod, f, Moment{}).Target.Name; got != want {
+			t.Errorf("beside %s: got %s, want %s", uid, got, want)
+		}
+		f.Use.Delete(uid)
+	}
+}
+
+func TestASharedTaintDoesNotLeadOutOfIsolation(t *testing.T) {
+	f := newFacts(t, "burst: {targets: [{name: a, nodeSelector: 'type,!pool'}, {name: b, nodeSelector: pool=b, deny: [networkPolicy]}]}", "",
+		"", "metadata: {name: w, labels: {pool: b}}")
+	pod := overlay[v1.Pod](t, basePod)
+	if d := Decide(pod, f, Moment{}); d.Action != Spill || !d.shared {
+		t.Errorf("got %+v", d)
+	}
+	f.Policies = []*networkingv1.NetworkPolicy{{}}
+	if d := Decide(pod, f, Moment{}); d.Action != Hold || !strings.Contains(d.Detail, "also open the node w") {
+		t.Errorf("got %+v", d)
+	}
+}
+
+func TestBackoffDoublesAndEnds(t *testing.T) {
+	var f Failures
+	w, burst, now := Workload{"shop", "Deployment", "web"}, &config.Default().Burst, time.Unix(0, 0)
+	for _, length := range []time.Duration{5 * time.Minute, 10 * time.Minute, 20 * time.Minute, 40 * time.Minute, time.Hour, time.Hour} {
+		f.Record("a", w, now, burst)
+		f.Record("a", w, now, burst) // another pod of the same episode
+		now = now.Add(length)
+		_, before := f.lookup("a", w, now.Add(-time.Second))
+		if _, after := f.lookup("a", w, now); !before || after {
+			t.Fatalf("the backoff did not end after %v", length)
+		}
+	}
+}
+
+// Whatever a tenant writes, an unreadable cap never lets a pod spill, and an unreadable grace never strands it.
+func FuzzAnnotations(f *testing.F) {
+	for _, seed := range [][2]string{{"pods=1", "0s"}, {"", ""}, {"cpu=1e999999999", "9999999999h"}, {"pods=\x00", "-1s"}, {"CPU = 1", "1 M"}} {
+		f.Add(seed[0], seed[1])
+	}
+	facts, base := newFacts(f, "", "", ""), overlay[v1.Pod](f, basePod)
+	f.Fuzz(func(t *testing.T, limit, grace string) {
+		pod := base.DeepCopy()
+		pod.Annotations = map[string]string{names.BurstLimit: limit, names.Grace: grace}
+		d := Decide(pod, facts, Moment{Rescue: true, Waited: math.MaxInt64})
+		if _, err := quantity.ParseCap(limit); (err != nil) != (d.Reason == BadCap) || d.Action != Spill && d.Reason != BadCap && d.Reason != CapReached {
+			t.Errorf("got %+v", d)
+		}
+		if strings.ContainsFunc(d.Detail+d.Note, unicode.IsControl) {
+			t.Errorf("control characters in %q", d.Detail+d.Note)
+		}
+	})
+}
