@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,12 +15,14 @@ import (
 // These bound the memory of all reviews in flight, whatever their callers send.
 const (
 	maxBody = 8 << 20
-	// readBudget covers bodies. It is charged as bytes arrive, so a slow client holds no more than it has sent.
-	readBudget = 48 << 20
+	// mostReviews each get a first buffer, which holds a usual review whole, so large bodies cannot crowd them out.
+	mostReviews = 1024
+	firstBuffer = 32 << 10
+	// readBudget covers the rest. It is charged as bytes arrive, so a slow client holds little more than it has sent.
+	readBudget = 32 << 20
 	// decodeBudget covers decoded objects: the three bytes "{}," become a container of some 400.
 	decodeBudget = 48 << 20
 	elementCost  = 512
-	firstBuffer  = 16 << 10
 )
 
 // rejection turns a request away before any decision.
@@ -41,12 +42,12 @@ func malformed(err error) *rejection {
 }
 
 type budget struct {
-	read, decode *semaphore.Weighted
-	buffers      sync.Pool
+	reviews, read, decode *semaphore.Weighted
+	buffers               sync.Pool
 }
 
 func newBudget() *budget {
-	return &budget{read: semaphore.NewWeighted(readBudget), decode: semaphore.NewWeighted(decodeBudget)}
+	return &budget{reviews: semaphore.NewWeighted(mostReviews), read: semaphore.NewWeighted(readBudget), decode: semaphore.NewWeighted(decodeBudget)}
 }
 
 // body holds a review's bytes and its share of the budget, until release.
@@ -61,6 +62,7 @@ func (b *budget) release(body *body) {
 	b.decode.Release(body.decode)
 	if body.first != nil {
 		b.buffers.Put(body.first)
+		b.reviews.Release(1)
 	}
 }
 
@@ -69,7 +71,13 @@ func (b *budget) fill(body *body, r *http.Request) *rejection {
 	if r.ContentLength > maxBody {
 		return tooLarge
 	}
-	for {
+	if !b.reviews.TryAcquire(1) {
+		return overloaded
+	}
+	if body.first, _ = b.buffers.Get().(*[firstBuffer]byte); body.first == nil {
+		body.first = new([firstBuffer]byte)
+	}
+	for body.data = body.first[:0]; ; {
 		if len(body.data) == cap(body.data) && !b.grow(body, r.ContentLength) {
 			return overloaded
 		}
@@ -86,23 +94,17 @@ func (b *budget) fill(body *body, r *http.Request) *rejection {
 	}
 }
 
+// grow leaves a byte beyond the longest body, so that a read can tell its end from an excess.
 func (b *budget) grow(body *body, declared int64) bool {
-	size := min(max(2*body.read, firstBuffer), maxBody+1)
-	if declared >= body.read && size > firstBuffer {
+	have := int64(len(body.data))
+	size := min(2*have, maxBody+1)
+	if declared >= have {
 		size = min(size, declared+1)
 	}
 	if !b.read.TryAcquire(size - body.read) {
 		return false
 	}
-	body.read = size
-	if body.first != nil {
-		body.data = slices.Grow(body.data, int(size)-len(body.data))[:len(body.data):size]
-		return true
-	}
-	if body.first, _ = b.buffers.Get().(*[firstBuffer]byte); body.first == nil {
-		body.first = new([firstBuffer]byte)
-	}
-	body.data = body.first[:0]
+	body.read, body.data = size, append(make([]byte, 0, size), body.data...)
 	return true
 }
 

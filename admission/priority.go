@@ -22,15 +22,15 @@ const (
 	watchLag                        = 250 * time.Millisecond
 )
 
-// guardPriority refuses to create or grow a preemption-capable pod outside its namespace's grant.
+// guardPriority refuses to create, grow or move a preemption-capable pod outside its namespace's grant.
 func (s *server) guardPriority(ctx context.Context, req *request[reviewedPod]) response {
 	pod := req.Object.pod(req.Namespace)
 	attempt := policy.Attempt{ByNode: req.UserInfo.isNode(), Reserve: !req.DryRun}
 	switch {
-	case req.Operation == admissionv1.Update && req.SubResource == "resize":
-		attempt.Before = req.OldObject.pod(req.Namespace)
-	case req.Operation != admissionv1.Create || req.SubResource != "":
+	case req.SubResource != "" && req.SubResource != "resize":
 		return response{}
+	case req.Operation == admissionv1.Update:
+		attempt.Before = req.OldObject.pod(req.Namespace)
 	}
 	facts := s.State.PriorityFacts(pod.Namespace)
 	mode := facts.Priority.Mode

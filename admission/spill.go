@@ -53,7 +53,10 @@ func (s *server) decideSpill(pod *v1.Pod, facts *policy.Facts, r *response, clai
 	if reason := policy.Ineligible(pod, facts); reason != "" {
 		return policy.Decision{Action: policy.Stay, Reason: reason}
 	}
-	if policy.HasSpilled(pod, facts.Fleet) { // on an earlier invocation
+	if policy.HasSpilled(pod, facts.Fleet) { // on an earlier invocation, and it may have changed since
+		if facts.Burst.Mode == config.Enforce {
+			r.patch = policy.Avoid(pod, policy.Unrunnable(pod, facts))
+		}
 		return policy.Decision{Action: policy.Stay, Reason: policy.Tolerates}
 	}
 	request := capacity.NewRequest(pod)
@@ -77,7 +80,7 @@ func (s *server) decideSpill(pod *v1.Pod, facts *policy.Facts, r *response, clai
 		return d
 	}
 	r.patch = d.Patch(pod, why)
-	d.Prefer(&r.patch, pod, facts.Fleet)
+	d.Steer(&r.patch, pod, facts.Fleet)
 	if log := klog.V(2); log.Enabled() {
 		log.InfoS("Spilled a pod", "namespace", pod.Namespace, "workload", policy.WorkloadOf(pod), "target", d.Target.Name)
 	}

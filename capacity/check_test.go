@@ -39,7 +39,13 @@ func TestWhatIsNotModelledGivesUnknown(t *testing.T) {
 		"resource claim":          {func(s *v1.PodSpec) { s.ResourceClaims = []v1.PodResourceClaim{{}} }, capacity.Unknown},
 		"unadvertised device":     {func(s *v1.PodSpec) { s.Overhead = list("example.com/fpga=1") }, capacity.Unknown},
 		"unadvertised huge pages": {func(s *v1.PodSpec) { s.Overhead = list("hugepages-2Mi=2Mi") }, capacity.NoFit},
-		"another node's name":     {func(s *v1.PodSpec) { s.NodeName = "b" }, capacity.NoFit},
+		"a vast selector": {func(s *v1.PodSpec) {
+			s.NodeSelector = map[string]string{}
+			for i := range 200 {
+				s.NodeSelector[fmt.Sprint(i)] = ""
+			}
+		}, capacity.Unknown},
+		"another node's name": {func(s *v1.PodSpec) { s.NodeName = "b" }, capacity.NoFit},
 	} {
 		s, small, large := newScene(), pod("small", "cpu=1"), pod("large", "cpu=2")
 		tc.change(&small.Spec)

@@ -81,6 +81,11 @@ func TestLifeOfAClaim(t *testing.T) {
 		}, 400, 1},
 		{"reinvoked", func(s *scene, p *v1.Pod) { p.Spec.Overhead = list("cpu=300m"); s.admit(p) }, 100, 1},
 		{"reinvoked too large", func(s *scene, p *v1.Pod) { p.Spec.Overhead = list("cpu=500m"); s.admit(p) }, 1000, 0},
+		{"beside a pending placeholder", func(s *scene, _ *v1.Pod) {
+			spare := pod("spare", "cpu=300m")
+			spare.Spec.Priority = new(int32(-1))
+			s.see(spare)
+		}, 400, 1},
 		{"beside another replica's pod", func(s *scene, _ *v1.Pod) { s.see(pod("other", "cpu=300m")) }, 100, 2},
 		{"its token on another pod", func(s *scene, p *v1.Pod) {
 			thief := pod("thief", "cpu=100m")

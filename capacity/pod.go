@@ -32,7 +32,7 @@ const (
 	gated                  // will be scheduled later
 	queued                 // the scheduler is about to place it
 	nominated              // the scheduler keeps room for it on a node
-	stopped                // unschedulable, spilled or being deleted: not expected on a real node
+	stopped                // unschedulable, spilled, being deleted or a placeholder: it keeps no room from others
 	bound
 )
 
@@ -56,7 +56,7 @@ func stageOf(pod *v1.Pod) stage {
 		return finished
 	case pod.Spec.NodeName != "":
 		return bound
-	case pod.DeletionTimestamp != nil:
+	case pod.DeletionTimestamp != nil, IsPlaceholder(pod):
 		return stopped
 	case len(pod.Spec.SchedulingGates) > 0:
 		return gated

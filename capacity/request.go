@@ -45,8 +45,33 @@ func NewRequest(pod *v1.Pod) Request {
 	if a := spec.Affinity; a != nil && a.NodeAffinity != nil {
 		r.selection.required = a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
+	r.bound()
 	r.tolerationKey, r.selectionKey = digestTolerations(r.tolerations), r.selection.digest()
 	return r
+}
+
+// bound drops constraints that would take long to test on every node, as the index is locked meanwhile. Without
+// them more nodes pass, so NoFit stays right.
+func (r *Request) bound() {
+	const mostItems, mostValues, tooMany = 128, 10_000, "more constraints than are checked"
+	items, values := len(r.selection.labels), 0
+	if required := r.selection.required; required != nil {
+		for _, term := range required.NodeSelectorTerms {
+			items += 1 + len(term.MatchExpressions) + len(term.MatchFields)
+			for _, e := range term.MatchExpressions {
+				values += len(e.Values)
+			}
+		}
+	}
+	if items > mostItems || values > mostValues {
+		r.selection.labels, r.selection.required, r.unmodelled = nil, nil, tooMany
+	}
+	if len(r.tolerations) > mostItems {
+		r.tolerations, r.unmodelled = []v1.Toleration{{Operator: v1.TolerationOpExists}}, tooMany
+	}
+	if len(r.use.ports) > mostItems {
+		r.use.ports, r.unmodelled = r.use.ports[:mostItems], tooMany
+	}
 }
 
 // Resources returns the amounts asked for.

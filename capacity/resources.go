@@ -43,8 +43,13 @@ func (r *Resources) fixed() [fixedResources]int64 {
 func NewResources(list v1.ResourceList) Resources {
 	var r Resources
 	for name, q := range list {
-		r.Set(name, quantity.Amount(name, q))
+		if field, amount := r.field(name), quantity.Amount(name, q); field != nil {
+			*field = amount
+		} else if amount != 0 && isScalar(name) {
+			r.Other = append(r.Other, Amount{name, amount})
+		}
 	}
+	slices.SortFunc(r.Other, func(a, b Amount) int { return cmp.Compare(a.Name, b.Name) })
 	return r
 }
 

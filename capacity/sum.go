@@ -92,7 +92,8 @@ func settled(containers []v1.Container, statuses []v1.ContainerStatus) bool {
 	return true
 }
 
-// addWhole adds a list. It reports false if an amount would need rounding, which must be done once, on the sum.
+// addWhole adds a list. It reports false if an amount would need rounding, which must be done once, on the sum,
+// or if there are so many resources that inserting each would be slow.
 func (r *Resources) addWhole(list v1.ResourceList) bool {
 	if len(list) == 0 {
 		return true
@@ -102,7 +103,7 @@ func (r *Resources) addWhole(list v1.ResourceList) bool {
 			continue
 		}
 		value, ok := whole(name, q)
-		if !ok || value < 0 {
+		if !ok || value < 0 || len(r.Other) > 16 {
 			return false
 		}
 		r.Set(name, quantity.Add(r.Get(name), value))

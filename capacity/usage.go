@@ -28,9 +28,8 @@ func (p Port) normal() Port {
 	return Port{cmp.Or(p.IP, anyAddress), cmp.Or(p.Protocol, v1.ProtocolTCP), p.Number}
 }
 
-func (p Port) clashes(o Port) bool {
-	return p.Number == o.Number && p.Protocol == o.Protocol && (p.IP == o.IP || p.IP == anyAddress || o.IP == anyAddress)
-}
+// onSomeAddress stands for the port on whichever address. No real address is empty once it is normal.
+func (p Port) onSomeAddress() Port { return Port{"", p.Protocol, p.Number} }
 
 func usageOf(pod *v1.Pod) usage {
 	u := usage{Resources: Requests(pod)}
@@ -60,14 +59,9 @@ func (u *usage) equal(o *usage) bool {
 // tally sums usages. Removing one undoes adding it exactly.
 type tally struct {
 	fixed [fixedResources]quantity.Total
-	other []namedTotal
-	// ports has an entry for each pod that uses the port.
-	ports []Port
-}
-
-type namedTotal struct {
-	name  v1.ResourceName
-	total quantity.Total
+	// The maps are made when first needed, and hold no zeros. ports counts each use under onSomeAddress too.
+	other map[v1.ResourceName]quantity.Total
+	ports map[Port]int64
 }
 
 // The signs that apply takes.
@@ -80,20 +74,24 @@ func (t *tally) apply(sign int64, u *usage) {
 	for i, value := range u.fixed() {
 		t.fixed[i].Add(sign * value)
 	}
+	if t.other == nil && len(u.Other) > 0 {
+		t.other = map[v1.ResourceName]quantity.Total{}
+	}
 	for _, a := range u.Other {
-		i := slices.IndexFunc(t.other, func(n namedTotal) bool { return n.name == a.Name })
-		if i < 0 {
-			i, t.other = len(t.other), append(t.other, namedTotal{name: a.Name})
-		}
-		if t.other[i].total.Add(sign * a.Value); t.other[i].total.Value() == 0 {
-			t.other = slices.Delete(t.other, i, i+1)
+		total := t.other[a.Name]
+		total.Add(sign * a.Value)
+		if t.other[a.Name] = total; total.Value() == 0 {
+			delete(t.other, a.Name)
 		}
 	}
+	if t.ports == nil && len(u.ports) > 0 {
+		t.ports = map[Port]int64{}
+	}
 	for _, p := range u.ports {
-		if sign == adding {
-			t.ports = append(t.ports, p)
-		} else if i := slices.Index(t.ports, p); i >= 0 {
-			t.ports = slices.Delete(t.ports, i, i+1)
+		for _, key := range [...]Port{p, p.onSomeAddress()} {
+			if t.ports[key] += sign; t.ports[key] == 0 {
+				delete(t.ports, key)
+			}
 		}
 	}
 }
@@ -106,24 +104,18 @@ func (t *tally) get(name v1.ResourceName) int64 {
 	if i := slices.Index(fixedNames[:], name); i >= 0 {
 		return t.fixed[i].Value()
 	}
-	for _, n := range t.other {
-		if n.name == name {
-			return n.total.Value()
-		}
-	}
-	return 0
+	return t.other[name].Value()
 }
 
 func (t *tally) empty() bool { return t == nil || t.fixed[podSlots].Value() == 0 }
 
-func (t *tally) clashes(p Port) int {
-	n := 0
-	if t != nil {
-		for _, used := range t.ports {
-			if used.clashes(p) {
-				n++
-			}
-		}
+// clashes counts the uses that stand in a port's way.
+func (t *tally) clashes(p Port) int64 {
+	switch {
+	case t == nil:
+		return 0
+	case p.IP == anyAddress:
+		return t.ports[p.onSomeAddress()]
 	}
-	return n
+	return t.ports[p] + t.ports[Port{anyAddress, p.Protocol, p.Number}]
 }

@@ -86,7 +86,7 @@ var bad = map[string]string{
 	"- burst":                               "must be a mapping",
 	"burst: {}\nburst: {}":                  `"burst" already set`,
 	"burst: {}\n---\nguards: {}":            "more than one YAML document",
-	"burst:\n\tmode: warn":                  "line 2",
+	"burst:\n\tmode: warn":                  "line 2: found character that cannot start any token (indent with spaces",
 	"burst: {targets: [{name: a}]}":         "burst.targets[0]: needs a preset or a nodeSelector",
 	"burst: {targets: [{preset: generic}]}": "burst.targets[0].name",
 

@@ -15,6 +15,8 @@ import (
 	"golang.org/x/text/transform"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
+
+	"github.com/spillway-k8s/spillway/internal/yamlhint"
 )
 
 // maxFileSize is that of a ConfigMap.
@@ -62,17 +64,17 @@ func onlyDocument(data []byte) ([]byte, error) {
 		if errors.Is(err, io.EOF) {
 			return only, nil
 		}
-		if err == nil {
-			doc, err = yaml.YAMLToJSONStrict(doc)
-		}
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
-		case string(doc) == "null":
+		}
+		switch converted, err := yaml.YAMLToJSONStrict(doc); {
+		case err != nil:
+			return nil, fmt.Errorf("%w%s", err, yamlhint.For(doc))
+		case string(converted) == "null":
 		case only != nil:
 			return nil, errors.New("the settings hold more than one YAML document")
 		default:
-			only = doc
+			only = converted
 		}
 	}
 }
@@ -121,6 +123,9 @@ func describe(e *json.SemanticError) error {
 		}
 	}
 	path = strings.TrimPrefix(path, ".")
+	if e.GoType != nil && e.GoType.Kind() == reflect.Pointer {
+		e.GoType = e.GoType.Elem()
+	}
 	switch {
 	case errors.Is(e.Err, json.ErrUnknownName):
 		return fmt.Errorf("unknown key %.200q", path)
@@ -143,9 +148,9 @@ func wanted(t reflect.Type) string {
 	}
 	switch t.Kind() {
 	case reflect.Bool:
-		return "true or false"
+		return "true or false, with no quotes"
 	case reflect.Int32, reflect.Int64:
-		return fmt.Sprintf("a whole number of at most %d bits", t.Bits())
+		return fmt.Sprintf("a whole number of at most %d bits, with no quotes", t.Bits())
 	case reflect.Slice:
 		return "a list"
 	case reflect.Struct:

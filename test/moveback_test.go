@@ -75,6 +75,17 @@ func TestMoveBack(t *testing.T) {
 		c.waitSplit(t, ns, "", sandbox.Split{Real: 2, Virtual: 8})
 	})
 
+	t.Run("moving stops when replacements do not come up", func(t *testing.T) {
+		ns, evicted := c.scene(t, sandbox.BurstNamespace("broken"), 1, "cpu=100m"), evictedSince(t)
+		web := sandbox.Deployment(ns, "web", 8, "cpu=1")
+		web.Spec.Template.Labels[sandbox.Manual] = "true" // it never starts on a real node
+		c.create(t, web)
+		c.waitReady(t, ns, "web", 8)
+		c.addNodes(t, sandbox.Node("hostile", "cpu=16"))
+		c.waitSplit(t, ns, "web", sandbox.Split{Real: 2, Virtual: 6})
+		consistently(t, settled, evicted(2))
+	})
+
 	t.Run("a workload whose replacement spills again is left alone", func(t *testing.T) {
 		ns, evicted := c.scene(t, sandbox.BurstNamespace("relapse"), 1, "cpu=100m"), evictedSince(t)
 		c.create(t, sandbox.Deployment(ns, "web", 3, "cpu=1"))

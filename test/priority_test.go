@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -123,6 +124,18 @@ func TestPriorityGuard(t *testing.T) {
 		job := classed(ns, "job", nodeCritical)
 		job.Spec.ActiveDeadlineSeconds = new(int64(600))
 		c.create(t, job)
+	})
+
+	t.Run("a deadline does not take a pod out of its grant", func(t *testing.T) {
+		ns := c.addNamespace(t, sandbox.PlainNamespace("deadline"))
+		grant, pod := sandbox.Grant(ns, nodeCritical, "pods=1"), classed(ns, "pod", nodeCritical)
+		grant.Spec.Scopes = []v1.ResourceQuotaScope{v1.ResourceQuotaScopeNotTerminating}
+		c.create(t, grant)
+		c.settle(t, pod)
+		deadline := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"activeDeadlineSeconds":999999}}`))
+		wantRefusal(t, c.objects.Patch(t.Context(), pod, deadline), "no grant")
+		must(t, c.objects.Delete(t.Context(), grant))
+		c.mergePatch(t, pod, `{"metadata":{"labels":{"other":"update"}}}`)
 	})
 
 	t.Run("a node name and a new class do not get past", func(t *testing.T) {

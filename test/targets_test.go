@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	v1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,6 +36,7 @@ func (c *cluster) waitOn(t *testing.T, namespace, app string, want map[string]in
 }
 
 func TestPresets(t *testing.T) {
+	t.Setenv("KUBE_FEATURE_WatchListClient", "false") // the replica lists in pages, as it must on an older API server
 	c := start(t, sandbox.Options{Replicas: 1})
 	aci := c.addVirtualNode(t, providerNode("aci", "azure"))
 	c.addVirtualNode(t, providerNode("admiralty", "admiralty"))
@@ -77,6 +79,23 @@ func TestPresets(t *testing.T) {
 		c.waitEvent(t, ns, "db", `the NetworkPolicy "deny-db" selects`)
 		must(t, c.objects.Delete(t.Context(), policy))
 		c.waitOn(t, ns, "db", map[string]int{"aci": 1})
+	})
+
+	t.Run("a pod that a later webhook makes unfit is kept off the target", func(t *testing.T) {
+		ns := c.scene(t, sandbox.BurstNamespace("meshed"), 1, "cpu=1")
+		c.addWebhook(t, sandbox.Webhook{Name: "zz-mesh", Rule: sandbox.OnCreate("", "pods"), Namespace: ns,
+			Review: func(*admissionv1.AdmissionRequest) (string, error) {
+				return `[{"op":"add","path":"/spec/containers/0/securityContext","value":{"capabilities":{"add":["NET_ADMIN"]}}}]`, nil
+			}})
+		plain, picky := sandbox.Pod(ns, "plain", "cpu=2"), sandbox.Pod(ns, "picky", "cpu=2")
+		picky.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{
+			{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelOSStable, Operator: v1.NodeSelectorOpExists}}},
+			{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelArchStable, Operator: v1.NodeSelectorOpExists}}},
+		}}}}
+		c.create(t, plain, picky)
+		c.waitEvent(t, ns, "plain", "feature netAdmin")
+		c.waitEvent(t, ns, "picky", "feature netAdmin")
+		must(t, errors.Join(c.hasSplit(t, ns, "", sandbox.Split{Pending: 2})(), equal("pods counted on the target", c.metric(t, "spillway_virtual_pods"), 0)))
 	})
 
 	t.Run("a pod waits for a target that is not ready", func(t *testing.T) {

@@ -71,15 +71,16 @@ func (s *State) Pods() []*Pod {
 	return slices.AppendSeq(make([]*Pod, 0, len(s.tracked)), maps.Values(s.tracked))
 }
 
-// Assume counts a pod as spilled to a target for as long as p is its latest version. The patch that spills it
+// Assume counts a pod as spilled for as long as p is its latest version. The patch that spills it
 // applies to that version alone, so the next one seen tells whether it did. It reports false if p is out of date.
-func (s *State) Assume(p *Pod, target string) bool {
-	return s.amend(p, func(p *Pod) { p.Target, p.Assumed = target, true })
+func (s *State) Assume(p *Pod, d *policy.Decision) bool {
+	// An earlier patch that timed out may still be the one to apply.
+	return s.amend(p, func(p *Pod) { p.Target, p.assumed = d.Target.Name, slices.Concat(p.assumed, d.Tolerations) })
 }
 
 // Forget undoes Assume, once the patch is known to have failed.
 func (s *State) Forget(p *Pod) {
-	s.amend(p, func(p *Pod) { p.Target, p.Assumed = policy.SpilledTo(p.Object), false })
+	s.amend(p, func(p *Pod) { p.Target, p.assumed = policy.SpilledTo(p.Object), nil })
 }
 
 func (s *State) amend(p *Pod, change func(*Pod)) bool {
@@ -104,7 +105,7 @@ func (s *State) tracks(node string) bool {
 
 func (s *State) track(r *Record) {
 	p, old := r.pod, s.tracked[r.Key()]
-	if p != nil && old != nil && old.Assumed && old.UID == p.UID && old.ResourceVersion == p.ResourceVersion {
+	if p != nil && old != nil && old.assumed != nil && old.UID == p.UID && old.ResourceVersion == p.ResourceVersion {
 		return
 	}
 	if p != nil {
@@ -140,17 +141,20 @@ func (s *State) stamp(p, old *Pod) {
 			p.Waiting = now
 		}
 	}
-	if p.Target != "" && (!known || old.Assumed || old.Target != p.Target) {
+	if p.Target != "" && (!known || old.assumed != nil || old.Target != p.Target) {
 		p.SpilledAt = now
 	}
+	fresh := p.Failing && p.FailingSince.IsZero()
 	if !p.Failing {
 		p.FailingSince = time.Time{}
-	} else if p.FailingSince.IsZero() {
+	} else if fresh {
 		p.FailingSince = now
 	}
-	if v := s.virtual[p.Node]; p.Failing && p.Target != "" && v != nil && v.Target != nil {
+	// Its eviction counts as a failure too, so that the backoff is in force when the replacement comes.
+	leaving := p.Failing && p.Terminating && known && !old.Terminating
+	if v := s.virtual[p.Node]; (fresh || leaving) && p.Target != "" && v != nil && v.Target != nil {
 		at := now
-		if p.finished && !known { // it may have ended long ago
+		if !known { // it may have failed long ago
 			at = p.Created
 		}
 		s.Failures.Record(v.Target.Name, p.Demand.Workload, at, &s.Settings().Burst)
@@ -173,7 +177,12 @@ func (s *State) unlist(p *Pod) {
 }
 
 func (s *State) count(p *Pod) {
-	if share, ok := p.Share(s.Fleet()); ok {
+	share, ok := p.Share(s.Fleet())
+	if ok && p.Node == "" { // in a namespace that has not opted in, the annotation is not our doing
+		namespace, known := s.Namespaces.Get("", p.Key.Namespace)
+		ok = !known || policy.OptedIn(namespace)
+	}
+	if ok {
 		s.Use.Set(p.UID, share)
 	} else {
 		s.Use.Delete(p.UID)
@@ -183,12 +192,12 @@ func (s *State) count(p *Pod) {
 // Share returns what the pod counts against caps, if it is on a virtual node or is pending and spilled.
 // No provider runs a DaemonSet's pod, so that counts for nothing.
 func (p *Pod) Share(fleet *policy.Fleet) (policy.Share, bool) {
-	v := fleet.Node(p.Node)
-	if target := fleet.Target(p.Target); p.Node == "" && target != nil && len(fleet.Of(target)) > 0 {
-		v = fleet.Of(target)[0]
+	switch v := fleet.Node(p.Node); {
+	case p.Daemon:
+	case v != nil:
+		return p.Demand.On(v), true
+	case p.Node == "" && p.Target != "":
+		return policy.PendingShare(p.Object, &p.Demand, fleet, p.assumed)
 	}
-	if v == nil || p.Daemon {
-		return policy.Share{}, false
-	}
-	return p.Demand.On(v), true
+	return policy.Share{}, false
 }

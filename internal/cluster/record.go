@@ -31,8 +31,8 @@ type Pod struct {
 	Object *v1.Pod
 	// Target is where the pod was spilled to, or empty.
 	Target string
-	// Assumed is set if the leader has sent a spill of this version of the pod, and not seen the result.
-	Assumed bool
+	// assumed holds the tolerations that the leader has sent for this version of the pod, or is nil.
+	assumed []v1.Toleration
 
 	Daemon, Terminating, HasDeletionCost bool
 	// Failing is set if the provider could not create the pod.

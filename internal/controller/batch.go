@@ -16,9 +16,6 @@ import (
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
-// startupTime is how long an unready pod is taken to be a replacement that is still starting.
-const startupTime = 2 * time.Minute
-
 // batch is the pods that one sweep moves back.
 type batch struct {
 	*Options
@@ -32,6 +29,8 @@ type replicas struct {
 	// unsettled says why none should be moved now, or is empty.
 	unsettled string
 	ready     map[types.UID]bool
+	// spare is how many more may be evicted in this batch.
+	spare int32
 }
 
 func newBatch(o *Options) *batch { return &batch{Options: o, owners: map[types.UID]*replicas{}} }
@@ -40,31 +39,39 @@ func (b *batch) size() int { return len(b.replacements) }
 
 func (b *batch) add(p *cluster.Pod) {
 	b.replacements = append(b.replacements, policy.Replacement(p.Object))
-	delete(b.owners[metav1.GetControllerOfNoCopy(p.Object).UID].ready, p.UID)
+	r := b.owners[metav1.GetControllerOfNoCopy(p.Object).UID]
+	delete(r.ready, p.UID)
+	r.spare--
 }
 
-// hindrance says why a movable pod cannot join the batch, or returns "".
-func (b *batch) hindrance(ctx context.Context, p *cluster.Pod) string {
+// hindrance says why a movable pod cannot join the batch, or returns "". lastMove is the time of the
+// last eviction in its workload.
+func (b *batch) hindrance(ctx context.Context, p *cluster.Pod, lastMove time.Time) string {
 	facts := b.State.PriorityFacts(p.Key.Namespace)
 	if refusal := policy.WouldRefuse(policy.Replacement(p.Object), b.replacements, &facts, b.State.Classes.In("")); refusal != "" {
 		return refusal
 	}
 	owner := metav1.GetControllerOfNoCopy(p.Object)
 	if b.owners[owner.UID] == nil {
-		r, err := b.readReplicas(ctx, p.Key.Namespace, owner)
+		r, err := b.readReplicas(ctx, p.Key.Namespace, owner, lastMove)
 		if err != nil {
 			r = &replicas{unsettled: "its controller cannot be read: " + cause(err)}
 		}
 		b.owners[owner.UID] = r
 	}
 	r := b.owners[owner.UID]
-	if r.unsettled == "" && r.ready[p.UID] && len(r.ready) == 1 {
+	switch {
+	case r.unsettled != "":
+		return r.unsettled
+	case r.ready[p.UID] && len(r.ready) == 1:
 		return "it is its workload's only ready replica"
+	case r.spare == 0:
+		return "a quarter of its workload is moving"
 	}
-	return r.unsettled
+	return ""
 }
 
-func (b *batch) readReplicas(ctx context.Context, namespace string, owner *metav1.OwnerReference) (*replicas, error) {
+func (b *batch) readReplicas(ctx context.Context, namespace string, owner *metav1.OwnerReference, lastMove time.Time) (*replicas, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	object, wanted, selector, err := b.readOwner(ctx, namespace, owner)
@@ -86,15 +93,19 @@ func (b *batch) readReplicas(ctx context.Context, namespace string, owner *metav
 			continue
 		}
 		active++
+		// Moving goes on only while replacements come up. A replica that was already waiting for a node is none,
+		// but a StatefulSet may not replace its later pods until that one is ready.
+		replacement := !lastMove.IsZero() && pod.CreationTimestamp.Add(2*time.Second).After(lastMove)
 		if isReady(pod) {
 			r.ready[pod.UID] = true
-		} else if capacity.Unschedulable(pod) == nil && time.Since(pod.CreationTimestamp.Time) < startupTime {
-			r.unsettled = "another replica is still starting"
+		} else if capacity.Unschedulable(pod) == nil || replacement || owner.Kind == "StatefulSet" {
+			r.unsettled = "a replica is not ready"
 		}
 	}
 	if active != ptr.Deref(wanted, 1) {
 		r.unsettled = "its controller is adding or removing replicas"
 	}
+	r.spare = max(active/4, 1)
 	return r, nil
 }
 

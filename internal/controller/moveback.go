@@ -69,7 +69,7 @@ func (m *mover) sweep(ctx context.Context) {
 		if batch.size() == batchSize || w.blocked.waiting(now) {
 			continue
 		}
-		if hindrance := batch.hindrance(ctx, p); hindrance != "" {
+		if hindrance := batch.hindrance(ctx, p, w.evictedAt); hindrance != "" {
 			klog.V(2).InfoS("Not moving a pod back yet", "pod", p.Key, "cause", hindrance)
 			w.blocked.extend(now, time.Second, time.Minute)
 		} else if !m.evict(ctx, p, "MoveBack", "Evicted, because a real node has room for its replacement") {
@@ -104,9 +104,9 @@ func (m *mover) findRelapses(pods []*cluster.Pod, now time.Time) {
 	const longestRest = 6 * time.Hour
 	for _, p := range pods {
 		w := m.workloads[p.Demand.Workload]
-		if w != nil && p.Node != "" && !p.Daemon && p.Target != "" && !w.before[p.UID] && now.Sub(w.evictedAt) < relapseWindow {
+		if w != nil && w.before != nil && p.Node != "" && !p.Daemon && p.Target != "" && !w.before[p.UID] && now.Sub(w.evictedAt) < relapseWindow {
 			w.relapsed.extend(now, 10*time.Minute, longestRest)
-			w.evictedAt, w.before = time.Time{}, nil
+			w.before = nil
 			m.Events.Event(reference(p), v1.EventTypeWarning, "MoveBackPaused",
 				"A pod of "+p.Demand.Workload.String()+" spilled again after a move back; not moving it for "+w.relapsed.last.String())
 		}

@@ -70,7 +70,7 @@ func (r *rescuer) plan(pods []*cluster.Pod) []write {
 		case d.Action == policy.Hold:
 			held[d.Reason]++
 		case d.Action == policy.Spill && enforcing:
-			if len(writes) == writesPerSweep || !r.State.Assume(p, d.Target.Name) {
+			if len(writes) == writesPerSweep || !r.State.Assume(p, &d) {
 				continue
 			}
 			writes = append(writes, func(ctx context.Context) { r.rescue(ctx, p, &d, r.why(&request), note) })

@@ -13,6 +13,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/spillway-k8s/spillway/internal/yamlhint"
 )
 
 const maxDepth = 1000
@@ -82,16 +84,11 @@ func placeYAMLError(p piece, err error) error {
 			low = middle + 1
 		}
 	}
-	line := lines[low-1]
-	switch indent := line[:len(line)-len(bytes.TrimLeft(line, " \t"))]; {
-	case bytes.Contains(line, []byte("{{")):
+	switch hint := yamlhint.For(bytes.Join(lines[max(low-2, 0):low], nil)); {
+	case bytes.Contains(lines[low-1], []byte("{{")):
 		cause += " (" + renderFirst + ")"
-	case bytes.ContainsRune(indent, '\t'):
-		cause += " (indent with spaces, not tabs)"
-	case bytes.HasPrefix(line, []byte("```")):
-		cause += " (remove the Markdown fence)"
-	case bytes.ContainsRune(bytes.Join(lines[max(low-2, 0):low], nil), '\u00a0'):
-		cause += " (this line or the one before has a no-break space)"
+	case hint != "":
+		cause += hint
 	case bytes.HasPrefix(bytes.TrimSpace(p.text), []byte("//")):
 		cause += ` (neither JSON nor YAML has "//" comments)`
 	case p.item && strings.Contains(cause, "unknown anchor"):

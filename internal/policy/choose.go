@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -47,7 +48,7 @@ func choose(pod *v1.Pod, f *Facts, m Moment) Decision {
 		if len(f.Fleet.Of(target)) == 0 {
 			continue
 		}
-		d, obstacle := c.try(target)
+		d, obstacle := c.try(target, m.Rescue)
 		switch {
 		case obstacle.Reason == BadCap:
 			return Decision{Action: Hold, Reason: BadCap, Detail: obstacle.Detail}
@@ -79,16 +80,16 @@ func choose(pod *v1.Pod, f *Facts, m Moment) Decision {
 }
 
 // try returns the spill to one target, whose Reason is LeftToLeader if a cap applies, or else the obstacle.
-func (c *candidate) try(target *Target) (Decision, Obstacle) {
+func (c *candidate) try(target *Target, rescue bool) (Decision, Obstacle) {
 	d := Decision{Action: Spill, Target: target}
 	obstacle := Obstacle{NoVirtualNode, "none of its nodes is ready"}
 	var room [3]int64
 	for _, v := range c.facts.Fleet.Of(target) {
+		for i, name := range pooled { // of every node, since the use that is set against it is
+			room[i] = quantity.Add(room[i], v.Allocatable.Get(name))
+		}
 		if !v.Ready {
 			continue
-		}
-		for i, name := range pooled {
-			room[i] = quantity.Add(room[i], v.Allocatable.Get(name))
 		}
 		if detail := c.unfit(v); detail != "" {
 			obstacle = Obstacle{Unsupported, detail}
@@ -107,7 +108,7 @@ func (c *candidate) try(target *Target) (Decision, Obstacle) {
 			return d, Obstacle{TargetFull, fmt.Sprintf("its nodes have too little %s left", name)}
 		}
 	}
-	if obstacle := c.spreads(&d); obstacle.Reason != "" {
+	if obstacle := c.closeOthers(&d, rescue); obstacle.Reason != "" {
 		return d, obstacle
 	}
 	if obstacle := c.failing(target); obstacle.Reason != "" {
@@ -125,7 +126,7 @@ var pooled = [...]v1.ResourceName{v1.ResourcePods, v1.ResourceCPU, v1.ResourceMe
 
 // unfit names what would keep the pod off a node even with the target's tolerations, or returns "".
 func (c *candidate) unfit(v *VirtualNode) string {
-	if field := v.Limits.Obstacle(&c.subject); field != "" {
+	if field := v.Limits.Obstacle(c.subjectOn(v.Target)); field != "" {
 		return "it cannot run " + field
 	}
 	if !c.selects(v) {
@@ -137,7 +138,27 @@ func (c *candidate) unfit(v *VirtualNode) string {
 	if field, key := missingTopology(c.pod, v.Node); field != "" {
 		return fmt.Sprintf("its nodes lack the label %q, which %s requires", key, field)
 	}
-	for name, amount := range c.demand.requests.All() {
+	return c.demand.exceeds(v)
+}
+
+// subjectOn returns the pod with the labels that a target would add, which a NetworkPolicy may select.
+func (c *candidate) subjectOn(target *Target) *provider.Subject {
+	if len(target.labels) == 0 {
+		return &c.subject
+	}
+	subject, pod := c.subject, *c.pod
+	pod.Labels = map[string]string{}
+	for _, e := range target.labels {
+		pod.Labels[e.Key] = e.Value
+	}
+	maps.Copy(pod.Labels, c.pod.Labels)
+	subject.Pod = &pod
+	return &subject
+}
+
+// exceeds names a request that is larger than the whole node, or returns "".
+func (d *Demand) exceeds(v *VirtualNode) string {
+	for name, amount := range d.requests.All() {
 		if has := v.Allocatable.Get(name); amount > has {
 			return fmt.Sprintf("resources.requests.%s is %s, and its nodes have %s", name, quantity.Format(name, amount), quantity.Format(name, has))
 		}
@@ -199,27 +220,6 @@ func missingTopology(pod *v1.Pod, node *v1.Node) (field, key string) {
 		}
 	}
 	return "", ""
-}
-
-// spreads looks at the other targets' nodes that the new tolerations would open. The stock scheduler may pick
-// any of them, which is too great a risk if one would drop the pod's isolation.
-func (c *candidate) spreads(d *Decision) Obstacle {
-	for _, v := range c.facts.Fleet.Nodes {
-		if v.Target == d.Target || v.Opens(c.pod) || !c.selects(v) {
-			continue
-		}
-		if _, closed := untolerated(v, c.pod.Spec.Tolerations, d.Tolerations); closed {
-			continue
-		}
-		d.shared = true
-		if !slices.Contains(v.Limits.Denied, provider.NetworkPolicy) {
-			continue
-		}
-		if field := provider.NetworkPolicy.In(&c.subject); field != "" {
-			return Obstacle{Unsupported, fmt.Sprintf("its tolerations also open the node %s, which cannot run %s", v.Node.Name, field)}
-		}
-	}
-	return Obstacle{}
 }
 
 func (c *candidate) failing(target *Target) Obstacle {

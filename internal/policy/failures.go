@@ -61,7 +61,13 @@ func (f *Failures) Record(target string, w Workload, at time.Time, burst *config
 	t.workloads[w] = b
 
 	t.namespaces[w.Namespace] = later(t.namespaces[w.Namespace], at)
-	if len(t.namespaces) >= restingNamespaces {
+	together := 0
+	for _, last := range t.namespaces {
+		if last.Sub(at) <= firstBackoff { // failures may be recorded out of order
+			together++
+		}
+	}
+	if together >= restingNamespaces {
 		t.restsUntil = later(t.restsUntil, at.Add(firstBackoff))
 	}
 }
@@ -73,7 +79,7 @@ func (t *targetFailures) forget(now time.Time) {
 		}
 	}
 	for namespace, at := range t.namespaces {
-		if now.Sub(at).Abs() > firstBackoff {
+		if now.Sub(at) > firstBackoff {
 			delete(t.namespaces, namespace)
 		}
 	}

@@ -28,7 +28,7 @@ type PriorityFacts struct {
 type Attempt struct {
 	// ByNode is set if a node's identity created the pod.
 	ByNode bool
-	// Before is the pod as it was, if this is a resize.
+	// Before is the pod as it was, if this is an update.
 	Before *v1.Pod
 	// Reserve makes a pod that is granted count against its grants at once.
 	Reserve bool
@@ -110,16 +110,17 @@ func Rule(pod *v1.Pod, f *PriorityFacts, a Attempt) Ruling {
 		return Ruling{Reason: MirrorPod}
 	}
 	charge := asked(pod)
+	class, grants := pod.Spec.PriorityClassName, grantsOf(charge, f.Quotas)
 	var before *capacity.Charge
 	if a.Before != nil {
-		if before = asked(a.Before); !grows(before, charge) {
+		before = asked(a.Before)
+		// Setting activeDeadlineSeconds moves a pod between scopes. Leaving a grant so must not free its place.
+		if had := grantsOf(before, f.Quotas); !slices.Equal(had, grants) {
+			before = nil
+		} else if !grows(before, charge) {
 			return Ruling{Reason: NotGrowing}
 		}
 	}
-	class := pod.Spec.PriorityClassName
-	grants := slices.DeleteFunc(slices.Clone(f.Quotas), func(q *v1.ResourceQuota) bool {
-		return len(GrantedClasses(q)) == 0 || !charge.Under(q)
-	})
 	if len(grants) == 0 {
 		return Ruling{NoGrant, fmt.Sprintf("the priority class %q (%d) can preempt other pods, and the namespace %q has no grant for it",
 			class, *pod.Spec.Priority, pod.Namespace)}
@@ -132,6 +133,10 @@ func Rule(pod *v1.Pod, f *PriorityFacts, a Attempt) Ruling {
 		return Ruling{OverGrant, fmt.Sprintf("the namespace %q has used up its grant for the priority class %q: %s", pod.Namespace, class, excess)}
 	}
 	return Ruling{Reason: Granted}
+}
+
+func grantsOf(charge *capacity.Charge, quotas []*v1.ResourceQuota) []*v1.ResourceQuota {
+	return slices.DeleteFunc(slices.Clone(quotas), func(q *v1.ResourceQuota) bool { return len(GrantedClasses(q)) == 0 || !charge.Under(q) })
 }
 
 // asked is the charge for a pod's spec alone. By its status, a pod whose last resize was infeasible would not

@@ -94,8 +94,9 @@ type Decision struct {
 	Target      *Target
 	Node        *VirtualNode
 	Tolerations []v1.Toleration
-	// shared is set if those tolerations open another target's node too.
+	// shared is set if those tolerations open another target's node too, and avoid names nodes to rule out.
 	shared bool
+	avoid  []string
 }
 
 const (
@@ -148,6 +149,8 @@ func Decide(pod *v1.Pod, f *Facts, m Moment) Decision {
 		return Decision{Action: Wait, Reason: Preempting, Detail: "a preemption is making room for it"}
 	case m.Rescue && m.Verdict == capacity.Fits && m.Fitted < retryWindow:
 		return Decision{Action: Wait, Reason: RealRoom, Detail: "a real node has room, and the scheduler will try again"}
+	case m.Rescue && m.Verdict == capacity.Unknown && m.Waited < retryWindow && needsCompany(pod):
+		return Decision{Action: Wait, Reason: Uncertain, Detail: "a real node has room, and the pods or devices that it needs may be on their way"}
 	}
 	d := choose(pod, f, m)
 	// With real room for it, what a target cannot run is not what this pod's owner needs to hear.
@@ -163,6 +166,13 @@ func Decide(pod *v1.Pod, f *Facts, m Moment) Decision {
 	}
 	d.Note = note
 	return d
+}
+
+// needsCompany reports whether a pod depends on other objects, which are often created just after it.
+func needsCompany(pod *v1.Pod) bool {
+	a := pod.Spec.Affinity
+	return len(pod.Spec.ResourceClaims) > 0 ||
+		a != nil && a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
 }
 
 // waitsForStorage reports whether the scheduler rejected the pod before it looked at any node. Tolerations

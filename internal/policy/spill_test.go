@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"math"
 	"strings"
 	"testing"
@@ -78,7 +79,9 @@ func TestDecide(t *testing.T) {
 		"rescue":                  {moment: Moment{Rescue: true, Verdict: capacity.Unknown}, action: Spill, reason: Unschedulable},
 		"rescue while preempting": {pod: "status: {nominatedNodeName: a}", moment: rescue, action: Wait, reason: Preempting},
 		"rescue with new room":    {moment: Moment{Rescue: true, Verdict: capacity.Fits}, action: Wait, reason: RealRoom},
-		"rescue of a false fit":   {moment: Moment{Rescue: true, Verdict: capacity.Fits, Fitted: retryWindow}, action: Spill, reason: Unschedulable},
+		"rescue of a pod whose company is late": {pod: "spec: {affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: type}]}}}",
+			moment: Moment{Rescue: true, Verdict: capacity.Unknown}, action: Wait, reason: Uncertain},
+		"rescue of a false fit": {moment: Moment{Rescue: true, Verdict: capacity.Fits, Fitted: retryWindow}, action: Spill, reason: Unschedulable},
 
 		"cordoned target": {node: "spec: {unschedulable: true}", action: Hold, reason: NoVirtualNode},
 		"foreign node":    {node: "spec: {taints: [{key: virtual-kubelet.io/provider, value: admiralty}]}", action: Hold, reason: NoVirtualNode},
@@ -139,16 +142,52 @@ func TestAFullTargetPassesPodsOn(t *testing.T) {
 	}
 }
 
-func TestASharedTaintDoesNotLeadOutOfIsolation(t *testing.T) {
-	f := newFacts(t, "burst: {targets: [{name: a, nodeSelector: 'type,!pool'}, {name: b, nodeSelector: pool=b, deny: [networkPolicy]}]}", "",
-		"", "metadata: {name: w, labels: {pool: b}}")
-	pod := overlay[v1.Pod](t, basePod)
-	if d := Decide(pod, f, Moment{}); d.Action != Spill || !d.shared {
-		t.Errorf("got %+v", d)
+func TestTargetsThatShareATaint(t *testing.T) {
+	for name, tc := range map[string]struct {
+		other, pod string
+		// avoided says whether admission rules the other target's node out, and held why a rescue cannot.
+		avoided bool
+		held    Reason
+	}{
+		"alike":             {other: "deny: []"},
+		"without isolation": {other: "deny: [networkPolicy]", avoided: true, held: Unsupported},
+		"capped":            {other: "limit: pods=1", avoided: true},
+		"at its cap":        {other: "limit: pods=0", avoided: true, held: CapReached},
+		"under the plugin":  {other: "limit: pods=0", pod: "spec: {schedulerName: ours}"},
+	} {
+		f := newFacts(t, "burst: {schedulerName: ours, targets: [{name: a, nodeSelector: 'type,!pool'}, {name: b, nodeSelector: pool=b, "+tc.other+"}]}", "",
+			"", "metadata: {name: w, labels: {pool: b}}")
+		f.Policies = []*networkingv1.NetworkPolicy{{}}
+		pod := overlay[v1.Pod](t, basePod, tc.pod)
+		d := Decide(pod, f, Moment{})
+		if d.Action != Spill || (len(d.avoid) > 0) != tc.avoided {
+			t.Errorf("%s, at admission: got %+v", name, d)
+		}
+		if got := Decide(pod, f, Moment{Rescue: true}); got.Reason != cmp.Or(tc.held, Unschedulable) {
+			t.Errorf("%s, at rescue: got %+v", name, got)
+		}
+		demand := DemandOf(pod)
+		if _, counts := PendingShare(pod, &demand, f.Fleet, nil); counts {
+			t.Errorf("%s: a pod with no toleration counts", name)
+		}
+		share, _ := PendingShare(pod, &demand, f.Fleet, d.Tolerations)
+		if f.Use.Set("web", share); f.Use.Of(TargetScope("a"), v1.ResourcePods) != 1 || f.Use.Of(TargetScope("b"), v1.ResourcePods) != 1 {
+			t.Errorf("%s: the pending pod does not count on both", name)
+		}
 	}
-	f.Policies = []*networkingv1.NetworkPolicy{{}}
-	if d := Decide(pod, f, Moment{}); d.Action != Hold || !strings.Contains(d.Detail, "also open the node w") {
-		t.Errorf("got %+v", d)
+}
+
+func TestWorkloadOf(t *testing.T) {
+	for owner, want := range map[string]string{
+		"kind: ReplicaSet, name: web-abc12": "Deployment/web",
+		"kind: ReplicaSet, name: web":       "ReplicaSet/web",
+		"kind: Job, name: backup-29969280":  "CronJob/backup",
+		"kind: Job, name: backup-20261225":  "Job/backup-20261225",
+	} {
+		pod := overlay[v1.Pod](t, "metadata: {labels: {pod-template-hash: abc12}, ownerReferences: [{controller: true, "+owner+"}]}")
+		if got := WorkloadOf(pod).String(); got != want {
+			t.Errorf("%s: got %s", owner, got)
+		}
 	}
 }
 

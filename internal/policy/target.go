@@ -94,19 +94,15 @@ func (ts Targets) place(node *v1.Node) (*Target, *provider.Preset) {
 		return t.preset == preset
 	})
 	if i < 0 && preset != nil {
-		// No target names the most specific preset, so the node goes to one that it resembles. Its own
-		// provider's limits still hold there, unless all that is known of it is that it is virtual.
+		// No target names the most specific preset, so the node goes to one that it resembles.
 		i = slices.IndexFunc(ts, func(t *Target) bool {
 			return t.selector == nil && (t.preset == provider.Generic || preset == provider.Generic) && t.preset.Resembles(node)
 		})
-		if i >= 0 && preset != provider.Generic {
-			return ts[i], preset
-		}
 	}
 	switch {
 	case i < 0:
 		return nil, preset
-	case ts[i].preset != nil:
+	case ts[i].preset != nil && ts[i].preset != provider.Generic: // generic does not lift a known provider's limits
 		return ts[i], ts[i].preset
 	case preset != nil:
 		return ts[i], preset

@@ -37,6 +37,8 @@ type Share struct {
 	Workload  Workload
 	Target    string
 	Resources capacity.Resources
+	// also holds the other targets where a pending pod could land.
+	also []string
 }
 
 // Scope is a set of pods that a cap can apply to. Exactly one of the three forms below is used.
@@ -54,8 +56,12 @@ func WorkloadScope(w Workload) Scope { return Scope{Workload: w} }
 // TargetScope holds all pods on a target.
 func TargetScope(target string) Scope { return Scope{Target: target} }
 
-func (s *Share) scopes() [3]Scope {
-	return [...]Scope{NamespaceScope(s.Workload.Namespace), WorkloadScope(s.Workload), TargetScope(s.Target)}
+func (s *Share) scopes() []Scope {
+	scopes := []Scope{NamespaceScope(s.Workload.Namespace), WorkloadScope(s.Workload), TargetScope(s.Target)}
+	for _, target := range s.also {
+		scopes = append(scopes, TargetScope(target))
+	}
+	return scopes
 }
 
 // Use tallies the pods that are bound to virtual nodes, reserved on them, or pending and spilled. It is safe
@@ -103,8 +109,8 @@ func (u *Use) remove(uid types.UID) {
 }
 
 func (u *Use) apply(sign int64, share *Share) {
-	for name, amount := range share.Resources.All() {
-		for _, scope := range share.scopes() {
+	for _, scope := range share.scopes() {
+		for name, amount := range share.Resources.All() {
 			key := keyOf(scope, name)
 			total := u.totals[key]
 			if total.Add(sign * amount); total.Value() == 0 {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -9,11 +10,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Workload names what a pod is a replica of. All revisions of a Deployment are one workload, and a bare pod is its own.
+// Workload names what a pod is a replica of. All revisions of a Deployment are one workload, as are all runs of
+// a CronJob. A bare pod is its own.
 type Workload struct{ Namespace, Kind, Name string }
 
 // String returns "kind/name".
 func (w Workload) String() string { return w.Kind + "/" + w.Name }
+
+// scheduledJob matches the names that a CronJob gives: its own, and the minutes since 1970. A date such as
+// 20261225 is too small a number.
+var scheduledJob = regexp.MustCompile(`^(.+)-(?:2[7-9]|[3-9]\d)\d{6}$`)
 
 // WorkloadOf reads a pod's workload off its controller reference.
 func WorkloadOf(pod *v1.Pod) Workload {
@@ -28,6 +34,11 @@ func WorkloadOf(pod *v1.Pod) Workload {
 		}
 		if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels["rollouts-pod-template-hash"]); ok {
 			return Workload{pod.Namespace, "Rollout", name}
+		}
+	}
+	if owner.Kind == "Job" {
+		if match := scheduledJob.FindStringSubmatch(owner.Name); match != nil {
+			return Workload{pod.Namespace, "CronJob", match[1]}
 		}
 	}
 	return Workload{pod.Namespace, owner.Kind, owner.Name}

@@ -60,8 +60,16 @@ func parseBound(s string) (Bound, error) {
 	if number := strings.TrimRightFunc(value, unicode.IsLetter); number != value {
 		value = strings.TrimSpace(number) + value[len(number):]
 	}
-	name := v1.ResourceName(strings.ToLower(key))
-	extended := strings.Contains(key, "/")
+	// ResourceQuota's spellings would pass for extended resources, and then never match.
+	lower := strings.TrimPrefix(strings.ToLower(key), v1.DefaultResourceRequestsPrefix)
+	if lower == "count/pods" {
+		lower = "pods"
+	}
+	name := v1.ResourceName(lower)
+	extended := strings.Contains(lower, "/") && !strings.HasPrefix(lower, "count/") && !strings.HasPrefix(lower, "limits.")
+	if name == v1.ResourceCPU {
+		value = strings.Replace(value, "M", "m", 1) // nobody caps at millions of CPUs
+	}
 	if len(validation.IsQualifiedName(string(name))) > 0 ||
 		name != v1.ResourcePods && name != v1.ResourceCPU && !InBytes(name) && !extended {
 		return Bound{}, fmt.Errorf("%q is not pods, cpu, memory, ephemeral-storage, hugepages-SIZE or an extended resource", key)

@@ -9,17 +9,18 @@ import (
 )
 
 var goodCaps = map[string]string{
-	"pods=20,cpu=40,memory=100Gi":        "pods=20,cpu=40,memory=100Gi",
-	" Pods = 20 ,\n CPU= 1500m, ":        "pods=20,cpu=1.5",
-	"memory=100 gi":                      "memory=100Gi",
-	"memory=2GI,ephemeral-storage=1g":    "memory=2Gi,ephemeral-storage=1G",
-	"memory=1.5Gi,pods=1K":               "memory=1536Mi,pods=1000",
-	"pods=1e2,cpu=.5,memory=+1M":         "pods=100,cpu=500m,memory=1M",
-	"pods=2.9,cpu=1500u":                 "pods=2,cpu=1m",
-	"pods=0":                             "pods=0",
-	"NVIDIA.com/GPU=2,hugepages-2Mi=1Gi": "nvidia.com/gpu=2,hugepages-2mi=1Gi",
-	"pods=1e999999999":                   "pods=9223372036854775807",
-	"pods=1e-999999999":                  "pods=0",
+	"count/pods=2,requests.CPU=500M,requests.a.com/b=1": "pods=2,cpu=500m,a.com/b=1",
+	"pods=20,cpu=40,memory=100Gi":                       "pods=20,cpu=40,memory=100Gi",
+	" Pods = 20 ,\n CPU= 1500m, ":                       "pods=20,cpu=1.5",
+	"memory=100 gi":                                     "memory=100Gi",
+	"memory=2GI,ephemeral-storage=1g":                   "memory=2Gi,ephemeral-storage=1G",
+	"memory=1.5Gi,pods=1K":                              "memory=1536Mi,pods=1000",
+	"pods=1e2,cpu=.5,memory=+1M":                        "pods=100,cpu=500m,memory=1M",
+	"pods=2.9,cpu=1500u":                                "pods=2,cpu=1m",
+	"pods=0":                                            "pods=0",
+	"NVIDIA.com/GPU=2,hugepages-2Mi=1Gi":                "nvidia.com/gpu=2,hugepages-2mi=1Gi",
+	"pods=1e999999999":                                  "pods=9223372036854775807",
+	"pods=1e-999999999":                                 "pods=0",
 }
 
 var badCaps = map[string]string{
@@ -27,7 +28,8 @@ var badCaps = map[string]string{
 	" , ":                     "empty",
 	"20":                      "is not NAME=QUANTITY",
 	"pod=20":                  `"pod" is not pods`,
-	"requests.cpu=2":          "is not pods",
+	"limits.nvidia.com/gpu=2": "is not pods",
+	"count/jobs=2":            "is not pods",
 	"pods=":                   "is not a quantity",
 	"pods=many":               "is not a quantity",
 	"memory=Gi":               "is not an amount",

@@ -644,12 +644,17 @@ webhooks:
           operator: NotIn
           values: ["kube-system","spillway-system"]
     rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE], scope: Namespaced}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/resize], operations: [UPDATE], scope: Namespaced}
     # The API server judges these itself, so no other pod depends on Spillway being up.
     matchConditions:
       - name: above-threshold
         expression: has(object.spec.priority) && object.spec.priority > 0
+      # Of plain updates, only a new deadline can move a pod out of its grant's scope.
+      - name: created-resized-or-given-a-deadline
+        expression: >-
+          oldObject == null || has(request.subResource) && request.subResource == 'resize'
+          || has(object.spec.activeDeadlineSeconds) && !has(oldObject.spec.activeDeadlineSeconds)
       - name: may-preempt
         expression: "!has(object.spec.preemptionPolicy) || object.spec.preemptionPolicy != 'Never'"
       - name: not-a-mirror-pod-from-a-node

@@ -41,7 +41,7 @@ func (r *replica) lead(ctx context.Context) error {
 func (r *replica) term(ctx context.Context, lock resourcelock.Interface) error {
 	won, over := make(chan context.Context, 1), make(chan struct{})
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second, ReleaseOnCancel: true,
+		Lock: lock, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(held context.Context) { won <- held }, OnStoppedLeading: func() {}},
 	})
 	if err != nil {
@@ -63,7 +63,25 @@ func (r *replica) term(ctx context.Context, lock resourcelock.Interface) error {
 	}
 	resign()
 	<-over
+	if ctx.Err() != nil && elector.IsLeader() {
+		release(ctx, lock)
+	}
 	return nil
+}
+
+// release lets another replica lead at once. client-go can do this too, but after a failed renewal it tries
+// that first, and the controllers would run on beyond the lease meanwhile.
+func release(ctx context.Context, lock resourcelock.Interface) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	record, _, err := lock.Get(ctx)
+	if err == nil && record.HolderIdentity == lock.Identity() {
+		record.HolderIdentity = ""
+		err = lock.Update(ctx, *record)
+	}
+	if err != nil {
+		klog.ErrorS(err, "Cannot release the lease; it will expire")
+	}
 }
 
 func (r *replica) control(ctx context.Context) {

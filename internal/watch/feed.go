@@ -46,35 +46,35 @@ type health struct {
 	synced, relist chan struct{}
 	reflector      atomic.Pointer[cache.Reflector]
 
-	mu                sync.Mutex
-	listing, watching bool
-	// behindSince is zero while the feed is watching and not listing.
-	behindSince time.Time
+	mu sync.Mutex
+	// listing is set from the start of a list until its objects are in the sink.
+	listing bool
+	// watchOpened is zero while there is no watch. lastCurrent is when the feed was last known to be up to date.
+	watchOpened, lastCurrent time.Time
 }
 
+// A watch from a version that has expired opens, and only then reports the error. So a new one proves nothing.
+const watchProven = time.Second
+
 func newFeed[T object, R any](client cache.Getter, resource string, example T, s sink[T, R]) *feed[T, R] {
-	h := &health{synced: make(chan struct{}), relist: make(chan struct{}, 1), behindSince: time.Now()}
+	h := &health{synced: make(chan struct{}), relist: make(chan struct{}, 1), lastCurrent: time.Now()}
 	return &feed[T, R]{sink: s, health: h, resource: resource, example: example, client: client}
 }
 
-func (h *health) note(change func()) {
+// note makes a change, and returns how far behind the feed was until then.
+func (h *health) note(change func()) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if change(); h.watching && !h.listing {
-		h.behindSince = time.Time{}
-	} else if h.behindSince.IsZero() {
-		h.behindSince = time.Now()
+	now := time.Now()
+	if !h.listing && !h.watchOpened.IsZero() && now.Sub(h.watchOpened) >= watchProven {
+		h.lastCurrent = now
 	}
+	behind := now.Sub(h.lastCurrent)
+	change()
+	return behind
 }
 
-func (h *health) behind() time.Duration {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.behindSince.IsZero() {
-		return 0
-	}
-	return time.Since(h.behindSince)
-}
+func (h *health) behind() time.Duration { return h.note(func() {}) }
 
 func (h *health) requestList() {
 	select {
@@ -111,8 +111,8 @@ func (f *feed[T, R]) listWatch() *cache.ListWatch {
 			if err != nil {
 				return nil, err
 			}
-			f.note(func() { f.watching, f.listing = true, f.listing || opts.SendInitialEvents != nil })
-			return &observed{w, sync.OnceFunc(func() { f.note(func() { f.watching = false }) })}, nil
+			f.note(func() { f.watchOpened, f.listing = time.Now(), f.listing || opts.SendInitialEvents != nil })
+			return &observed{w, sync.OnceFunc(func() { f.note(func() { f.watchOpened = time.Time{} }) })}, nil
 		},
 	}
 }
@@ -206,7 +206,7 @@ func (f *feed[T, R]) Replace(objects []any, _ string) error {
 		records[i] = item.record
 	}
 	f.replace(records)
-	f.note(func() { f.listing = false })
+	f.note(func() { f.listing, f.lastCurrent = false, time.Now() })
 	select {
 	case <-f.synced:
 	default:
