@@ -79,7 +79,7 @@ sandbox: announce control-plane build bin/demo ## Run a cluster with Spillway un
 # Go's test cache cannot see the binaries and the chart that the end-to-end tests use.
 test: control-plane build $(HELM) ## Run the unit and end-to-end tests, and the engine's under the race detector
 	go test -count=1 -p=1 -timeout=30m ./...
-	go test -race ./capacity
+	@if [ "$$(go env CGO_ENABLED)" = 1 ]; then set -x; go test -race ./capacity; else echo "NOT RUN: the race detector needs a C compiler"; fi
 
 lint: lint-chart $(GOLANGCI_LINT) ## Check the Go code, go.mod and the chart
 	go mod tidy -diff
