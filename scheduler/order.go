@@ -87,11 +87,11 @@ func (p *plugin) extendersFor(pod *v1.Pod) []fwk.Extender {
 // bestRank returns the lowest rank at which a node takes the pod, or noRank.
 func (p *plugin) bestRank(ctx context.Context, c *cycle) int {
 	m := p.mirror
-	realNodes := m.named(c.candidates)
-	if c.kept == nil {
-		realNodes = m.where(func(n *node) bool { return n.virtual == nil })
+	nodes := m.list
+	if c.kept != nil {
+		nodes = m.named(c.candidates)
 	}
-	if p.anyTakes(ctx, c, realNodes) {
+	if p.anyTakes(ctx, c, realRank, nodes) {
 		return realRank
 	}
 	if c.yielding = p.displaceable(ctx, c); c.yielding != nil {
@@ -99,21 +99,21 @@ func (p *plugin) bestRank(ctx context.Context, c *cycle) int {
 	}
 	for i, tier := range m.tiers {
 		last := i == len(m.tiers)-1 && len(c.extenders) == 0 // nothing depends on whether it passes
-		if last || p.anyTakes(ctx, c, tier) {
+		if last || p.anyTakes(ctx, c, tier[0].rank, tier) {
 			return tier[0].rank
 		}
 	}
 	return noRank
 }
 
-// anyTakes reports whether one of the nodes passes all filters and extenders.
-func (p *plugin) anyTakes(ctx context.Context, c *cycle, nodes []*node) bool {
+// anyTakes reports whether one of the nodes has that rank, and passes all filters and extenders.
+func (p *plugin) anyTakes(ctx context.Context, c *cycle, rank int, nodes []*node) bool {
 	enough := 1
 	if len(c.extenders) > 0 {
 		enough = len(nodes)
 	}
 	passing := p.find(ctx, nodes, enough, func(n *node) bool {
-		return (n.virtual == nil || p.obstacle(c, n.virtual).Reason == "") &&
+		return n.rank == rank && (n.virtual == nil || p.obstacle(c, n.virtual).Reason == "") &&
 			p.handle.RunFilterPluginsWithNominatedPods(ctx, c.state, c.pod, n.info).IsSuccess()
 	})
 	for _, e := range c.extenders {

@@ -12,10 +12,12 @@ import (
 	networkinglisters "k8s.io/client-go/listers/networking/v1"
 	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/version"
 )
 
 // Name is the plugin's name in a profile.
@@ -79,6 +81,8 @@ func New(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugi
 	if err != nil {
 		return nil, err
 	}
+	klog.FromContext(ctx).Info("Starting the Spillway plugin", "version", version.Get(), "profile", handle.ProfileName(),
+		"burstMode", settings.Burst.Mode, "priorityMode", settings.Priority.Mode)
 	go p.waker.run(ctx)
 	return p, nil
 }
