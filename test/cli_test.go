@@ -214,7 +214,10 @@ func TestExplainPredictsWhatApplyingGives(t *testing.T) {
 			t.Cleanup(func() {
 				must(t, c.objects.DeleteAllOf(context.Background(), &batchv1.Job{}, client.InNamespace(namespace), client.PropagationPolicy(metav1.DeletePropagationBackground)))
 			})
-			eventually(t, func() error { return equal("pods of earlier scenes", len(c.pods(t, "", "")), 0) })
+			// So, for some seconds, do the claims of pods that a quota refused.
+			eventually(t, func() error {
+				return errors.Join(equal("pods of earlier scenes", len(c.pods(t, "", "")), 0), equal("claims", c.metric(t, "spillway_claims"), 0))
+			})
 			for _, obj := range scene.before {
 				c.create(t, obj)
 				if d, ok := obj.(*appsv1.Deployment); ok {
