@@ -61,7 +61,8 @@ func (s *server) decideSpill(pod *v1.Pod, facts *policy.Facts, r *response, clai
 	}
 	request := capacity.NewRequest(pod)
 	var room capacity.Claim
-	if claim {
+	// A controller that keeps retrying against a full quota must not hold the room that its neighbours need.
+	if priority := s.State.PriorityFacts(pod.Namespace); claim && policy.WouldRefuse(pod, nil, &priority, s.State.Classes.In("")) == "" {
 		room = s.State.Index.Claim(&request)
 	} else {
 		room = s.State.Index.Try(&request)[0]

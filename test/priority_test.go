@@ -89,7 +89,8 @@ func TestPriorityGuard(t *testing.T) {
 		ns := c.addNamespace(t, sandbox.PlainNamespace("refused"))
 		err := c.objects.Create(t.Context(), classed(ns, "pod", nodeCritical))
 		wantRefusal(t, err, nodeCritical, `"refused"`)
-		must(t, c.Apply(t.Context(), []byte(err.Error()[strings.Index(err.Error(), "apiVersion:"):])))
+		_, grant, _ := strings.Cut(err.Error(), "\n")
+		must(t, c.Apply(t.Context(), []byte(grant)))
 		c.create(t, classed(ns, "pod", nodeCritical))
 	})
 

@@ -179,15 +179,22 @@ func TestSpill(t *testing.T) {
 
 	t.Run("a pod that a quota refuses frees its room", func(t *testing.T) {
 		ns := c.scene(t, sandbox.BurstNamespace("refused"), 1, "cpu=1")
-		quota := &v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "no-memory"}, Spec: v1.ResourceQuotaSpec{Hard: sandbox.Resources("memory=1Mi")}}
+		quota := &v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "little-memory"}, Spec: v1.ResourceQuotaSpec{Hard: sandbox.Resources("memory=1Mi")}}
 		c.create(t, quota)
 		eventually(t, func() error {
 			return equal("refused", c.objects.Create(t.Context(), sandbox.Pod(ns, "greedy", "cpu=1,memory=1Gi"), client.DryRunAll) != nil, true)
 		})
-		must(t, equal("claims after dry runs", c.metric(t, "spillway_claims"), 0))
-		if err := c.objects.Create(t.Context(), sandbox.Pod(ns, "greedy", "cpu=1,memory=1Gi")); err == nil {
-			t.Fatal("the quota admitted the pod")
+		must(t, c.objects.Create(t.Context(), sandbox.Pod(ns, "modest", "cpu=1,memory=1Mi"), client.DryRunAll))
+		must(t, equal("claims after a dry run", c.metric(t, "spillway_claims"), 0))
+		refuse := func(requests string, claims float64) {
+			t.Helper()
+			if err := c.objects.Create(t.Context(), sandbox.Pod(ns, "refused", requests)); err == nil {
+				t.Fatal("the quota admitted the pod")
+			}
+			must(t, equal("claims", c.metric(t, "spillway_claims"), claims))
 		}
+		refuse("cpu=1,memory=1Gi", 0) // the webhook can see this refusal coming
+		refuse("cpu=1", 1)            // but not this one, for want of a memory request
 		eventually(t, func() error { return equal("claims", c.metric(t, "spillway_claims"), 0) })
 		wantKept(t, c.admit(t, sandbox.Pod(ns, "modest", "cpu=1,memory=1Mi")))
 	})

@@ -37,14 +37,17 @@ func Replacement(pod *v1.Pod) *v1.Pod {
 	return next
 }
 
-// WouldRefuse says why a replacement would not be admitted after the others, or returns "". The pod that it
-// replaces still counts against quotas while it terminates.
+// WouldRefuse says why a new pod would not be admitted after the others, or returns "". If it replaces a pod,
+// that one still counts against quotas while it terminates.
 func WouldRefuse(pod *v1.Pod, others []*v1.Pod, f *PriorityFacts, classes []*schedulingv1.PriorityClass) string {
 	if name := pod.Spec.PriorityClassName; name != "" && !slices.ContainsFunc(classes, func(c *schedulingv1.PriorityClass) bool { return c.Name == name }) {
 		return "its priority class no longer exists"
 	}
 	if ruling := Rule(pod, f, Attempt{}); !ruling.Allowed() && f.Priority.Mode == config.Enforce {
 		return ruling.Detail
+	}
+	if len(f.Quotas) == 0 {
+		return ""
 	}
 	own := capacity.NewCharge(pod)
 	for _, quota := range f.Quotas {
