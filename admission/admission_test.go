@@ -3,6 +3,7 @@ package admission
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"testing"
 
 	evanphx "github.com/evanphx/json-patch/v5"
+	"github.com/google/go-cmp/cmp"
 	admissionv1 "k8s.io/api/admission/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -133,6 +135,25 @@ func TestPatchKeepsUnknownFieldsAndIsIdempotent(t *testing.T) {
 	claimed := patched(t, podAsking("1"), answerTo(t, handler, "/mutate/pods", podReview(podAsking("1"))))
 	if again := answerTo(t, handler, "/mutate/pods", podReview(claimed)); len(again.Patch) > 0 || !strings.Contains(claimed, names.Claim) {
 		t.Errorf("%s got a second patch: %s", claimed, again.Patch)
+	}
+}
+
+func TestReviewedPodLosesOnlyWhatItLists(t *testing.T) {
+	const container = `{"name":"c","env":[{"name":"a"}],"volumeMounts":[{}],"args":["a"],"livenessProbe":{"periodSeconds":1},"readinessProbe":null,
+		"ports":[{"hostPort":1}],"resources":{"requests":{"cpu":"1"}},"securityContext":{"privileged":true}}`
+	const text = `{"metadata":{"name":"a","labels":{"a":"b"},"creationTimestamp":null,"managedFields":[{}]},"spec":{"hostPID":true,"priority":1,
+		"containers":[` + container + `],"initContainers":[` + container + `],"volumes":[{"name":"a","projected":{"sources":[{}]}},{"hostPath":{"path":"/"}}]}}`
+	want := &v1.Pod{}
+	req, err := decodeReview[reviewedPod]([]byte(podReview(text)))
+	if err = errors.Join(err, json.Unmarshal([]byte(text), want)); err != nil {
+		t.Fatal(err)
+	}
+	want.Namespace, want.ManagedFields, want.Spec.Volumes[0].Projected.Sources = "shop", nil, nil
+	for _, c := range []*v1.Container{&want.Spec.Containers[0], &want.Spec.InitContainers[0]} {
+		c.Env, c.VolumeMounts, c.LivenessProbe = nil, nil, &v1.Probe{}
+	}
+	if diff := cmp.Diff(want, req.Object.pod("shop")); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 

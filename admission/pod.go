@@ -16,6 +16,7 @@ type reviewedPod struct {
 		v1.PodSpec
 		Containers     []reviewedContainer `json:"containers"`
 		InitContainers []reviewedContainer `json:"initContainers"`
+		Volumes        []reviewedVolume    `json:"volumes"`
 	} `json:"spec"`
 }
 
@@ -24,6 +25,21 @@ type reviewedContainer struct {
 	Env          skipped `json:"env"`
 	EnvFrom      skipped `json:"envFrom"`
 	VolumeMounts skipped `json:"volumeMounts"`
+	// Of these, and of a projected volume, only the presence is kept.
+	LivenessProbe  *skipped `json:"livenessProbe"`
+	ReadinessProbe *skipped `json:"readinessProbe"`
+}
+
+type reviewedVolume struct {
+	v1.Volume
+	Projected *skipped `json:"projected"`
+}
+
+func emptyIf[T any](present *skipped) *T {
+	if present == nil {
+		return nil
+	}
+	return new(T)
 }
 
 // pod returns the pod with no status. An object under review may lack its namespace.
@@ -31,13 +47,20 @@ func (r *reviewedPod) pod(namespace string) *v1.Pod {
 	pod := &v1.Pod{ObjectMeta: r.Metadata.ObjectMeta, Spec: r.Spec.PodSpec}
 	pod.Namespace = namespace
 	pod.Spec.Containers, pod.Spec.InitContainers = containers(r.Spec.Containers), containers(r.Spec.InitContainers)
+	pod.Spec.Volumes = make([]v1.Volume, len(r.Spec.Volumes))
+	for i, v := range r.Spec.Volumes {
+		v.Volume.Projected = emptyIf[v1.ProjectedVolumeSource](v.Projected)
+		pod.Spec.Volumes[i] = v.Volume
+	}
 	return pod
 }
 
 func containers(reviewed []reviewedContainer) []v1.Container {
 	list := make([]v1.Container, len(reviewed))
 	for i := range reviewed {
-		list[i] = reviewed[i].Container
+		c := &reviewed[i]
+		list[i] = c.Container
+		list[i].LivenessProbe, list[i].ReadinessProbe = emptyIf[v1.Probe](c.LivenessProbe), emptyIf[v1.Probe](c.ReadinessProbe)
 	}
 	return list
 }

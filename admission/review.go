@@ -53,7 +53,11 @@ const reviewVersion, reviewKind = "admission.k8s.io/v1", "AdmissionReview"
 // skipped stands for a value that is not worth decoding.
 type skipped struct{}
 
-func (*skipped) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return dec.SkipValue() }
+// UnmarshalJSONFrom reads the value whole, which is faster than SkipValue's walk over its tokens.
+func (*skipped) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	_, err := dec.ReadValue()
+	return err
+}
 
 // The API server has already refused duplicate names, and looking for them again is a third of the work.
 var decoding = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true),

@@ -1,6 +1,8 @@
 package capacity
 
 import (
+	"slices"
+
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -115,9 +117,13 @@ func (x *Index) selected(r *Request) bitset {
 func (s selection) matcher() func(*host) bool {
 	required := nodeaffinity.NewRequiredNodeAffinity(s.labels,
 		&v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: s.required}})
+	// Match builds a map of fields for a node that has a name, which is most of its cost.
+	named := s.required != nil && slices.ContainsFunc(s.required.NodeSelectorTerms, func(t v1.NodeSelectorTerm) bool { return len(t.MatchFields) > 0 })
 	node := &v1.Node{}
 	return func(h *host) bool {
-		node.Name, node.Labels = h.name, h.labels
+		if node.Labels = h.labels; named {
+			node.Name = h.name
+		}
 		matches, _ := required.Match(node) // a term that cannot be parsed matches nothing, as in the scheduler
 		return matches && (s.nodeName == "" || s.nodeName == h.name)
 	}

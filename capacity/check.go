@@ -51,8 +51,9 @@ func (x *Index) Candidates(r *Request, limit int) (names []string, ok bool) {
 type need struct {
 	column *column
 	amount int64
-	// likely holds every node that has the amount free, and a few that nearly have. It is nil if none has.
-	likely bitset
+	// likely holds every node that has the amount free, and a few that nearly have. sure holds only nodes that
+	// have it. Either is nil if it is empty.
+	likely, sure bitset
 }
 
 // query is a Request resolved against the index. It is valid while the lock is held.
@@ -83,7 +84,7 @@ func (q *query) need(i int) *need {
 }
 
 func (q *query) add(c *column, amount int64) {
-	n := need{c, amount, c.from(c.level(amount))}
+	n := need{c, amount, c.from(c.level(amount)), c.from(c.level(amount-1) + 1)}
 	if q.fewCount < len(q.few) {
 		q.few[q.fewCount] = n
 		q.fewCount++
@@ -164,8 +165,8 @@ func nextShared(a, b bitset, w int) int {
 // exactly keeps those nodes of the w-th word that have the amount free.
 func (n *need) exactly(w int, word uint64) uint64 {
 	doubtful := word
-	if plenty := n.column.from(n.column.level(n.amount) + 1); plenty != nil {
-		doubtful &^= plenty[w]
+	if n.sure != nil {
+		doubtful &^= n.sure[w]
 	}
 	for ; doubtful != 0; doubtful &= doubtful - 1 {
 		if n.column.free[lowest(w, doubtful)] < n.amount {
