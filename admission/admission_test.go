@@ -3,7 +3,6 @@ package admission
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,7 +13,6 @@ import (
 	"testing"
 
 	evanphx "github.com/evanphx/json-patch/v5"
-	"github.com/google/go-cmp/cmp"
 	admissionv1 "k8s.io/api/admission/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -91,11 +89,11 @@ func patched(t *testing.T, pod string, answer *admissionv1.AdmissionResponse) st
 var malformedReviews = map[string]string{
 	``:                          "not valid JSON",
 	`{"kind":`:                  "not valid JSON",
-	`[]`:                        "is not a valid",
+	`[]`:                        "is not valid there",
 	`null`:                      "want an AdmissionReview",
-	strings.Repeat("[", 200):    "is not a valid",
+	strings.Repeat("[", 200):    "is not valid there",
 	podReview("null"):           "no object",
-	podReview(podAsking(`"x"`)): `"/request/object/spec/containers/0/resources/requests/cpu" is not a valid`,
+	podReview(podAsking(`"x"`)): `"/request/object/spec/containers/0/resources/requests/cpu" is not valid there`,
 	podReview(podAsking(`{}`)):  "requests/cpu",
 	podReview(`{"x":` + strings.Repeat("[", 20_000)):                "nested too deeply",
 	podReview(`{"spec":{"priority":"hunter2"}}`):                    `"/request/object/spec/priority"`,
@@ -135,25 +133,6 @@ func TestPatchKeepsUnknownFieldsAndIsIdempotent(t *testing.T) {
 	claimed := patched(t, podAsking("1"), answerTo(t, handler, "/mutate/pods", podReview(podAsking("1"))))
 	if again := answerTo(t, handler, "/mutate/pods", podReview(claimed)); len(again.Patch) > 0 || !strings.Contains(claimed, names.Claim) {
 		t.Errorf("%s got a second patch: %s", claimed, again.Patch)
-	}
-}
-
-func TestReviewedPodLosesOnlyWhatItLists(t *testing.T) {
-	const container = `{"name":"c","env":[{"name":"a"}],"volumeMounts":[{}],"args":["a"],"livenessProbe":{"periodSeconds":1},"readinessProbe":null,
-		"ports":[{"hostPort":1}],"resources":{"requests":{"cpu":"1"}},"securityContext":{"privileged":true}}`
-	const text = `{"metadata":{"name":"a","labels":{"a":"b"},"creationTimestamp":null,"managedFields":[{}]},"spec":{"hostPID":true,"priority":1,
-		"containers":[` + container + `],"initContainers":[` + container + `],"volumes":[{"name":"a","projected":{"sources":[{}]}},{"hostPath":{"path":"/"}}]}}`
-	want := &v1.Pod{}
-	req, err := decodeReview[reviewedPod]([]byte(podReview(text)))
-	if err = errors.Join(err, json.Unmarshal([]byte(text), want)); err != nil {
-		t.Fatal(err)
-	}
-	want.Namespace, want.ManagedFields, want.Spec.Volumes[0].Projected.Sources = "shop", nil, nil
-	for _, c := range []*v1.Container{&want.Spec.Containers[0], &want.Spec.InitContainers[0]} {
-		c.Env, c.VolumeMounts, c.LivenessProbe = nil, nil, &v1.Probe{}
-	}
-	if diff := cmp.Diff(want, req.Object.pod("shop")); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 

@@ -29,6 +29,11 @@ type request[T any] struct {
 	// A webhook's decide always gets Object on CREATE, and both on UPDATE.
 	Object    *T `json:"object"`
 	OldObject *T `json:"oldObject"`
+
+	// Naming these is faster than having them ignored.
+	Resource        skipped `json:"resource"`
+	RequestKind     skipped `json:"requestKind"`
+	RequestResource skipped `json:"requestResource"`
 }
 
 type user struct {
@@ -90,7 +95,7 @@ func decodeReview[T any](body []byte) (*request[T], error) {
 // withoutValues keeps an error's place and drops the value there, which may be a secret.
 func withoutValues(err error) error {
 	if e := (*json.SemanticError)(nil); errors.As(err, &e) {
-		return fmt.Errorf("the value at %.200q is not a valid %v", e.JSONPointer, e.GoType)
+		return fmt.Errorf("the value at %.200q is not valid there", e.JSONPointer)
 	}
 	if e := (*jsontext.SyntacticError)(nil); errors.As(err, &e) {
 		return fmt.Errorf("it is not valid JSON, or is nested too deeply, at byte %d", e.ByteOffset)

@@ -189,10 +189,10 @@ func (q *query) fitsHost(h *host) bool {
 func (q *query) free(h *host, c *column) int64 {
 	free := c.free[h.slot]
 	if q.displacing && h.yielding != nil {
-		free += h.yielding.get(c.name) // at most what free was reduced by, so this cannot overflow
+		free += h.yielding.of(c) // at most what free was reduced by, so this cannot overflow
 	}
 	if q.claims && h.claimed != nil {
-		return max(free, 0) - h.claimed.get(c.name)
+		return max(free, 0) - h.claimed.of(c)
 	}
 	return free
 }

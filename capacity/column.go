@@ -14,6 +14,8 @@ import (
 // that amount's level or above, so a check ANDs one bitset for each resource and tests only the survivors.
 type column struct {
 	name v1.ResourceName
+	// position is that of a fixed resource, and otherwise fixedResources.
+	position int
 	// free is by slot. It is zero for a vacant slot, and negative on an overcommitted node.
 	free []int64
 	// atLeast[l-1] holds the slots at level l or above. Levels that no node has reached are left out.
@@ -25,7 +27,7 @@ type column struct {
 }
 
 func newColumn(name v1.ResourceName, words int) column {
-	c := column{name: name, free: make([]int64, words<<6), top: 1 << 10}
+	c := column{name: name, position: fixedResources, free: make([]int64, words<<6), top: 1 << 10}
 	switch {
 	case name == v1.ResourcePods:
 		c.top = 1 // a pod takes one slot

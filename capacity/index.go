@@ -79,6 +79,7 @@ func New(opts Options) *Index {
 	}
 	for i, name := range fixedNames {
 		x.fixed[i] = newColumn(name, 0)
+		x.fixed[i].position = i
 	}
 	return x
 }

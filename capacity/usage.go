@@ -96,15 +96,19 @@ func (t *tally) apply(sign int64, u *usage) {
 	}
 }
 
-// get returns the sum of a resource. A nil tally is empty.
 func (t *tally) get(name v1.ResourceName) int64 {
-	if t == nil {
-		return 0
-	}
 	if i := slices.Index(fixedNames[:], name); i >= 0 {
 		return t.fixed[i].Value()
 	}
 	return t.other[name].Value()
+}
+
+// of is get for a column, with no names to compare.
+func (t *tally) of(c *column) int64 {
+	if c.position < fixedResources {
+		return t.fixed[c.position].Value()
+	}
+	return t.other[c.name].Value()
 }
 
 func (t *tally) empty() bool { return t == nil || t.fixed[podSlots].Value() == 0 }
