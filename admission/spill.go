@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"unicode"
@@ -30,9 +31,11 @@ func (s *server) spill(_ context.Context, req *request[reviewedPod]) response {
 	enforcing := facts.Burst.Mode == config.Enforce
 
 	var r response
+	routed := policy.SchedulerFor(pod, &facts)
+	pod.Spec.SchedulerName = cmp.Or(routed, pod.Spec.SchedulerName)
 	d := s.decideSpill(pod, &facts, &r, enforcing && !req.DryRun)
-	if name := policy.SchedulerFor(pod, &facts); name != "" && enforcing {
-		r.patch.Add("/spec/schedulerName", name)
+	if routed != "" && enforcing {
+		r.patch.Add("/spec/schedulerName", routed)
 	}
 	if d.Action == policy.Hold {
 		r.warnings = append(r.warnings, warning("Spillway: no real node has room, and this pod cannot spill: "+d.Detail))

@@ -149,7 +149,7 @@ func (m *mirror) readPods(logger klog.Logger, n *node) error {
 		m.yielding.DeleteNode(n.name)
 		return nil
 	}
-	without, _, err := n.withoutPlaceholders(logger)
+	without, err := n.withoutPlaceholders(logger)
 	if err != nil {
 		return err
 	}
@@ -160,19 +160,17 @@ func (m *mirror) readPods(logger klog.Logger, n *node) error {
 
 func (n *node) hasPlaceholders() bool { return n.lowest < 0 }
 
-// withoutPlaceholders returns a copy of the node's state, and the pods that were taken out of it.
-func (n *node) withoutPlaceholders(logger klog.Logger) (fwk.NodeInfo, []fwk.PodInfo, error) {
+// withoutPlaceholders returns a changed copy of the node's state.
+func (n *node) withoutPlaceholders(logger klog.Logger) (fwk.NodeInfo, error) {
 	without := n.info.Snapshot()
-	var removed []fwk.PodInfo
 	for _, p := range n.info.GetPods() {
 		if capacity.IsPlaceholder(p.GetPod()) {
 			if err := without.RemovePod(logger, p.GetPod()); err != nil {
-				return nil, nil, err
+				return nil, err
 			}
-			removed = append(removed, p)
 		}
 	}
-	return without, removed, nil
+	return without, nil
 }
 
 func setUsage(index *capacity.Index, info fwk.NodeInfo) {

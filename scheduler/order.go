@@ -2,19 +2,11 @@ package scheduler
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-
-	"github.com/spillway-k8s/spillway/capacity"
 )
-
-// yieldingNodes is as many nodes as DefaultPreemption weighs by default.
-const yieldingNodes = 100
 
 // probing marks the context of the plugin's own runs of the filters, in which it has no say.
 type probing struct{}
@@ -39,10 +31,7 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, in
 		rank = n.rank
 	}
 	if c.preempting {
-		if c.yielding != nil && !c.yielding.Has(name) {
-			return refuse("node(s) have no placeholders that make enough room")
-		}
-		return nil
+		return p.onlyPlaceholdersYield(ctx, c, state, info)
 	}
 	c.search.Do(func() { c.best = p.bestRank(context.WithValue(context.WithoutCancel(ctx), probing{}, true), c) })
 	switch {
@@ -126,45 +115,6 @@ func (p *plugin) anyTakes(ctx context.Context, c *cycle, rank int, nodes []*node
 		}
 	}
 	return len(passing) > 0
-}
-
-// displaceable returns real nodes that would take the pod once their placeholders were evicted, or nil.
-func (p *plugin) displaceable(ctx context.Context, c *cycle) sets.Set[string] {
-	// An extender might veto the evictions, and the pod would wait for ever.
-	if !p.profile.preempts || len(c.extenders) > 0 || capacity.IsPlaceholder(c.pod) || neverPreempts(c.pod) {
-		return nil
-	}
-	m := p.mirror
-	var nodes []*node
-	if c.request != nil {
-		names, _ := m.yielding.Candidates(c.request, len(m.list))
-		nodes = m.named(names)
-	} else {
-		nodes = m.where((*node).hasPlaceholders)
-	}
-	if len(nodes) == 0 || p.refuses(p.ruleInCycle(c.pod)) {
-		return nil
-	}
-	var names sets.Set[string]
-	for _, info := range p.find(ctx, nodes, yieldingNodes, func(n *node) bool { return p.takesOnceYielded(ctx, c, n) }) {
-		if names == nil {
-			names = sets.New[string]()
-		}
-		names.Insert(info.Node().Name)
-	}
-	return names
-}
-
-func (p *plugin) takesOnceYielded(ctx context.Context, c *cycle, n *node) bool {
-	without, placeholders, err := n.withoutPlaceholders(klog.FromContext(ctx))
-	state := c.state.Clone()
-	return err == nil && !slices.ContainsFunc(placeholders, func(placeholder fwk.PodInfo) bool {
-		return !p.handle.RunPreFilterExtensionRemovePod(ctx, state, c.pod, placeholder, without).IsSuccess()
-	}) && p.handle.RunFilterPluginsWithNominatedPods(ctx, state, c.pod, without).IsSuccess()
-}
-
-func neverPreempts(pod *v1.Pod) bool {
-	return pod.Spec.PreemptionPolicy != nil && *pod.Spec.PreemptionPolicy == v1.PreemptNever
 }
 
 // find returns nodes that pass, and stops once it has enough. It leaves out those beyond a pod group's placement.

@@ -74,6 +74,7 @@ func New(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugi
 		UpdateFunc: func(_, _ any) { p.waker.poke() },
 		DeleteFunc: func(any) { p.waker.poke() },
 	}
+	_, err = namespaces.Informer().AddEventHandler(namespacesInto(state))
 	for _, informer := range []cache.SharedIndexInformer{namespaces.Informer(), quotas.Informer(), policies.Informer(), classes.Informer()} {
 		_, failed := informer.AddEventHandler(poke)
 		err = errors.Join(err, failed)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/util/feature"
 	featuretesting "k8s.io/component-base/featuregate/testing"
 	configv1 "k8s.io/kube-scheduler/config/v1"
@@ -120,6 +121,22 @@ func TestPlaceholdersDoNotHoldPodThatCannotEvictThem(t *testing.T) {
 	w.place(realNode("real", 1), w.pod(1, -1))
 	w.place(virtualNode("virtual"))
 	pod := w.pod(1, 0, virtualToleration)
+	w.submit(pod)
+	if got := w.attempt(w.Spillway, pod); got.chosen != "virtual" {
+		t.Errorf("got %+v, want the virtual node", got)
+	}
+}
+
+// Preemption finds no candidate here, because it starts by taking the companion away.
+func TestPlaceholdersDoNotHoldPodThatNeedsALowerPod(t *testing.T) {
+	w := newWorld(t, nil, withArgs(`{"priority": {"threshold": 1}}`))
+	full, virtual, companion := realNode("real", 2), virtualNode("virtual"), w.pod(1, 0)
+	full.Labels["zone"], virtual.Labels["zone"], companion.Labels = "a", "a", map[string]string{"app": "companion"}
+	pod := w.pod(1, 1, virtualToleration)
+	pod.Spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{
+		{TopologyKey: "zone", LabelSelector: &metav1.LabelSelector{MatchLabels: companion.Labels}}}}}
+	w.place(full, companion, w.pod(1, -1))
+	w.place(virtual)
 	w.submit(pod)
 	if got := w.attempt(w.Spillway, pod); got.chosen != "virtual" {
 		t.Errorf("got %+v, want the virtual node", got)

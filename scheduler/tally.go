@@ -67,6 +67,22 @@ func newTally(state *cluster.State, pods coreinformers.PodInformer, changed func
 	return t, nil
 }
 
+// namespacesInto tells the state which namespaces have opted in, so that it can disregard the others' pending pods.
+func namespacesInto(state *cluster.State) cache.ResourceEventHandler {
+	with := func(use func(*v1.Namespace)) func(any) {
+		return func(object any) {
+			if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+				object = tombstone.Obj
+			}
+			if namespace, ok := object.(*v1.Namespace); ok {
+				use(new(*namespace)) // the state trims what it is given, and the informer's copy is shared
+			}
+		}
+	}
+	set := with(state.Namespaces.Set)
+	return cache.ResourceEventHandlerFuncs{AddFunc: set, UpdateFunc: func(_, is any) { set(is) }, DeleteFunc: with(state.Namespaces.Delete)}
+}
+
 // waitSynced is needed because the scheduler waits for its own handlers alone.
 func (t *tally) waitSynced(ctx context.Context) error {
 	if t.synced() || cache.WaitForCacheSync(ctx.Done(), t.synced) {

@@ -84,13 +84,14 @@ func TestChartPassesSettingsThrough(t *testing.T) {
 	}}
 	text, err := json.Marshal(full)
 	must(t, err)
-	if diff := cmp.Diff(full, chartSettings(t, "config: "+string(text))); diff != "" {
+	if diff := cmp.Diff(full, chartSettings(t, "scheduler: {external: true}\nconfig: "+string(text))); diff != "" {
 		t.Errorf("the settings changed on their way through the chart:\n%s", diff)
 	}
 }
 
 func TestChartRefusesBadValues(t *testing.T) {
 	for values, cause := range map[string]string{
+		"config: {burst: {schedulerName: nobody}}": "scheduler.enabled",
 		"replica: 3":                                  "replica",
 		"config: {burst: {mdoe: warn}}":               "mdoe",
 		"config: {priority: {mode: 'on'}}":            "mode",

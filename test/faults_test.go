@@ -71,6 +71,10 @@ func TestFaultsDuringASurge(t *testing.T) {
 				split, err = c.Split(t.Context(), ordinary, "")
 				return errors.Join(err, equal("pods placed", split.Real+split.Virtual, faultSurgePods))
 			})
+			eventually(t, func() error {
+				split, err := c.Split(t.Context(), granted, "")
+				return errors.Join(err, equal("granted pods pending", split.Pending, 0))
+			})
 			// One in five of the pods before the fault came with a granted one.
 			admitted := len(c.pods(t, granted, ""))
 			if admitted > faultGrant || admitted < faultBeginsAt/5 {
@@ -95,13 +99,19 @@ func TestFaultsDuringASurge(t *testing.T) {
 	}
 }
 
-// surgeThrough creates the surge's pods, paced so that they span the fault. Every fifth comes with a granted pod.
+// surgeThrough creates the surge's pods, paced so that they span the fault. Every fifth comes with a granted pod
+// and an ungranted one.
 func surgeThrough(t *testing.T, c *cluster, f fault, ordinary, granted string) {
 	begin, over := make(chan struct{}), make(chan struct{})
 	create := func(ctx context.Context, i int) error {
 		if i%5 == 0 {
 			pod := sandbox.Pod(granted, fmt.Sprint("pod-", i), "")
 			pod.Spec.PriorityClassName = faultClass
+			// The API server's quota holds a grant too. Only Spillway stands in the way of this one.
+			ungranted := classed(ordinary, fmt.Sprint("ungranted-", i), nodeCritical)
+			if c.objects.Create(ctx, ungranted) == nil {
+				return errors.New("an ungranted critical pod was admitted")
+			}
 			if err := c.objects.Create(ctx, pod); f.seamless && err != nil && !apierrors.IsForbidden(err) {
 				return err
 			}

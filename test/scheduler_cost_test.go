@@ -7,6 +7,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/spillway-k8s/spillway/internal/names"
@@ -69,20 +71,20 @@ func TestSchedulerCosts(t *testing.T) {
 
 	t.Run("pending spilled pods count, but do not block each other", func(t *testing.T) {
 		ns := c.schedulerScene(t, cappedNamespace("spilled", "pods=2"))
-		var spilled []*v1.Pod
+		// They wait for a pod of another namespace, which is under no cap.
+		other := c.addNamespace(t, sandbox.PlainNamespace("companion"))
+		beside := spreadByHost("companion")
+		beside.Namespaces = []string{other}
 		for i := range 3 {
 			pod := profilePod(ns, "spilled-"+strconv.Itoa(i), "cpu=1", sandbox.VirtualToleration)
-			pod.Annotations[names.Target], pod.Spec.SchedulingGates = "generic", []v1.PodSchedulingGate{{Name: "test"}}
+			pod.Annotations[names.Target] = "generic"
+			pod.Spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{beside}}}
 			c.create(t, pod)
-			spilled = append(spilled, pod)
 		}
-		// The round trip gives the plugin time to count them.
-		c.schedulerSees(t, "default", "virtual")
+		c.unscheduled(t, ns, "", 3, "pod affinity")
 		c.create(t, profilePod(ns, "own", "cpu=1", sandbox.VirtualToleration))
 		c.unscheduled(t, ns, "own", 1, "the cap pods=2")
-		for _, pod := range spilled {
-			c.mergePatch(t, pod, `{"spec":{"schedulingGates":null}}`)
-		}
+		c.create(t, profilePod(other, "companion", "cpu=1", sandbox.VirtualToleration))
 		c.unscheduled(t, ns, "", 2, "the cap pods=2")
 		c.waitSplit(t, ns, "", sandbox.Split{Virtual: 2, Pending: 2})
 		must(t, c.hasSplit(t, ns, "own", sandbox.Split{Pending: 1})())
@@ -117,6 +119,19 @@ func TestSchedulerCosts(t *testing.T) {
 		asks.Spec.PriorityClassName, asks.Spec.NodeSelector = "placeholder", map[string]string{"type": "virtual-kubelet"}
 		c.create(t, asks)
 		must(t, equal("node of a placeholder that selects the virtual node", c.scheduled(t, asks), "virtual"))
+	})
+
+	t.Run("a placeholder under a disruption budget yields before an ordinary pod", func(t *testing.T) {
+		ns := c.schedulerScene(t, sandbox.BurstNamespace("budgeted"), sandbox.Node("real", "cpu=2"))
+		spare, urgent := profileDeployment(ns, "spare", 1, "cpu=1"), profilePod(ns, "urgent", "cpu=1", sandbox.VirtualToleration)
+		spare.Spec.Template.Spec.PriorityClassName, urgent.Spec.PriorityClassName = "placeholder", nodeCritical
+		budget := &policyv1.PodDisruptionBudget{ObjectMeta: spare.ObjectMeta,
+			Spec: policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1)), Selector: spare.Spec.Selector}}
+		c.create(t, budget, sandbox.Grant(ns, nodeCritical, ""), spare, profilePod(ns, "ordinary", "cpu=1"))
+		c.waitReady(t, ns, "", 2)
+		c.create(t, urgent)
+		must(t, equal("node", c.scheduled(t, urgent), "real"))
+		c.waitSplit(t, ns, "ordinary", sandbox.Split{Real: 1})
 	})
 
 	t.Run("targets fill in order", func(t *testing.T) {

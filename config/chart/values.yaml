@@ -73,12 +73,14 @@ audit:
   enabled: true
   # Also before upgrades. Set it for the upgrade that turns the priority guard to enforce.
   onUpgrade: false
-  resources:
-    requests: {cpu: 100m, memory: 256Mi}
+  # No requests, so that it can start on real nodes that are full.
+  resources: {}
 
-# A second scheduler with the Spillway plugin, serving the profile spillway-scheduler.
+# A second scheduler with the Spillway plugin, serving the profile config.burst.schedulerName, or else spillway-scheduler.
 scheduler:
   enabled: false
+  # Set it if config.burst.schedulerName names a profile that you run yourself.
+  external: false
   replicas: 2
   resources:
     requests: {cpu: 100m, memory: 512Mi}

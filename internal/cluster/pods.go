@@ -144,19 +144,22 @@ func (s *State) stamp(p, old *Pod) {
 	if p.Target != "" && (!known || old.assumed != nil || old.Target != p.Target) {
 		p.SpilledAt = now
 	}
-	fresh := p.Failing && p.FailingSince.IsZero()
 	if !p.Failing {
 		p.FailingSince = time.Time{}
-	} else if fresh {
+		return
+	}
+	if p.FailingSince.IsZero() {
 		p.FailingSince = now
 	}
+	p.recorded = known && old.recorded
 	// Its eviction counts as a failure too, so that the backoff is in force when the replacement comes.
-	leaving := p.Failing && p.Terminating && known && !old.Terminating
-	if v := s.virtual[p.Node]; (fresh || leaving) && p.Target != "" && v != nil && v.Target != nil {
+	leaving := p.Terminating && known && !old.Terminating
+	if v := s.virtual[p.Node]; (!p.recorded || leaving) && p.Target != "" && v != nil && v.Target != nil {
 		at := now
-		if !known { // it may have failed long ago
+		if !leaving && (!known || old.Failing) { // we did not see it fail, and that may have been long ago
 			at = p.Created
 		}
+		p.recorded = true
 		s.Failures.Record(v.Target.Name, p.Demand.Workload, at, &s.Settings().Burst)
 	}
 }

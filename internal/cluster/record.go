@@ -42,7 +42,8 @@ type Pod struct {
 	// saw that, and zero otherwise.
 	Waiting, SpilledAt, FailingSince time.Time
 
-	finished bool
+	// recorded is set once the failure has been counted, which needs its node to be known.
+	finished, recorded bool
 }
 
 // NewRecord reads a pod. What it keeps depends on the nodes known so far, so those are best fed first.

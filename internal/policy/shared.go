@@ -14,11 +14,15 @@ import (
 // closeOthers looks at the other nodes that a spill's tolerations would open. At admission, it lists those to
 // rule out by affinity. A pod's affinity cannot change later, so for a rescue such a node is an obstacle.
 func (c *candidate) closeOthers(d *Decision, rescue bool) Obstacle {
-	if name := c.facts.Burst.SchedulerName; name != "" && c.pod.Spec.SchedulerName == name {
-		return Obstacle{} // the plugin applies Bars to each node
-	}
+	plugin := c.facts.Burst.SchedulerName != "" && c.pod.Spec.SchedulerName == c.facts.Burst.SchedulerName
 	for _, v := range c.facts.Fleet.Nodes {
 		if v.Opens(c.pod) || !c.reaches(v, d.Tolerations) {
+			continue
+		}
+		if plugin { // it applies Bars to each node, but a scheduler does not see pods that have failed for good
+			if !rescue && v.Target != nil && c.failing(v.Target).Reason != "" {
+				d.avoid = append(d.avoid, v.Node.Name)
+			}
 			continue
 		}
 		field := v.Limits.Obstacle(c.subjectOn(d.Target))

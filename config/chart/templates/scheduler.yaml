@@ -9,7 +9,7 @@ leaderElection:
   resourceName: {{ include "spillway.name" . }}-scheduler
   resourceNamespace: {{ .Release.Namespace | quote }}
 profiles:
-  - schedulerName: spillway-scheduler
+  - schedulerName: {{ .Values.config.burst.schedulerName | default "spillway-scheduler" }}
     plugins:
       multiPoint:
         enabled: [{name: Spillway}]
@@ -34,6 +34,10 @@ profiles:
 1.{{ $minor }}
 {{- end -}}
 {{- end }}
+
+{{- if and .Values.config.burst.schedulerName (not .Values.scheduler.enabled) (not .Values.scheduler.external) -}}
+{{ fail "config.burst.schedulerName would leave every opted-in pod pending: set scheduler.enabled, or scheduler.external if you run that profile yourself" }}
+{{- end -}}
 
 {{- if .Values.scheduler.enabled -}}
 {{- $name := printf "%s-scheduler" (include "spillway.name" .) -}}

@@ -1,0 +1,96 @@
+package scheduler
+
+import (
+	"context"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/spillway-k8s/spillway/capacity"
+)
+
+// yieldingNodes is as many nodes as DefaultPreemption weighs by default.
+const yieldingNodes = 100
+
+// displaceable returns real nodes that would take the pod once their placeholders were evicted, or nil.
+func (p *plugin) displaceable(ctx context.Context, c *cycle) sets.Set[string] {
+	// An extender might veto the evictions, and the pod would wait for ever.
+	if !p.profile.preempts || len(c.extenders) > 0 || capacity.IsPlaceholder(c.pod) || neverPreempts(c.pod) {
+		return nil
+	}
+	m := p.mirror
+	var nodes []*node
+	if c.request != nil {
+		names, _ := m.yielding.Candidates(c.request, len(m.list))
+		nodes = m.named(names)
+	} else {
+		nodes = m.where((*node).hasPlaceholders)
+	}
+	if len(nodes) == 0 || p.refuses(p.ruleInCycle(c.pod)) {
+		return nil
+	}
+	var names sets.Set[string]
+	for _, info := range p.find(ctx, nodes, yieldingNodes, func(n *node) bool { return p.takesOnceYielded(ctx, c, n) }) {
+		if names == nil {
+			names = sets.New[string]()
+		}
+		names.Insert(info.Node().Name)
+	}
+	return names
+}
+
+// takesOnceYielded also tries the node with every pod of lower priority gone, since DefaultPreemption starts from
+// there. A pod with affinity to one of those would otherwise wait for a preemption that never comes.
+func (p *plugin) takesOnceYielded(ctx context.Context, c *cycle, n *node) bool {
+	info, state := n.info.Snapshot(), c.state.Clone()
+	passesWithout := func(goes func(*v1.Pod) bool) bool {
+		for _, other := range slices.Clone(info.GetPods()) {
+			if goes(other.GetPod()) && (info.RemovePod(klog.FromContext(ctx), other.GetPod()) != nil ||
+				!p.handle.RunPreFilterExtensionRemovePod(ctx, state, c.pod, other, info).IsSuccess()) {
+				return false
+			}
+		}
+		return p.handle.RunFilterPluginsWithNominatedPods(ctx, state, c.pod, info).IsSuccess()
+	}
+	return passesWithout(capacity.IsPlaceholder) &&
+		passesWithout(func(other *v1.Pod) bool { return corev1helpers.PodPriority(other) < corev1helpers.PodPriority(c.pod) })
+}
+
+// onlyPlaceholdersYield is Filter for a preemption's what-if. DefaultPreemption spares pods under a disruption budget
+// first, so it could keep a placeholder and evict an ordinary pod. A placeholder may therefore stay only if the pod
+// would fit with every ordinary one back as well.
+func (p *plugin) onlyPlaceholdersYield(ctx context.Context, c *cycle, state fwk.CycleState, info fwk.NodeInfo) *fwk.Status {
+	if c.yielding == nil {
+		return nil
+	}
+	name := info.Node().Name
+	if !c.yielding.Has(name) {
+		return refuse("node(s) have no placeholders that make enough room")
+	}
+	present := sets.New[types.UID]()
+	for _, other := range info.GetPods() {
+		present.Insert(other.GetPod().UID)
+	}
+	info, state = info.Snapshot(), state.Clone()
+	for _, n := range p.mirror.named([]string{name}) {
+		for _, other := range n.info.GetPods() {
+			if capacity.IsPlaceholder(other.GetPod()) || present.Has(other.GetPod().UID) {
+				continue
+			}
+			info.AddPodInfo(other)
+			if status := p.handle.RunPreFilterExtensionAddPod(ctx, state, c.pod, other, info); !status.IsSuccess() {
+				return status
+			}
+		}
+	}
+	return p.handle.RunFilterPlugins(context.WithValue(ctx, probing{}, true), state, c.pod, info)
+}
+
+func neverPreempts(pod *v1.Pod) bool {
+	return pod.Spec.PreemptionPolicy != nil && *pod.Spec.PreemptionPolicy == v1.PreemptNever
+}
