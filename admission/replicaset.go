@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"strconv"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -50,7 +49,7 @@ func (s *server) inspectReplicaSet(ctx context.Context, req *request[appsv1.Repl
 		return finding{}
 	}
 
-	found, message := judgeReplicaSet(rs, owner, update)
+	found, message := judgeReplicaSet(rs, owner, req.UserInfo.Username, update)
 	if message != "" {
 		found.report = func() { s.Events.Event(owner, corev1.EventTypeWarning, "ReplicaSetTemplateDrift", message) }
 	}
@@ -58,9 +57,9 @@ func (s *server) inspectReplicaSet(ctx context.Context, req *request[appsv1.Repl
 }
 
 // judgeReplicaSet judges a new ReplicaSet, or an update that changed its template.
-func judgeReplicaSet(rs *appsv1.ReplicaSet, owner *appsv1.Deployment, update bool) (f finding, message string) {
+func judgeReplicaSet(rs *appsv1.ReplicaSet, owner *appsv1.Deployment, username string, update bool) (f finding, message string) {
 	fields := templateDiff(&owner.Spec.Template, &rs.Spec.Template)
-	if len(fields) == 0 || (!update && isHistory(rs, owner)) {
+	if len(fields) == 0 || (!update && isHistory(rs, username)) {
 		return finding{}, ""
 	}
 	differs := fmt.Sprintf("the pod template of ReplicaSet %s differs from that of Deployment %s in %s", rs.Name, owner.Name, fields)
@@ -74,16 +73,19 @@ func judgeReplicaSet(rs *appsv1.ReplicaSet, owner *appsv1.Deployment, update boo
 	return finding{refusal: message}, message
 }
 
-// isHistory reports whether rs is of a revision from before the owner's template, as a restore creates.
-// The controller itself numbers a new ReplicaSet above all the others.
-func isHistory(rs *appsv1.ReplicaSet, owner *appsv1.Deployment) bool {
-	revision, err := strconv.ParseInt(rs.Annotations[revisionAnnotation], 10, 64)
-	if err != nil {
-		return false
+// isHistory reports whether a new ReplicaSet is a past revision, as a restore creates. Its number cannot tell,
+// because the controller numbers a restored Deployment from 1 again.
+func isHistory(rs *appsv1.ReplicaSet, username string) bool {
+	return rs.Annotations[revisionAnnotation] != "" && !byDeploymentController(rs, username)
+}
+
+// byDeploymentController errs towards false, which lets the ReplicaSet through.
+func byDeploymentController(rs *appsv1.ReplicaSet, username string) bool {
+	if username == "system:serviceaccount:kube-system:deployment-controller" || username == "system:kube-controller-manager" {
+		return true
 	}
-	latest, err := strconv.ParseInt(owner.Annotations[revisionAnnotation], 10, 64)
-	// While paused, the template moves on and the revision does not.
-	return err == nil && (revision < latest || revision == latest && owner.Spec.Paused)
+	// Under other credentials it is known as the only field manager. A restore may bring that entry back, but adds its own.
+	return len(rs.ManagedFields) == 1 && rs.ManagedFields[0].Manager == "kube-controller-manager"
 }
 
 // templateDiff compares as the Deployment controller does.

@@ -18,26 +18,36 @@ func revisionOf(revision, image string) *appsv1.ReplicaSet {
 	return rs
 }
 
+func managedBy(rs *appsv1.ReplicaSet, managers ...string) *appsv1.ReplicaSet {
+	for _, manager := range managers {
+		rs.ManagedFields = append(rs.ManagedFields, metav1.ManagedFieldsEntry{Manager: manager})
+	}
+	return rs
+}
+
 func TestJudgeReplicaSet(t *testing.T) {
+	const controller, manager = "system:serviceaccount:kube-system:deployment-controller", "kube-controller-manager"
 	for name, tc := range map[string]struct {
 		rs              *appsv1.ReplicaSet
-		paused, update  bool
+		user            string
+		update          bool
 		refused, warned bool
 	}{
-		"same but for the hash":        {rs: revisionOf("11", "owner-image")},
-		"changed":                      {rs: revisionOf("11", "other-image"), refused: true},
-		"changed, at the same number":  {rs: revisionOf("10", "other-image"), refused: true},
-		"changed, with no revision":    {rs: revisionOf("", "other-image"), refused: true},
-		"older revision":               {rs: revisionOf("9", "other-image")},
-		"last revision of a paused":    {rs: revisionOf("10", "other-image"), paused: true},
-		"update that drifts":           {rs: revisionOf("10", "other-image"), update: true, warned: true},
-		"update that undoes the drift": {rs: revisionOf("10", "owner-image"), update: true},
+		"same but for the hash":             {rs: revisionOf("11", "owner-image"), user: controller},
+		"changed":                           {rs: revisionOf("11", "other-image"), user: controller, refused: true},
+		"changed, at a lower number":        {rs: revisionOf("1", "other-image"), user: controller, refused: true},
+		"changed, with shared credentials":  {rs: revisionOf("11", "other-image"), user: "system:" + manager, refused: true},
+		"changed, with other credentials":   {rs: managedBy(revisionOf("11", "other-image"), manager), user: "admin", refused: true},
+		"changed, with no revision":         {rs: revisionOf("", "other-image"), refused: true},
+		"restored":                          {rs: managedBy(revisionOf("9", "other-image"), "restore")},
+		"restored above the owner's number": {rs: managedBy(revisionOf("11", "other-image"), manager, "restore")},
+		"update that drifts":                {rs: revisionOf("10", "other-image"), update: true, warned: true},
+		"update that undoes the drift":      {rs: revisionOf("10", "owner-image"), update: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			owner := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: map[string]string{revisionAnnotation: "10"}}}
 			owner.Spec.Template.Spec.Containers = []corev1.Container{{Image: "owner-image"}}
-			owner.Spec.Paused = tc.paused
-			f, message := judgeReplicaSet(tc.rs, owner, tc.update)
+			f, message := judgeReplicaSet(tc.rs, owner, tc.user, tc.update)
 			if (f.refusal != "") != tc.refused || (f.warnings != nil) != tc.warned {
 				t.Errorf("refusal %q, warnings %q", f.refusal, f.warnings)
 			}

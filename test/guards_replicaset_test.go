@@ -175,3 +175,31 @@ func ordinaryRolloutsAreUnaffected(t *testing.T, c *cluster) {
 	app.waitRolledOut(t)
 	t.Logf("10 rapid edits converged after %v refusals", c.guardActions(t, "replicaSets", "refused")-refusals)
 }
+
+// The controller resets a restored Deployment to revision 1 before the tool brings back its ReplicaSets.
+func deploymentIsRestored(t *testing.T, c *cluster) {
+	const revision = "deployment.kubernetes.io/revision"
+	saved := newWebApp(t, c, "saved")
+	for mark := range 2 {
+		saved.restart(t, mark)
+		saved.waitRolledOut(t)
+	}
+	d, sets := saved.deployment(t), saved.replicaSets(t)
+	latest := d.Annotations[revision]
+	must(t, equal("saved revision", latest, "3"))
+
+	app := &webApp{cluster: c, namespace: c.addNamespace(t, sandbox.PlainNamespace("restored"))}
+	d.Namespace, d.ResourceVersion, d.UID = app.namespace, "", ""
+	c.create(t, d)
+	app.waitRolledOut(t)
+	d = app.deployment(t)
+	must(t, equal("restored revision", d.Annotations[revision], "1"))
+	for _, rs := range sets {
+		if rs.Annotations[revision] != latest {
+			rs.Namespace, rs.ResourceVersion, rs.UID, rs.OwnerReferences[0].UID = app.namespace, "", "", d.UID
+			c.create(t, &rs)
+		}
+	}
+	eventually(t, func() error { return equal("revision", app.deployment(t).Annotations[revision], latest) })
+	must(t, equal("ReplicaSets", len(app.replicaSets(t)), 3))
+}

@@ -43,6 +43,7 @@ func TestGuards(t *testing.T) {
 			run  func(*testing.T, *cluster)
 		}{
 			{"ordinary rollouts are unaffected", ordinaryRolloutsAreUnaffected},
+			{"a Deployment is restored with its history", deploymentIsRestored},
 			{"ReplicaSets do not explode", replicaSetsDoNotExplode},
 			{"a ClusterRole does not loop", clusterRoleDoesNotLoop},
 			{"Secrets come back whole", secretsComeBackWhole},
