@@ -48,10 +48,15 @@ type decoder struct {
 	lint bool
 	// lenient passes over documents that are not Kubernetes objects.
 	lenient bool
+	// chart marks a Chart.yaml, which has an apiVersion and no kind.
+	chart bool
 }
 
 func (d decoder) piece(p piece) (entries []entry, err error) {
 	values := []value{jsonValue(p)}
+	if p.foreign {
+		return []entry{hold(values[0])}, nil
+	}
 	if p.yaml {
 		if values, err = yamlValues(p); err != nil {
 			return nil, err
@@ -69,27 +74,32 @@ func (d decoder) piece(p piece) (entries []entry, err error) {
 	return entries, nil
 }
 
+// hold makes an item wait for its list's kind. It drops lineOf, which keeps the whole piece in memory.
+func hold(v value) entry {
+	line := v.line
+	return entry{line: line, kindless: &value{v.json, line, func(jsontext.Pointer) int { return line }}}
+}
+
 // value appends the entries of a document (depth 0) or of an item.
 func (d decoder) value(entries []entry, v value, listKind string, depth int) ([]entry, error) {
 	if kind := v.json.Kind(); kind == 'n' || string(v.json) == "{}" {
 		return entries, nil
 	}
+	if listKind != "" && !isList(listKind) {
+		return entries, nil
+	}
 	h, err := readHeader(v.json)
+	if depth > 0 && listKind == "" && (err != nil || h.kind == "") {
+		return append(entries, hold(v)), nil
+	}
 	if err == nil && h.kind == "" {
 		switch {
 		case h.list && h.apiVersion != "" && depth == 0:
 			return nil, atLine(v.line, errors.New(`the list has no "kind", which kubectl writes after the items: the file may be cut short`))
 		case h.list:
 			h.kind = "List"
-		case depth > 0 && listKind == "":
-			// Drop lineOf, which keeps the whole piece in memory.
-			line := v.line
-			return append(entries, entry{line: line, kindless: &value{v.json, line, func(jsontext.Pointer) int { return line }}}), nil
 		case depth > 0 && listKind != "List":
 			h.kind = strings.TrimSuffix(listKind, "List")
-			if h.kind == listKind { // A custom resource with a field called "items".
-				return entries, nil
-			}
 		default:
 			err = errNoKind
 		}
@@ -97,11 +107,11 @@ func (d decoder) value(entries []entry, v value, listKind string, depth int) ([]
 	switch {
 	case err != nil && d.lenient && h.apiVersion == "":
 		return append(entries, entry{line: v.line, warning: "skipped: " + err.Error()}), nil
-	case errors.Is(err, errNoKind) && strings.HasPrefix(h.apiVersion, "v") && d.lenient && h.apiVersion != "v1":
-		return entries, nil // A chart's Chart.yaml.
+	case errors.Is(err, errNoKind) && d.chart:
+		return entries, nil
 	case err != nil:
 		return nil, atLine(v.line, err)
-	case h.list && strings.HasSuffix(h.kind, "List"):
+	case h.list && isList(h.kind):
 		entries, err = d.list(entries, v, h, depth)
 	default:
 		entries, err = d.object(entries, v, h)

@@ -34,7 +34,7 @@ func splitJSON(in io.Reader, emit func(piece) error) error {
 		case '{':
 			err = s.object()
 		case '[':
-			err = s.items("List")
+			err = s.items("List", false)
 		default:
 			if _, err = s.dec.ReadValue(); errors.Is(err, io.EOF) {
 				return nil
@@ -70,7 +70,7 @@ func (s *jsonSplitter) object() error {
 		return err
 	}
 	rest := piece{text: []byte{'{'}, line: s.line()}
-	restLine, isList, kind := rest.line, false, ""
+	restLine, hasItems, kind, foreign := rest.line, false, "", false
 	for separator := ""; s.dec.PeekKind() != '}'; separator = "," {
 		token, err := s.dec.ReadToken()
 		if err != nil {
@@ -79,13 +79,13 @@ func (s *jsonSplitter) object() error {
 		name := token.String()
 		rest.text = append(rest.text, separator...)
 		// Keep each member on its own line, for errors.
-		for line := s.line(); !isList && restLine < line; restLine++ {
+		for line := s.line(); !hasItems && restLine < line; restLine++ {
 			rest.text = append(rest.text, '\n')
 		}
 		rest.text = append(appendString(rest.text, name), ':')
 		if name == "items" && s.dec.PeekKind() == '[' {
-			isList, rest.text = true, append(rest.text, "[]"...)
-			if err := s.items(kind); err != nil {
+			hasItems, rest.text = true, append(rest.text, "[]"...)
+			if err := s.items(kind, foreign && kind == ""); err != nil {
 				return err
 			}
 			continue
@@ -94,8 +94,11 @@ func (s *jsonSplitter) object() error {
 		if err != nil {
 			return err
 		}
-		if name == "kind" {
+		switch name {
+		case "kind":
 			kind = string(bytes.Trim(member, `"`))
+		case "apiVersion":
+			foreign = isForeign(string(bytes.Trim(member, `"`)))
 		}
 		rest.text = append(rest.text, member...)
 		restLine += countLines(member)
@@ -107,7 +110,7 @@ func (s *jsonSplitter) object() error {
 	return s.emit(rest)
 }
 
-func (s *jsonSplitter) items(listKind string) error {
+func (s *jsonSplitter) items(listKind string, foreign bool) error {
 	if _, err := s.dec.ReadToken(); err != nil {
 		return err
 	}
@@ -117,7 +120,7 @@ func (s *jsonSplitter) items(listKind string) error {
 		if err != nil {
 			return err
 		}
-		p := piece{text: bytes.Clone(item), line: s.line() - countLines(item), item: true, listKind: listKind}
+		p := piece{text: bytes.Clone(item), line: s.line() - countLines(item), item: true, listKind: listKind, foreign: foreign}
 		if err := s.emit(p); err != nil {
 			return err
 		}

@@ -56,6 +56,22 @@ func newObject(apiVersion, kind string) Object {
 	return k.empty()
 }
 
+// isList reports whether a kind's items may be objects that are decoded. Another kind's "items" is its own affair.
+func isList(kind string) bool {
+	of, ok := strings.CutSuffix(kind, "List")
+	return ok && (of == "" || newObject("", of) != nil || intended("", of) != "")
+}
+
+// isForeign reports whether an apiVersion is of a group that has none of the decoded kinds.
+func isForeign(apiVersion string) bool {
+	for kind := range kinds {
+		if newObject(apiVersion, kind) != nil {
+			return false
+		}
+	}
+	return true
+}
+
 // intended returns the kind that a misspelt one differs from only in letter
 // case, width, spaces or punctuation, or "". Passing over it would lose an object.
 func intended(apiVersion, kind string) string {

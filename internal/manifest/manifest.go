@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	goruntime "runtime"
 
 	"golang.org/x/sync/errgroup"
@@ -77,6 +78,8 @@ type piece struct {
 	item bool
 	// listKind is the kind of that list, if it came before the items.
 	listKind string
+	// foreign marks a JSON item whose list has the apiVersion of a custom resource, and so may be no list.
+	foreign bool
 }
 
 type decoded struct {
@@ -93,7 +96,7 @@ func (r *Reader) readFile(ctx context.Context, f file, visit func(Object) error)
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	dec := decoder{lint: r.Lint, lenient: f.found}
+	dec := decoder{lint: r.Lint, lenient: f.found, chart: f.found && filepath.Base(f.path) == "Chart.yaml"}
 	workers := min(goruntime.GOMAXPROCS(0), maxWorkers)
 	queue := make(chan chan decoded, 2*workers)
 	var splitErr error // Written before queue is closed.

@@ -90,6 +90,9 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 		"no final newline":         strings.TrimSpace(docs),
 		"other kinds":              a + "---\nkind: Service\napiVersion: v1\n---\nkind: Node\napiVersion: longhorn.io/v1\nspec: {taints: 3}\n---\n" + b,
 		"custom kind with items":   docs + "---\napiVersion: a.example/v1\nitems: [{size: 1}]\nkind: Menu\n",
+		"YAML kind ending in List": docs + "---\napiVersion: a.example/v1\nkind: AllowList\nitems: [a]\n",
+		"JSON kind with items":     list + `{"apiVersion": "a.example/v1", "kind": "Shelf", "items": ["a", ` + ja + `]}`,
+		"JSON kind after items":    `{"apiVersion": "a.example/v1", "items": ["a", ` + ja + `], "kind": "AllowList"}{"items": [1, ["a"]], "kind": "Shelf"}` + list,
 		"YAML list":                "apiVersion: v1\nitems:\n" + item("", a) + item("", b) + "kind: List\n",
 		"YAML typed list":          "kind: PodList\nitems:\n" + item("  ", kindless(a)) + item("  ", kindless(b)),
 		"YAML sequence":            item("", a) + item("", b),
@@ -217,6 +220,7 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"no-break space":         {strings.Replace(a, "kind: ", "kind:\u00a0", 1), "no-break space"},
 		"no kind":                {a + "---\nmetadata: {name: b}\n", `line 12: not a Kubernetes object: it has no "kind"`},
 		"item without a kind":    {"kind: List\nitems:\n" + item("", kindless(a)), `line 3: not a Kubernetes object`},
+		"text in a JSON list":    {`{"items": ["a"], "kind": "List"}`, "line 1: not a Kubernetes object"},
 		"kubectl's table":        {"NAME   STATUS\nnode-1   Ready\n", "line 1: not a Kubernetes object"},
 		"binary":                 {"PK\x03\x04\x00\x00", "not a text file"},
 		"aliases that multiply":  {bomb, "larger than the limit of 16 MiB"},
@@ -238,7 +242,7 @@ func TestDirectories(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
 		"a.yaml": podYAML("a"), "b.JSON": podJSON("b"), "sub/c.yml": podYAML("c"), ".hidden.yaml": "[", "README.md": "[",
-		"values.yaml": "replicas: 3", "Chart.yaml": "apiVersion: v2\nname: shop",
+		"values.yaml": "replicas: 3", "Chart.yaml": "apiVersion: v2\nname: shop", "sub/Chart.yaml": "apiVersion: v1\nname: old",
 	} {
 		path := filepath.Join(dir, name)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
