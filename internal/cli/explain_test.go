@@ -24,6 +24,9 @@ func web(namespace string, replicas int, spec string) string {
 // The tests in test/ hold predictions against a real control plane. These cover what is said, and the rarer paths.
 func TestExplain(t *testing.T) {
 	tolerant := "tolerations: [{operator: Exists}]"
+	onPort := func(cpu, more string) string {
+		return "{containers: [{name: app, ports: [{hostPort: 80}], resources: {requests: {cpu: " + cpu + "}}}], " + more + "}"
+	}
 	for name, c := range map[string]struct {
 		cluster, input, args []string
 		// want has rows of the table (name, replicas, real, virtual, pending, refused), and phrases.
@@ -75,6 +78,14 @@ func TestExplain(t *testing.T) {
 			input: []string{web("shop", 2, podSpec("4", ""))}, want: []string{"web 2 2 0 0 0", "it exists already"}},
 		"kubectl get all": {input: []string{web("shop", 1, podSpec("1", "")),
 			podDoc("shop", "web-h-1", "labels: {pod-template-hash: h}, "+ownedBy("ReplicaSet", "web-h"), podSpec("1", ""))}, want: []string{"web 1 1 0 0 0", "!web-h-1"}},
+		"a queued pod is rescued first": {cluster: []string{podDoc("shop", "q1", "", podSpec("5", "")), podDoc("shop", "q2", "", podSpec("5", "")),
+			podDoc("shop", "held", "", podSpec("5", "volumes: [{name: v, hostPath: {path: /v}}]"))},
+			input: []string{web("shop", 11, podSpec("1", ""))}, args: []string{"--burst-default-limit=pods=3"}, want: []string{"web 11 8 1 2 0", "first spills 2 pending pods"}},
+		"preempting for a port": {cluster: []string{grantDoc("plain", "g", "high", ""), podDoc("plain", "holder", "", onPort("1", "nodeName: a")),
+			podDoc("plain", "peer", "", onPort("1", "nodeName: b, priority: 1000")), podDoc("plain", "big", "", podSpec("3", "nodeName: b"))},
+			input: []string{web("plain", 2, onPort("1", "priorityClassName: high"))}, want: []string{"web 2 1 0 1 0", "1 pod of lower priority: plain/holder"}},
+		"node name, among placeholders": {cluster: []string{podDoc("shop", "spare", "", podSpec("4", "nodeName: a, priority: -10"))},
+			input: []string{web("shop", 1, podSpec("1", "nodeName: a"))}, want: []string{"web 1 0 0 0 1", "lacks cpu", "!has room"}},
 		"a queued pod comes first": {cluster: []string{podDoc("plain", "queued", "", podSpec("4", ""))},
 			input: []string{web("shop", 8, podSpec("1", ""))}, want: []string{"web 8 4 4 0 0"}},
 	} {

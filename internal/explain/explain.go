@@ -12,6 +12,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/manifest"
 	"github.com/spillway-k8s/spillway/internal/source"
+	"github.com/spillway-k8s/spillway/internal/term"
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
@@ -65,10 +66,15 @@ func Existing(ctx context.Context, c *source.Cluster, key workload.Key, replicas
 	if err != nil {
 		return nil, err
 	}
+	if found == nil && !w.atHand.Has(key.Kind) {
+		return nil, fmt.Errorf("the snapshot holds no %s at all: add the output of \"kubectl get %ss -A -o json\" to it, or give the manifest with -f",
+			key.Kind, strings.ToLower(key.Kind))
+	}
 	if found == nil {
 		return nil, fmt.Errorf("there is no %s named %q in the namespace %q", key.Kind, key.Name, key.Namespace)
 	}
 	if pod, ok := found.(*v1.Pod); ok {
+		w.addQueue(false)
 		return []Result{w.describe(key, pod)}, nil
 	}
 	return w.predict([]*workload.Workload{workload.Of(found)}, replicas)
@@ -103,6 +109,7 @@ func workloadsOf(objects []manifest.Object) []*workload.Workload {
 }
 
 func (w *world) predict(workloads []*workload.Workload, replicas *int) ([]Result, error) {
+	rescued := w.addQueue(true)
 	runs := make([]*run, len(workloads))
 	for i, each := range workloads {
 		n := each.Replicas
@@ -122,6 +129,9 @@ func (w *world) predict(workloads []*workload.Workload, replicas *int) ([]Result
 	}
 	results := make([]Result, len(runs))
 	for i, r := range runs {
+		if rescued > 0 && r.result.Virtual+r.result.Pending > 0 {
+			r.note("a rescue first spills %s of the cluster", term.Count(rescued, "pending pod"))
+		}
 		results[i] = r.finish()
 	}
 	return results, nil

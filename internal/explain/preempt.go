@@ -19,14 +19,14 @@ func (r *run) preempt(pod *v1.Pod, request *capacity.Request) (node string, vict
 	if priority <= r.lowest || *pod.Spec.PreemptionPolicy == v1.PreemptNever || r.real.lacks(request) != "" {
 		return "", nil
 	}
-	needs := request.Resources()
+	needs, ports := request.Resources(), hostPortsOf(pod)
 	names, _ := r.real.empty.Candidates(request, math.MaxInt)
 	slices.Sort(names)
 	for _, name := range names {
 		if !r.allows(name) {
 			continue
 		}
-		found := r.hosts[name].victims(&needs, priority)
+		found := r.hosts[name].victims(&needs, ports, priority)
 		if len(found) > 0 && (node == "" || cmp.Or(cmp.Compare(found[0].priority, victims[0].priority), len(found)-len(victims)) < 0) {
 			node, victims = name, found
 		}
@@ -37,14 +37,17 @@ func (r *run) preempt(pod *v1.Pod, request *capacity.Request) (node string, vict
 	return node, victims
 }
 
-// victims returns the pods that must go for needs to fit, the most important first, or nil.
-func (h *host) victims(needs *capacity.Resources, priority int32) []resident {
+// victims returns the pods that must go for needs and ports to fit, the most important first, or nil.
+func (h *host) victims(needs *capacity.Resources, ports hostPorts, priority int32) []resident {
 	var lower, victims []resident
 	used := *needs
 	for i := range h.residents {
-		if p := &h.residents[i]; p.priority < priority {
+		switch p := &h.residents[i]; {
+		case p.priority < priority:
 			lower = append(lower, *p)
-		} else {
+		case ports.heldBy(*p):
+			return nil
+		default:
 			add(&used, &p.requests)
 		}
 	}
@@ -64,7 +67,7 @@ func (h *host) victims(needs *capacity.Resources, priority int32) []resident {
 	})
 	for _, p := range lower {
 		with := used
-		if add(&with, &p.requests); fits(&with) {
+		if add(&with, &p.requests); fits(&with) && !ports.heldBy(p) {
 			used = with
 		} else {
 			victims = append(victims, p)
@@ -88,7 +91,7 @@ func (r *run) bindByPreempting(pod *v1.Pod, request *capacity.Request) bool {
 func (r *run) bindDisplacing(pod *v1.Pod, request *capacity.Request, node string) {
 	var victims []resident
 	if needs := request.Resources(); r.lowest < 0 {
-		victims = r.hosts[node].victims(&needs, 0)
+		victims = r.hosts[node].victims(&needs, hostPortsOf(pod), 0)
 	}
 	r.bind(pod, node, victims)
 }

@@ -57,12 +57,7 @@ func (w *world) newRun(each *workload.Workload) *run {
 		r.note("uncertain: the %s %q is not at hand, and is taken to change nothing", missing.Kind, missing.Name)
 		r.invalid = nil
 	}
-	if r.pod.Spec.Priority == nil {
-		r.pod.Spec.Priority = new(int32(0))
-	}
-	if r.pod.Spec.PreemptionPolicy == nil {
-		r.pod.Spec.PreemptionPolicy = new(v1.PreemptLowerPriority)
-	}
+	defaultPriority(r.pod)
 	if r.invalid == nil {
 		r.invalid = builtin.CheckQuotas(r.pod, w.state.Quotas.In(each.Namespace))
 	}
@@ -72,6 +67,15 @@ func (w *world) newRun(each *workload.Workload) *run {
 	}
 	r.apart = newApart(r.pod)
 	return r
+}
+
+func defaultPriority(pod *v1.Pod) {
+	if pod.Spec.Priority == nil {
+		pod.Spec.Priority = new(int32(0))
+	}
+	if pod.Spec.PreemptionPolicy == nil {
+		pod.Spec.PreemptionPolicy = new(v1.PreemptLowerPriority)
+	}
 }
 
 func (r *run) start(replicas int) {

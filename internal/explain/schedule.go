@@ -109,7 +109,7 @@ func (r *run) spill(pod *v1.Pod, request *capacity.Request, d *policy.Decision, 
 }
 
 // scheduleByName handles a pod with spec.nodeName. Only the kubelet checks it,
-// which heeds no NoSchedule taint and evicts only for a critical pod.
+// which heeds no NoSchedule taint and evicts only for a critical pod, and never for a port.
 func (r *run) scheduleByName(pod *v1.Pod) *group {
 	name := pod.Spec.NodeName
 	h := r.hosts[name]
@@ -123,11 +123,15 @@ func (r *run) scheduleByName(pod *v1.Pod) *group {
 	pod.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, []v1.Toleration{{Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoSchedule}})
 	request := capacity.NewRequest(pod)
 	if r.state.Index.Check(&request) != capacity.NoFit && r.real.lacks(&request) == "" ||
-		*pod.Spec.Priority >= builtin.CriticalPriority && r.bindByPreempting(pod, &request) {
+		*pod.Spec.Priority >= builtin.CriticalPriority && !slices.ContainsFunc(h.residents, hostPortsOf(pod).heldBy) && r.bindByPreempting(pod, &request) {
 		return r.record(onReal, "", 1, nil)
 	}
 	pod.Status.Phase = v1.PodFailed
 	return r.record(refused, "kubelet", 1, func() string {
+		// The kubelet gives it no placeholder's room, so ask as a placeholder would.
+		meek := *pod
+		meek.Spec.Priority = new(int32(-1))
+		request := capacity.NewRequest(&meek)
 		return fmt.Sprintf("the kubelet of %s, which spec.nodeName names, rejects it: %s", name, r.noRoom(&request))
 	})
 }

@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -52,6 +51,8 @@ type world struct {
 	// quotaUse holds every pod of the namespaces to explain.
 	namespaces sets.Set[string]
 	quotaUse   *capacity.Ledger
+	// queue holds the pending pods that have not spilled, until addQueue.
+	queue []*v1.Pod
 	// evicted holds predicted pods that were preempted, until they are replaced.
 	evicted []resident
 	serial  int
@@ -70,6 +71,7 @@ type resident struct {
 	uid      types.UID
 	priority int32
 	requests capacity.Resources
+	ports    hostPorts
 	// run is nil for a pod that exists.
 	run *run
 }
@@ -84,7 +86,6 @@ func newWorld(c *source.Cluster) *world {
 }
 
 func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest.Object)) (err error) {
-	var unbound []*v1.Pod
 	w.atHand, err = w.Read(ctx, slices.Concat(wants, extra), func(obj manifest.Object) error {
 		see(obj)
 		switch o := obj.(type) {
@@ -94,8 +95,10 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 			if w.isReplaced(o) {
 				break
 			}
-			if o.Spec.NodeName == "" {
-				unbound = append(unbound, source.Slim(o))
+			if o.Spec.NodeName == "" && policy.SpilledTo(o) == "" && !capacity.Finished(o) {
+				// Not slimmed yet: whether a target can run it depends on its whole spec.
+				o.ManagedFields = nil
+				w.queue = append(w.queue, o)
 			} else {
 				w.addPod(source.Slim(o), nil)
 			}
@@ -106,13 +109,6 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 		return nil
 	})
 	w.sortNodes()
-	slices.SortFunc(unbound, func(a, b *v1.Pod) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
-	// These claim what room the others leave, as they do in the webhook.
-	for _, pod := range unbound {
-		w.addPod(pod, nil)
-	}
 	return err
 }
 
@@ -208,6 +204,7 @@ func (w *world) addPod(pod *v1.Pod, by *run) {
 	priority := ptr.Deref(pod.Spec.Priority, 0)
 	w.lowest = min(w.lowest, priority)
 	h.residents = append(h.residents, resident{
-		key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, priority: priority, requests: capacity.Requests(pod), run: by,
+		key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, priority: priority, requests: capacity.Requests(pod),
+		ports: hostPortsOf(pod), run: by,
 	})
 }
