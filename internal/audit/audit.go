@@ -4,6 +4,7 @@ package audit
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -25,6 +26,8 @@ type Report struct {
 	// Passed is false if the mode is enforce and any of the next three is set.
 	Passed bool        `json:"passed"`
 	Mode   config.Mode `json:"mode"`
+	// Namespace is set if no other was audited.
+	Namespace string `json:"namespace,omitzero"`
 
 	Refused []Refusal `json:"refused"`
 	// CriticalDaemonSets are outside the exempt namespaces, so they cannot start while Spillway is down.
@@ -94,8 +97,10 @@ func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, err
 	enforced, settings := *c, *c.Settings
 	settings.Priority.Mode, enforced.Settings = config.Enforce, &settings
 	a := &auditor{Cluster: &enforced, state: enforced.NewState(), admission: builtin.New(), census: newCensus(settings.Priority.Threshold)}
+	matched := false
 	_, err := c.Read(ctx, wants, func(obj manifest.Object) error {
 		if ns := obj.GetNamespace(); namespace == "" || ns == "" || ns == namespace {
+			matched = matched || ns == namespace
 			a.add(obj)
 		}
 		return nil
@@ -103,16 +108,20 @@ func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, err
 	if err != nil {
 		return nil, err
 	}
-	users := a.judge(a.census.users(a.admission))
-	a.mend(users)
-	a.grant(users)
+	if namespace != "" && !matched {
+		return nil, fmt.Errorf("the namespace %q has no pod, workload or quota to audit: check its name", namespace)
+	}
+	guarded, others := a.divide(a.census.users(a.admission))
+	a.judge(guarded, others)
+	a.mend(guarded)
+	a.grant(guarded, others)
 
 	r := &a.report
 	slices.SortFunc(r.Collisions, func(x, y Collision) int { return x.Compare(y.Key) })
 	slices.SortFunc(r.Webhooks, func(x, y Webhook) int {
 		return cmp.Or(cmp.Compare(x.Configuration, y.Configuration), cmp.Compare(x.Name, y.Name))
 	})
-	r.Mode = c.Settings.Priority.Mode
+	r.Mode, r.Namespace = c.Settings.Priority.Mode, namespace
 	if r.Settings != nil {
 		r.Settings.Priority.Mode = r.Mode
 	}
@@ -139,18 +148,33 @@ func (a *auditor) add(obj manifest.Object) {
 	}
 }
 
-// judge puts every pod before the guard as if all were created again, and returns the users that need a grant.
-func (a *auditor) judge(users []*user) (guarded []*user) {
+// divide returns the users that need a grant, and the others, which use up any grant that names their class.
+func (a *auditor) divide(users []*user) (guarded, others []*user) {
 	for _, u := range users {
+		facts := a.state.PriorityFacts(u.Namespace)
+		if ruling := policy.Rule(u.replica(0), &facts, policy.Attempt{ByNode: true}); !ruling.Allowed() || ruling.Reason == policy.Granted {
+			guarded = append(guarded, u)
+		} else if !u.idle {
+			others = append(others, u)
+		}
+	}
+	return guarded, others
+}
+
+// judge puts every guarded pod before the guard as if all were created again, after the others.
+func (a *auditor) judge(guarded, others []*user) {
+	for _, u := range others {
+		if len(a.state.Quotas.In(u.Namespace)) == 0 {
+			continue
+		}
+		for i := range u.pods {
+			a.state.Ledger.Set(capacity.NewCharge(u.replica(i)))
+		}
+	}
+	for _, u := range guarded {
 		facts := a.state.PriorityFacts(u.Namespace)
 		for i := range u.pods {
 			ruling := policy.Rule(u.replica(i), &facts, policy.Attempt{ByNode: true, Reserve: true})
-			if ruling.Allowed() && ruling.Reason != policy.Granted {
-				break
-			}
-			if i == 0 {
-				guarded = append(guarded, u)
-			}
 			if !ruling.Allowed() {
 				u.ungranted = ruling.Reason == policy.NoGrant
 				a.report.Refused = append(a.report.Refused, Refusal{u.Key, u.class, u.pods, u.pods - i, ruling.Reason, ruling.Detail})
@@ -158,7 +182,6 @@ func (a *auditor) judge(users []*user) (guarded []*user) {
 			}
 		}
 	}
-	return guarded
 }
 
 // mend finds what no grant can put right.

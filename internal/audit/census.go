@@ -6,9 +6,11 @@ import (
 	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/builtin"
@@ -30,6 +32,8 @@ type user struct {
 	pod *v1.Pod
 	// pods is how many run or are asked for, and surge how many a rollout adds.
 	pods, surge int
+	// idle is set if it has no pod and asks for none.
+	idle bool
 	// ungranted is set if no grant covers it.
 	ungranted bool
 }
@@ -48,15 +52,18 @@ type census struct {
 	running, templates map[use]*user
 	// parents leads from a ReplicaSet to its Deployment, and from a Job to its CronJob.
 	parents map[workload.Key]workload.Key
+	// known holds the workloads whose own object was read.
+	known sets.Set[workload.Key]
 }
 
 func newCensus(threshold int32) census {
-	return census{threshold, map[use]*user{}, map[use]*user{}, map[workload.Key]workload.Key{}}
+	return census{threshold, map[use]*user{}, map[use]*user{}, map[workload.Key]workload.Key{}, sets.New[workload.Key]()}
 }
 
 func (c *census) addPod(pod *v1.Pod) {
-	// The threshold can only turn out higher, once the classes are known.
-	if !policy.Capable(pod, c.threshold) || capacity.Finished(pod) || pod.DeletionTimestamp != nil {
+	// A grant counts every pod of its classes, whether or not the pod can preempt.
+	classed := pod.Spec.PriorityClassName != "" && pod.Spec.Priority != nil
+	if !classed && !policy.Capable(pod, c.threshold) || capacity.Finished(pod) || pod.DeletionTimestamp != nil {
 		return
 	}
 	key := use{workload.OfPod(pod), pod.Spec.PriorityClassName}
@@ -79,6 +86,7 @@ func (c *census) addWorkload(obj manifest.Object) {
 		c.parents[w.Key] = parent
 		return
 	}
+	c.known.Insert(w.Key)
 	// A ReplicaSet of a controller that is not known here is an old revision, or is judged by its pods.
 	pod := w.NewPod()
 	if pod.Spec.PriorityClassName == "" || owned && w.Kind == workload.ReplicaSet {
@@ -86,7 +94,7 @@ func (c *census) addWorkload(obj manifest.Object) {
 	}
 	builtin.SetDefaults(pod)
 	key, pods := use{w.Key, pod.Spec.PriorityClassName}, min(max(w.Replicas, 1), workload.MaxReplicas)
-	c.templates[key] = &user{use: key, pod: strip(pod), pods: pods, surge: min(w.Surge(pods), workload.MaxReplicas)}
+	c.templates[key] = &user{use: key, pod: strip(pod), pods: pods, idle: w.Replicas == 0, surge: min(w.Surge(pods), workload.MaxReplicas)}
 }
 
 func endsJob(c batchv1.JobCondition) bool {
@@ -107,9 +115,18 @@ func (c *census) users(admission *builtin.Admission) []*user {
 			all[u.use] = u
 		}
 	}
+	for _, u := range all {
+		if u.Kind == workload.Deployment && !c.known.Has(u.Key) {
+			u.surge = workload.Of(&appsv1.Deployment{}).Surge(u.pods) // The default strategy.
+		}
+	}
 	for key, t := range c.templates {
 		if u := all[key]; u != nil {
 			u.pods, u.surge = max(u.pods, t.pods), t.surge
+			// The class may have been created again, with a higher value than its running pods have.
+			if !policy.Capable(u.pod, c.threshold) && admission.SetPriority(t.pod) == nil && policy.Capable(t.pod, c.threshold) {
+				u.pod = t.pod
+			}
 		} else if admission.SetPriority(t.pod) == nil { // Otherwise the API server refuses it, guard or no guard.
 			all[key] = t
 		}

@@ -44,17 +44,31 @@ func room(u *user) int {
 
 // grant works out the quotas to add and to raise. Every grant that covers a pod
 // must hold, so one that is too small cannot be mended by adding another.
-func (a *auditor) grant(guarded []*user) {
+func (a *auditor) grant(guarded, others []*user) {
 	byNamespace := map[string][]*user{}
 	for _, u := range guarded {
 		byNamespace[u.Namespace] = append(byNamespace[u.Namespace], u)
 	}
-	today := a.ledger(guarded, func(*user) int { return 0 })
-	rolling := a.ledger(guarded, func(u *user) int { return u.surge })
-	roomy := a.ledger(guarded, room)
-
+	// A grant that covers no guarded pod is not the guard's concern.
+	var needed []*v1.ResourceQuota
 	for _, quota := range a.state.Quotas.All() {
-		if len(policy.GrantedClasses(quota)) == 0 || !exceeds(rolling, quota) {
+		covers := func(u *user) bool { return capacity.NewCharge(u.pod).Under(quota) }
+		if len(policy.GrantedClasses(quota)) > 0 && slices.ContainsFunc(byNamespace[quota.Namespace], covers) {
+			needed = append(needed, quota)
+		}
+	}
+	counted := slices.Clone(guarded)
+	for _, u := range others {
+		if len(byNamespace[u.Namespace]) > 0 {
+			counted, byNamespace[u.Namespace] = append(counted, u), append(byNamespace[u.Namespace], u)
+		}
+	}
+	today := a.ledger(counted, func(*user) int { return 0 })
+	rolling := a.ledger(counted, func(u *user) int { return u.surge })
+	roomy := a.ledger(counted, room)
+
+	for _, quota := range needed {
+		if !exceeds(rolling, quota) {
 			continue
 		}
 		if !exceeds(today, quota) {

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/policy"
@@ -45,13 +44,17 @@ func Print(p *term.Printer, r *Report) {
 		rowsOf(r.Collisions, func(c Collision) []string { return []string{c.Namespace, c.Name, strconv.Itoa(int(c.Count))} }),
 		"NAMESPACE", "NAME", "COLLISIONS")
 
+	subject, scope := "The audit", "the cluster"
+	if r.Namespace != "" {
+		subject, scope = fmt.Sprintf("The audit of the namespace %q", r.Namespace), "it"
+	}
 	switch {
 	case !r.hasFindings():
-		p.Line(term.Green, "The audit passes: the priority guard would refuse nothing that is in the cluster.")
+		p.Line(term.Green, "%s passes: the priority guard would refuse nothing that is in %s.", subject, scope)
 	case r.Mode != config.Enforce:
-		p.Line(term.Yellow, "The audit passes, because priority.mode is %s. With enforce it would fail.", r.Mode)
+		p.Line(term.Yellow, "%s passes, because priority.mode is %s. With enforce it would fail.", subject, r.Mode)
 	default:
-		p.Line(term.Red, "The audit fails.")
+		p.Line(term.Red, "%s fails.", subject)
 	}
 	if len(r.Refused) > 0 {
 		p.Line(term.Plain, `To allow today's use, review and apply what "spillway audit --grants" prints.`)
@@ -88,7 +91,7 @@ func PrintGrants(p *term.Printer, r *Report) error {
 	for _, g := range r.Grants {
 		text, err := json.Marshal(g)
 		if err == nil {
-			text, err = yaml.JSONToYAML(term.SafeJSON(text))
+			text, err = term.SafeYAML(text)
 		}
 		if err != nil {
 			return err

@@ -11,6 +11,9 @@ func TestAudit(t *testing.T) {
 	webhook := func(name, rule string) string {
 		return "{kind: MutatingWebhookConfiguration, metadata: {name: c-" + name + "}, webhooks: [{name: " + name + ", rules: [{apiVersions: ['*'], " + rule + "}]}]}"
 	}
+	calm := func(name string) string {
+		return podDoc("x", name, "", podSpec("1", "priorityClassName: calm, priority: 1000, preemptionPolicy: Never"))
+	}
 	for name, c := range map[string]struct {
 		docs, args []string
 		code       int
@@ -31,8 +34,14 @@ func TestAudit(t *testing.T) {
 		"a CronJob's Job": {docs: []string{running("p", ownedBy("Job", "n-1")), "{kind: Job, metadata: {namespace: x, name: n-1, " + ownedBy("CronJob", "nightly") + "}}"},
 			code: 1, want: []string{"CronJob nightly", "!n-1"}},
 		"above the threshold only": {docs: []string{running("p", "")}, args: []string{"--priority-threshold=1000"}},
-		"another namespace":        {docs: []string{running("p", "")}, args: []string{"-n", "other"}},
-		"warn mode":                {docs: []string{running("p", "")}, args: []string{"--priority-mode=warn"}, want: []string{"x Pod p", "With enforce it would fail"}},
+		"another namespace": {docs: []string{running("p", ""), web("other", 1, podSpec("1", ""))}, args: []string{"-n", "other"},
+			want: []string{`The audit of the namespace "other" passes`, "!in the cluster"}},
+		"a grant shared with pods that cannot preempt": {docs: []string{calm("a"), calm("b"), calm("c"), web("x", 4, podSpec("1", high)), grantDoc("x", "mine", "high, calm", "pods: 5")},
+			code: 1, want: []string{"web high 2 of 4"}, grants: []string{`pods: "11"`, "Pod a: 1 pod"}},
+		"a grant of such pods alone": {docs: []string{calm("a"), calm("b"), grantDoc("x", "mine", "calm", "pods: 1")}, grants: []string{"No grant is needed"}},
+		"a Deployment known by its pods": {docs: []string{running("web-h-1", "labels: {pod-template-hash: h}, "+ownedBy("ReplicaSet", "web-h")), grantDoc("x", "mine", "high", "pods: 1")},
+			want: []string{"no room for a rollout"}, grants: []string{`pods: "2"`}},
+		"warn mode": {docs: []string{running("p", "")}, args: []string{"--priority-mode=warn"}, want: []string{"x Pod p", "With enforce it would fail"}},
 		"a grant too small": {docs: []string{web("x", 4, podSpec("1", high)), grantDoc("x", "mine", "high", "pods: 3, cpu: 2")},
 			code: 1, want: []string{"2 of 4", `the quota "mine" limits cpu`}, grants: []string{"name: mine", `cpu: "5" pods: "5"`}},
 		"no room for a rollout": {docs: []string{web("x", 4, podSpec("1", high)), grantDoc("x", "mine", "high", "pods: 4")},

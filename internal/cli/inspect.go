@@ -17,7 +17,6 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
-	"sigs.k8s.io/yaml"
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/manifest"
@@ -147,7 +146,7 @@ func write[T any](in *inspector, result T, text func(*term.Printer, T)) error {
 	}
 	data = term.SafeJSON(append(data, '\n'))
 	if in.output == "yaml" {
-		if data, err = yaml.JSONToYAML(data); err != nil {
+		if data, err = term.SafeYAML(data); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"pgregory.net/rapid"
+	"sigs.k8s.io/yaml"
 )
 
 const (
@@ -128,6 +129,9 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 		"has status.allocatable":            {"status", "--snapshot", fileOf(t, "{kind: Node, metadata: {name: a}}")},
 		"line 1: a Node has no metadata":    {"status", "--snapshot", fileOf(t, "{kind: Node}")},
 		"there is no Pod, Deployment":       {"explain", "-f", fileOf(t, "{kind: Service}"), snapshot},
+		`namespace "netwrok" has no pod`:    {"audit", snapshot, "-n", "netwrok"},
+		"the snapshot holds no Deployment":  {"explain", "deployment/search", "--snapshot", fileOf(t, nodeDoc("a", "cpu: 1", "", ""))},
+		`a\u202e.yaml: no such file`:        {"explain", "-f", "a\u202e.yaml", snapshot},
 		"priority.mode":                     {"audit", snapshot, "--priority-mode", "strict"},
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -175,6 +179,15 @@ func TestTextFromTheClusterCannotDriveTheTerminal(t *testing.T) {
 				t.Errorf("%v %v: exit status %d:\n%q", command, format, o.code, all)
 			}
 		}
+	}
+}
+
+func TestYAMLEscapesMarksThatReorderText(t *testing.T) {
+	snapshot := fileOf(t, nodeDoc("a", "cpu: 4", "", ""), podDoc("x", `"p\u202eq"`, "", podSpec("1", "priority: 9, priorityClassName: high")))
+	o := inspect(t, "", "audit", "-o", "yaml", "--snapshot", snapshot).expect(t, 1, "!\u202e")
+	var report struct{ Refused []struct{ Name string } }
+	if err := yaml.Unmarshal([]byte(o.out), &report); err != nil || len(report.Refused) != 1 || report.Refused[0].Name != "p\u202eq" {
+		t.Errorf("got %+v and error %v from:\n%s", report, err, o.out)
 	}
 }
 

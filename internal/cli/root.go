@@ -6,13 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/spillway-k8s/spillway/internal/term"
 	"github.com/spillway-k8s/spillway/internal/version"
 )
 
@@ -72,10 +71,9 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 
 // printable keeps text that an error quotes from a file from acting on the terminal.
 func printable(s string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '\n' || r == '\t' || strconv.IsGraphic(r) {
-			return r
-		}
-		return utf8.RuneError
-	}, s)
+	lines := strings.Split(strings.ReplaceAll(s, "\t", "  "), "\n") // cobra indents its suggestions with tabs
+	for i, line := range lines {
+		lines[i] = term.Safe(line)
+	}
+	return strings.Join(lines, "\n")
 }

@@ -3,6 +3,7 @@
 package term
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	xterm "golang.org/x/term"
+	"sigs.k8s.io/yaml"
 )
 
 // Colour is an ANSI style.
@@ -51,6 +53,17 @@ func SafeJSON(data []byte) []byte {
 		}
 	}
 	return out
+}
+
+// SafeYAML converts JSON to YAML. The YAML library leaves some of what SafeJSON escapes raw,
+// so a document with such a character stays JSON, which is YAML too.
+func SafeYAML(data []byte) ([]byte, error) {
+	data = SafeJSON(data)
+	out, err := yaml.JSONToYAML(data)
+	if err != nil || bytes.Equal(out, SafeJSON(out)) {
+		return out, err
+	}
+	return data, nil
 }
 
 // IsTerminal reports whether w is a terminal that understands ANSI sequences.
