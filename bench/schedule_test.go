@@ -48,7 +48,7 @@ func BenchmarkSchedule(b *testing.B) {
 	}{
 		{"full", full, false},
 		{"tight", tight, false},
-		{"empty", func(int) int { return 0 }, false},
+		{"empty", schedEmpty, false},
 		{"full-replica", full, true},
 		{"tight-replica", tight, true},
 	} {
@@ -63,12 +63,30 @@ func BenchmarkSchedule(b *testing.B) {
 	}
 }
 
+// BenchmarkPluginOverhead is BenchmarkSchedule's empty cluster with the two profiles taking turns. They differ
+// there by less than a shared machine's speed drifts from one second to the next, and taking turns cancels that.
+func BenchmarkPluginOverhead(b *testing.B) {
+	s, pod := newSchedCluster(b, schedEmpty), schedSpilledPod()
+	s.choose(b, s.Spillway, pod)
+	var ours, stock time.Duration
+	for b.Loop() {
+		ours += s.choose(b, s.Spillway, pod)
+		stock += s.choose(b, s.Stock, pod)
+	}
+	b.ReportMetric(100*(ours.Seconds()/stock.Seconds()-1), "%-slower")
+}
+
+func schedEmpty(int) int { return 0 }
+
 type schedCluster struct {
 	*schedtest.Scheduler
 	ctx   context.Context
 	nodes []*v1.Node
 	// right holds the answers that are right.
 	right sets.Set[string]
+	// turn counts the choices, and last is the pod as the latest one placed it.
+	turn int
+	last *v1.Pod
 }
 
 func newSchedCluster(b *testing.B, pods func(int) int) *schedCluster {
@@ -106,38 +124,37 @@ func newSchedCluster(b *testing.B, pods func(int) int) *schedCluster {
 }
 
 func (s *schedCluster) run(b *testing.B, profile framework.Framework, pod *v1.Pod) {
-	var last *v1.Pod
-	turn := 0
-	choose := func() time.Duration {
-		turn++
-		was := s.nodes[turn*37%len(s.nodes)]
-		heartbeat := *was
-		s.Cache.UpdateNode(logr.Discard(), was, &heartbeat)
-		schedMust(b, s.Refresh(s.ctx))
-
-		start := time.Now()
-		result, _, err := s.Choose(s.ctx, profile, pod)
-		took := time.Since(start)
-
-		if err != nil || !s.right.Has(result.SuggestedHost) {
-			b.Fatalf("chose %q: %v", result.SuggestedHost, err)
-		}
-		if last != nil {
-			schedMust(b, s.Cache.ForgetPod(logr.Discard(), last))
-		}
-		last = pod.DeepCopy()
-		last.Spec.NodeName = result.SuggestedHost
-		schedMust(b, s.Cache.AssumePod(logr.Discard(), last))
-		return took
-	}
-	choose() // the plugin reads every node once in its life
+	s.choose(b, profile, pod) // the plugin reads every node once in its life
 	runtime.GC()
 	var total time.Duration
 	for b.Loop() {
-		total += choose()
+		total += s.choose(b, profile, pod)
 	}
 	b.ReportMetric(float64(total.Nanoseconds())/float64(b.N), "ns/op")
-	schedMust(b, s.Cache.ForgetPod(logr.Discard(), last))
+}
+
+// choose places the pod, and returns how long the choice alone took.
+func (s *schedCluster) choose(b *testing.B, profile framework.Framework, pod *v1.Pod) time.Duration {
+	s.turn++
+	was := s.nodes[s.turn*37%len(s.nodes)]
+	heartbeat := *was
+	s.Cache.UpdateNode(logr.Discard(), was, &heartbeat)
+	schedMust(b, s.Refresh(s.ctx))
+
+	start := time.Now()
+	result, _, err := s.Choose(s.ctx, profile, pod)
+	took := time.Since(start)
+
+	if err != nil || !s.right.Has(result.SuggestedHost) {
+		b.Fatalf("chose %q: %v", result.SuggestedHost, err)
+	}
+	if s.last != nil {
+		schedMust(b, s.Cache.ForgetPod(logr.Discard(), s.last))
+	}
+	s.last = pod.DeepCopy()
+	s.last.Spec.NodeName = result.SuggestedHost
+	schedMust(b, s.Cache.AssumePod(logr.Discard(), s.last))
+	return took
 }
 
 func schedMust(b *testing.B, err error) {
