@@ -10,6 +10,7 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/policy"
@@ -94,10 +95,13 @@ func (m *mirror) sync(logger klog.Logger, infos []fwk.NodeInfo) error {
 	return failed
 }
 
-// nextChanged is where the plugin spends most of its time on a full cluster, so the loop is kept bare.
+// nextChanged returns the first node from i on that may have changed. The plugin spends most of its time here,
+// waiting for memory. With no call in the loop, the processor fetches many nodes at once.
 func nextChanged(infos []fwk.NodeInfo, generations []int64, i int) int {
-	for i < len(infos) && infos[i].GetGeneration() == generations[i] {
-		i++
+	for ; i < len(infos); i++ {
+		if info, ok := infos[i].(*framework.NodeInfo); !ok || info.Generation != generations[i] {
+			break
+		}
 	}
 	return i
 }
