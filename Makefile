@@ -21,7 +21,7 @@ CONTROL_PLANE := $(addprefix bin/sandbox/,etcd kube-apiserver kube-controller-ma
 HELM := $(or $(shell command -v helm),bin/tools/helm)
 GOLANGCI_LINT := $(or $(shell command -v golangci-lint),bin/tools/golangci-lint)
 GOLANGCI_LINT_VERSION := 2.12.2
-RENDERED := internal/sandbox/rendered.yaml
+RENDERED := internal/testing/sandbox/rendered.yaml
 # Helm versions differ in blank lines only.
 RENDER := $(HELM) template spillway config/chart --namespace spillway-system --kube-version $(KUBE_VERSION) \
 	--no-hooks --set scheduler.enabled=true | sed '/^ *$$/d'
@@ -64,7 +64,7 @@ bin/tools/govulncheck:
 	GOBIN=$(CURDIR)/$(@D) go install golang.org/x/vuln/cmd/govulncheck@v1.11.0
 
 bin/demo: FORCE
-	@go build -o $@ ./internal/demo
+	@go build -o $@ ./internal/testing/demo
 
 announce:
 	@echo "Building Spillway and a Kubernetes control plane from Go modules."

@@ -29,7 +29,7 @@ func TestClusterRoleGuard(t *testing.T) {
 		r.AggregationRule.ClusterRoleSelectors = []metav1.LabelSelector{{MatchLabels: r.Labels}}
 		return r
 	}
-	const controller = aggregationManager
+	const controller = "clusterrole-aggregation-controller"
 
 	for name, tc := range map[string]struct {
 		manager      string

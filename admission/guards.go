@@ -2,15 +2,19 @@ package admission
 
 import (
 	"context"
+	"fmt"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/spillway-k8s/spillway/config"
-	"github.com/spillway-k8s/spillway/internal/jsonpatch"
+	"github.com/spillway-k8s/spillway/internal/guards"
 )
 
 // routeGuards registers the guards against write fights.
@@ -22,14 +26,43 @@ func (s *server) routeGuards() {
 	}.webhook(s))
 	route(s, guard[rbacv1.ClusterRole]{
 		name: "clusterRoles", path: "/mutate/clusterroles", kind: "ClusterRole",
-		mode:    func(g *config.Guards) config.Mode { return g.ClusterRoles },
-		inspect: inspectClusterRole,
+		mode: func(g *config.Guards) config.Mode { return g.ClusterRoles },
+		inspect: func(_ context.Context, req *request[rbacv1.ClusterRole]) guards.Finding {
+			return guards.ClusterRole(req.Object, req.stored(), req.Options.FieldManager)
+		},
 	}.webhook(s))
 	route(s, guard[corev1.Secret]{
 		name: "secrets", path: "/mutate/secrets", kind: "Secret",
-		mode:    func(g *config.Guards) config.Mode { return g.Secrets },
-		inspect: inspectSecret,
+		mode: func(g *config.Guards) config.Mode { return g.Secrets },
+		inspect: func(_ context.Context, req *request[corev1.Secret]) guards.Finding {
+			return guards.Secret(req.Object, req.stored())
+		},
 	}.webhook(s))
+}
+
+// ownerTimeout leaves time to answer before the API server gives up on the webhook.
+const ownerTimeout = 2 * time.Second
+
+func (s *server) inspectReplicaSet(ctx context.Context, req *request[appsv1.ReplicaSet]) guards.Finding {
+	ref := guards.DeploymentToCheck(req.Object, req.stored())
+	if ref == nil {
+		return guards.Finding{}
+	}
+	// Read live: a cache would lag behind every rollout.
+	ctx, cancel := context.WithTimeout(ctx, ownerTimeout)
+	defer cancel()
+	owner, err := s.Client.AppsV1().Deployments(req.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err), err == nil && owner.UID != ref.UID:
+		return guards.Finding{}
+	case err != nil:
+		return guards.Finding{Unchecked: fmt.Errorf("cannot read its Deployment: %w", err)}
+	}
+	found := guards.ReplicaSet(req.Object, owner, req.UserInfo.Username, req.stored() != nil)
+	if found.Event != "" && !req.DryRun {
+		s.Events.Event(owner, corev1.EventTypeWarning, "ReplicaSetTemplateDrift", found.Event)
+	}
+	return found
 }
 
 // guard is a webhook that fails open. inspect knows nothing of modes: it says
@@ -38,27 +71,7 @@ type guard[T any] struct {
 	// name is its key in the settings.
 	name, path, kind string
 	mode             func(*config.Guards) config.Mode
-	inspect          func(context.Context, *request[T]) finding
-}
-
-// finding is what a guard makes of a request. The zero value is nothing.
-type finding struct {
-	refusal string
-	patch   jsonpatch.Patch
-	// corrections are the parts of patch that overrule the sender, who is told of them.
-	corrections []correction
-	warnings    []string
-	// unchecked is why the guard could not do its job.
-	unchecked error
-	// report, if set, is called unless the request is a dry run.
-	report func()
-}
-
-// correction reads "Spillway will <deed>: <because>".
-type correction struct{ deed, because string }
-
-func (f *finding) correct(deed, because string) {
-	f.corrections = append(f.corrections, correction{deed, because})
+	inspect          func(context.Context, *request[T]) guards.Finding
 }
 
 // The values of the metric's action label.
@@ -81,14 +94,11 @@ func (g guard[T]) webhook(s *server) webhook[T] {
 			return response{}
 		}
 		found := g.inspect(ctx, req)
-		result, action := found.respond(mode)
+		result, action := respond(&found, mode)
 		if action == "" || req.DryRun {
 			return result
 		}
 		s.Metrics.GuardActions.WithLabelValues(g.name, action).Inc()
-		if found.report != nil {
-			found.report()
-		}
 		if action != actionRecorded {
 			klog.InfoS("A guard acted", "guard", g.name, "action", action, "object", klog.KRef(req.Namespace, req.Name),
 				"user", req.UserInfo.Username, "refusal", result.refusal, "warnings", result.warnings)
@@ -99,31 +109,31 @@ func (g guard[T]) webhook(s *server) webhook[T] {
 }
 
 // respond applies the mode. The action is empty if there is nothing to count.
-func (f *finding) respond(mode config.Mode) (r response, action string) {
-	if f.unchecked != nil {
-		return response{warnings: []string{"Spillway left this object unchecked: " + f.unchecked.Error()}}, actionUnchecked
+func respond(f *guards.Finding, mode config.Mode) (r response, action string) {
+	if f.Unchecked != nil {
+		return response{warnings: []string{"Spillway left this object unchecked: " + f.Unchecked.Error()}}, actionUnchecked
 	}
-	r.warnings = f.warnings
+	r.warnings = f.Warnings
 	verb := "will"
 	if mode == config.Enforce {
-		r.refusal, r.patch = f.refusal, f.patch
+		r.refusal, r.patch = f.Refusal, f.Patch
 	} else {
 		verb = "would"
-		if f.refusal != "" {
-			r.warnings = append(r.warnings, "Spillway would refuse this: "+f.refusal)
+		if f.Refusal != "" {
+			r.warnings = append(r.warnings, "Spillway would refuse this: "+f.Refusal)
 		}
 	}
-	for _, c := range f.corrections {
-		r.warnings = append(r.warnings, "Spillway "+verb+" "+c.deed+": "+c.because)
+	for _, c := range f.Corrections {
+		r.warnings = append(r.warnings, "Spillway "+verb+" "+c.Change+": "+c.Because)
 	}
-	if mode != config.Enforce && len(f.patch) > 0 && len(r.warnings) == 0 {
+	if mode != config.Enforce && len(f.Patch) > 0 && len(r.warnings) == 0 {
 		r.warnings = []string{"Spillway would record this object's state in its labels"}
 	}
 
 	switch {
 	case r.refusal != "":
 		return r, actionRefused
-	case len(r.patch) > 0 && len(f.corrections) > 0:
+	case len(r.patch) > 0 && len(f.Corrections) > 0:
 		return r, actionCorrected
 	case len(r.warnings) > 0:
 		return r, actionWarned

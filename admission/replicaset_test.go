@@ -9,7 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/guards"
 )
+
+const revisionAnnotation = "deployment.kubernetes.io/revision"
 
 func revisionOf(revision, image string) *appsv1.ReplicaSet {
 	rs := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: "web-1", Annotations: map[string]string{revisionAnnotation: revision}}}
@@ -47,14 +50,15 @@ func TestJudgeReplicaSet(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			owner := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: map[string]string{revisionAnnotation: "10"}}}
 			owner.Spec.Template.Spec.Containers = []corev1.Container{{Image: "owner-image"}}
-			f, message := judgeReplicaSet(tc.rs, owner, tc.user, tc.update)
-			if (f.refusal != "") != tc.refused || (f.warnings != nil) != tc.warned {
-				t.Errorf("refusal %q, warnings %q", f.refusal, f.warnings)
+			f := guards.ReplicaSet(tc.rs, owner, tc.user, tc.update)
+			message := f.Event
+			if (f.Refusal != "") != tc.refused || (f.Warnings != nil) != tc.warned {
+				t.Errorf("refusal %q, warnings %q", f.Refusal, f.Warnings)
 			}
 			if strings.Contains(message, "spec.containers[0].image") != (tc.refused || tc.warned) || strings.Contains(message, "-image") {
 				t.Errorf("the message should name the field and no value: %q", message)
 			}
-			if r, _ := f.respond(config.Warn); r.refusal != "" || (r.warnings != nil) != (tc.refused || tc.warned) {
+			if r, _ := respond(&f, config.Warn); r.refusal != "" || (r.warnings != nil) != (tc.refused || tc.warned) {
 				t.Errorf("in warn mode: %+v", r)
 			}
 		})

@@ -36,6 +36,14 @@ type request[T any] struct {
 	RequestResource skipped `json:"requestResource"`
 }
 
+// stored returns the object that an update replaces, and nil for a creation.
+func (r *request[T]) stored() *T {
+	if r.Operation != admissionv1.Update {
+		return nil
+	}
+	return r.OldObject
+}
+
 type user struct {
 	Username string   `json:"username"`
 	Groups   []string `json:"groups"`

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/guards/secretrecord"
 	"github.com/spillway-k8s/spillway/internal/names"
-	"github.com/spillway-k8s/spillway/internal/secretrecord"
 )
 
 type secretOption func(*corev1.Secret)
@@ -44,7 +44,7 @@ func recorded(secretType corev1.SecretType, immutable bool) secretOption {
 func TestSecretGuard(t *testing.T) {
 	const opaque, tls, token = corev1.SecretTypeOpaque, corev1.SecretTypeTLS, corev1.SecretTypeServiceAccountToken
 	frozen := func(s *corev1.Secret) { s.Immutable = new(true) }
-	marked := func(s *corev1.Secret) { s.Annotations = map[string]string{keptMutable: "true"} }
+	marked := func(s *corev1.Secret) { s.Annotations = map[string]string{"spillway.dev/kept-mutable": "true"} }
 	noData := func(s *corev1.Secret) { s.Data = nil }
 	without := func(label string) secretOption { return func(s *corev1.Secret) { delete(s.Labels, label) } }
 	lostPart := without(secretrecord.TypeLabel + "-0")

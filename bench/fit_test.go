@@ -10,7 +10,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/spillway-k8s/spillway/capacity"
-	"github.com/spillway-k8s/spillway/internal/upstream"
+	"github.com/spillway-k8s/spillway/internal/testing/upstream"
 )
 
 const gpuResource, gpuModel = "nvidia.com/gpu", "example.com/gpu-model"

@@ -18,7 +18,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
-	"github.com/spillway-k8s/spillway/internal/watch"
+	"github.com/spillway-k8s/spillway/internal/cluster/watch"
 )
 
 // memoryChild holds "IMPL URL" in a process that BenchmarkMemory starts. Peak RSS needs a process of its own.

@@ -19,7 +19,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/spillway-k8s/spillway/internal/names"
-	"github.com/spillway-k8s/spillway/internal/schedtest"
+	"github.com/spillway-k8s/spillway/internal/testing/schedtest"
 )
 
 const (

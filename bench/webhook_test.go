@@ -31,7 +31,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/metrics"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
-	"github.com/spillway-k8s/spillway/internal/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
 const spillRoute = "/mutate/pods"

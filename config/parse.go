@@ -16,7 +16,7 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
-	"github.com/spillway-k8s/spillway/internal/yamlhint"
+	"github.com/spillway-k8s/spillway/internal/jsonpatch/hint"
 )
 
 // maxFileSize is that of a ConfigMap.
@@ -69,7 +69,7 @@ func onlyDocument(data []byte) ([]byte, error) {
 		}
 		switch converted, err := yaml.YAMLToJSONStrict(doc); {
 		case err != nil:
-			return nil, fmt.Errorf("%w%s", err, yamlhint.For(doc))
+			return nil, fmt.Errorf("%w%s", err, hint.YAML(doc))
 		case string(converted) == "null":
 		case only != nil:
 			return nil, errors.New("the settings hold more than one YAML document")

@@ -20,7 +20,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"github.com/spillway-k8s/spillway/internal/schedtest"
+	"github.com/spillway-k8s/spillway/internal/testing/schedtest"
 )
 
 const (

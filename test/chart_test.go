@@ -23,7 +23,7 @@ import (
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/metrics"
 	"github.com/spillway-k8s/spillway/internal/provider"
-	"github.com/spillway-k8s/spillway/internal/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
 // everythingOn enables every part of the chart that needs no custom resource.

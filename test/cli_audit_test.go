@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/spillway-k8s/spillway/internal/audit"
-	"github.com/spillway-k8s/spillway/internal/sandbox"
+	"github.com/spillway-k8s/spillway/internal/cli/audit"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
 // A cluster that has never had the guard is audited, mended as the audit says, and guarded.

@@ -22,9 +22,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/spillway-k8s/spillway/internal/explain"
-	"github.com/spillway-k8s/spillway/internal/sandbox"
-	"github.com/spillway-k8s/spillway/internal/status"
+	"github.com/spillway-k8s/spillway/internal/cli/explain"
+	"github.com/spillway-k8s/spillway/internal/cli/status"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
 // commandOutput is what the built command gave.

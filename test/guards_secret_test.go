@@ -13,9 +13,9 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/spillway-k8s/spillway/internal/guards/secretrecord"
 	"github.com/spillway-k8s/spillway/internal/names"
-	"github.com/spillway-k8s/spillway/internal/sandbox"
-	"github.com/spillway-k8s/spillway/internal/secretrecord"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
 func preservedSecret(namespace, name string, secretType v1.SecretType, immutable bool, keys []string) *v1.Secret {

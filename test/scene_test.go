@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/spillway-k8s/spillway/internal/names"
-	"github.com/spillway-k8s/spillway/internal/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
 // scene adds real nodes and an opted-in namespace for one subtest, and waits until the replicas know of both.

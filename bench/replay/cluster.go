@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/spillway-k8s/spillway/internal/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
 // startCluster returns a new cluster with the trace's nodes, once its scheduler and Spillway know them all.

@@ -6,7 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/spillway-k8s/spillway/internal/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/spillway-k8s/spillway/internal/audit"
-	"github.com/spillway-k8s/spillway/internal/term"
+	"github.com/spillway-k8s/spillway/internal/cli/audit"
+	"github.com/spillway-k8s/spillway/internal/cli/term"
 )
 
 // auditFailedError has no message, because the report has said it all.

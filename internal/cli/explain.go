@@ -12,9 +12,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/spillway-k8s/spillway/internal/explain"
-	"github.com/spillway-k8s/spillway/internal/manifest"
-	"github.com/spillway-k8s/spillway/internal/workload"
+	"github.com/spillway-k8s/spillway/internal/cli/explain"
+	"github.com/spillway-k8s/spillway/internal/cli/manifest"
+	"github.com/spillway-k8s/spillway/internal/cli/workload"
 )
 
 // shortNames are kubectl's.

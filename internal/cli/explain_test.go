@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/spillway-k8s/spillway/internal/explain"
+	"github.com/spillway-k8s/spillway/internal/cli/explain"
 )
 
 const optedIn = "{kind: Namespace, metadata: {name: shop, labels: {spillway.dev/burst: enabled}}}"

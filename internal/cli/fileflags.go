@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/spillway-k8s/spillway/internal/manifest"
+	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 )
 
 // fileFlags are flags that take several files, as in "--snapshot dump/*.json".

@@ -19,9 +19,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/spillway-k8s/spillway/config"
-	"github.com/spillway-k8s/spillway/internal/manifest"
-	"github.com/spillway-k8s/spillway/internal/source"
-	"github.com/spillway-k8s/spillway/internal/term"
+	"github.com/spillway-k8s/spillway/internal/cli/manifest"
+	"github.com/spillway-k8s/spillway/internal/cli/source"
+	"github.com/spillway-k8s/spillway/internal/cli/term"
 	"github.com/spillway-k8s/spillway/internal/version"
 )
 

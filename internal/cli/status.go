@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/spillway-k8s/spillway/internal/status"
-	"github.com/spillway-k8s/spillway/internal/term"
+	"github.com/spillway-k8s/spillway/internal/cli/status"
+	"github.com/spillway-k8s/spillway/internal/cli/term"
 )
 
 func newStatus(streams genericiooptions.IOStreams) *cobra.Command {

@@ -20,11 +20,11 @@ import (
 
 	"github.com/spillway-k8s/spillway/admission"
 	"github.com/spillway-k8s/spillway/config"
-	"github.com/spillway-k8s/spillway/internal/certs"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/cluster/watch"
 	"github.com/spillway-k8s/spillway/internal/metrics"
+	"github.com/spillway-k8s/spillway/internal/serve/certs"
 	"github.com/spillway-k8s/spillway/internal/version"
-	"github.com/spillway-k8s/spillway/internal/watch"
 )
 
 // Options configures a replica.

@@ -15,7 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/spillway-k8s/spillway/capacity"
-	"github.com/spillway-k8s/spillway/internal/upstream"
+	"github.com/spillway-k8s/spillway/internal/testing/upstream"
 )
 
 func isReal(node *v1.Node) bool { return node.Labels[virtualLabel] == "" }

@@ -1,0 +1,217 @@
+// Package audit finds what Spillway's guards would refuse in a cluster as it is, before they are turned on.
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cli/builtin"
+	"github.com/spillway-k8s/spillway/internal/cli/manifest"
+	"github.com/spillway-k8s/spillway/internal/cli/source"
+	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/policy"
+)
+
+// Report is the result of an audit. Its findings are those of enforce mode, whatever the mode is.
+type Report struct {
+	// Passed is false if the mode is enforce and any of the next three is set.
+	Passed bool        `json:"passed"`
+	Mode   config.Mode `json:"mode"`
+	// Namespace is set if no other was audited.
+	Namespace string `json:"namespace,omitzero"`
+
+	Refused []Refusal `json:"refused"`
+	// CriticalDaemonSets are outside the exempt namespaces, so they cannot start while Spillway is down.
+	CriticalDaemonSets []workload.Key `json:"criticalDaemonSets"`
+	// DefaultClass is the global default class, if it is above the threshold.
+	DefaultClass *Class `json:"defaultClass,omitzero"`
+	// Settings mends those last two.
+	Settings *Settings `json:"settings,omitzero"`
+
+	// TightGrants hold today's pods, but leave no room for their rollouts.
+	TightGrants []workload.Key `json:"tightGrants"`
+	Webhooks    []Webhook      `json:"replicaSetWebhooks"`
+	Collisions  []Collision    `json:"collisions"`
+
+	// Grants are the quotas to apply so that nothing is refused.
+	Grants []Grant `json:"-"`
+}
+
+// Refusal is a workload, or a bare pod, that could not get its pods back after a restart.
+type Refusal struct {
+	workload.Key
+	Class string `json:"priorityClassName"`
+	// Pods is how many it has or asks for, and at least one. Refused is how many of them the guard would refuse.
+	Pods    int           `json:"pods"`
+	Refused int           `json:"refused"`
+	Reason  policy.Reason `json:"reason"`
+	Detail  string        `json:"detail"`
+}
+
+// Class is a priority class.
+type Class struct {
+	Name  string `json:"name"`
+	Value int32  `json:"value"`
+}
+
+// Settings is a settings file with the priority section alone.
+type Settings struct {
+	Priority config.Priority `json:"priority"`
+}
+
+var wants = []source.Want{
+	{Kind: "Node"},
+	{Kind: "Pod", Without: "no running pod is checked"},
+	{Kind: "PriorityClass", Without: "assuming no global default class, and judging other classes than the system's by running pods alone"},
+	{Kind: "ResourceQuota", Without: "assuming no grants"},
+	{Kind: workload.Deployment, Without: "workloads are judged by their pods, and no collisionCount is checked"},
+	{Kind: workload.DaemonSet},
+	{Kind: workload.StatefulSet},
+	{Kind: workload.ReplicaSet},
+	{Kind: workload.ReplicationController},
+	{Kind: workload.Job},
+	{Kind: workload.CronJob},
+	{Kind: "MutatingWebhookConfiguration", Optional: true, Without: "no webhook is checked"},
+}
+
+type auditor struct {
+	*source.Cluster
+	// state holds the classes and quotas. Pods are not fed to it, since each is judged as if it were created again.
+	state     *cluster.State
+	admission *builtin.Admission
+	census    census
+	report    Report
+}
+
+// Run audits a cluster. If namespace is not empty, the objects of other namespaces are left out.
+func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, error) {
+	enforced, settings := *c, *c.Settings
+	settings.Priority.Mode, enforced.Settings = config.Enforce, &settings
+	a := &auditor{Cluster: &enforced, state: enforced.NewState(), admission: builtin.New(), census: newCensus(settings.Priority.Threshold)}
+	matched := false
+	_, err := c.Read(ctx, wants, func(obj manifest.Object) error {
+		if ns := obj.GetNamespace(); namespace == "" || ns == "" || ns == namespace {
+			matched = matched || ns == namespace
+			a.add(obj)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if namespace != "" && !matched {
+		return nil, fmt.Errorf("the namespace %q has no pod, workload or quota to audit: check its name", namespace)
+	}
+	guarded, others := a.divide(a.census.users(a.admission))
+	a.judge(guarded, others)
+	a.mend(guarded)
+	a.grant(guarded, others)
+
+	r := &a.report
+	slices.SortFunc(r.Collisions, func(x, y Collision) int { return x.Compare(y.Key) })
+	slices.SortFunc(r.Webhooks, func(x, y Webhook) int {
+		return cmp.Or(cmp.Compare(x.Configuration, y.Configuration), cmp.Compare(x.Name, y.Name))
+	})
+	r.Mode, r.Namespace = c.Settings.Priority.Mode, namespace
+	if r.Settings != nil {
+		r.Settings.Priority.Mode = r.Mode
+	}
+	r.Passed = r.Mode != config.Enforce || !r.hasFindings()
+	return r, nil
+}
+
+func (r *Report) hasFindings() bool { return len(r.Refused) > 0 || r.Settings != nil }
+
+func (a *auditor) add(obj manifest.Object) {
+	switch o := obj.(type) {
+	case *v1.Node:
+	case *v1.Pod:
+		a.census.addPod(o)
+	case *admissionv1.MutatingWebhookConfiguration:
+		a.report.Webhooks = append(a.report.Webhooks, replicaSetWebhooks(o)...)
+	case *appsv1.Deployment:
+		a.report.Collisions = append(a.report.Collisions, collisions(o)...)
+		a.census.addWorkload(o)
+	default:
+		source.Feed(a.state, obj)
+		a.admission.Add(obj)
+		a.census.addWorkload(obj)
+	}
+}
+
+// divide returns the users that need a grant, and the others, which use up any grant that names their class.
+func (a *auditor) divide(users []*user) (guarded, others []*user) {
+	for _, u := range users {
+		facts := a.state.PriorityFacts(u.Namespace)
+		if ruling := policy.Rule(u.replica(0), &facts, policy.Attempt{ByNode: true}); !ruling.Allowed() || ruling.Reason == policy.Granted {
+			guarded = append(guarded, u)
+		} else if !u.idle {
+			others = append(others, u)
+		}
+	}
+	return guarded, others
+}
+
+// judge puts every guarded pod before the guard as if all were created again, after the others.
+func (a *auditor) judge(guarded, others []*user) {
+	for _, u := range others {
+		if len(a.state.Quotas.In(u.Namespace)) == 0 {
+			continue
+		}
+		for i := range u.pods {
+			a.state.Ledger.Set(capacity.NewCharge(u.replica(i)))
+		}
+	}
+	for _, u := range guarded {
+		facts := a.state.PriorityFacts(u.Namespace)
+		for i := range u.pods {
+			ruling := policy.Rule(u.replica(i), &facts, policy.Attempt{ByNode: true, Reserve: true})
+			if !ruling.Allowed() {
+				u.ungranted = ruling.Reason == policy.NoGrant
+				a.report.Refused = append(a.report.Refused, Refusal{u.Key, u.class, u.pods, u.pods - i, ruling.Reason, ruling.Detail})
+				break
+			}
+		}
+	}
+}
+
+// mend finds what no grant can put right.
+func (a *auditor) mend(guarded []*user) {
+	r, mended := &a.report, a.Settings.Priority
+	mended.ExemptNamespaces = slices.Clone(mended.ExemptNamespaces)
+	for _, u := range guarded {
+		if u.Kind != workload.DaemonSet || !u.critical() {
+			continue
+		}
+		r.CriticalDaemonSets = slices.Compact(append(r.CriticalDaemonSets, u.Key))
+		if !mended.Exempts(u.Namespace) {
+			mended.ExemptNamespaces = append(mended.ExemptNamespaces, u.Namespace)
+		}
+	}
+	if class := policy.DefaultClass(a.state.Classes.In("")); class != nil && class.Value > mended.Threshold {
+		r.DefaultClass, mended.Threshold = &Class{class.Name, class.Value}, class.Value
+	}
+	if r.DefaultClass != nil || len(r.CriticalDaemonSets) > 0 {
+		r.Settings = &Settings{mended}
+	}
+}
+
+// ledger counts the users' pods, with as many more of each as extra says.
+func (a *auditor) ledger(users []*user, extra func(*user) int) *capacity.Ledger {
+	ledger := capacity.NewLedger(a.Clock)
+	for _, u := range users {
+		for i := range u.pods + extra(u) {
+			ledger.Set(capacity.NewCharge(u.replica(i)))
+		}
+	}
+	return ledger
+}

@@ -1,0 +1,118 @@
+package audit
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cli/term"
+	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/policy"
+)
+
+// Print writes the findings, the verdict and, last, the settings to use.
+func Print(p *term.Printer, r *Report) {
+	section := func(colour term.Colour, title string, rows [][]term.Cell, header ...string) {
+		if len(rows) > 0 {
+			p.Line(colour, "%s", title)
+			p.Table(header, rows)
+			p.Blank()
+		}
+	}
+	section(term.Red, "The priority guard would refuse these pods when they are next created:",
+		rowsOf(r.Refused, func(f Refusal) []string {
+			cause := "no grant"
+			if f.Reason == policy.OverGrant {
+				cause = f.Detail
+			}
+			return []string{f.Namespace, f.Kind, f.Name, f.Class, fmt.Sprintf("%d of %d", f.Refused, f.Pods), cause}
+		}), "NAMESPACE", "KIND", "NAME", "CLASS", "REFUSED", "CAUSE")
+	section(term.Red, "These critical DaemonSets could not start while Spillway is down, even with a grant:",
+		rowsOf(r.CriticalDaemonSets, nameCells), "NAMESPACE", "NAME")
+	if c := r.DefaultClass; c != nil {
+		p.Line(term.Red, "The global default class %q (%d) is above priority.threshold:", c.Name, c.Value)
+		p.Line(term.Plain, "every ordinary pod would be refused while Spillway is down.")
+		p.Blank()
+	}
+	section(term.Yellow, "Warning: these grants leave no room for a rollout:", rowsOf(r.TightGrants, nameCells), "NAMESPACE", "NAME")
+	section(term.Yellow, "Warning: these webhooks can mutate ReplicaSets. One that changes a template makes Deployments loop:",
+		rowsOf(r.Webhooks, func(w Webhook) []string { return []string{w.Configuration, w.Name} }), "CONFIGURATION", "WEBHOOK")
+	section(term.Yellow, "Warning: these Deployments have a high collisionCount, so something changes their ReplicaSets:",
+		rowsOf(r.Collisions, func(c Collision) []string { return []string{c.Namespace, c.Name, strconv.Itoa(int(c.Count))} }),
+		"NAMESPACE", "NAME", "COLLISIONS")
+
+	subject, scope := "The audit", "the cluster"
+	if r.Namespace != "" {
+		subject, scope = fmt.Sprintf("The audit of the namespace %q", r.Namespace), "it"
+	}
+	switch {
+	case !r.hasFindings():
+		p.Line(term.Green, "%s passes: the priority guard would refuse nothing that is in %s.", subject, scope)
+	case r.Mode != config.Enforce:
+		p.Line(term.Yellow, "%s passes, because priority.mode is %s. With enforce it would fail.", subject, r.Mode)
+	default:
+		p.Line(term.Red, "%s fails.", subject)
+	}
+	if len(r.Refused) > 0 {
+		p.Line(term.Plain, `To allow today's use, review and apply what "spillway audit --grants" prints.`)
+	}
+	if r.Settings != nil {
+		p.Line(term.Plain, "Put these settings in the settings file, or under the chart's \"config\" value.")
+		if len(r.CriticalDaemonSets) > 0 {
+			p.Line(term.Plain, "Any pod of an exempt namespace may preempt, so exempt only those that you trust.")
+		}
+		p.Blank()
+		printSettings(p, "", r.Settings)
+	}
+}
+
+func printSettings(p *term.Printer, prefix string, s *Settings) {
+	quoted := make([]string, len(s.Priority.ExemptNamespaces))
+	for i, namespace := range s.Priority.ExemptNamespaces {
+		quoted[i] = strconv.Quote(namespace) // A namespace may be called "no" or "123".
+	}
+	p.Line(term.Plain, "%spriority:", prefix)
+	p.Line(term.Plain, "%s  threshold: %d", prefix, s.Priority.Threshold)
+	p.Line(term.Plain, "%s  exemptNamespaces: [%s]", prefix, strings.Join(quoted, ", "))
+}
+
+// PrintGrants writes the grants as YAML for kubectl apply.
+func PrintGrants(p *term.Printer, r *Report) error {
+	if r.Settings != nil {
+		p.Line(term.Plain, "# Grants alone do not make the audit pass. It also needs these settings:")
+		printSettings(p, "#   ", r.Settings)
+	}
+	if len(r.Grants) == 0 {
+		p.Line(term.Plain, "# No grant is needed.")
+	}
+	for _, g := range r.Grants {
+		text, err := json.Marshal(g)
+		if err == nil {
+			text, err = term.SafeYAML(text)
+		}
+		if err != nil {
+			return err
+		}
+		p.Line(term.Plain, "---")
+		for _, comment := range g.comments {
+			p.Line(term.Plain, "# %s", comment)
+		}
+		for line := range strings.Lines(string(text)) {
+			p.Line(term.Plain, "%s", strings.TrimSuffix(line, "\n"))
+		}
+	}
+	return p.Err()
+}
+
+func rowsOf[T any](items []T, texts func(T) []string) [][]term.Cell {
+	rows := make([][]term.Cell, len(items))
+	for i, item := range items {
+		rows[i] = term.Cells(texts(item)...)
+	}
+	return rows
+}
+
+func nameCells(k workload.Key) []string { return []string{k.Namespace, k.Name} }

@@ -1,0 +1,142 @@
+// Package explain predicts where a workload's pods land. It plays the parts of
+// the API server and the scheduler, and asks package policy for Spillway's.
+package explain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/internal/cli/manifest"
+	"github.com/spillway-k8s/spillway/internal/cli/source"
+	"github.com/spillway-k8s/spillway/internal/cli/term"
+	"github.com/spillway-k8s/spillway/internal/cli/workload"
+)
+
+// Result is the answer for one workload. The four counts add up to Replicas.
+type Result struct {
+	workload.Key
+	Replicas int      `json:"replicas"`
+	Real     int      `json:"real"`
+	Virtual  int      `json:"virtual"`
+	Pending  int      `json:"pending"`
+	Refused  int      `json:"refused"`
+	Reasons  []string `json:"reasons"`
+}
+
+// Manifests predicts what applying the objects gives. The workloads among them
+// share the room, in their order. If replicas is not nil, each has that many.
+func Manifests(ctx context.Context, c *source.Cluster, objects []manifest.Object, replicas *int) ([]Result, error) {
+	workloads := workloadsOf(objects)
+	w := newWorld(c)
+	for _, each := range workloads {
+		w.replaced[each.Key] = 0
+		w.namespaces.Insert(each.Namespace)
+	}
+	if err := w.load(ctx, nil, func(manifest.Object) {}); err != nil {
+		return nil, err
+	}
+	for _, obj := range objects {
+		w.apply(obj)
+	}
+	return w.predict(workloads, replicas)
+}
+
+// Existing explains an object of the cluster: for a pod, where it is and why,
+// and for a workload, what creating its pods anew would give.
+func Existing(ctx context.Context, c *source.Cluster, key workload.Key, replicas *int) ([]Result, error) {
+	w := newWorld(c)
+	w.replaced[key] = 0
+	w.namespaces.Insert(key.Namespace)
+	var extra []source.Want
+	if key.Kind != workload.Pod {
+		extra = []source.Want{{Kind: key.Kind}}
+	}
+	var found manifest.Object
+	err := w.load(ctx, extra, func(obj manifest.Object) {
+		if obj.GetName() == key.Name && obj.GetNamespace() == key.Namespace {
+			if each := workload.Of(obj); each != nil && each.Key == key {
+				found = obj
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if found == nil && !w.atHand.Has(key.Kind) {
+		return nil, fmt.Errorf("the snapshot holds no %s at all: add the output of \"kubectl get %ss -A -o json\" to it, or give the manifest with -f",
+			key.Kind, strings.ToLower(key.Kind))
+	}
+	if found == nil {
+		return nil, fmt.Errorf("there is no %s named %q in the namespace %q", key.Kind, key.Name, key.Namespace)
+	}
+	if pod, ok := found.(*v1.Pod); ok {
+		w.addQueue(false)
+		return []Result{w.describe(key, pod)}, nil
+	}
+	return w.predict([]*workload.Workload{workload.Of(found)}, replicas)
+}
+
+// workloadsOf keeps the last of two definitions, as kubectl apply does. It
+// leaves out what another workload of the input controls, so that the output of
+// "kubectl get all" counts each pod once.
+func workloadsOf(objects []manifest.Object) []*workload.Workload {
+	var list []*workload.Workload
+	places, controllers := map[workload.Key]int{}, map[workload.Key][]workload.Key{}
+	for _, obj := range objects {
+		each := workload.Of(obj)
+		if each == nil {
+			continue
+		}
+		if key, ok := workload.ControllerOf(obj); ok {
+			controllers[each.Key] = []workload.Key{key}
+			if pod, ok := obj.(*v1.Pod); ok {
+				controllers[each.Key] = []workload.Key{key, workload.OfPod(pod)}
+			}
+		}
+		if i, ok := places[each.Key]; ok && obj.GetName() != "" {
+			list[i] = each
+		} else {
+			places[each.Key], list = len(list), append(list, each)
+		}
+	}
+	return slices.DeleteFunc(list, func(each *workload.Workload) bool {
+		return slices.ContainsFunc(controllers[each.Key], func(key workload.Key) bool { _, ok := places[key]; return ok })
+	})
+}
+
+func (w *world) predict(workloads []*workload.Workload, replicas *int) ([]Result, error) {
+	rescued := w.addQueue(true)
+	runs := make([]*run, len(workloads))
+	for i, each := range workloads {
+		n := each.Replicas
+		if replicas != nil {
+			n = *replicas
+		}
+		if n < 0 || n > workload.MaxReplicas {
+			return nil, fmt.Errorf("%s: %d replicas: the number must be from 0 to %d", each.Key, n, workload.MaxReplicas)
+		}
+		runs[i] = w.newRun(each)
+		runs[i].start(n)
+		for len(w.evicted) > 0 {
+			next := w.evicted[0]
+			w.evicted = w.evicted[1:]
+			next.run.replace(next)
+		}
+	}
+	results := make([]Result, len(runs))
+	for i, r := range runs {
+		if rescued > 0 && r.result.Virtual+r.result.Pending > 0 {
+			r.note("a rescue first spills %s of the cluster", term.Count(rescued, "pending pod"))
+		}
+		results[i] = r.finish()
+	}
+	return results, nil
+}
+
+func join(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), "; ")
+}

@@ -1,0 +1,45 @@
+package explain
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/spillway-k8s/spillway/internal/cli/term"
+)
+
+// Print writes a table of the results, and then their reasons.
+func Print(p *term.Printer, results []Result) {
+	count := func(n int, colour term.Colour) term.Cell {
+		if n == 0 {
+			colour = term.Plain
+		}
+		return term.Cell{Text: strconv.Itoa(n), Colour: colour}
+	}
+	var rows [][]term.Cell
+	for _, r := range results {
+		rows = append(rows, append(term.Cells(r.Namespace, r.Kind, r.Name, strconv.Itoa(r.Replicas)),
+			count(r.Real, term.Green), count(r.Virtual, term.Yellow), count(r.Pending, term.Red), count(r.Refused, term.Red)))
+	}
+	p.Table([]string{"NAMESPACE", "KIND", "NAME", "REPLICAS", "REAL", "VIRTUAL", "PENDING", "REFUSED"}, rows)
+
+	// Workloads with the same reasons, such as their namespace's state, share a section.
+	titles := map[string][]string{}
+	for _, r := range results {
+		key := strings.Join(r.Reasons, "\n")
+		titles[key] = append(titles[key], r.String())
+	}
+	for _, r := range results {
+		key := strings.Join(r.Reasons, "\n")
+		if len(r.Reasons) == 0 || titles[key] == nil {
+			continue
+		}
+		p.Blank()
+		for _, title := range titles[key] {
+			p.Line(term.Bold, "%s", title)
+		}
+		for _, reason := range r.Reasons {
+			p.Wrap("  ", reason)
+		}
+		delete(titles, key)
+	}
+}

@@ -1,0 +1,204 @@
+package explain
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cli/builtin"
+	"github.com/spillway-k8s/spillway/internal/cli/term"
+	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/policy"
+)
+
+// run creates one workload's pods, one after another.
+type run struct {
+	*world
+	workload *workload.Workload
+	// pod is what the webhooks would see of each replica. invalid is set if the API server refuses it.
+	pod     *v1.Pod
+	invalid error
+	apart   apart
+
+	result Result
+	// groups are replicas with the same fate, and notes say what holds for all.
+	groups []*group
+	notes  []string
+	// victims names the pods that it preempts.
+	victims []string
+}
+
+// fate is what becomes of a replica.
+type fate int
+
+const (
+	onReal fate = iota
+	onVirtual
+	pending
+	refused
+)
+
+type group struct {
+	fate fate
+	// cause tells groups of one fate apart, and text is the reason of the first replica.
+	cause, text string
+	count       int
+}
+
+func (w *world) newRun(each *workload.Workload) *run {
+	r := &run{world: w, workload: each, pod: each.NewPod(), result: Result{Key: each.Key}}
+	r.invalid = w.admission.Admit(r.pod)
+	if missing, ok := errors.AsType[*builtin.MissingError](r.invalid); ok && !w.atHand.Has(missing.Kind) {
+		r.note("uncertain: the %s %q is not at hand, and is taken to change nothing", missing.Kind, missing.Name)
+		r.invalid = nil
+	}
+	defaultPriority(r.pod)
+	if r.invalid == nil {
+		r.invalid = builtin.CheckQuotas(r.pod, w.state.Quotas.In(each.Namespace))
+	}
+	facts := w.state.Facts(each.Namespace)
+	if name := policy.SchedulerFor(r.pod, &facts); name != "" && facts.Burst.Mode == config.Enforce {
+		r.pod.Spec.SchedulerName = name
+	}
+	r.apart = newApart(r.pod)
+	return r
+}
+
+func defaultPriority(pod *v1.Pod) {
+	if pod.Spec.Priority == nil {
+		pod.Spec.Priority = new(int32(0))
+	}
+	if pod.Spec.PreemptionPolicy == nil {
+		pod.Spec.PreemptionPolicy = new(v1.PreemptLowerPriority)
+	}
+}
+
+func (r *run) start(replicas int) {
+	if n := r.replaced[r.workload.Key]; n > 0 {
+		r.note("it exists already: the prediction leaves out its %s, and places every replica anew", term.Count(n, "pod"))
+	}
+	if r.workload.Idle != "" {
+		r.note("%s: the prediction is for when it runs", r.workload.Idle)
+	}
+	if r.workload.Kind == workload.DaemonSet {
+		r.daemons()
+	} else {
+		r.create(replicas, nil)
+	}
+	if r.invalid == nil && r.result.Replicas > r.result.Refused {
+		r.caveats()
+	}
+}
+
+// create admits and schedules n pods. If pinned is not nil, it has the node of each.
+func (r *run) create(n int, pinned []string) {
+	quotas := r.state.Quotas.In(r.pod.Namespace)
+	room := builtin.QuotaRoom(r.pod, quotas, r.quotaUse, r.Now)
+	// Room only shrinks, so a replica that stays pending tells the fate of the rest.
+	var stuck *group
+	for i := range n {
+		pod := *r.pod
+		r.serial++
+		pod.UID = types.UID(fmt.Sprint("predicted:", r.serial))
+		pod.Name = string(pod.UID)
+		if stuck != nil && r.workload.Ordered {
+			r.record(pending, "ordered", n-i, func() string { return "a StatefulSet creates a pod only once the one before it is ready" })
+			return
+		}
+		if why := r.refusal(&pod, i >= room, quotas); why != "" {
+			r.record(refused, "", n-i, func() string { return why })
+			return
+		}
+		var g *group
+		switch {
+		case pinned != nil:
+			r.scheduleDaemon(&pod, pinned[i])
+		case stuck != nil:
+			g = r.record(pending, stuck.cause, 1, nil)
+		default:
+			g = r.schedule(&pod)
+		}
+		// One that spilled and found no room counts against caps, so the next may be held instead.
+		if g != nil && g.fate == pending && (policy.SpilledTo(&pod) == "" || r.workload.Ordered) {
+			stuck = g
+		}
+		if h := r.hosts[pod.Spec.NodeName]; h != nil && h.node != nil {
+			r.apart.count(h.node, 1)
+		}
+		r.addPod(&pod, r)
+	}
+}
+
+// refusal says why admission refuses the pod, or returns "".
+func (r *run) refusal(pod *v1.Pod, overQuota bool, quotas []*v1.ResourceQuota) string {
+	if r.invalid != nil {
+		return r.invalid.Error()
+	}
+	facts := r.state.PriorityFacts(pod.Namespace)
+	if ruling := policy.Rule(pod, &facts, policy.Attempt{}); !ruling.Allowed() {
+		if facts.Priority.Mode == config.Enforce {
+			return ruling.Detail
+		}
+		r.note("priority.mode is warn, and enforce would refuse pods of the class %q in this namespace", pod.Spec.PriorityClassName)
+	}
+	if !overQuota {
+		return ""
+	}
+	if excess := r.quotaUse.Check(capacity.NewCharge(pod), nil, quotas); excess != nil {
+		return excess.String()
+	}
+	return "" // It has preempted pods of its own namespace.
+}
+
+// replace stands for the controller of a predicted pod that a later workload preempted.
+func (r *run) replace(victim resident) {
+	i := slices.IndexFunc(r.groups, func(g *group) bool { return g.fate == onReal && g.count > 0 })
+	r.record(onReal, r.groups[i].cause, -1, nil)
+	if r.workload.Kind == workload.Pod || r.workload.Kind == workload.DaemonSet {
+		r.record(pending, "preempted", 1, func() string { return "a later workload of the input preempts it" })
+		return
+	}
+	r.note("a later workload of the input preempts some of its pods (priority %d), which are created again", victim.priority)
+	r.create(1, nil)
+}
+
+// record counts n replicas. It calls why only for the first of a group, as that is slow.
+func (r *run) record(f fate, cause string, n int, why func() string) *group {
+	r.result.Replicas += n
+	*[...]*int{onReal: &r.result.Real, onVirtual: &r.result.Virtual, pending: &r.result.Pending, refused: &r.result.Refused}[f] += n
+	i := slices.IndexFunc(r.groups, func(g *group) bool { return g.fate == f && g.cause == cause })
+	if i < 0 {
+		i, r.groups = len(r.groups), append(r.groups, &group{fate: f, cause: cause})
+		if why != nil {
+			r.groups[i].text = why()
+		}
+	}
+	r.groups[i].count += n
+	return r.groups[i]
+}
+
+func (r *run) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); text != "" && !slices.Contains(r.notes, text) {
+		r.notes = append(r.notes, text)
+	}
+}
+
+func (r *run) finish() Result {
+	labels := [...]string{onReal: "real", onVirtual: "virtual", pending: "pending", refused: "refused"}
+	slices.SortStableFunc(r.groups, func(a, b *group) int { return int(a.fate - b.fate) })
+	for _, g := range r.groups {
+		if g.count > 0 && g.text != "" {
+			r.result.Reasons = append(r.result.Reasons, fmt.Sprintf("%d %s: %s", g.count, labels[g.fate], g.text))
+		}
+	}
+	if n := len(r.victims); n > 0 {
+		r.result.Reasons = append(r.result.Reasons, fmt.Sprintf("it preempts %s of lower priority: %s", term.Count(n, "pod"), term.Some(r.victims)))
+	}
+	r.result.Reasons = append(r.result.Reasons, r.notes...)
+	return r.result
+}

@@ -1,0 +1,210 @@
+package explain
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/cli/builtin"
+	"github.com/spillway-k8s/spillway/internal/cli/manifest"
+	"github.com/spillway-k8s/spillway/internal/cli/source"
+	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/policy"
+)
+
+var wants = []source.Want{
+	{Kind: "Node"},
+	{Kind: "Namespace", Without: "assuming that none has opted in to spilling"},
+	{Kind: "Pod", Without: "assuming that every node is empty"},
+	{Kind: "PriorityClass", Without: "assuming only the two system classes, and priority 0 for any other"},
+	{Kind: "ResourceQuota", Without: "assuming no grants and no quotas"},
+	{Kind: "LimitRange", Optional: true, Without: "assuming no default requests"},
+	{Kind: "NetworkPolicy", Optional: true, Without: "assuming that none keeps a pod from spilling"},
+	{Kind: "RuntimeClass", Optional: true},
+}
+
+// world is the cluster, with the pods predicted so far.
+type world struct {
+	*source.Cluster
+	state     *cluster.State
+	admission *builtin.Admission
+	// atHand holds the kinds of which every object is known.
+	atHand sets.Set[string]
+
+	// nodes names the hosts whose node is known.
+	nodes         []string
+	hosts         map[string]*host
+	real, virtual pool
+	// lowest is at most the priority of any bound pod.
+	lowest int32
+
+	// replaced counts the existing pods of the workloads to explain. They are left out, since those are placed anew.
+	replaced map[workload.Key]int
+	// quotaUse holds every pod of the namespaces to explain.
+	namespaces sets.Set[string]
+	quotaUse   *capacity.Ledger
+	// queue holds the pending pods that have not spilled, until addQueue.
+	queue []*v1.Pod
+	// evicted holds predicted pods that were preempted, until they are replaced.
+	evicted []resident
+	serial  int
+}
+
+// host is a node, and the unfinished pods on it. node is nil if only the pods are known.
+type host struct {
+	node        *v1.Node
+	virtual     bool
+	allocatable capacity.Resources
+	residents   []resident
+}
+
+type resident struct {
+	key      types.NamespacedName
+	uid      types.UID
+	priority int32
+	requests capacity.Resources
+	ports    hostPorts
+	// run is nil for a pod that exists.
+	run *run
+}
+
+func newWorld(c *source.Cluster) *world {
+	state := c.NewState()
+	return &world{
+		Cluster: c, state: state, admission: builtin.New(), hosts: map[string]*host{}, lowest: math.MaxInt32,
+		real: newPool(state.Index), virtual: newPool(capacity.New(capacity.Options{})),
+		replaced: map[workload.Key]int{}, namespaces: sets.New[string](), quotaUse: capacity.NewLedger(c.Clock),
+	}
+}
+
+func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest.Object)) (err error) {
+	w.atHand, err = w.Read(ctx, slices.Concat(wants, extra), func(obj manifest.Object) error {
+		see(obj)
+		switch o := obj.(type) {
+		case *v1.Node:
+			w.addNode(o)
+		case *v1.Pod:
+			if w.isReplaced(o) {
+				break
+			}
+			if o.Spec.NodeName == "" && policy.SpilledTo(o) == "" && !capacity.Finished(o) {
+				// Not slimmed yet: whether a target can run it depends on its whole spec.
+				o.ManagedFields = nil
+				w.queue = append(w.queue, o)
+			} else {
+				w.addPod(source.Slim(o), nil)
+			}
+		default:
+			source.Feed(w.state, obj)
+			w.admission.Add(obj)
+		}
+		return nil
+	})
+	w.sortNodes()
+	return err
+}
+
+func (w *world) isReplaced(pod *v1.Pod) bool {
+	controller, _ := workload.ControllerOf(pod)
+	for _, key := range [...]workload.Key{workload.OfPod(pod), controller, {Kind: workload.Pod, Namespace: pod.Namespace, Name: pod.Name}} {
+		if _, ok := w.replaced[key]; ok {
+			if !capacity.Finished(pod) {
+				w.replaced[key]++
+			}
+			return true
+		}
+	}
+	return false
+}
+
+// apply adds an object of the input that bears on its workloads.
+func (w *world) apply(obj manifest.Object) {
+	switch o := obj.(type) {
+	case *v1.Pod, *v1.Node:
+		return
+	case *v1.Namespace:
+		// Applying a namespace keeps the labels and annotations that it does not mention.
+		if old, ok := w.state.Namespaces.Get("", o.Name); ok {
+			o.Labels, o.Annotations = merged(old.Labels, o.Labels), merged(old.Annotations, o.Annotations)
+		}
+	}
+	source.Feed(w.state, obj)
+	w.admission.Add(obj)
+}
+
+func merged(base, over map[string]string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, base)
+	maps.Copy(all, over)
+	return all
+}
+
+func (w *world) host(name string) *host {
+	if w.hosts[name] == nil {
+		w.hosts[name] = &host{}
+	}
+	return w.hosts[name]
+}
+
+func (w *world) addNode(node *v1.Node) {
+	slim := &v1.Node{Spec: node.Spec}
+	slim.Name, slim.Labels, slim.Status.Allocatable = node.Name, node.Labels, node.Status.Allocatable
+	h := w.host(node.Name)
+	h.node, h.virtual, h.allocatable = slim, !w.state.Fleet().Targets.IsReal(node), capacity.NewResources(node.Status.Allocatable)
+	w.state.SetNode(node)
+	w.nodes = append(w.nodes, node.Name)
+	// Pods that came before their node are known there by their sum alone.
+	if h.virtual && len(h.residents) > 0 {
+		w.virtual.index.SetUsage(node.Name, sum(h.residents), nil)
+	}
+}
+
+// sortNodes puts the nodes into the pools by name. An index breaks ties by
+// position, and the order of a snapshot must not change an answer.
+func (w *world) sortNodes() {
+	for _, name := range slices.Backward(w.nodes) {
+		w.real.index.DeleteNode(name)
+	}
+	slices.Sort(w.nodes)
+	for _, name := range w.nodes {
+		if h := w.hosts[name]; h.virtual {
+			w.virtual.add(h.node)
+		} else {
+			w.real.add(h.node)
+		}
+	}
+}
+
+// addPod adds a pod that exists, or one that a run predicts.
+func (w *world) addPod(pod *v1.Pod, by *run) {
+	if w.namespaces.Has(pod.Namespace) {
+		w.quotaUse.Set(capacity.NewCharge(pod))
+	}
+	if by != nil && pod.Spec.NodeName == "" && policy.SpilledTo(pod) == "" {
+		// It stays pending, so it claims no room and counts only against grants.
+		w.state.Ledger.Set(capacity.NewCharge(pod))
+		return
+	}
+	w.state.SetPod(pod)
+	if pod.Spec.NodeName == "" || capacity.Finished(pod) {
+		return
+	}
+	h := w.host(pod.Spec.NodeName)
+	if h.virtual {
+		w.virtual.index.SetPod(capacity.NewPod(pod))
+	}
+	priority := ptr.Deref(pod.Spec.Priority, 0)
+	w.lowest = min(w.lowest, priority)
+	h.residents = append(h.residents, resident{
+		key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, priority: priority, requests: capacity.Requests(pod),
+		ports: hostPortsOf(pod), run: by,
+	})
+}

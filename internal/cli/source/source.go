@@ -1,0 +1,86 @@
+// Package source streams a cluster's objects, from its API server or from a snapshot.
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/spillway-k8s/spillway/internal/cli/manifest"
+	"github.com/spillway-k8s/spillway/internal/cli/term"
+)
+
+// snapshotCommand writes a snapshot that has the kinds every command needs.
+const snapshotCommand = "kubectl get nodes,namespaces,pods,priorityclasses,resourcequotas -A -o json"
+
+// A Want is a kind of object that a command reads.
+type Want struct {
+	Kind string
+	// Without says what is assumed if the kind is not at hand. If it is empty, nothing is said.
+	Without string
+	// Optional lets the command go on if the API server forbids the list.
+	Optional bool
+}
+
+// A Source is a cluster.
+type Source interface {
+	// Read calls visit for each object of the wanted kinds, in no particular
+	// order, and returns the kinds that are at hand. A snapshot cannot tell a
+	// kind that was left out from one that has no objects.
+	Read(ctx context.Context, wants []Want, visit func(manifest.Object) error) (sets.Set[string], error)
+}
+
+// Snapshot is the output of kubectl get, in files.
+type Snapshot struct {
+	Paths   []string
+	Reader  manifest.Reader
+	Notices *term.Notices
+}
+
+// Read implements Source. Of an object that comes twice, as when files overlap, the first counts.
+func (s *Snapshot) Read(ctx context.Context, wants []Want, visit func(manifest.Object) error) (sets.Set[string], error) {
+	defer s.Notices.Done()
+	found, seen := sets.New[string](), sets.New[string]()
+	doubts := doubts{known: sets.New[string](), used: sets.New[string]()}
+	err := s.Reader.Read(ctx, s.Paths, func(obj manifest.Object) error {
+		kind := obj.GetObjectKind().GroupVersionKind().Kind
+		if !slices.ContainsFunc(wants, func(w Want) bool { return w.Kind == kind }) {
+			return nil
+		}
+		if obj.GetName() == "" {
+			return fmt.Errorf("a %s has no metadata.name", kind)
+		}
+		manifest.DefaultNamespace(obj, v1.NamespaceDefault)
+		id := kind + "/" + obj.GetNamespace() + "/" + obj.GetName()
+		if seen.Has(id) {
+			doubts.repeats++
+			return nil
+		}
+		found.Insert(kind)
+		seen.Insert(id)
+		complete(obj, id)
+		doubts.see(obj)
+		return visit(obj)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !found.Has("Node") {
+		return nil, errors.New(strings.Join(s.Paths, ", ") + ": the snapshot has no nodes; write one with: " + snapshotCommand)
+	}
+	if len(doubts.known) == len(doubts.roomless) {
+		return nil, errors.New(strings.Join(s.Paths, ", ") + ": no node of the snapshot has status.allocatable; write one with: " + snapshotCommand)
+	}
+	doubts.report(s.Notices)
+	for _, w := range wants {
+		if w.Without != "" && !found.Has(w.Kind) {
+			s.Notices.Note("the snapshot has no " + w.Kind + ": " + w.Without)
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,202 @@
+// Package status reports how full the real nodes are, what has spilled, and how much of each cap and grant is in use.
+package status
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/cli/builtin"
+	"github.com/spillway-k8s/spillway/internal/cli/manifest"
+	"github.com/spillway-k8s/spillway/internal/cli/source"
+	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/quantity"
+)
+
+// Report is a cluster's status.
+type Report struct {
+	// Pods counts the unfinished pods, and Pending those of them that have no node.
+	Pods    int    `json:"pods"`
+	Pending int    `json:"pending"`
+	Nodes   []Node `json:"nodes"`
+	// Largest has the largest pod that still fits by CPU and, if that is another, by memory.
+	Largest []Room   `json:"largest"`
+	Targets []Target `json:"targets"`
+	Caps    []Cap    `json:"caps"`
+	Grants  []Grant  `json:"grants"`
+}
+
+// Amounts are in the scheduler's units: CPU in thousandths, and the rest in bytes or units.
+type Amounts map[v1.ResourceName]int64
+
+// Node is a real node.
+type Node struct {
+	Name         string `json:"name"`
+	InstanceType string `json:"instanceType,omitempty"`
+	// Closed is "cordoned" or "tainted" if that keeps an ordinary pod off it.
+	Closed      string  `json:"closed,omitempty"`
+	Allocatable Amounts `json:"allocatable"`
+	Requested   Amounts `json:"requested"`
+}
+
+// Room is what is free on one real node.
+type Room struct {
+	Node   string `json:"node"`
+	CPU    int64  `json:"cpu"`
+	Memory int64  `json:"memory"`
+}
+
+// Target is a group of virtual nodes. Its name is empty for those that belong to no target.
+type Target struct {
+	Name       string   `json:"name"`
+	Nodes      int      `json:"nodes"`
+	Ready      int      `json:"ready"`
+	Namespaces []Tenant `json:"namespaces"`
+}
+
+// Tenant is what one namespace has on a target, with the pods that have spilled and are not bound yet.
+type Tenant struct {
+	Namespace string  `json:"namespace"`
+	Used      Amounts `json:"used"`
+}
+
+var wants = []source.Want{
+	{Kind: "Node"},
+	{Kind: "Namespace", Without: "no caps of namespaces are shown"},
+	{Kind: "Pod", Without: "assuming that every node is empty"},
+	{Kind: "ResourceQuota", Without: "no grants are shown"},
+}
+
+// collector gathers what a State does not keep.
+type collector struct {
+	state *cluster.State
+	// namespace, if set, is the only one whose pods, caps and grants are listed.
+	namespace     string
+	instanceTypes map[string]string
+	// workloadCaps has the newest pod's cap, which is that of the current revision.
+	workloadCaps map[policy.Workload]podCap
+	report       Report
+}
+
+type podCap struct {
+	text    string
+	created int64
+}
+
+// Collect reads a cluster. If namespace is not empty, what belongs to other namespaces is not listed.
+func Collect(ctx context.Context, from *source.Cluster, namespace string) (*Report, error) {
+	c := &collector{state: from.NewState(), namespace: namespace, instanceTypes: map[string]string{}, workloadCaps: map[policy.Workload]podCap{}}
+	if _, err := from.Read(ctx, wants, c.add); err != nil {
+		return nil, err
+	}
+	c.nodes()
+	c.targets()
+	c.caps()
+	c.grants()
+	return &c.report, nil
+}
+
+func (c *collector) lists(namespace string) bool {
+	return c.namespace == "" || c.namespace == namespace
+}
+
+func (c *collector) add(obj manifest.Object) error {
+	source.Feed(c.state, obj)
+	switch o := obj.(type) {
+	case *v1.Node:
+		c.instanceTypes[o.Name] = o.Labels[v1.LabelInstanceTypeStable]
+	case *v1.Pod:
+		if capacity.Finished(o) || !c.lists(o.Namespace) {
+			break
+		}
+		if c.report.Pods++; o.Spec.NodeName == "" {
+			c.report.Pending++
+		}
+		if text, ok := o.Annotations[names.BurstLimit]; ok {
+			key, created := policy.WorkloadOf(o), o.CreationTimestamp.Unix()
+			if old, ok := c.workloadCaps[key]; !ok || created > old.created {
+				c.workloadCaps[key] = podCap{text, created}
+			}
+		}
+	}
+	return nil
+}
+
+func (c *collector) nodes() {
+	// An ordinary pod has the default tolerations alone.
+	ordinary := &v1.Pod{}
+	builtin.AddDefaultTolerations(&ordinary.Spec)
+	request := capacity.NewRequest(ordinary)
+	open, _ := c.state.Index.Candidates(&request, math.MaxInt)
+	slices.Sort(open)
+
+	var rooms []Room
+	for _, n := range c.state.Index.Nodes() {
+		node := Node{Name: n.Name, InstanceType: c.instanceTypes[n.Name], Allocatable: Amounts{}, Requested: Amounts{}}
+		for name, amount := range n.Allocatable.All() {
+			node.Allocatable[name], node.Requested[name] = amount, amount-n.Free.Get(name)
+		}
+		switch _, isOpen := slices.BinarySearch(open, n.Name); {
+		case isOpen:
+			rooms = append(rooms, Room{n.Name, n.Free.MilliCPU, n.Free.Memory})
+		case n.Cordoned:
+			node.Closed = "cordoned"
+		case n.Free.Pods > 0:
+			node.Closed = "tainted"
+		}
+		c.report.Nodes = append(c.report.Nodes, node)
+	}
+	if len(rooms) > 0 {
+		c.report.Largest = slices.Compact([]Room{
+			slices.MaxFunc(rooms, func(a, b Room) int { return cmp.Or(cmp.Compare(a.CPU, b.CPU), cmp.Compare(a.Memory, b.Memory)) }),
+			slices.MaxFunc(rooms, func(a, b Room) int { return cmp.Or(cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.CPU, b.CPU)) }),
+		})
+	}
+}
+
+func (c *collector) targets() {
+	fleet := c.state.Fleet()
+	used := map[string]map[string]Amounts{}
+	for _, pod := range c.state.Pods() {
+		share, ok := pod.Share(fleet)
+		if !ok || !c.lists(pod.Key.Namespace) {
+			continue
+		}
+		if used[share.Target] == nil {
+			used[share.Target] = map[string]Amounts{}
+		}
+		if used[share.Target][pod.Key.Namespace] == nil {
+			used[share.Target][pod.Key.Namespace] = Amounts{}
+		}
+		amounts := used[share.Target][pod.Key.Namespace]
+		for name, amount := range share.Resources.All() {
+			amounts[name] = quantity.Add(amounts[name], amount)
+		}
+	}
+	for _, target := range append(slices.Clone(fleet.Targets), nil) {
+		t := Target{Nodes: len(fleet.Of(target))}
+		if target != nil {
+			t.Name = target.Name
+		}
+		// A target that the settings name is shown even with no node, since that is a fault.
+		if t.Nodes == 0 && (target == nil || len(c.state.Settings().Burst.Targets) == 0) {
+			continue
+		}
+		for _, v := range fleet.Of(target) {
+			if v.Ready {
+				t.Ready++
+			}
+		}
+		for _, namespace := range slices.Sorted(maps.Keys(used[t.Name])) {
+			t.Namespaces = append(t.Namespaces, Tenant{namespace, used[t.Name][namespace]})
+		}
+		c.report.Targets = append(c.report.Targets, t)
+	}
+}
