@@ -19,6 +19,8 @@ import (
 )
 
 // Options is what the webhooks need.
+//
+// Deprecated: State and Metrics have internal types, so no other module can fill it in. Run "spillway serve".
 type Options struct {
 	// Settings returns the current settings.
 	Settings func() *config.Settings
@@ -43,8 +45,14 @@ type server struct {
 	confirms *rate.Limiter
 }
 
-// New returns the handler of every webhook's route.
+// New returns the handler of every webhook's route. If opts lacks Settings, State, View or Metrics, the handler
+// answers every request with status 500 and an error that says so.
 func New(opts Options) http.Handler {
+	if opts.Settings == nil || opts.State == nil || opts.View == nil || opts.Metrics == nil {
+		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, `admission.Options needs Settings, State, View and Metrics, which only "spillway serve" can supply`, http.StatusInternalServerError)
+		})
+	}
 	s := &server{Options: opts, mux: http.NewServeMux(), budget: newBudget(), confirms: rate.NewLimiter(confirmsPerSecond, confirmBurst)}
 	route(s, webhook[reviewedPod]{name: "spill", path: "/mutate/pods", kind: "Pod", failsOpen: true, decide: s.spill})
 	route(s, webhook[reviewedPod]{name: "priority", path: "/validate/pods", kind: "Pod", decide: s.guardPriority})

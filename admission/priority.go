@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
@@ -24,43 +23,47 @@ const (
 
 // guardPriority refuses to create, grow or move a preemption-capable pod outside its namespace's grant.
 func (s *server) guardPriority(ctx context.Context, req *request[reviewedPod]) response {
-	pod := req.Object.pod(req.Namespace)
-	attempt := policy.Attempt{ByNode: req.UserInfo.isNode(), Reserve: !req.DryRun}
-	switch {
-	case req.SubResource != "" && req.SubResource != "resize":
+	if req.SubResource != "" && req.SubResource != "resize" {
 		return response{}
-	case req.Operation == admissionv1.Update:
-		attempt.Before = req.OldObject.pod(req.Namespace)
 	}
-	facts := s.State.PriorityFacts(pod.Namespace)
+	pod, attempt := policy.NewPod(req.Object.pod(req.Namespace)), policy.Attempt{ByNode: req.UserInfo.isNode()}
+	if stored := req.stored(); stored != nil {
+		attempt.Before = policy.NewPod(stored.pod(req.Namespace))
+	}
+	check := func(facts *policy.PriorityFacts) policy.GrantDecision {
+		if !req.DryRun {
+			facts.Exceeds = s.State.Ledger.Reserve
+		}
+		return policy.CheckGrant(pod, facts, attempt)
+	}
+	facts := s.State.PriorityFacts(req.Namespace)
 	mode := facts.Priority.Mode
 	if !s.View.Synced() {
 		// With no quotas, only what needs no grant passes.
-		if facts.Quotas = nil; mode != config.Enforce || policy.Rule(pod, &facts, attempt).Allowed() {
-			return response{}
+		if facts.Quotas = nil; check(&facts).Refuses(facts.Priority) {
+			return response{refusal: "Spillway is starting, and cannot check this pod's grant yet. Try again."}
 		}
-		return response{refusal: "Spillway is starting, and cannot check this pod's grant yet. Try again."}
+		return response{}
 	}
-	ruling := policy.Rule(pod, &facts, attempt)
-	if !ruling.Allowed() {
-		facts = s.confirmed(ctx, pod.Namespace)
-		ruling = policy.Rule(pod, &facts, attempt)
+	d := check(&facts)
+	if !d.Allowed() {
+		d = check(new(s.confirmed(ctx, req.Namespace)))
 	}
 	if !req.DryRun {
-		s.Metrics.PriorityDecisions.WithLabelValues(string(ruling.Reason)).Inc()
+		s.Metrics.PriorityDecisions.WithLabelValues(string(d.Reason)).Inc()
 	}
-	if ruling.Allowed() {
+	if d.Allowed() {
 		return response{}
 	}
 	if !req.DryRun {
-		s.Metrics.Refusals.WithLabelValues(string(mode), string(ruling.Reason)).Inc()
-		klog.InfoS("A pod is outside its grant", "mode", mode, "reason", ruling.Reason, "namespace", pod.Namespace,
-			"workload", policy.WorkloadOf(pod), "priorityClass", pod.Spec.PriorityClassName)
+		s.Metrics.Refusals.WithLabelValues(string(mode), string(d.Reason)).Inc()
+		klog.InfoS("A pod is outside its grant", "mode", mode, "reason", d.Reason, "namespace", req.Namespace,
+			"workload", pod.Workload, "priorityClass", pod.Object.Spec.PriorityClassName)
 	}
 	if mode == config.Warn {
-		return response{warnings: []string{warning("Spillway would refuse this pod: " + ruling.Detail)}}
+		return response{warnings: []string{warning("Spillway would refuse this pod: " + d.Detail)}}
 	}
-	return response{refusal: ruling.Detail + ". " + ruling.Remedy(pod)}
+	return response{refusal: d.Detail + ". " + d.Remedy(pod.Object)}
 }
 
 func (u *user) isNode() bool {
@@ -85,8 +88,7 @@ func (s *server) confirmed(ctx context.Context, namespace string) policy.Priorit
 		klog.ErrorS(err, "Cannot confirm a refusal with the API server", "namespace", namespace)
 		return facts
 	}
-	facts.Quotas = pointers(quotas.Items)
-	facts.Threshold = policy.Threshold(facts.Priority, pointers(classes.Items))
+	facts.Quotas, facts.Classes = pointers(quotas.Items), pointers(classes.Items)
 	return facts
 }
 

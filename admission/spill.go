@@ -49,44 +49,43 @@ func (s *server) spill(_ context.Context, req *request[reviewedPod]) response {
 	return r
 }
 
-func (s *server) decideSpill(pod *v1.Pod, facts *policy.Facts, r *response, claim bool) policy.Decision {
+func (s *server) decideSpill(object *v1.Pod, facts *policy.Facts, r *response, claim bool) policy.Decision {
 	if !s.View.Current() {
 		return policy.Decision{Action: policy.Wait, Reason: staleView}
 	}
-	if reason := policy.Ineligible(pod, facts); reason != "" {
+	if reason := policy.Ineligible(object, facts); reason != "" {
 		return policy.Decision{Action: policy.Stay, Reason: reason}
 	}
+	pod := policy.NewPod(object)
 	if policy.HasSpilled(pod, facts.Fleet) { // on an earlier invocation, and it may have changed since
 		if facts.Burst.Mode == config.Enforce {
-			r.patch = policy.Avoid(pod, policy.Unrunnable(pod, facts))
+			r.patch = policy.Patch(object, policy.SteerAgain(pod, facts))
 		}
 		return policy.Decision{Action: policy.Stay, Reason: policy.Tolerates}
 	}
-	request := capacity.NewRequest(pod)
 	var room capacity.Claim
 	// A controller that keeps retrying against a full quota must not hold the room that its neighbours need.
-	if priority := s.State.PriorityFacts(pod.Namespace); claim && policy.WouldRefuse(pod, nil, &priority, s.State.Classes.In("")) == "" {
-		room = s.State.Index.Claim(&request)
+	if priority := s.State.PriorityFacts(object.Namespace); claim && policy.WouldRefuse(pod, nil, &priority) == "" {
+		room = s.State.Index.Claim(pod.Request)
 	} else {
-		room = s.State.Index.Try(&request)[0]
+		room = s.State.Index.Try(pod.Request)[0]
 	}
 	if room.Token != "" {
-		r.patch.SetKeys("/metadata/annotations", pod.Annotations, jsonpatch.Entry{Key: names.Claim, Value: room.Token})
+		r.patch.SetKeys("/metadata/annotations", object.Annotations, jsonpatch.Entry{Key: names.Claim, Value: room.Token})
 	}
-	d := policy.Decide(pod, facts, policy.Moment{Verdict: room.Verdict})
+	d := policy.Decide(pod, facts, room.Verdict, policy.Timing{})
 	if d.Action != policy.Spill {
 		return d
 	}
-	why := "no real node has room: " + s.State.Index.Explain(&request).String()
+	why := "no real node has room: " + s.State.Index.Explain(pod.Request).String()
 	if facts.Burst.Mode == config.Warn {
 		r.warnings = append(r.warnings, warning("Spillway would spill this pod to "+d.Target.Name+": "+why))
-		klog.InfoS("Would spill a pod", "namespace", pod.Namespace, "workload", policy.WorkloadOf(pod), "target", d.Target.Name)
+		klog.InfoS("Would spill a pod", "namespace", object.Namespace, "workload", pod.Workload, "target", d.Target.Name)
 		return d
 	}
-	r.patch = d.Patch(pod, why)
-	d.Steer(&r.patch, pod, facts.Fleet)
+	r.patch = policy.Patch(object, d.Apply(object, why))
 	if log := klog.V(2); log.Enabled() {
-		log.InfoS("Spilled a pod", "namespace", pod.Namespace, "workload", policy.WorkloadOf(pod), "target", d.Target.Name)
+		log.InfoS("Spilled a pod", "namespace", object.Namespace, "workload", pod.Workload, "target", d.Target.Name)
 	}
 	return d
 }

@@ -26,7 +26,6 @@ import (
 	ctrladmission "sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/spillway-k8s/spillway/admission"
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/metrics"
 	"github.com/spillway-k8s/spillway/internal/names"
@@ -58,6 +57,7 @@ func (currentView) Synced() bool  { return true }
 func (currentView) Current() bool { return true }
 
 func ourWebhook(state *cluster.State) http.Handler {
+	//nolint:staticcheck // Options is deprecated for other modules.
 	return admission.New(admission.Options{Settings: state.Settings, State: state, View: currentView{}, Metrics: metrics.New()})
 }
 
@@ -70,10 +70,10 @@ func peerWebhook(state *cluster.State) http.Handler {
 		if err := decoder.Decode(req, pod); err != nil {
 			return ctrladmission.Errored(http.StatusBadRequest, err)
 		}
-		request, facts := capacity.NewRequest(pod), state.Facts(req.Namespace)
-		claim := state.Index.Claim(&request)
-		if d := policy.Decide(pod, &facts, policy.Moment{Verdict: claim.Verdict}); d.Action == policy.Spill {
-			pod.Annotations[names.Reason], pod.Annotations[names.Target] = state.Index.Explain(&request).String(), d.Target.Name
+		read, facts := policy.NewPod(pod), state.Facts(req.Namespace)
+		claim := state.Index.Claim(read.Request)
+		if d := policy.Decide(read, &facts, claim.Verdict, policy.Timing{}); d.Action == policy.Spill {
+			pod.Annotations[names.Reason], pod.Annotations[names.Target] = state.Index.Explain(read.Request).String(), d.Target.Name
 			pod.Spec.Tolerations = append(pod.Spec.Tolerations, d.Tolerations...)
 			pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 100,
 				Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: "type", Operator: v1.NodeSelectorOpNotIn, Values: []string{"virtual-kubelet"}}}}}}}}

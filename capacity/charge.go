@@ -8,6 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	helpers "k8s.io/component-helpers/resource"
+
+	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
 // Charge is what a pod costs a ResourceQuota, and what decides which quotas it falls under. It never changes.
@@ -23,7 +25,7 @@ type Charge struct {
 
 // NewCharge reads a pod.
 func NewCharge(pod *v1.Pod) *Charge {
-	pod = tame(pod)
+	pod = clampQuantities(pod)
 	opts := helpers.PodResourcesOptions{UseStatusResources: true}
 	c := &Charge{
 		namespace: pod.Namespace, uid: pod.UID, class: pod.Spec.PriorityClassName,
@@ -58,9 +60,7 @@ func (c *Charge) Cost(name v1.ResourceName, now time.Time) int64 {
 }
 
 // ResourceOf returns the resource that a quota's hard limit measures, such as "cpu" for "limits.cpu".
-func ResourceOf(name v1.ResourceName) v1.ResourceName {
-	return v1.ResourceName(strings.TrimPrefix(strings.TrimPrefix(string(name), v1.DefaultResourceRequestsPrefix), "limits."))
-}
+func ResourceOf(name v1.ResourceName) v1.ResourceName { return quantity.ResourceOf(name) }
 
 // Under reports whether the pod is in the quota's namespace and matches all of its scopes.
 func (c *Charge) Under(quota *v1.ResourceQuota) bool {

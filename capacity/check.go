@@ -72,6 +72,8 @@ type query struct {
 	missing *Amount
 	// claims counts claimed room as taken, and displacing counts placeholders' room as free.
 	claims, displacing bool
+	// evicted, if set, is room that counts as free on the one node that is asked about.
+	evicted *tally
 }
 
 func (q *query) len() int { return q.fewCount + len(q.more) }
@@ -186,10 +188,20 @@ func (q *query) fitsHost(h *host) bool {
 	return q.portsFree(h)
 }
 
+// freed returns what the pods that the query takes as gone hold on a node, or nil.
+func (q *query) freed(h *host) *tally {
+	if q.displacing {
+		return h.placeholders
+	}
+	return q.evicted
+}
+
+func (q *query) allows(h *host) bool { return q.tolerated.has(h.slot) && q.selected.has(h.slot) }
+
 func (q *query) free(h *host, c *column) int64 {
 	free := c.free[h.slot]
-	if q.displacing && h.yielding != nil {
-		free += h.yielding.of(c) // at most what free was reduced by, so this cannot overflow
+	if freed := q.freed(h); freed != nil {
+		free += freed.of(c) // at most what free was reduced by, so this cannot overflow
 	}
 	if q.claims && h.claimed != nil {
 		return max(free, 0) - h.claimed.of(c)
@@ -199,12 +211,9 @@ func (q *query) free(h *host, c *column) int64 {
 
 func (q *query) portsFree(h *host) bool {
 	for _, p := range q.ports {
-		n := h.used.clashes(p)
+		n := h.used.clashes(p) - q.freed(h).clashes(p)
 		if q.claims {
 			n += h.claimed.clashes(p)
-		}
-		if q.displacing {
-			n -= h.yielding.clashes(p)
 		}
 		if n > 0 {
 			return false

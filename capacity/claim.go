@@ -131,13 +131,8 @@ func (x *Index) choose(r *Request) (*host, Verdict) {
 	if start := x.cursor; x.scan(&q, start, x.words, consider) {
 		x.scan(&q, 0, start, consider)
 	}
-	if best == nil && r.displaces {
-		q.displacing = true
-		for slot := range x.yielding.all() {
-			if q.tolerated.has(slot) && q.selected.has(slot) && q.fitsHost(x.slots[slot]) && !consider(slot) {
-				break
-			}
-		}
+	if best == nil {
+		x.scanDisplacing(&q, r, consider)
 	}
 	if best == nil {
 		return nil, NoFit

@@ -78,7 +78,7 @@ func (x *Index) shortage(q *query, n *need, allowed, fitting bitset) Shortage {
 	// best is the level of MostFree. Only a node that has reached it can raise MostFree.
 	best := c.from(1)
 	for w, word := range allowed {
-		special := word & (x.claimed[w] | x.yielding[w])
+		special := word & (x.claimed[w] | x.placeholders[w])
 		lacking := word &^ special
 		if n.likely != nil {
 			lacking &^= n.exactly(w, lacking&n.likely[w])

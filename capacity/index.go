@@ -43,8 +43,8 @@ type Index struct {
 	// fixed holds the resources that every node has. A column in other lives while a real node advertises it.
 	fixed [fixedResources]column
 	other map[v1.ResourceName]*column
-	// restricted marks nodes with a taint or a cordon. claimed and yielding mark those with a claim or a placeholder.
-	present, cordoned, restricted, claimed, yielding bitset
+	// restricted marks nodes with a taint or a cordon. The last two mark those with a claim, and with a placeholder.
+	present, cordoned, restricted, claimed, placeholders bitset
 
 	// epoch counts changes to nodes' labels, taints and presence. changed holds each slot's last.
 	epoch   uint64

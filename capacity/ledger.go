@@ -3,8 +3,6 @@ package capacity
 import (
 	"fmt"
 	"iter"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -131,20 +129,15 @@ func (l *Ledger) Used(quota *v1.ResourceQuota, name v1.ResourceName) int64 {
 }
 
 func (l *Ledger) check(c, before *Charge, quotas []*v1.ResourceQuota, now time.Time) *Excess {
-	for _, quota := range quotas {
-		if !c.Under(quota) {
-			continue
+	needs := func(quota *v1.ResourceQuota, name v1.ResourceName) int64 {
+		if cost := c.Cost(name, now); c.Under(quota) && (before == nil || cost > before.Cost(name, now)) {
+			return cost
 		}
-		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
-			needs := c.Cost(name, now)
-			if needs == 0 || before != nil && needs <= before.Cost(name, now) {
-				continue
-			}
-			used, hard := l.used(quota, name, c, now), quantity.Amount(ResourceOf(name), quota.Spec.Hard[name])
-			if quantity.Add(used, needs) > hard {
-				return &Excess{Quota: quota.Name, Name: name, Used: used, Needs: needs, Hard: hard}
-			}
-		}
+		return 0
+	}
+	used := func(quota *v1.ResourceQuota, name v1.ResourceName) int64 { return l.used(quota, name, c, now) }
+	if room, limit := quantity.QuotaRoom(quotas, needs, used); room == 0 {
+		return new(Excess(limit))
 	}
 	return nil
 }

@@ -18,11 +18,11 @@ type host struct {
 	cordoned    bool
 	allocatable Resources
 
-	// used sums the bound pods, and yielding the placeholders among them. yielding and claimed are nil when empty.
-	used              tally
-	yielding, claimed *tally
-	// summed is what SetUsage last added to used.
-	summed *usage
+	// used sums the bound pods, placeholders included. The other two are nil when they are empty.
+	used                  tally
+	placeholders, claimed *tally
+	// summed is what SetUsage last added to used, and summedPlaceholders what SetPlaceholders added to placeholders.
+	summed, summedPlaceholders *usage
 }
 
 const absent = -1
@@ -37,7 +37,7 @@ func (x *Index) host(name string) *host {
 }
 
 func (x *Index) forgetIfUnused(h *host) {
-	if h.slot == absent && h.used.empty() && h.claimed == nil && h.summed == nil {
+	if h.slot == absent && h.used.empty() && h.claimed == nil && h.summed == nil && h.placeholders == nil {
 		delete(x.hosts, h.name)
 	}
 }
@@ -62,7 +62,7 @@ func (x *Index) SetNode(node *v1.Node) {
 	h := x.host(node.Name)
 	joins := h.slot == absent
 	if joins {
-		x.seat(h)
+		x.allocateSlot(h)
 	}
 	if joins || h.cordoned != node.Spec.Unschedulable || !slices.Equal(h.taints, taints) || !maps.Equal(h.labels, node.Labels) {
 		h.labels, h.taints, h.cordoned = maps.Clone(node.Labels), taints, node.Spec.Unschedulable
@@ -80,7 +80,7 @@ func (x *Index) DeleteNode(name string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if h := x.hosts[name]; h != nil {
-		x.unseat(h)
+		x.releaseSlot(h)
 	}
 }
 
@@ -90,12 +90,12 @@ func (x *Index) RetainNodes(keep func(name string) bool) {
 	defer x.mu.Unlock()
 	for _, h := range x.slots {
 		if h != nil && !keep(h.name) {
-			x.unseat(h)
+			x.releaseSlot(h)
 		}
 	}
 }
 
-func (x *Index) seat(h *host) {
+func (x *Index) allocateSlot(h *host) {
 	if n := len(x.vacant); n > 0 {
 		h.slot, x.vacant = x.vacant[n-1], x.vacant[:n-1]
 	} else {
@@ -109,7 +109,7 @@ func (x *Index) seat(h *host) {
 	x.mark(h)
 }
 
-func (x *Index) unseat(h *host) {
+func (x *Index) releaseSlot(h *host) {
 	if slot := h.slot; slot != absent {
 		x.setAllocatable(h, Resources{})
 		for c := range x.columns() {
@@ -126,18 +126,19 @@ func (x *Index) unseat(h *host) {
 		h.used.apply(removing, h.summed)
 		h.summed = nil
 	}
+	x.sumPlaceholders(h, nil)
 	x.forgetIfUnused(h)
 }
 
 func (x *Index) marks() [5]*bitset {
-	return [...]*bitset{&x.present, &x.cordoned, &x.restricted, &x.claimed, &x.yielding}
+	return [...]*bitset{&x.present, &x.cordoned, &x.restricted, &x.claimed, &x.placeholders}
 }
 
 // mark brings the bitsets of claims and placeholders up to date with a host.
 func (x *Index) mark(h *host) {
 	if h.slot != absent {
 		x.claimed.put(h.slot, h.claimed != nil)
-		x.yielding.put(h.slot, h.yielding != nil)
+		x.placeholders.put(h.slot, h.placeholders != nil)
 	}
 }
 

@@ -37,14 +37,24 @@ const (
 )
 
 // NewPod reads a pod.
-func NewPod(pod *v1.Pod) Pod {
+func NewPod(pod *v1.Pod) Pod { return newPod(pod, nil) }
+
+// Pod is NewPod for the pod that r was read from. It does not sum the requests again.
+func (r *Request) Pod(pod *v1.Pod) Pod { return newPod(pod, r) }
+
+func newPod(pod *v1.Pod, r *Request) Pod {
 	p := Pod{key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, stage: stageOf(pod), ticket: ticketOf(pod)}
 	switch p.stage {
 	case bound:
-		p.node, p.use, p.placeholder = pod.Spec.NodeName, usageOf(pod), IsPlaceholder(pod)
+		if p.node, p.placeholder = pod.Spec.NodeName, IsPlaceholder(pod); r == nil {
+			p.use = usageOf(pod)
+		} else {
+			p.use = withPorts(r.use.Resources, pod) // a request may have dropped some ports
+		}
 	case queued, nominated:
-		r := NewRequest(pod)
-		p.node, p.request = pod.Status.NominatedNodeName, &r
+		if p.node, p.request = pod.Status.NominatedNodeName, r; r == nil {
+			p.request = new(NewRequest(pod))
+		}
 	}
 	return p
 }
@@ -170,7 +180,7 @@ func (x *Index) hold(sign int64, b *boundPod) {
 	h.used.apply(sign, &b.use)
 	x.refresh(h, b.use.Other)
 	if b.placeholder {
-		h.yielding = applied(h.yielding, sign, &b.use)
+		h.placeholders = applied(h.placeholders, sign, &b.use)
 		x.mark(h)
 	}
 }

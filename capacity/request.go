@@ -45,14 +45,14 @@ func NewRequest(pod *v1.Pod) Request {
 	if a := spec.Affinity; a != nil && a.NodeAffinity != nil {
 		r.selection.required = a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
-	r.bound()
+	r.dropCostlyConstraints()
 	r.tolerationKey, r.selectionKey = digestTolerations(r.tolerations), r.selection.digest()
 	return r
 }
 
-// bound drops constraints that would take long to test on every node, as the index is locked meanwhile. Without
-// them more nodes pass, so NoFit stays right.
-func (r *Request) bound() {
+// dropCostlyConstraints leaves out what would take long to test on every node, as the index is locked meanwhile.
+// Then more nodes pass, so NoFit stays right.
+func (r *Request) dropCostlyConstraints() {
 	const mostItems, mostValues, tooMany = 128, 10_000, "more constraints than are checked"
 	items, values := len(r.selection.labels), 0
 	if required := r.selection.required; required != nil {
@@ -76,6 +76,9 @@ func (r *Request) bound() {
 
 // Resources returns the amounts asked for.
 func (r *Request) Resources() Resources { return r.use.Resources }
+
+// Displaces reports whether the pod may take the room of placeholders, by preempting them.
+func (r *Request) Displaces() bool { return r.displaces }
 
 // IsPlaceholder reports whether a pod only holds room for others, by having a negative priority.
 func IsPlaceholder(pod *v1.Pod) bool { return pod.Spec.Priority != nil && *pod.Spec.Priority < 0 }

@@ -18,7 +18,7 @@ func Requests(pod *v1.Pod) Resources {
 	bound := pod.Spec.NodeName != ""
 	r, ok := quickSum(pod, bound)
 	if !ok {
-		r = NewResources(helpers.PodRequests(tame(pod), helpers.PodResourcesOptions{
+		r = NewResources(helpers.PodRequests(clampQuantities(pod), helpers.PodResourcesOptions{
 			UseStatusResources: bound, InPlacePodLevelResourcesVerticalScalingEnabled: bound}))
 	}
 	r.Pods = 1
@@ -112,7 +112,7 @@ func (r *Resources) addWhole(list v1.ResourceList) bool {
 }
 
 func whole(name v1.ResourceName, q resource.Quantity) (int64, bool) {
-	if quantity.Absurd(q) {
+	if quantity.Overflows(q) {
 		return 0, false
 	}
 	if name != v1.ResourceCPU {
@@ -128,23 +128,23 @@ func isSidecar(c *v1.Container) bool {
 	return c.RestartPolicy != nil && *c.RestartPolicy == v1.ContainerRestartPolicyAlways
 }
 
-// tame returns the pod, or a copy that is safe to hand to PodRequests: quantities that would stall exact
+// clampQuantities returns the pod, or a copy that is safe to hand to PodRequests: quantities that would stall exact
 // arithmetic are saturated.
-func tame(pod *v1.Pod) *v1.Pod {
+func clampQuantities(pod *v1.Pod) *v1.Pod {
 	// PodRequests adds the overhead into the pod's own pod-level quantity if that has a fraction, as "1.5Gi" has.
-	wild := pod.Spec.Resources != nil && pod.Spec.Overhead != nil
+	needsCopy := pod.Spec.Resources != nil && pod.Spec.Overhead != nil
 	for list := range resourceLists(pod) {
 		for _, q := range list {
-			wild = wild || quantity.Absurd(q)
+			needsCopy = needsCopy || quantity.Overflows(q)
 		}
 	}
-	if !wild {
+	if !needsCopy {
 		return pod
 	}
 	pod = pod.DeepCopy()
 	for list := range resourceLists(pod) {
 		for name, q := range list {
-			if quantity.Absurd(q) {
+			if quantity.Overflows(q) {
 				list[name] = *resource.NewQuantity(int64(q.Sign())*math.MaxInt64, resource.DecimalSI)
 			}
 		}

@@ -31,8 +31,10 @@ func (p Port) normal() Port {
 // onSomeAddress stands for the port on whichever address. No real address is empty once it is normal.
 func (p Port) onSomeAddress() Port { return Port{"", p.Protocol, p.Number} }
 
-func usageOf(pod *v1.Pod) usage {
-	u := usage{Resources: Requests(pod)}
+func usageOf(pod *v1.Pod) usage { return withPorts(Requests(pod), pod) }
+
+func withPorts(requests Resources, pod *v1.Pod) usage {
+	u := usage{Resources: requests}
 	for i := range pod.Spec.InitContainers {
 		if c := &pod.Spec.InitContainers[i]; isSidecar(c) {
 			u.addPorts(c)

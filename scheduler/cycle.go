@@ -5,11 +5,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
@@ -17,22 +15,22 @@ const cycleKey fwk.StateKey = Name
 
 // cycle is one attempt to schedule a pod. Nothing in it depends on a what-if, so clones of the state share it.
 type cycle struct {
-	pod *v1.Pod
+	pod *policy.Pod
 	// state is the attempt's own, where Filter may be handed a clone with pods added or taken away.
 	state fwk.CycleState
-	// request is nil if the engine may not speak for the profile.
-	request *capacity.Request
+	// modelled is set if the engine's NoFit for this pod is the profile's too.
+	modelled bool
 	// kept is nil unless PreFilter left nodes out. Then candidates holds the real nodes among the kept.
 	kept       sets.Set[string]
 	candidates []string
 	// extenders are those that will have a say on a pod that could spill.
 	extenders []fwk.Extender
 
-	// search sets best, which is the rank that the pod goes to, and yielding, which is nil unless it gets there
+	// search sets best, which is the rank that the pod goes to, and displaceable, which is nil unless it gets there
 	// by evicting placeholders from one of those nodes.
-	search   sync.Once
-	best     int
-	yielding sets.Set[string]
+	search       sync.Once
+	best         int
+	displaceable sets.Set[string]
 	// deferred is set once a node has been turned down for a better one.
 	deferred atomic.Bool
 	// preempting is set by PostFilter. From then on Filter is asked what evictions would achieve.

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -11,33 +12,37 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
 // retryAfter is the pause for a pod whose better node fell through.
 const retryAfter = time.Second
 
-// PostFilter stops the preemption of a pod that has no grant for it. For any other pod it prepares the ground.
+// PostFilter stops the preemption of a pod that has no grant for it. For any other pod it
+// restores the nodes that PreFilter left out, so that DefaultPreemption considers them.
 func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	writer, err := writerOf(statuses)
+	if err = errors.Join(err, p.tally.start(ctx)); err != nil {
+		return nil, fwk.AsStatus(err)
+	}
 	c, err := cycleOf(state)
 	if err != nil {
 		// An earlier PreFilter ended the attempt.
-		c = &cycle{pod: pod, state: state}
+		c = &cycle{pod: policy.NewPod(pod), state: state}
 		p.waker.release(pod.UID)
 	}
 	c.preempting = true
 	p.waker.hold(pod, p.obstaclesChanged(c, statuses))
-	if c.deferred.Load() && c.yielding == nil {
+	if c.deferred.Load() && c.displaceable == nil {
 		// A node that passed everything was turned down for one that then failed. Nobody need be evicted.
 		due := time.Now().Add(retryAfter)
 		p.waker.hold(pod, func(*v1.Pod) bool { return time.Now().After(due) })
 		return nil, refuse(Name + ": a better node fell through, and the pod will be tried again")
 	}
 
-	ruling := p.ruleInCycle(pod)
-	notes := p.restore(ctx, c, statuses, !p.refuses(ruling) && !neverPreempts(pod))
-	if refusal := p.enforce(pod, ruling); refusal != "" {
+	grant := p.checkGrantInCycle(c.pod)
+	notes := p.restore(ctx, c, writer, !p.refuses(grant) && !policy.NeverPreempts(pod))
+	if refusal := p.enforce(pod, grant); refusal != "" {
 		// A nomination would keep room, and a share of the grant, for a pod that cannot clear it.
 		return &fwk.PostFilterResult{NominatingInfo: &fwk.NominatingInfo{NominatingMode: fwk.ModeOverride}},
 			refuse(strings.Join(append(notes, refusal), ", "))
@@ -49,50 +54,50 @@ func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 }
 
 // PodGroupPostFilter stops the preemption of a group in which a pod has no grant for it.
-func (p *plugin) PodGroupPostFilter(_ context.Context, _ fwk.PodGroupCycleState, group fwk.PodGroupInfo, _ fwk.PodGroupSchedulingFunc) (*fwk.PodGroupPostFilterResult, *fwk.Status) {
+func (p *plugin) PodGroupPostFilter(ctx context.Context, _ fwk.PodGroupCycleState, group fwk.PodGroupInfo, _ fwk.PodGroupSchedulingFunc) (*fwk.PodGroupPostFilterResult, *fwk.Status) {
+	if err := p.tally.start(ctx); err != nil {
+		return nil, fwk.AsStatus(err)
+	}
 	for _, pod := range group.GetUnscheduledPods() {
-		if refusal := p.enforce(pod, p.ruleInCycle(pod)); refusal != "" {
+		if refusal := p.enforce(pod, p.checkGrantInCycle(policy.NewPod(pod))); refusal != "" {
 			return nil, refuse(refusal)
 		}
 	}
 	return nil, fwk.NewStatus(fwk.Unschedulable)
 }
 
-func (p *plugin) refuses(r policy.Ruling) bool {
-	return !r.Allowed() && p.settings.Priority.Mode == config.Enforce
-}
+func (p *plugin) refuses(d policy.GrantDecision) bool { return d.Refuses(&p.settings.Priority) }
 
-// enforce acts on a ruling by the mode. It returns why the pod may not preempt, or "".
-func (p *plugin) enforce(pod *v1.Pod, r policy.Ruling) string {
+// enforce acts on a decision by the mode. It returns why the pod may not preempt, or "".
+func (p *plugin) enforce(pod *v1.Pod, d policy.GrantDecision) string {
 	switch {
-	case p.refuses(r):
-		p.waker.hold(pod, func(pod *v1.Pod) bool { return p.rule(pod).Reason != r.Reason })
-		return "preemption: not allowed by " + Name + ": " + r.Detail
-	case !r.Allowed():
-		p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, string(r.Reason), "Preempting",
-			"With priority.mode enforce this pod would evict nobody: %s", r.Detail)
+	case p.refuses(d):
+		p.waker.hold(pod, func(pod *v1.Pod) bool { return p.checkGrant(policy.NewPod(pod)).Reason != d.Reason })
+		return "preemption: not allowed by " + Name + ": " + d.Detail
+	case !d.Allowed():
+		p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, string(d.Reason), "Preempting",
+			"With priority.mode enforce this pod would evict nobody: %s", d.Detail)
 	}
 	return ""
 }
 
-// ruleInCycle first counts the nomination that an earlier attempt may have ended in, which the informer lags.
-func (p *plugin) ruleInCycle(pod *v1.Pod) policy.Ruling {
-	if pod.Spec.PriorityClassName != "" {
+// checkGrantInCycle first counts the nomination that an earlier attempt may have ended in, which the informer lags.
+func (p *plugin) checkGrantInCycle(pod *policy.Pod) policy.GrantDecision {
+	if pod.Object.Spec.PriorityClassName != "" {
 		p.tally.settleNomination(func(uid types.UID) bool {
 			return slices.ContainsFunc(p.mirror.list, func(n *node) bool {
 				return slices.ContainsFunc(p.handle.NominatedPodsForNode(n.name), func(o fwk.PodInfo) bool { return o.GetPod().UID == uid })
 			})
 		})
 	}
-	return p.rule(pod)
+	return p.checkGrant(pod)
 }
 
-// rule gathers the facts for policy.Rule. It does not read the mirror, so it can run outside a cycle.
-func (p *plugin) rule(pod *v1.Pod) policy.Ruling {
-	facts := p.tally.state.PriorityFacts(pod.Namespace)
-	classes, _ := p.classes.List(labels.Everything()) // a cache does not fail
-	facts.Threshold, facts.Ledger = policy.Threshold(facts.Priority, classes), p.tally.ledger
-	facts.Quotas, _ = p.quotas.ResourceQuotas(pod.Namespace).List(labels.Everything())
+// checkGrant gathers the facts for policy.CheckGrant. It does not read the mirror, so it can run outside a cycle.
+func (p *plugin) checkGrant(pod *policy.Pod) policy.GrantDecision {
+	facts := policy.PriorityFacts{Priority: &p.settings.Priority, OwnNamespace: p.ownNamespace, Exceeds: p.tally.ledger.Check}
+	facts.Classes, _ = p.classes.List(labels.Everything()) // a cache does not fail
+	facts.Quotas, _ = p.quotas.ResourceQuotas(pod.Key.Namespace).List(labels.Everything())
 	slices.SortFunc(facts.Quotas, func(a, b *v1.ResourceQuota) int { return strings.Compare(a.Name, b.Name) })
-	return policy.Rule(pod, &facts, policy.Attempt{})
+	return policy.CheckGrant(pod, &facts, policy.Attempt{})
 }

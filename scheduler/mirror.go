@@ -8,7 +8,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
@@ -21,8 +20,8 @@ import (
 type mirror struct {
 	targets policy.Targets
 	tally   *tally
-	// index holds the real nodes. yielding holds those that have placeholders, as they would be without them.
-	index, yielding *capacity.Index
+	// index holds the real nodes.
+	index *capacity.Index
 
 	// list and generations follow the snapshot's list. No two nodes share a generation, and none has zero.
 	list        []*node
@@ -46,26 +45,16 @@ type node struct {
 	lowest int32
 }
 
-// A pod goes to a node of the lowest rank that takes it. Virtual nodes' ranks follow that of the real nodes.
-const (
-	realRank = 0
-	noRank   = -1
-)
-
-func newMirror(targets policy.Targets, t *tally) *mirror {
-	return &mirror{
-		targets: targets, tally: t, index: capacity.New(capacity.Options{}), yielding: capacity.New(capacity.Options{}),
-		byName: map[string]*node{}, virtual: map[string]*node{},
-	}
+func newMirror(t *tally) *mirror {
+	return &mirror{targets: t.tracker.Fleet().Targets, tally: t, index: capacity.New(capacity.Options{}), byName: map[string]*node{}, virtual: map[string]*node{}}
 }
 
 // sync reads the nodes whose generation has changed.
-func (m *mirror) sync(logger klog.Logger, infos []fwk.NodeInfo) error {
+func (m *mirror) sync(infos []fwk.NodeInfo) {
 	relisted, regroup := len(infos) != len(m.list), false
 	if relisted {
 		m.list, m.generations = make([]*node, len(infos)), make([]int64, len(infos))
 	}
-	var failed error
 	for i := nextChanged(infos, m.generations, 0); i < len(infos); i = nextChanged(infos, m.generations, i+1) {
 		info := infos[i]
 		name, generation := info.Node().Name, info.GetGeneration()
@@ -83,7 +72,7 @@ func (m *mirror) sync(logger klog.Logger, infos []fwk.NodeInfo) error {
 		if n.object != info.Node() {
 			regroup = m.readNode(n) || regroup
 		}
-		failed = cmp.Or(failed, m.readPods(logger, n))
+		m.readPods(n)
 	}
 	if relisted && len(m.byName) > len(m.list) {
 		m.dropUnlisted()
@@ -92,7 +81,6 @@ func (m *mirror) sync(logger klog.Logger, infos []fwk.NodeInfo) error {
 	if regroup {
 		m.regroup()
 	}
-	return failed
 }
 
 // nextChanged returns the first node from i on that may have changed. The plugin spends most of its time here,
@@ -111,8 +99,8 @@ func (m *mirror) readNode(n *node) bool {
 	rank, wasVirtual := n.rank, n.virtual != nil
 	n.object = n.info.Node()
 	n.virtual = m.targets.Classify(n.object)
-	n.rank = m.rankOf(n.virtual)
-	m.tally.state.SetNode(n.object)
+	n.rank = m.targets.Rank(n.virtual)
+	m.tally.tracker.SetNode(n.object)
 	if n.virtual == nil {
 		m.index.SetNode(n.object)
 		delete(m.virtual, n.name)
@@ -126,56 +114,25 @@ func (m *mirror) readNode(n *node) bool {
 	return n.rank != rank
 }
 
-// rankOf puts the targets in order, and after them the nodes of no target, and then those that are not ready.
-func (m *mirror) rankOf(v *policy.VirtualNode) int {
-	switch {
-	case v == nil:
-		return realRank
-	case !v.Ready:
-		return len(m.targets) + 2
-	case v.Target == nil:
-		return len(m.targets) + 1
+func (m *mirror) readPods(n *node) {
+	had := n.hasPlaceholders()
+	if n.lowest = math.MaxInt32; n.virtual != nil {
+		return
 	}
-	return slices.Index(m.targets, v.Target) + 1
-}
-
-func (m *mirror) readPods(logger klog.Logger, n *node) error {
-	n.lowest = math.MaxInt32
-	if n.virtual != nil {
-		m.yielding.DeleteNode(n.name)
-		return nil
-	}
+	var placeholders []*v1.Pod
 	for _, p := range n.info.GetPods() {
 		n.lowest = min(n.lowest, corev1helpers.PodPriority(p.GetPod()))
+		if capacity.IsPlaceholder(p.GetPod()) {
+			placeholders = append(placeholders, p.GetPod())
+		}
 	}
 	setUsage(m.index, n.info)
-	if !n.hasPlaceholders() {
-		m.yielding.DeleteNode(n.name)
-		return nil
+	if had || n.hasPlaceholders() {
+		m.index.SetPlaceholders(n.name, placeholders)
 	}
-	without, err := n.withoutPlaceholders(logger)
-	if err != nil {
-		return err
-	}
-	m.yielding.SetNode(n.object)
-	setUsage(m.yielding, without)
-	return nil
 }
 
 func (n *node) hasPlaceholders() bool { return n.lowest < 0 }
-
-// withoutPlaceholders returns a changed copy of the node's state.
-func (n *node) withoutPlaceholders(logger klog.Logger) (fwk.NodeInfo, error) {
-	without := n.info.Snapshot()
-	for _, p := range n.info.GetPods() {
-		if capacity.IsPlaceholder(p.GetPod()) {
-			if err := without.RemovePod(logger, p.GetPod()); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return without, nil
-}
 
 func setUsage(index *capacity.Index, info fwk.NodeInfo) {
 	requested := info.GetRequested()
@@ -204,8 +161,7 @@ func (m *mirror) dropUnlisted() {
 		delete(m.byName, name)
 		delete(m.virtual, name)
 		m.index.DeleteNode(name)
-		m.yielding.DeleteNode(name)
-		m.tally.state.DeleteNode(n.object)
+		m.tally.tracker.DeleteNode(n.object)
 	}
 }
 
@@ -226,6 +182,14 @@ func (m *mirror) named(names []string) []*node {
 		nodes[i] = m.byName[name]
 	}
 	return nodes
+}
+
+func (m *mirror) realNodes(yield func(*v1.Node) bool) {
+	for _, n := range m.list {
+		if n.virtual == nil && !yield(n.object) {
+			return
+		}
+	}
 }
 
 func (m *mirror) where(keep func(*node) bool) []*node {

@@ -2,15 +2,16 @@ package scheduler
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
 const (
@@ -22,20 +23,16 @@ const (
 
 // PreFilter leaves out the real nodes that cannot fit the pod, if that is most of them.
 func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	if err := p.tally.waitSynced(ctx); err != nil {
-		return nil, fwk.AsStatus(err)
-	}
-	if err := p.mirror.sync(klog.FromContext(ctx), nodes); err != nil {
+	p.mirror.sync(nodes) // first, so that the tally need not keep the pods of real nodes
+	if err := p.tally.start(ctx); err != nil {
 		return nil, fwk.AsStatus(err)
 	}
 	p.waker.release(pod.UID)
-	c := &cycle{pod: pod, state: state, extenders: p.extendersFor(pod)}
+	c := &cycle{pod: policy.NewPod(pod), state: state, extenders: p.extendersFor(pod)}
 	state.Write(cycleKey, c)
-	if len(nodes) > 0 && p.profile.modelled && !namesNodes(pod) {
-		if request := capacity.NewRequest(pod); p.checksAll(ctx, c, request.Resources().Other) {
-			c.request = &request
-			p.narrow(c)
-		}
+	c.modelled = len(nodes) > 0 && p.profile.modelled && !namesNodes(pod) && p.checksAll(ctx, c, c.pod.Request.Resources().Other)
+	if c.modelled {
+		p.narrow(c)
 	}
 	switch {
 	case c.kept != nil:
@@ -54,7 +51,7 @@ func (p *plugin) narrow(c *cycle) {
 	if len(m.virtual) > max(limit, fewNodes) {
 		return
 	}
-	candidates, few := m.index.Candidates(c.request, limit)
+	candidates, few := m.index.Candidates(c.pod.Request, limit)
 	if !few {
 		return
 	}
@@ -92,27 +89,39 @@ func (p *plugin) checksAll(ctx context.Context, c *cycle, resources []capacity.A
 	bare.SetNode(&v1.Node{})
 	state := c.state.Clone()
 	state.SetSkipFilterPlugins(p.profile.allButFit)
-	status := p.handle.RunFilterPlugins(ctx, state, c.pod, bare)
+	status := p.handle.RunFilterPlugins(ctx, state, c.pod.Object, bare)
 	return status.IsRejected() && !slices.ContainsFunc(resources, func(a capacity.Amount) bool {
 		return !slices.Contains(status.Reasons(), "Insufficient "+string(a.Name))
 	})
 }
 
+// statusWriter is what restore needs of the statuses that PostFilter gets, which the framework offers read-only.
+type statusWriter interface {
+	Set(node string, status *fwk.Status)
+}
+
+func writerOf(statuses fwk.NodeToStatusReader) (statusWriter, error) {
+	writer, ok := statuses.(statusWriter)
+	if !ok {
+		return nil, fmt.Errorf("%s cannot hand the nodes that it skips to preemption, because this Kubernetes' %T has no method Set", Name, statuses)
+	}
+	return writer, nil
+}
+
 // restore gives the nodes that were left out the status that the filters would have given them, so that
 // preemption considers them. Keeping them in PreFilter instead would slow every pod that outranks another.
 // It returns a summary of the real nodes if some stay left out.
-func (p *plugin) restore(ctx context.Context, c *cycle, statuses fwk.NodeToStatusReader, mayPreempt bool) []string {
-	writer, ok := statuses.(interface{ Set(string, *fwk.Status) })
-	if c.kept == nil || !ok {
+func (p *plugin) restore(ctx context.Context, c *cycle, writer statusWriter, mayPreempt bool) []string {
+	if c.kept == nil {
 		return nil
 	}
-	m, priority := p.mirror, corev1helpers.PodPriority(c.pod)
+	m, priority := p.mirror, corev1helpers.PodPriority(c.pod.Object)
 	nodes := m.where(func(n *node) bool {
 		return (len(m.list) <= fewNodes || mayPreempt && n.lowest < priority) && !c.kept.Has(n.name)
 	})
 	results := make([]*fwk.Status, len(nodes))
 	p.handle.Parallelizer().Until(ctx, len(nodes), func(i int) {
-		results[i] = p.handle.RunFilterPluginsWithNominatedPods(ctx, c.state, c.pod, nodes[i].info)
+		results[i] = p.handle.RunFilterPluginsWithNominatedPods(ctx, c.state, c.pod.Object, nodes[i].info)
 	}, Name)
 	for i, status := range results {
 		if status.IsRejected() {
@@ -122,5 +131,5 @@ func (p *plugin) restore(ctx context.Context, c *cycle, statuses fwk.NodeToStatu
 	if len(nodes)+len(c.kept) == len(m.list) {
 		return nil
 	}
-	return []string{"real nodes: " + m.index.Explain(c.request).String()}
+	return []string{"real nodes: " + m.index.Explain(c.pod.Request).String()}
 }

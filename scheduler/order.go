@@ -6,12 +6,17 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/spillway-k8s/spillway/internal/policy"
 )
+
+// noRank stands for no node at all.
+const noRank = -1
 
 // probing marks the context of the plugin's own runs of the filters, in which it has no say.
 type probing struct{}
 
-// Filter turns a virtual node down if something bars the pod from it, or if a node of a better rank takes the
+// Filter turns a virtual node down if policy keeps the pod off it, or if a node of a better rank takes the
 // pod. To know that, it runs the profile's other filters itself, once in an attempt.
 func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) *fwk.Status {
 	c, err := cycleOf(state)
@@ -23,7 +28,7 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, in
 	if n == nil && len(c.extenders) == 0 && !c.preempting || ctx.Value(probing{}) != nil {
 		return nil
 	}
-	rank := realRank
+	rank := policy.RealRank
 	if n != nil {
 		if obstacle := p.obstacle(c, n.virtual); obstacle.Reason != "" {
 			return refuse("virtual node(s) held the pod back: " + obstacle.Detail)
@@ -31,7 +36,7 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, in
 		rank = n.rank
 	}
 	if c.preempting {
-		return p.onlyPlaceholdersYield(ctx, c, state, info)
+		return p.evictsOnlyPlaceholders(ctx, c, state, info)
 	}
 	c.search.Do(func() { c.best = p.bestRank(context.WithValue(context.WithoutCancel(ctx), probing{}, true), c) })
 	switch {
@@ -45,7 +50,7 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, in
 		return refuse("node(s) were refused by an extender")
 	}
 	c.deferred.Store(true)
-	if c.best == realRank {
+	if c.best == policy.RealRank {
 		return refuse("virtual node(s) come after the real nodes")
 	}
 	return refuse("virtual node(s) come after an earlier target")
@@ -65,7 +70,7 @@ func (p *plugin) extendersFor(pod *v1.Pod) []fwk.Extender {
 	}
 	if len(extenders) > 0 {
 		for _, n := range p.mirror.virtual {
-			if n.virtual.Opens(pod) {
+			if n.virtual.ToleratedBy(pod) {
 				return extenders
 			}
 		}
@@ -80,11 +85,11 @@ func (p *plugin) bestRank(ctx context.Context, c *cycle) int {
 	if c.kept != nil {
 		nodes = m.named(c.candidates)
 	}
-	if p.anyTakes(ctx, c, realRank, nodes) {
-		return realRank
+	if p.anyTakes(ctx, c, policy.RealRank, nodes) {
+		return policy.RealRank
 	}
-	if c.yielding = p.displaceable(ctx, c); c.yielding != nil {
-		return realRank
+	if c.displaceable = p.displaceable(ctx, c); c.displaceable != nil {
+		return policy.RealRank
 	}
 	for i, tier := range m.tiers {
 		last := i == len(m.tiers)-1 && len(c.extenders) == 0 // nothing depends on whether it passes
@@ -103,14 +108,14 @@ func (p *plugin) anyTakes(ctx context.Context, c *cycle, rank int, nodes []*node
 	}
 	passing := p.find(ctx, nodes, enough, func(n *node) bool {
 		return n.rank == rank && (n.virtual == nil || p.obstacle(c, n.virtual).Reason == "") &&
-			p.handle.RunFilterPluginsWithNominatedPods(ctx, c.state, c.pod, n.info).IsSuccess()
+			p.handle.RunFilterPluginsWithNominatedPods(ctx, c.state, c.pod.Object, n.info).IsSuccess()
 	})
 	for _, e := range c.extenders {
 		if len(passing) == 0 {
 			break
 		}
 		// The scheduler's own call will report an error, and until then the pod must not spill.
-		if left, _, _, err := e.Filter(c.pod, passing); err == nil {
+		if left, _, _, err := e.Filter(c.pod.Object, passing); err == nil {
 			passing = left
 		}
 	}

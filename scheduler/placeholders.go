@@ -14,28 +14,27 @@ import (
 	"github.com/spillway-k8s/spillway/capacity"
 )
 
-// yieldingNodes is as many nodes as DefaultPreemption weighs by default.
-const yieldingNodes = 100
+// displaceableNodes is as many nodes as DefaultPreemption weighs by default.
+const displaceableNodes = 100
 
 // displaceable returns real nodes that would take the pod once their placeholders were evicted, or nil.
 func (p *plugin) displaceable(ctx context.Context, c *cycle) sets.Set[string] {
 	// An extender might veto the evictions, and the pod would wait for ever.
-	if !p.profile.preempts || len(c.extenders) > 0 || capacity.IsPlaceholder(c.pod) || neverPreempts(c.pod) {
+	if !p.profile.preempts || len(c.extenders) > 0 || !c.pod.Request.Displaces() {
 		return nil
 	}
 	m := p.mirror
 	var nodes []*node
-	if c.request != nil {
-		names, _ := m.yielding.Candidates(c.request, len(m.list))
-		nodes = m.named(names)
+	if c.modelled {
+		nodes = m.named(m.index.Displaceable(c.pod.Request))
 	} else {
 		nodes = m.where((*node).hasPlaceholders)
 	}
-	if len(nodes) == 0 || p.refuses(p.ruleInCycle(c.pod)) {
+	if len(nodes) == 0 || p.refuses(p.checkGrantInCycle(c.pod)) {
 		return nil
 	}
 	var names sets.Set[string]
-	for _, info := range p.find(ctx, nodes, yieldingNodes, func(n *node) bool { return p.takesOnceYielded(ctx, c, n) }) {
+	for _, info := range p.find(ctx, nodes, displaceableNodes, func(n *node) bool { return p.fitsWithoutPlaceholders(ctx, c, n) }) {
 		if names == nil {
 			names = sets.New[string]()
 		}
@@ -44,32 +43,34 @@ func (p *plugin) displaceable(ctx context.Context, c *cycle) sets.Set[string] {
 	return names
 }
 
-// takesOnceYielded also tries the node with every pod of lower priority gone, since DefaultPreemption starts from
+// fitsWithoutPlaceholders also tries the node with every pod of lower priority gone, since DefaultPreemption starts from
 // there. A pod with affinity to one of those would otherwise wait for a preemption that never comes.
-func (p *plugin) takesOnceYielded(ctx context.Context, c *cycle, n *node) bool {
+func (p *plugin) fitsWithoutPlaceholders(ctx context.Context, c *cycle, n *node) bool {
 	info, state := n.info.Snapshot(), c.state.Clone()
 	passesWithout := func(goes func(*v1.Pod) bool) bool {
 		for _, other := range slices.Clone(info.GetPods()) {
 			if goes(other.GetPod()) && (info.RemovePod(klog.FromContext(ctx), other.GetPod()) != nil ||
-				!p.handle.RunPreFilterExtensionRemovePod(ctx, state, c.pod, other, info).IsSuccess()) {
+				!p.handle.RunPreFilterExtensionRemovePod(ctx, state, c.pod.Object, other, info).IsSuccess()) {
 				return false
 			}
 		}
-		return p.handle.RunFilterPluginsWithNominatedPods(ctx, state, c.pod, info).IsSuccess()
+		return p.handle.RunFilterPluginsWithNominatedPods(ctx, state, c.pod.Object, info).IsSuccess()
 	}
 	return passesWithout(capacity.IsPlaceholder) &&
-		passesWithout(func(other *v1.Pod) bool { return corev1helpers.PodPriority(other) < corev1helpers.PodPriority(c.pod) })
+		passesWithout(func(other *v1.Pod) bool {
+			return corev1helpers.PodPriority(other) < corev1helpers.PodPriority(c.pod.Object)
+		})
 }
 
-// onlyPlaceholdersYield is Filter for a preemption's what-if. DefaultPreemption spares pods under a disruption budget
+// evictsOnlyPlaceholders is Filter for a preemption's what-if. DefaultPreemption spares pods under a disruption budget
 // first, so it could keep a placeholder and evict an ordinary pod. A placeholder may therefore stay only if the pod
 // would fit with every ordinary one back as well.
-func (p *plugin) onlyPlaceholdersYield(ctx context.Context, c *cycle, state fwk.CycleState, info fwk.NodeInfo) *fwk.Status {
-	if c.yielding == nil {
+func (p *plugin) evictsOnlyPlaceholders(ctx context.Context, c *cycle, state fwk.CycleState, info fwk.NodeInfo) *fwk.Status {
+	if c.displaceable == nil {
 		return nil
 	}
 	name := info.Node().Name
-	if !c.yielding.Has(name) {
+	if !c.displaceable.Has(name) {
 		return refuse("node(s) have no placeholders that make enough room")
 	}
 	present := sets.New[types.UID]()
@@ -83,14 +84,10 @@ func (p *plugin) onlyPlaceholdersYield(ctx context.Context, c *cycle, state fwk.
 				continue
 			}
 			info.AddPodInfo(other)
-			if status := p.handle.RunPreFilterExtensionAddPod(ctx, state, c.pod, other, info); !status.IsSuccess() {
+			if status := p.handle.RunPreFilterExtensionAddPod(ctx, state, c.pod.Object, other, info); !status.IsSuccess() {
 				return status
 			}
 		}
 	}
-	return p.handle.RunFilterPlugins(context.WithValue(ctx, probing{}, true), state, c.pod, info)
-}
-
-func neverPreempts(pod *v1.Pod) bool {
-	return pod.Spec.PreemptionPolicy != nil && *pod.Spec.PreemptionPolicy == v1.PreemptNever
+	return p.handle.RunFilterPlugins(context.WithValue(ctx, probing{}, true), state, c.pod.Object, info)
 }

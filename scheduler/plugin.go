@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	networkinglisters "k8s.io/client-go/listers/networking/v1"
@@ -24,9 +26,10 @@ import (
 const Name = "Spillway"
 
 type plugin struct {
-	handle   fwk.Handle
-	settings *config.Settings
-	profile  profile
+	handle       fwk.Handle
+	settings     *config.Settings
+	ownNamespace string
+	profile      profile
 	// mirror is written by PreFilter alone, and read within the scheduling cycle.
 	mirror *mirror
 	tally  *tally
@@ -60,21 +63,17 @@ func New(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugi
 	namespaces, quotas := informers.Core().V1().Namespaces(), informers.Core().V1().ResourceQuotas()
 	policies, classes := informers.Networking().V1().NetworkPolicies(), informers.Scheduling().V1().PriorityClasses()
 	p := &plugin{
-		handle: handle, settings: settings, waker: newWaker(pods.Lister(), handle),
+		handle: handle, settings: settings, ownNamespace: namespace, waker: newWaker(pods.Lister(), handle),
 		namespaces: namespaces.Lister(), quotas: quotas.Lister(), policies: policies.Lister(), classes: classes.Lister(),
 	}
-	state := cluster.New(cluster.Options{Settings: settings, Namespace: namespace})
-	if p.tally, err = newTally(state, pods, p.waker.poke); err != nil {
-		return nil, err
-	}
-	p.mirror = newMirror(state.Fleet().Targets, p.tally)
+	p.tally = newTally(cluster.NewTracker(settings, time.Now, p.namespace), pods, p.waker.poke)
+	p.mirror = newMirror(p.tally)
 
 	poke := cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(any) { p.waker.poke() },
 		UpdateFunc: func(_, _ any) { p.waker.poke() },
 		DeleteFunc: func(any) { p.waker.poke() },
 	}
-	_, err = namespaces.Informer().AddEventHandler(namespacesInto(state))
 	for _, informer := range []cache.SharedIndexInformer{namespaces.Informer(), quotas.Informer(), policies.Informer(), classes.Informer()} {
 		_, failed := informer.AddEventHandler(poke)
 		err = errors.Join(err, failed)
@@ -89,3 +88,9 @@ func New(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugi
 }
 
 func (*plugin) Name() string { return Name }
+
+// namespace returns nil for one that has not been seen.
+func (p *plugin) namespace(name string) *v1.Namespace {
+	namespace, _ := p.namespaces.Get(name) // its one error is that
+	return namespace
+}

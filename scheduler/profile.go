@@ -12,7 +12,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 )
 
-// profile is what the plugin may assume of the plugins around it. The zero value assumes nothing.
+// profile is what the plugin may assume of the plugins around it.
 type profile struct {
 	// modelled is set if every filter that the engine mirrors is on, so that the engine's NoFit is the profile's.
 	modelled bool
@@ -23,12 +23,16 @@ type profile struct {
 }
 
 // readProfile refuses a profile in which a rule would silently not hold. It needs a framework that is fully built.
-func readProfile(handle fwk.Handle) (profile, error) {
+// statuses has the type that the scheduler passes to PostFilter.
+func readProfile(handle fwk.Handle, statuses fwk.NodeToStatusReader) (profile, error) {
+	if _, err := writerOf(statuses); err != nil {
+		return profile{}, err
+	}
 	framework, ok := handle.(interface {
 		ListPlugins() *schedulerconfig.Plugins
 	})
 	if !ok {
-		return profile{}, nil
+		return profile{}, fmt.Errorf("%s cannot check its place in the profile, because this Kubernetes' %T has no method ListPlugins", Name, handle)
 	}
 	plugins := framework.ListPlugins()
 	position := func(set schedulerconfig.PluginSet, name string) int { return slices.Index(namesIn(set), name) }

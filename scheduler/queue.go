@@ -8,6 +8,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
@@ -18,7 +19,7 @@ import (
 func (p *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	// This is the one call that comes after the profile is built and can still stop the scheduler from starting.
 	var err error
-	if p.profile, err = readProfile(p.handle); err != nil {
+	if p.profile, err = readProfile(p.handle, framework.Diagnosis{}.NodeToStatus); err != nil {
 		return nil, err
 	}
 	return []fwk.ClusterEventWithHint{
@@ -33,8 +34,11 @@ func (p *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, 
 }
 
 func afterNodeChange(_ klog.Logger, pod *v1.Pod, _, changed any) (fwk.QueueingHint, error) {
-	if node, ok := changed.(*v1.Node); ok && !selects(nodeaffinity.GetRequiredNodeAffinity(pod), node) {
-		return fwk.QueueSkip, nil
+	if node, ok := changed.(*v1.Node); ok {
+		// A term that cannot be parsed matches nothing, as in NodeAffinity.
+		if matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); !matches {
+			return fwk.QueueSkip, nil
+		}
 	}
 	return fwk.Queue, nil
 }
@@ -52,7 +56,7 @@ type signature struct {
 func (*plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
 	s := signature{
 		Workload: policy.Workload{Namespace: pod.Namespace}, Target: policy.SpilledTo(pod),
-		Class: pod.Spec.PriorityClassName, Priority: corev1helpers.PodPriority(pod), NeverPreempts: neverPreempts(pod),
+		Class: pod.Spec.PriorityClassName, Priority: corev1helpers.PodPriority(pod), NeverPreempts: policy.NeverPreempts(pod),
 	}
 	var capped bool
 	if s.Cap, capped = pod.Annotations[names.BurstLimit]; capped || s.Target != "" {

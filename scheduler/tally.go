@@ -20,28 +20,25 @@ import (
 )
 
 // tally counts pods against caps and grants. It adds to the informer's pods what the scheduler has decided and the
-// informer has yet to show.
+// informer has yet to show. It is empty until the first attempt to schedule, so a standby scheduler keeps no pod.
 type tally struct {
-	// state counts against caps, and remembers failures at providers. The mirror gives it the nodes.
-	state *cluster.State
+	// tracker counts against caps, and remembers failures at providers. The mirror gives it the nodes.
+	tracker *cluster.Tracker
 	// ledger holds the pods that have a priority class and are bound, reserved or nominated.
-	ledger  *capacity.Ledger
-	pods    corelisters.PodLister
-	synced  cache.InformerSynced
-	changed func()
+	ledger   *capacity.Ledger
+	pods     corelisters.PodLister
+	register func() (cache.ResourceEventHandlerRegistration, error)
+	changed  func()
 
 	mu        sync.Mutex
 	reserved  map[types.UID]string
 	nominated sets.Set[types.UID]
 	// unsettled is the last pod that went on to preemption, until it is known whether that found a node.
 	unsettled *v1.Pod
-	// placedUse is what placed last returned. It is good for placedFleet, and nil once a pod has changed.
-	placedUse   *policy.Use
-	placedFleet *policy.Fleet
 }
 
-func newTally(state *cluster.State, pods coreinformers.PodInformer, changed func()) (*tally, error) {
-	t := &tally{state: state, ledger: capacity.NewLedger(nil), pods: pods.Lister(), changed: changed,
+func newTally(tracker *cluster.Tracker, pods coreinformers.PodInformer, changed func()) *tally {
+	t := &tally{tracker: tracker, ledger: capacity.NewLedger(tracker.Now), pods: pods.Lister(), changed: changed,
 		reserved: map[types.UID]string{}, nominated: sets.New[types.UID]()}
 	handle := func(object any) {
 		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
@@ -51,44 +48,32 @@ func newTally(state *cluster.State, pods coreinformers.PodInformer, changed func
 			t.refresh(pod)
 		}
 	}
-	registration, err := pods.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: handle, DeleteFunc: handle,
-		UpdateFunc: func(was, is any) {
-			if was.(*v1.Pod).UID != is.(*v1.Pod).UID { // a relist missed the deletion
-				handle(was)
-			}
-			handle(is)
-		},
+	t.register = sync.OnceValues(func() (cache.ResourceEventHandlerRegistration, error) {
+		return pods.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc: handle, DeleteFunc: handle,
+			UpdateFunc: func(was, is any) {
+				if was.(*v1.Pod).UID != is.(*v1.Pod).UID { // a relist missed the deletion
+					handle(was)
+				}
+				handle(is)
+			},
+		})
 	})
+	return t
+}
+
+// start returns once the existing pods have been counted.
+func (t *tally) start(ctx context.Context) error {
+	registration, err := t.register()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	t.synced = registration.HasSynced
-	return t, nil
-}
-
-// namespacesInto tells the state which namespaces have opted in, so that it can disregard the others' pending pods.
-func namespacesInto(state *cluster.State) cache.ResourceEventHandler {
-	with := func(use func(*v1.Namespace)) func(any) {
-		return func(object any) {
-			if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
-				object = tombstone.Obj
-			}
-			if namespace, ok := object.(*v1.Namespace); ok {
-				use(new(*namespace)) // the state trims what it is given, and the informer's copy is shared
-			}
-		}
-	}
-	set := with(state.Namespaces.Set)
-	return cache.ResourceEventHandlerFuncs{AddFunc: set, UpdateFunc: func(_, is any) { set(is) }, DeleteFunc: with(state.Namespaces.Delete)}
-}
-
-// waitSynced is needed because the scheduler waits for its own handlers alone.
-func (t *tally) waitSynced(ctx context.Context) error {
-	if t.synced() || cache.WaitForCacheSync(ctx.Done(), t.synced) {
+	select {
+	case <-registration.HasSyncedChecker().Done():
 		return nil
+	case <-ctx.Done():
+		return errors.New("stopped before the existing pods were counted")
 	}
-	return errors.New("stopped before the existing pods were counted")
 }
 
 // latest returns the informer's version of a pod, or nil if that pod is gone.
@@ -107,7 +92,6 @@ func (t *tally) update(pod *v1.Pod, change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change()
-	t.placedUse = nil
 	current := latest(t.pods, pod)
 	if current == nil || current.Spec.NodeName != "" {
 		delete(t.reserved, pod.UID)
@@ -116,7 +100,7 @@ func (t *tally) update(pod *v1.Pod, change func()) {
 		t.nominated.Delete(pod.UID)
 	}
 	if current == nil {
-		t.state.DeletePod(pod)
+		t.tracker.UntrackPod(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, pod.UID)
 		t.ledger.Delete(pod.Namespace, pod.UID)
 		return
 	}
@@ -125,7 +109,7 @@ func (t *tally) update(pod *v1.Pod, change func()) {
 		bound.Spec.NodeName = node
 		current = &bound
 	}
-	t.state.SetPod(current)
+	t.tracker.TrackPod(current)
 	if current.Spec.PriorityClassName != "" && (current.Spec.NodeName != "" || current.Status.NominatedNodeName != "" || t.nominated.Has(pod.UID)) {
 		t.ledger.Set(capacity.NewCharge(current))
 	} else {
@@ -154,25 +138,10 @@ func (t *tally) settleNomination(isNominated func(types.UID) bool) {
 	}
 }
 
-// placed counts the pods that are bound or reserved on virtual nodes, and no pending ones.
-func (t *tally) placed() *policy.Use {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if fleet := t.state.Fleet(); t.placedUse == nil || t.placedFleet != fleet {
-		t.placedUse, t.placedFleet = &policy.Use{}, fleet
-		for _, pod := range t.state.Pods() {
-			if share, ok := pod.Share(fleet); ok && pod.Node != "" {
-				t.placedUse.Set(pod.UID, share)
-			}
-		}
-	}
-	return t.placedUse
-}
-
 // Reserve counts the pod from now on, so that the next attempt sees it.
 func (p *plugin) Reserve(_ context.Context, _ fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
 	if n := p.mirror.virtual[nodeName]; n != nil && p.settings.Burst.Mode == config.Warn {
-		if obstacle := p.bars(pod, n.virtual); obstacle.Reason != "" {
+		if obstacle := p.checkVirtualNode(policy.NewPod(pod), n.virtual); obstacle.Reason != "" {
 			p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, string(obstacle.Reason), "Scheduling",
 				"With burst.mode enforce this pod would be kept off %s: %s", nodeName, obstacle.Detail)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cli/explain"
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
 // shortNames are kubectl's.
@@ -127,19 +128,19 @@ func (e *explainer) readManifests(ctx context.Context, namespace string) (object
 }
 
 // parseName reads NAME, TYPE/NAME or TYPE NAME.
-func parseName(args []string) (workload.Key, error) {
+func parseName(args []string) (policy.Workload, error) {
 	given, name, typed := strings.Cut(strings.Join(args, "/"), "/")
 	if manifest.HasExtension(args[0]) {
-		return workload.Key{}, fmt.Errorf("%s looks like a file: give it with -f", args[0])
+		return policy.Workload{}, fmt.Errorf("%s looks like a file: give it with -f", args[0])
 	}
 	if !typed {
-		return workload.Key{Kind: workload.Pod, Name: given}, nil
+		return policy.Workload{Kind: workload.Pod, Name: given}, nil
 	}
 	given, _, _ = strings.Cut(strings.ToLower(given), ".") // As in "deployment.apps".
 	for kind, short := range shortNames {
 		if lower := strings.ToLower(kind); slices.Contains([]string{lower, lower + "s", short}, given) && !strings.Contains(name, "/") {
-			return workload.Key{Kind: kind, Name: name}, nil
+			return policy.Workload{Kind: kind, Name: name}, nil
 		}
 	}
-	return workload.Key{}, fmt.Errorf("%q is not the name of one pod or workload, such as web-0 or deployment/web", strings.Join(args, " "))
+	return policy.Workload{}, fmt.Errorf("%q is not the name of one pod or workload, such as web-0 or deployment/web", strings.Join(args, " "))
 }

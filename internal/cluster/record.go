@@ -1,82 +1,84 @@
 package cluster
 
 import (
-	"time"
+	"maps"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/capacity"
-	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
 // Record is what a State keeps of a pod. It is small for a pod on a real node.
 type Record struct {
-	engine capacity.Pod
-	// charge is nil for a pod with no priority class, and pod for one that is not worth tracking.
-	charge *capacity.Charge
-	pod    *Pod
-}
-
-// Pod is a pod that is pending, or on a node that is virtual or not known yet. It never changes.
-type Pod struct {
-	Key             types.NamespacedName
-	UID             types.UID
-	ResourceVersion string
-	// Node is empty while the pod is pending.
-	Node    string
-	Created time.Time
-	Demand  policy.Demand
-	// Object is set if the pod is pending or was spilled. It lacks managedFields.
-	Object *v1.Pod
-	// Target is where the pod was spilled to, or empty.
-	Target string
-	// assumed holds the tolerations that the leader has sent for this version of the pod, or is nil.
-	assumed []v1.Toleration
-
-	Daemon, Terminating, HasDeletionCost bool
-	// Failing is set if the provider could not create the pod.
-	Failing bool
-
-	// Waiting is when the pod began to wait for a node. SpilledAt and FailingSince are when this process first
-	// saw that, and zero otherwise.
-	Waiting, SpilledAt, FailingSince time.Time
-
-	// recorded is set once the failure has been counted, which needs its node to be known.
-	finished, recorded bool
+	Indexed capacity.Pod
+	// charge is nil for a pod with no priority class, and tracked for one that is not worth tracking.
+	charge  *capacity.Charge
+	tracked *Pod
 }
 
 // NewRecord reads a pod. What it keeps depends on the nodes known so far, so those are best fed first.
 func (s *State) NewRecord(pod *v1.Pod) *Record {
-	r := &Record{engine: capacity.NewPod(pod)}
-	if pod.Spec.PriorityClassName != "" {
-		r.charge = capacity.NewCharge(pod)
-	}
-	s.mu.Lock()
-	tracked := s.tracks(pod.Spec.NodeName)
-	s.mu.Unlock()
-	failing := policy.FailedAtProvider(pod)
-	if !tracked || capacity.Finished(pod) && !failing {
+	read, classed := s.readIfTracked(pod), pod.Spec.PriorityClassName != ""
+	if read == nil {
+		r := &Record{Indexed: capacity.NewPod(pod)}
+		if classed {
+			r.charge = capacity.NewCharge(pod)
+		}
 		return r
 	}
-	_, hasCost := pod.Annotations[v1.PodDeletionCost]
-	r.pod = &Pod{
-		Key: keyOf(pod), UID: pod.UID, ResourceVersion: pod.ResourceVersion, Node: pod.Spec.NodeName,
-		Created: pod.CreationTimestamp.Time, Demand: policy.DemandOf(pod), Target: policy.SpilledTo(pod),
-		Daemon: policy.IsDaemon(pod), Terminating: pod.DeletionTimestamp != nil, HasDeletionCost: hasCost,
-		Failing: failing, finished: capacity.Finished(pod),
-	}
-	if r.pod.Node == "" || r.pod.Target != "" {
-		object := *pod
-		object.ManagedFields = nil
-		r.pod.Object = &object
+	r := &Record{Indexed: read.Request.Pod(pod), tracked: newPod(read)}
+	if classed {
+		r.charge = read.Charge()
 	}
 	return r
 }
 
-// Key returns the pod's namespace and name.
-func (r *Record) Key() types.NamespacedName { return r.engine.Key() }
+// SetPod adds or updates a pod.
+func (s *State) SetPod(pod *v1.Pod) { s.SetRecord(s.NewRecord(pod)) }
 
-func keyOf(pod *v1.Pod) types.NamespacedName {
-	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+// SetRecord is SetPod for a pod that has been read.
+func (s *State) SetRecord(r *Record) {
+	s.Index.SetPod(r.Indexed)
+	if r.charge != nil {
+		s.Ledger.Set(r.charge)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.track(r.Indexed.Key(), r.tracked)
+}
+
+// DeletePod removes a pod.
+func (s *State) DeletePod(pod *v1.Pod) {
+	s.Index.DeletePod(keyOf(pod), pod.UID)
+	s.Ledger.Delete(pod.Namespace, pod.UID)
+	s.UntrackPod(keyOf(pod), pod.UID)
+}
+
+// ReplacePods makes these the only pods.
+func (s *State) ReplacePods(records []*Record) {
+	s.Index.ReplacePods(func(yield func(capacity.Pod) bool) {
+		for _, r := range records {
+			if !yield(r.Indexed) {
+				return
+			}
+		}
+	})
+	s.Ledger.Replace(func(yield func(*capacity.Charge) bool) {
+		for _, r := range records {
+			if r.charge != nil && !yield(r.charge) {
+				return
+			}
+		}
+	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Add the new pods before removing the old, so that a cap never seems to have more room than it has.
+	gone := maps.Clone(s.tracked)
+	for _, r := range records {
+		s.track(r.Indexed.Key(), r.tracked)
+		delete(gone, r.Indexed.Key())
+	}
+	for key := range gone {
+		s.untrack(key)
+	}
 }

@@ -3,15 +3,12 @@ package controller
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
@@ -19,59 +16,39 @@ import (
 // batch is the pods that one sweep moves back.
 type batch struct {
 	*Options
-	replacements []*v1.Pod
+	replacements []*policy.Pod
 	// owners is read from the API server once for each batch, because the State keeps no pod on a real node.
-	owners map[types.UID]*replicas
+	owners map[types.UID]*policy.Replicas
 }
 
-// replicas is the state of one controller's pods.
-type replicas struct {
-	// unsettled says why none should be moved now, or is empty.
-	unsettled string
-	ready     map[types.UID]bool
-	// spare is how many more may be evicted in this batch.
-	spare int32
-}
-
-func newBatch(o *Options) *batch { return &batch{Options: o, owners: map[types.UID]*replicas{}} }
+func newBatch(o *Options) *batch { return &batch{Options: o, owners: map[types.UID]*policy.Replicas{}} }
 
 func (b *batch) size() int { return len(b.replacements) }
 
 func (b *batch) add(p *cluster.Pod) {
 	b.replacements = append(b.replacements, policy.Replacement(p.Object))
-	r := b.owners[metav1.GetControllerOfNoCopy(p.Object).UID]
-	delete(r.ready, p.UID)
-	r.spare--
+	b.owners[metav1.GetControllerOfNoCopy(p.Object).UID].Evicted(p.UID)
 }
 
-// hindrance says why a movable pod cannot join the batch, or returns "". lastMove is the time of the
+// blockedReason says why a movable pod cannot join the batch, or returns "". lastMove is the time of the
 // last eviction in its workload.
-func (b *batch) hindrance(ctx context.Context, p *cluster.Pod, lastMove time.Time) string {
+func (b *batch) blockedReason(ctx context.Context, p *cluster.Pod, lastMove time.Time) string {
 	facts := b.State.PriorityFacts(p.Key.Namespace)
-	if refusal := policy.WouldRefuse(policy.Replacement(p.Object), b.replacements, &facts, b.State.Classes.In("")); refusal != "" {
+	if refusal := policy.WouldRefuse(policy.Replacement(p.Object), b.replacements, &facts); refusal != "" {
 		return refusal
 	}
 	owner := metav1.GetControllerOfNoCopy(p.Object)
 	if b.owners[owner.UID] == nil {
 		r, err := b.readReplicas(ctx, p.Key.Namespace, owner, lastMove)
 		if err != nil {
-			r = &replicas{unsettled: "its controller cannot be read: " + cause(err)}
+			r = &policy.Replicas{Unsettled: "its controller cannot be read: " + cause(err)}
 		}
 		b.owners[owner.UID] = r
 	}
-	r := b.owners[owner.UID]
-	switch {
-	case r.unsettled != "":
-		return r.unsettled
-	case r.ready[p.UID] && len(r.ready) == 1:
-		return "it is its workload's only ready replica"
-	case r.spare == 0:
-		return "a quarter of its workload is moving"
-	}
-	return ""
+	return b.owners[owner.UID].BlockedReason(p.UID)
 }
 
-func (b *batch) readReplicas(ctx context.Context, namespace string, owner *metav1.OwnerReference, lastMove time.Time) (*replicas, error) {
+func (b *batch) readReplicas(ctx context.Context, namespace string, owner *metav1.OwnerReference, lastMove time.Time) (*policy.Replicas, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	object, wanted, selector, err := b.readOwner(ctx, namespace, owner)
@@ -79,34 +56,13 @@ func (b *batch) readReplicas(ctx context.Context, namespace string, owner *metav
 		return nil, err
 	}
 	if object.UID != owner.UID || object.DeletionTimestamp != nil {
-		return &replicas{unsettled: "its controller is going"}, nil
+		return &policy.Replicas{Unsettled: "its controller is going"}, nil
 	}
 	pods, err := b.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)})
 	if err != nil {
 		return nil, err
 	}
-	r := &replicas{ready: map[types.UID]bool{}}
-	var active int32
-	for i := range pods.Items {
-		pod := &pods.Items[i]
-		if !metav1.IsControlledBy(pod, object) || pod.DeletionTimestamp != nil || capacity.Finished(pod) {
-			continue
-		}
-		active++
-		// Moving goes on only while replacements come up. A replica that was already waiting for a node is none,
-		// but a StatefulSet may not replace its later pods until that one is ready.
-		replacement := !lastMove.IsZero() && pod.CreationTimestamp.Add(2*time.Second).After(lastMove)
-		if isReady(pod) {
-			r.ready[pod.UID] = true
-		} else if capacity.Unschedulable(pod) == nil || replacement || owner.Kind == "StatefulSet" {
-			r.unsettled = "a replica is not ready"
-		}
-	}
-	if active != ptr.Deref(wanted, 1) {
-		r.unsettled = "its controller is adding or removing replicas"
-	}
-	r.spare = max(active/4, 1)
-	return r, nil
+	return policy.CountReplicas(owner, ptr.Deref(wanted, 1), pods.Items, lastMove), nil
 }
 
 func (b *batch) readOwner(ctx context.Context, namespace string, owner *metav1.OwnerReference) (*metav1.ObjectMeta, *int32, *metav1.LabelSelector, error) {
@@ -122,10 +78,4 @@ func (b *batch) readOwner(ctx context.Context, namespace string, owner *metav1.O
 		return &o.ObjectMeta, o.Spec.Replicas, &metav1.LabelSelector{MatchLabels: o.Spec.Selector}, err
 	}
 	return nil, nil, nil, fmt.Errorf("a %s is not known to replace its pods", owner.Kind)
-}
-
-func isReady(pod *v1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
-		return c.Type == v1.PodReady && c.Status == v1.ConditionTrue
-	})
 }

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
 // failureEvictor evicts spilled pods that their provider never started, so that their controllers make others,
@@ -30,29 +30,28 @@ func newFailureEvictor(o *Options) *failureEvictor {
 }
 
 func (f *failureEvictor) sweep(ctx context.Context) {
-	f.pods.startSweep()
-	burst, now := &f.State.Settings().Burst, time.Now()
-	if burst.Mode != config.Enforce {
-		return
-	}
-	for _, p := range f.State.Pods() {
-		if !p.Failing || p.Target == "" || p.Terminating || f.State.Fleet().Node(p.Node) == nil ||
-			now.Sub(p.FailingSince) < time.Duration(burst.FailureTimeout) || metav1.GetControllerOfNoCopy(p.Object) == nil || hasStarted(p.Object) {
-			continue
-		}
-		if retry := f.pods.of(p.UID); !retry.waiting(now) && f.pace.Allow() {
-			retry.extend(now, 5*time.Second, 5*time.Minute)
-			f.evict(ctx, p, "ProviderFailed", "Evicted, because the provider of "+p.Target+" did not start it")
-		}
+	for _, p := range f.due() {
+		f.evict(ctx, p, "ProviderFailed", "Evicted, because the provider of "+p.Target+" did not start it")
 	}
 }
 
-func hasStarted(pod *v1.Pod) bool {
-	started := func(c v1.ContainerStatus) bool {
-		return c.State.Running != nil || c.State.Terminated != nil || c.RestartCount > 0
+// due returns the pods to evict now, and counts that as an attempt on each.
+func (f *failureEvictor) due() (pods []*cluster.Pod) {
+	f.pods.startSweep()
+	burst, now := &f.State.Settings().Burst, f.State.Now()
+	if burst.Mode != config.Enforce {
+		return nil
 	}
-	return pod.Status.Phase != v1.PodPending ||
-		slices.ContainsFunc(pod.Status.ContainerStatuses, started) || slices.ContainsFunc(pod.Status.InitContainerStatuses, started)
+	for _, p := range f.State.Pods() {
+		if p.Target == "" || f.State.Fleet().Node(p.Node) == nil || !policy.ShouldEvictFailed(p.Object, now.Sub(p.FailingSince), burst) {
+			continue
+		}
+		if retry := f.pods.of(p.UID); !retry.waiting(now) && f.pace.AllowN(now, 1) {
+			retry.extend(now, 5*time.Second, 5*time.Minute)
+			pods = append(pods, p)
+		}
+	}
+	return pods
 }
 
 // evict goes through the Eviction API, which keeps to disruption budgets. It reports whether the pod is going.

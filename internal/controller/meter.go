@@ -19,15 +19,15 @@ type meter struct {
 }
 
 func newMeter(o *Options) *meter {
-	return &meter{Options: o, last: time.Now(), namespaces: map[string]struct{}{}}
+	return &meter{Options: o, last: o.State.Now(), namespaces: map[string]struct{}{}}
 }
 
 func (m *meter) sweep(context.Context) {
-	now, fleet := time.Now(), m.State.Fleet()
+	now := m.State.Now()
 	seconds := min(now.Sub(m.last), longestInterval).Seconds()
 	m.last = now
 	for _, p := range m.State.Pods() {
-		if share, ok := p.Share(fleet); ok && p.Node != "" && !p.Failing {
+		if share, ok := m.State.Use.Share(p.UID); ok && !share.Pending && !p.Failing {
 			m.namespaces[p.Key.Namespace] = struct{}{}
 			m.Metrics.CPUSeconds.WithLabelValues(p.Key.Namespace, share.Target).Add(float64(share.Resources.MilliCPU) / 1000 * seconds)
 			m.Metrics.MemorySeconds.WithLabelValues(p.Key.Namespace, share.Target).Add(float64(share.Resources.Memory) * seconds)

@@ -20,15 +20,15 @@ const (
 	batchSize = 5
 	// batchGap gives replacements time to appear, and so to hold their room.
 	batchGap = 2 * time.Second
-	// A pod that a workload spills within relapseWindow of an eviction is taken for the replacement.
-	relapseWindow = 5 * time.Minute
+	// A pod that a workload spills within respillWindow of an eviction is taken for the replacement.
+	respillWindow = 5 * time.Minute
 )
 
 // mover evicts spilled pods whose replacements would fit on real nodes.
 type mover struct {
 	*Options
 	pods notes[types.UID, movable]
-	// workloads outlive their pods on virtual nodes, since a relapse shows only after those have gone.
+	// workloads outlive their pods on virtual nodes, since a respill shows only after those have gone.
 	workloads map[policy.Workload]*moves
 	lastBatch time.Time
 }
@@ -40,8 +40,8 @@ type movable struct {
 }
 
 type moves struct {
-	// blocked is for a move that could not be made, and relapsed for one that was made in vain.
-	blocked, relapsed backoff
+	// blocked paces moves that could not be made, and respilled those whose replacement spilled again.
+	blocked, respilled backoff
 	// evictedAt is the time of the last eviction, and before the pods that were on virtual nodes then.
 	evictedAt time.Time
 	before    map[types.UID]bool
@@ -52,32 +52,32 @@ func newMover(o *Options) *mover { return &mover{Options: o, workloads: map[poli
 
 func (m *mover) sweep(ctx context.Context) {
 	m.pods.startSweep()
-	burst, now := &m.State.Settings().Burst, time.Now()
+	burst, now := &m.State.Settings().Burst, m.State.Now()
 	if !burst.MoveBack || burst.Mode != config.Enforce {
 		return
 	}
 	pods := m.State.Pods()
 	slices.SortFunc(pods, func(a, b *cluster.Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID)) })
-	m.findRelapses(pods, now)
-	ripe := m.ripe(pods, now, time.Duration(burst.MoveBackAfter))
+	m.findRespills(pods, now)
+	eligible := m.eligible(pods, now, time.Duration(burst.MoveBackAfter))
 	if now.Sub(m.lastBatch) < batchGap {
 		return
 	}
 	batch := newBatch(m.Options)
-	for _, p := range ripe {
-		w := m.movesOf(p.Demand.Workload, now)
+	for _, p := range eligible {
+		w := m.movesOf(p.Workload, now)
 		if batch.size() == batchSize || w.blocked.waiting(now) {
 			continue
 		}
-		if hindrance := batch.hindrance(ctx, p, w.evictedAt); hindrance != "" {
-			klog.V(2).InfoS("Not moving a pod back yet", "pod", p.Key, "cause", hindrance)
+		if reason := batch.blockedReason(ctx, p, w.evictedAt); reason != "" {
+			klog.V(2).InfoS("Not moving a pod back yet", "pod", p.Key, "cause", reason)
 			w.blocked.extend(now, time.Second, time.Minute)
 		} else if !m.evict(ctx, p, "MoveBack", "Evicted, because a real node has room for its replacement") {
 			w.blocked.extend(now, time.Second, 5*time.Minute)
 		} else {
 			batch.add(p)
-			m.pods.of(p.UID).evicted, m.lastBatch = true, time.Now()
-			w.blocked, w.evictedAt, w.before = backoff{}, now, spilledOf(pods, p.Demand.Workload)
+			m.pods.of(p.UID).evicted, m.lastBatch = true, m.State.Now()
+			w.blocked, w.evictedAt, w.before = backoff{}, now, spilledOf(pods, p.Workload)
 		}
 	}
 }
@@ -93,22 +93,22 @@ func (m *mover) movesOf(w policy.Workload, now time.Time) *moves {
 func spilledOf(pods []*cluster.Pod, w policy.Workload) map[types.UID]bool {
 	uids := map[types.UID]bool{}
 	for _, p := range pods {
-		if p.Demand.Workload == w && p.Target != "" {
+		if p.Workload == w && p.Target != "" {
 			uids[p.UID] = true
 		}
 	}
 	return uids
 }
 
-func (m *mover) findRelapses(pods []*cluster.Pod, now time.Time) {
+func (m *mover) findRespills(pods []*cluster.Pod, now time.Time) {
 	const longestRest = 6 * time.Hour
 	for _, p := range pods {
-		w := m.workloads[p.Demand.Workload]
-		if w != nil && w.before != nil && p.Node != "" && !p.Daemon && p.Target != "" && !w.before[p.UID] && now.Sub(w.evictedAt) < relapseWindow {
-			w.relapsed.extend(now, 10*time.Minute, longestRest)
+		w := m.workloads[p.Workload]
+		if w != nil && w.before != nil && p.Node != "" && !p.Daemon && p.Target != "" && !w.before[p.UID] && now.Sub(w.evictedAt) < respillWindow {
+			w.respilled.extend(now, 10*time.Minute, longestRest)
 			w.before = nil
 			m.Events.Event(reference(p), v1.EventTypeWarning, "MoveBackPaused",
-				"A pod of "+p.Demand.Workload.String()+" spilled again after a move back; not moving it for "+w.relapsed.last.String())
+				"A pod of "+p.Workload.String()+" spilled again after a move back; not moving it for "+w.respilled.last.String())
 		}
 	}
 	for key, w := range m.workloads {
@@ -118,9 +118,9 @@ func (m *mover) findRelapses(pods []*cluster.Pod, now time.Time) {
 	}
 }
 
-// ripe returns the pods that all fit together after the pending ones, and have each done so for long enough.
+// eligible returns the pods that all fit together after the pending ones, and have each done so for long enough.
 // It takes no claim: the replacement would find the room taken, and spill.
-func (m *mover) ripe(pods []*cluster.Pod, now time.Time, after time.Duration) []*cluster.Pod {
+func (m *mover) eligible(pods []*cluster.Pod, now time.Time, after time.Duration) []*cluster.Pod {
 	var ahead, own []*capacity.Request
 	var candidates []*cluster.Pod
 	for _, p := range pods {
@@ -130,26 +130,26 @@ func (m *mover) ripe(pods []*cluster.Pod, now time.Time, after time.Duration) []
 		if p.Node == "" {
 			// Other pending pods hold claims, or are not being scheduled.
 			if !p.Terminating && p.Object.Status.NominatedNodeName == "" && (p.Target != "" || capacity.Unschedulable(p.Object) != nil) {
-				ahead = append(ahead, new(capacity.NewRequest(p.Object)))
+				ahead = append(ahead, p.Request)
 			}
 			continue
 		}
-		note, facts, next := m.pods.of(p.UID), m.State.Facts(p.Key.Namespace), policy.Replacement(p.Object)
-		w := m.workloads[p.Demand.Workload]
+		note, facts := m.pods.of(p.UID), m.State.Facts(p.Key.Namespace)
+		w := m.workloads[p.Workload]
 		switch {
-		case note.evicted && p.Demand.Workload.Kind == "StatefulSet": // its replacement comes only once it has gone
-			ahead = append(ahead, new(capacity.NewRequest(next)))
+		case note.evicted && p.Workload.Kind == "StatefulSet": // its replacement comes only once it has gone
+			ahead = append(ahead, policy.Replacement(p.Object).Request)
 		case note.evicted || p.Terminating || facts.Fleet.Node(p.Node) == nil || !policy.Movable(p.Object, &facts):
-		case w != nil && w.relapsed.waiting(now):
+		case w != nil && w.respilled.waiting(now):
 			note.fitsSince = time.Time{}
 		case w == nil || !w.blocked.waiting(now): // a blocked pod must not keep the room from others
-			candidates, own = append(candidates, p), append(own, new(capacity.NewRequest(next)))
+			candidates, own = append(candidates, p), append(own, policy.Replacement(p.Object).Request)
 		}
 	}
 	if len(own) == 0 {
 		return nil
 	}
-	var ripe []*cluster.Pod
+	var eligible []*cluster.Pod
 	for i, room := range m.State.Index.Try(append(ahead, own...)...)[len(ahead):] {
 		note := m.pods.of(candidates[i].UID)
 		if room.Verdict != capacity.Fits {
@@ -157,8 +157,8 @@ func (m *mover) ripe(pods []*cluster.Pod, now time.Time, after time.Duration) []
 			continue
 		}
 		if note.fitsSince = cmp.Or(note.fitsSince, now); now.Sub(note.fitsSince) >= after {
-			ripe = append(ripe, candidates[i])
+			eligible = append(eligible, candidates[i])
 		}
 	}
-	return ripe
+	return eligible
 }

@@ -1,16 +1,13 @@
 package controller
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 
 	"github.com/spillway-k8s/spillway/capacity"
@@ -25,7 +22,10 @@ type rescuer struct {
 	pods notes[types.UID, stranded]
 }
 
+// stranded is what the rescuer remembers of an unschedulable pod.
 type stranded struct {
+	// pod is its version in this sweep.
+	pod *cluster.Pod
 	// fitsSince is zero unless the engine finds real room for the pod.
 	fitsSince time.Time
 	// reported is the last decision that was counted, and said on the pod if need be.
@@ -43,39 +43,20 @@ type report struct {
 
 func newRescuer(o *Options) *rescuer { return &rescuer{Options: o} }
 
-func (r *rescuer) plan(pods []*cluster.Pod) []write {
-	r.pods.startSweep()
-	pods = slices.DeleteFunc(slices.Clone(pods), func(p *cluster.Pod) bool {
-		return p.Node != "" || p.Terminating || capacity.Unschedulable(p.Object) == nil
-	})
-	slices.SortFunc(pods, func(a, b *cluster.Pod) int {
-		return cmp.Or(cmp.Compare(corev1helpers.PodPriority(b.Object), corev1helpers.PodPriority(a.Object)),
-			a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID))
-	})
-	var writes []write
-	held := map[policy.Reason]int{}
-	for _, p := range pods {
-		facts := r.State.Facts(p.Key.Namespace)
-		if policy.Ineligible(p.Object, &facts) != "" {
-			continue
-		}
-		note := r.pods.of(p.UID)
-		if note.sent == p.ResourceVersion || note.retry.waiting(facts.Now) {
-			continue
-		}
-		request := capacity.NewRequest(p.Object)
-		d := policy.Decide(p.Object, &facts, note.moment(p, r.State.Index.Try(&request)[0].Verdict, facts.Now))
-		enforcing := facts.Burst.Mode == config.Enforce
+func (r *rescuer) plan(pods []*cluster.Pod) (writes []write) {
+	enforcing, held := r.State.Settings().Burst.Mode == config.Enforce, map[policy.Reason]int{}
+	for _, step := range policy.PlanRescues(r.batch(pods), r.State.Facts) {
+		note := r.pods.of(step.Pod.UID)
 		switch {
-		case d.Action == policy.Hold:
-			held[d.Reason]++
-		case d.Action == policy.Spill && enforcing:
-			if len(writes) == writesPerSweep || !r.State.Assume(p, &d) {
+		case step.Action == policy.Hold:
+			held[step.Reason]++
+		case step.Action == policy.Spill && enforcing:
+			if len(writes) == writesPerSweep || !r.State.Assume(note.pod, &step.Decision) {
 				continue
 			}
-			writes = append(writes, func(ctx context.Context) { r.rescue(ctx, p, &d, r.why(&request), note) })
+			writes = append(writes, func(ctx context.Context) { r.rescue(ctx, &step.Decision, note) })
 		}
-		r.report(p, &d, note, enforcing)
+		r.report(&step.Decision, note, enforcing)
 	}
 	for _, reason := range policy.HoldReasons {
 		r.Metrics.HeldPods.WithLabelValues(string(reason)).Set(float64(held[reason]))
@@ -83,7 +64,27 @@ func (r *rescuer) plan(pods []*cluster.Pod) []write {
 	return writes
 }
 
-func (s *stranded) moment(p *cluster.Pod, verdict capacity.Verdict, now time.Time) policy.Moment {
+// batch returns the unschedulable pods that may spill, and have no patch under way.
+func (r *rescuer) batch(pods []*cluster.Pod) (batch []policy.Rescue) {
+	r.pods.startSweep()
+	for _, p := range pods {
+		if p.Node != "" || p.Terminating || capacity.Unschedulable(p.Object) == nil {
+			continue
+		}
+		facts := r.State.Facts(p.Key.Namespace)
+		if policy.Ineligible(p.Object, &facts) != "" {
+			continue
+		}
+		note := r.pods.of(p.UID)
+		if note.pod = p; note.sent != p.ResourceVersion && !note.retry.waiting(facts.Now) {
+			verdict := r.State.Index.Try(p.Request)[0].Verdict
+			batch = append(batch, policy.Rescue{Pod: &p.Pod, Verdict: verdict, Timing: note.timing(verdict, facts.Now)})
+		}
+	}
+	return batch
+}
+
+func (s *stranded) timing(verdict capacity.Verdict, now time.Time) policy.Timing {
 	if verdict != capacity.Fits {
 		s.fitsSince = time.Time{}
 	} else if s.fitsSince.IsZero() {
@@ -95,13 +96,13 @@ func (s *stranded) moment(p *cluster.Pod, verdict capacity.Verdict, now time.Tim
 		}
 		return max(now.Sub(t), 0)
 	}
-	return policy.Moment{Rescue: true, Verdict: verdict, Waited: since(p.Waiting), Fitted: since(s.fitsSince), Spilled: since(p.SpilledAt)}
+	return policy.Timing{Rescue: true, PendingFor: since(s.pod.PendingSince), FitsFor: since(s.fitsSince), SinceSpill: since(s.pod.SpilledAt)}
 }
 
 // report counts a decision and tells the pod's owner, once for each change of cause.
-func (r *rescuer) report(p *cluster.Pod, d *policy.Decision, note *stranded, enforcing bool) {
-	was, is := note.reported, report{d.Action, d.Reason, d.Detail, d.Note}
-	// A moment's real room, which another pod then takes, is no change of cause.
+func (r *rescuer) report(d *policy.Decision, note *stranded, enforcing bool) {
+	p, was, is := note.pod, note.reported, report{d.Action, d.Reason, d.Detail, d.Note}
+	// Real room that appears and is then taken by another pod is not worth an event.
 	if is == was || d.Reason == policy.RealRoom {
 		return
 	}
@@ -130,8 +131,9 @@ func (r *rescuer) why(request *capacity.Request) string {
 	return "the scheduler found no node, although real nodes have room"
 }
 
-func (r *rescuer) rescue(ctx context.Context, p *cluster.Pod, d *policy.Decision, why string, note *stranded) {
-	patch := d.Patch(p.Object, why)
+func (r *rescuer) rescue(ctx context.Context, d *policy.Decision, note *stranded) {
+	p, why := note.pod, r.why(note.pod.Request)
+	patch := policy.Patch(p.Object, d.Apply(p.Object, why))
 	// The pod may have been bound or nominated since. This makes the patch fail then.
 	patch.Add("/metadata/resourceVersion", p.ResourceVersion)
 	body, err := patch.Encode()
@@ -152,7 +154,7 @@ func (r *rescuer) rescue(ctx context.Context, p *cluster.Pod, d *policy.Decision
 			r.State.Forget(p)
 			r.Events.Event(reference(p), v1.EventTypeWarning, "RescueFailed", "Cannot add the tolerations of "+d.Target.Name+": "+err.Error())
 		}
-		note.retry.extend(time.Now(), 250*time.Millisecond, time.Minute)
+		note.retry.extend(r.State.Now(), 250*time.Millisecond, time.Minute)
 		klog.InfoS("Cannot rescue a pod", "pod", p.Key, "cause", cause(err))
 	}
 }

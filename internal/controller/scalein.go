@@ -23,7 +23,7 @@ const deletionCost = "-1000"
 // because a spilled pod may yet land on a real node.
 type marker struct {
 	*Options
-	// Backing off after a success too means that whoever removes the annotation starts no write fight.
+	// Back off after a success too, so that a controller that removes the annotation starts no write fight.
 	pods notes[types.UID, backoff]
 }
 
@@ -35,7 +35,7 @@ func (m *marker) plan(pods []*cluster.Pod) []write {
 		return nil
 	}
 	var writes []write
-	fleet, now := m.State.Fleet(), time.Now()
+	fleet, now := m.State.Fleet(), m.State.Now()
 	for _, p := range pods {
 		if fleet.Node(p.Node) == nil || p.Terminating || p.Daemon {
 			continue

@@ -25,14 +25,14 @@ func (p *Patch) Add(path string, value any) { *p = append(*p, operation{"add", p
 // Remove deletes a member, which must exist.
 func (p *Patch) Remove(path string) { *p = append(*p, operation{Op: "remove", Path: path}) }
 
-// Append adds items to the list at path, which now has the given length and may be absent if that is zero.
-func Append[T any](p *Patch, path string, length int, items []T) {
-	if length == 0 && len(items) > 0 {
-		p.Add(path, items)
+// Extend appends the items that follow before in after. The list at path may be absent if before is empty.
+func Extend[T any](p *Patch, path string, before, after []T) {
+	if len(before) == 0 && len(after) > 0 {
+		p.Add(path, after)
 		return
 	}
-	for i := range items {
-		p.Add(path+"/-", &items[i])
+	for i := len(before); i < len(after); i++ {
+		p.Add(path+"/-", &after[i])
 	}
 }
 

@@ -34,7 +34,7 @@ func NamespaceCap(namespace *v1.Namespace, burst *config.Burst) (quantity.Cap, e
 
 // capsOf returns every cap on a pod that goes to the target, which may be nil. All must hold, so that a
 // tenant cannot raise the namespace's.
-func capsOf(pod *v1.Pod, f *Facts, workload Workload, target *Target) ([]appliedCap, error) {
+func capsOf(p *Pod, f *Facts, target *Target) ([]appliedCap, error) {
 	var caps []appliedCap
 	if f.Namespace != nil {
 		limit, err := NamespaceCap(f.Namespace, f.Burst)
@@ -42,15 +42,15 @@ func capsOf(pod *v1.Pod, f *Facts, workload Workload, target *Target) ([]applied
 			return nil, err
 		}
 		if limit != nil {
-			caps = append(caps, appliedCap{limit, NamespaceScope(pod.Namespace)})
+			caps = append(caps, appliedCap{limit, NamespaceScope(p.Key.Namespace)})
 		}
 	}
-	if text, ok := pod.Annotations[names.BurstLimit]; ok {
+	if text, ok := p.Object.Annotations[names.BurstLimit]; ok {
 		limit, err := quantity.ParseCap(text)
 		if err != nil {
 			return nil, fmt.Errorf("the pod's annotation %s cannot be read: %w", names.BurstLimit, err)
 		}
-		caps = append(caps, appliedCap{limit, WorkloadScope(workload)})
+		caps = append(caps, appliedCap{limit, WorkloadScope(p.Workload)})
 	}
 	if target != nil && target.Cap != nil {
 		caps = append(caps, appliedCap{target.Cap, TargetScope(target.Name)})
@@ -58,26 +58,21 @@ func capsOf(pod *v1.Pod, f *Facts, workload Workload, target *Target) ([]applied
 	return caps, nil
 }
 
-// overCap says which cap the pod's share would pass, or returns "".
-func overCap(pod *v1.Pod, f *Facts, share *Share, caps []appliedCap) string {
+// checkCaps reports whether any cap applies to the pod on that node, and which one stands in its way. counted
+// says whose use is set against the caps.
+func checkCaps(p *Pod, f *Facts, v *VirtualNode, counted func(Used) int64) (capped bool, _ Obstacle) {
+	caps, err := capsOf(p, f, v.Target)
+	if err != nil {
+		return true, Obstacle{BadCap, err.Error()}
+	}
+	share := p.shareOn(v)
 	for _, c := range caps {
 		for _, b := range c.limit {
-			needs := share.amount(b.Name)
-			if needs > 0 && quantity.Add(f.Use.others(c.scope, b.Name, pod.UID), needs) > b.Max {
-				return fmt.Sprintf("the cap %s=%s of %s has no room for %s more", b.Name, quantity.Format(b.Name, b.Max), c.scope, quantity.Format(b.Name, needs))
+			if needs := share.amount(b.Name); needs > 0 && quantity.Add(counted(f.Use.Of(c.scope, b.Name, p.UID)), needs) > b.Max {
+				return true, Obstacle{CapReached, fmt.Sprintf("the cap %s=%s of %s has no room for %s more",
+					b.Name, quantity.Format(b.Name, b.Max), c.scope, quantity.Format(b.Name, needs))}
 			}
 		}
 	}
-	return ""
-}
-
-// String names the scope in a message.
-func (s Scope) String() string {
-	switch {
-	case s.Workload.Kind != "":
-		return s.Workload.String()
-	case s.Workload.Namespace != "":
-		return "the namespace " + s.Workload.Namespace
-	}
-	return "the target " + s.Target
+	return len(caps) > 0, Obstacle{}
 }

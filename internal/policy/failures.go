@@ -1,10 +1,13 @@
 package policy
 
 import (
-	"sync"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spillway-k8s/spillway/config"
 )
@@ -20,12 +23,19 @@ const (
 // FailedAtProvider reports whether virtual-kubelet could not create the pod.
 func FailedAtProvider(pod *v1.Pod) bool { return pod.Status.Reason == "ProviderFailed" }
 
-// Failures remembers which workloads have failed on which targets. It is safe for concurrent use, and its zero
-// value is empty.
-type Failures struct {
-	mu       sync.RWMutex
-	byTarget map[string]*targetFailures
+// ShouldEvictFailed reports whether to evict a spilled pod that its provider has failed to create for so long. Only
+// a pod that never started, and whose controller will make another, loses nothing by that.
+func ShouldEvictFailed(pod *v1.Pod, failingFor time.Duration, burst *config.Burst) bool {
+	started := func(c v1.ContainerStatus) bool {
+		return c.State.Running != nil || c.State.Terminated != nil || c.RestartCount > 0
+	}
+	return FailedAtProvider(pod) && failingFor >= time.Duration(burst.FailureTimeout) && pod.DeletionTimestamp == nil &&
+		metav1.GetControllerOfNoCopy(pod) != nil && pod.Status.Phase == v1.PodPending &&
+		!slices.ContainsFunc(pod.Status.ContainerStatuses, started) && !slices.ContainsFunc(pod.Status.InitContainerStatuses, started)
 }
+
+// Failures says which workloads have failed on which targets, by the target's name. It never changes.
+type Failures map[string]targetFailures
 
 type targetFailures struct {
 	workloads map[Workload]backoff
@@ -39,19 +49,13 @@ type backoff struct {
 	until  time.Time
 }
 
-// Record notes that one of a workload's pods failed on a target at the given time.
-func (f *Failures) Record(target string, w Workload, at time.Time, burst *config.Burst) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.byTarget == nil {
-		f.byTarget = map[string]*targetFailures{}
-	}
-	t := f.byTarget[target]
-	if t == nil {
-		t = &targetFailures{workloads: map[Workload]backoff{}, namespaces: map[string]time.Time{}}
-		f.byTarget[target] = t
-	}
-	t.forget(at)
+// With returns the failures after one more: a pod of the workload failed on the target at the given time.
+func (f Failures) With(target string, w Workload, at time.Time, burst *config.Burst) Failures {
+	t := targetFailures{workloads: map[Workload]backoff{}, namespaces: map[string]time.Time{}, restsUntil: f[target].restsUntil}
+	maps.Copy(t.workloads, f[target].workloads)
+	maps.Copy(t.namespaces, f[target].namespaces)
+	maps.DeleteFunc(t.workloads, func(_ Workload, b backoff) bool { return at.Sub(b.until) > longestBackoff })
+	maps.DeleteFunc(t.namespaces, func(_ string, last time.Time) bool { return at.Sub(last) > firstBackoff })
 	b := t.workloads[w]
 	if !at.Before(b.until) {
 		// It must outlast the wait for eviction, or the replacement would come straight back.
@@ -70,35 +74,27 @@ func (f *Failures) Record(target string, w Workload, at time.Time, burst *config
 	if together >= restingNamespaces {
 		t.restsUntil = later(t.restsUntil, at.Add(firstBackoff))
 	}
+	next := Failures{}
+	maps.Copy(next, f)
+	next[target] = t
+	return next
 }
 
-func (t *targetFailures) forget(now time.Time) {
-	for w, b := range t.workloads {
-		if now.Sub(b.until) > longestBackoff {
-			delete(t.workloads, w)
-		}
-	}
-	for namespace, at := range t.namespaces {
-		if now.Sub(at) > firstBackoff {
-			delete(t.namespaces, namespace)
-		}
-	}
+// Resting reports whether a target takes no pods at all.
+func (f Failures) Resting(target string, now time.Time) bool { return now.Before(f[target].restsUntil) }
+
+func (f Failures) backingOff(target string, w Workload, now time.Time) bool {
+	return now.Before(f[target].workloads[w].until)
 }
 
-// Resting reports whether a target takes no pods at all. A nil Failures has seen none.
-func (f *Failures) Resting(target string, now time.Time) bool {
-	resting, _ := f.lookup(target, Workload{}, now)
-	return resting
-}
-
-func (f *Failures) lookup(target string, w Workload, now time.Time) (resting, backingOff bool) {
-	if f == nil {
-		return false, false
+func checkFailures(p *Pod, f *Facts, target *Target) Obstacle {
+	switch {
+	case f.Failures.backingOff(target.Name, p.Workload, f.Now):
+		return Obstacle{ProviderFailing, fmt.Sprintf("pods of %s have failed at its provider", p.Workload)}
+	case f.Failures.Resting(target.Name, f.Now):
+		return Obstacle{ProviderFailing, "it rests, because pods of several namespaces have failed at its provider"}
 	}
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	t := f.byTarget[target]
-	return t != nil && now.Before(t.restsUntil), t != nil && now.Before(t.workloads[w].until)
+	return Obstacle{}
 }
 
 func later(a, b time.Time) time.Time {

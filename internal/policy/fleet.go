@@ -61,3 +61,18 @@ func (f *Fleet) Target(name string) *Target {
 	}
 	return nil
 }
+
+// Ready counts a target's nodes that take pods.
+func (f *Fleet) Ready(t *Target) (n int) {
+	for _, v := range f.Of(t) {
+		if v.Ready {
+			n++
+		}
+	}
+	return n
+}
+
+// Reported returns the targets that have a node, and those that the settings list, for which having none is a fault.
+func (f *Fleet) Reported() []*Target {
+	return slices.DeleteFunc(slices.Clone(f.Targets), func(t *Target) bool { return !t.listed && len(f.Of(t)) == 0 })
+}

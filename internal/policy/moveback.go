@@ -1,17 +1,14 @@
 package policy
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/capacity"
-	"github.com/spillway-k8s/spillway/config"
-	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
 // Movable reports whether a spilled pod may be evicted for the sake of real room. Only controllers that are known
@@ -31,41 +28,69 @@ func Movable(pod *v1.Pod, f *Facts) bool {
 }
 
 // Replacement returns the pod that would take a bound pod's place, as far as that pod tells.
-func Replacement(pod *v1.Pod) *v1.Pod {
+func Replacement(pod *v1.Pod) *Pod {
 	next := &v1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
 	next.UID, next.DeletionTimestamp, next.Spec.NodeName = "", nil, ""
-	return next
+	return NewPod(next)
 }
 
-// WouldRefuse says why a new pod would not be admitted after the others, or returns "". If it replaces a pod,
-// that one still counts against quotas while it terminates.
-func WouldRefuse(pod *v1.Pod, others []*v1.Pod, f *PriorityFacts, classes []*schedulingv1.PriorityClass) string {
-	if name := pod.Spec.PriorityClassName; name != "" && !slices.ContainsFunc(classes, func(c *schedulingv1.PriorityClass) bool { return c.Name == name }) {
-		return "its priority class no longer exists"
-	}
-	if ruling := Rule(pod, f, Attempt{}); !ruling.Allowed() && f.Priority.Mode == config.Enforce {
-		return ruling.Detail
-	}
-	if len(f.Quotas) == 0 {
-		return ""
-	}
-	own := capacity.NewCharge(pod)
-	for _, quota := range f.Quotas {
-		for name, hard := range quota.Spec.Hard {
-			needs := own.Cost(name, time.Time{})
-			if needs == 0 || !own.Under(quota) {
-				continue
-			}
-			for _, other := range others {
-				if charge := capacity.NewCharge(other); charge.Under(quota) {
-					needs = quantity.Add(needs, charge.Cost(name, time.Time{}))
-				}
-			}
-			unit := capacity.ResourceOf(name)
-			if quantity.Add(quantity.Amount(unit, quota.Status.Used[name]), needs) > quantity.Amount(unit, hard) {
-				return fmt.Sprintf("the quota %q has too little %s left", quota.Name, name)
-			}
+// Replicas is how one controller's pods stand, as far as moving some of them back goes.
+type Replicas struct {
+	// Unsettled says why none should be moved now, or is empty.
+	Unsettled string
+	ready     map[types.UID]bool
+	// spare is how many more may be evicted in this batch.
+	spare int32
+}
+
+// CountReplicas looks at the pods of a controller that wants so many. lastMove is the time of the last eviction
+// in its workload, or zero.
+func CountReplicas(owner *metav1.OwnerReference, wanted int32, pods []v1.Pod, lastMove time.Time) *Replicas {
+	r := &Replicas{ready: map[types.UID]bool{}}
+	var active int32
+	for i := range pods {
+		pod := &pods[i]
+		if ref := metav1.GetControllerOfNoCopy(pod); ref == nil || ref.UID != owner.UID || pod.DeletionTimestamp != nil || capacity.Finished(pod) {
+			continue
+		}
+		active++
+		// Moving goes on only while replacements come up. A replica that was already waiting for a node is no
+		// replacement, but a StatefulSet may not replace its later pods until that one is ready.
+		replacement := !lastMove.IsZero() && pod.CreationTimestamp.Add(2*time.Second).After(lastMove)
+		if isReady(pod) {
+			r.ready[pod.UID] = true
+		} else if capacity.Unschedulable(pod) == nil || replacement || owner.Kind == "StatefulSet" {
+			r.Unsettled = "a replica is not ready"
 		}
 	}
+	if active != wanted {
+		r.Unsettled = "its controller is adding or removing replicas"
+	}
+	r.spare = max(active/4, 1)
+	return r
+}
+
+// BlockedReason says why one of the pods must not be evicted now, or returns "".
+func (r *Replicas) BlockedReason(uid types.UID) string {
+	switch {
+	case r.Unsettled != "":
+		return r.Unsettled
+	case r.ready[uid] && len(r.ready) == 1:
+		return "it is its workload's only ready replica"
+	case r.spare == 0:
+		return "a quarter of its workload is moving"
+	}
 	return ""
+}
+
+// Evicted counts one of the pods as gone.
+func (r *Replicas) Evicted(uid types.UID) {
+	delete(r.ready, uid)
+	r.spare--
+}
+
+func isReady(pod *v1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+		return c.Type == v1.PodReady && c.Status == v1.ConditionTrue
+	})
 }

@@ -1,9 +1,8 @@
-// Package policy holds Spillway's decisions. Each is a function of a pod and the facts that it is given, and
-// returns a verdict with its reason. The webhook, the controller, the plugin and the command line all call these.
 package policy
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -22,20 +21,26 @@ type Facts struct {
 	Namespace *v1.Namespace
 	Policies  []*networkingv1.NetworkPolicy
 	Fleet     *Fleet
-	Use       *Use
-	// Failures may be nil.
-	Failures *Failures
-	Now      time.Time
+	Use       UseReader
+	Failures  Failures
+	Now       time.Time
 }
 
-// Moment says when a pod is being looked at, and how it stands with the real nodes.
-type Moment struct {
-	// Rescue is false at admission, and true once the scheduler has found no node for the pod.
-	Rescue  bool
-	Verdict capacity.Verdict
-	// These are for a rescue: how long the pod has been waiting for a node, how long its verdict has been
-	// Fits, and how long ago it spilled, if it has.
-	Waited, Fitted, Spilled time.Duration
+// Timing says when a pod is being looked at. The zero value is admission.
+type Timing struct {
+	// Rescue is set once the scheduler has found no node for the pod.
+	Rescue bool
+	// How long the pod has waited for a node, how long its verdict has been Fits, and how long ago it spilled, if it has.
+	PendingFor, FitsFor, SinceSpill time.Duration
+}
+
+// AfterEveryWait is the timing of a rescue that nothing is left to wait for.
+func AfterEveryWait(p *Pod) Timing {
+	t := Timing{Rescue: true, PendingFor: math.MaxInt64, FitsFor: math.MaxInt64}
+	if p.Target != "" {
+		t.SinceSpill = math.MaxInt64
+	}
+	return t
 }
 
 // Action is what to do with a pod.
@@ -90,12 +95,11 @@ type Decision struct {
 	Detail string
 	// Note reports a bad annotation that was passed over.
 	Note string
-	// For a Spill: the target, one of its nodes that takes the pod, and the tolerations that the pod lacks.
+	// For a Spill: the target, and the tolerations that the pod lacks.
 	Target      *Target
-	Node        *VirtualNode
 	Tolerations []v1.Toleration
-	// shared is set if those tolerations open another target's node too, and avoid names nodes to rule out.
-	shared bool
+	// For a Spill at admission: the preferences to add, and the nodes to rule out.
+	prefer []v1.PreferredSchedulingTerm
 	avoid  []string
 }
 
@@ -103,8 +107,8 @@ const (
 	// retryWindow outlasts the scheduler's longest backoff. A rescued pod has no preference for real nodes,
 	// so while one has room the scheduler gets another try first.
 	retryWindow = 12 * time.Second
-	// patience is how long a spilled pod may stay unschedulable before the next target is opened to it as well.
-	patience = 30 * time.Second
+	// NextTargetAfter is how long a spilled pod may stay unschedulable before the next target is opened to it as well.
+	NextTargetAfter = 30 * time.Second
 )
 
 // OptedIn reports whether a namespace's pods may spill.
@@ -135,41 +139,43 @@ func Ineligible(pod *v1.Pod, f *Facts) Reason {
 	return ""
 }
 
-// Decide says whether a pod spills, and where. In warn mode it decides as in enforce mode, and the caller only reports.
-func Decide(pod *v1.Pod, f *Facts, m Moment) Decision {
+// Decide says whether a pod spills, and where, given the real nodes' verdict on it. In warn mode it decides as in
+// enforce mode, and the caller only reports.
+func Decide(p *Pod, f *Facts, verdict capacity.Verdict, t Timing) Decision {
+	pod := p.Object
 	if reason := Ineligible(pod, f); reason != "" {
 		return Decision{Action: Stay, Reason: reason}
 	}
 	switch {
-	case !m.Rescue && m.Verdict == capacity.Fits:
+	case !t.Rescue && verdict == capacity.Fits:
 		return Decision{Action: Stay, Reason: RealRoom}
-	case !m.Rescue && m.Verdict == capacity.Unknown:
+	case !t.Rescue && verdict == capacity.Unknown:
 		return Decision{Action: Stay, Reason: Uncertain}
-	case m.Rescue && pod.Status.NominatedNodeName != "":
+	case t.Rescue && pod.Status.NominatedNodeName != "":
 		return Decision{Action: Wait, Reason: Preempting, Detail: "a preemption is making room for it"}
-	case m.Rescue && m.Verdict == capacity.Fits && m.Fitted < retryWindow:
+	case t.Rescue && verdict == capacity.Fits && t.FitsFor < retryWindow:
 		return Decision{Action: Wait, Reason: RealRoom, Detail: "a real node has room, and the scheduler will try again"}
-	case m.Rescue && m.Verdict == capacity.Unknown && m.Waited < retryWindow && needsCompany(pod):
+	case t.Rescue && verdict == capacity.Unknown && t.PendingFor < retryWindow && dependsOnPodsOrDevices(pod):
 		return Decision{Action: Wait, Reason: Uncertain, Detail: "a real node has room, and the pods or devices that it needs may be on their way"}
 	}
-	d := choose(pod, f, m)
-	// With real room for it, what a target cannot run is not what this pod's owner needs to hear.
-	if m.Rescue && waitsForStorage(pod) && (d.Action == Spill || m.Verdict != capacity.NoFit) {
+	d := choose(p, f, t)
+	// If real nodes have room, the volume is the cause to report, even if no target could run the pod.
+	if t.Rescue && waitsForStorage(pod) && (d.Action == Spill || verdict != capacity.NoFit) {
 		return Decision{Action: Wait, Reason: NotAboutNodes, Detail: "it waits for a volume claim, and no node would help"}
 	}
 	if d.Action != Spill {
 		return d
 	}
 	grace, note := graceOf(pod, f)
-	if m.Waited < grace {
+	if t.PendingFor < grace {
 		d = Decision{Action: Wait, Reason: Grace, Detail: fmt.Sprintf("it waits %s for a real node first", grace)}
 	}
 	d.Note = note
 	return d
 }
 
-// needsCompany reports whether a pod depends on other objects, which are often created just after it.
-func needsCompany(pod *v1.Pod) bool {
+// dependsOnPodsOrDevices reports whether a pod depends on other objects, which are often created just after it.
+func dependsOnPodsOrDevices(pod *v1.Pod) bool {
 	a := pod.Spec.Affinity
 	return len(pod.Spec.ResourceClaims) > 0 ||
 		a != nil && a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
@@ -202,4 +208,14 @@ func graceOf(pod *v1.Pod, f *Facts) (grace time.Duration, note string) {
 		note = fmt.Sprintf("the %s's annotation %s is ignored: %v", source.owner, names.Grace, err)
 	}
 	return time.Duration(f.Burst.Grace), note
+}
+
+// SchedulerFor returns the scheduler that a pod being created is routed to, or "" to leave it with its own.
+func SchedulerFor(pod *v1.Pod, f *Facts) string {
+	reason := Ineligible(pod, f)
+	if reason != "" && reason != Gated || pod.Spec.SchedulerName != "" && pod.Spec.SchedulerName != v1.DefaultSchedulerName ||
+		pod.Spec.SchedulerName == f.Burst.SchedulerName {
+		return ""
+	}
+	return f.Burst.SchedulerName
 }

@@ -40,6 +40,12 @@ const (
 	spilledToA = "{metadata: {annotations: {spillway.dev/target: a}}, spec: {tolerations: [{key: virtual-kubelet.io/provider, value: a}]}}"
 )
 
+// newPod reads basePod with the overlays.
+func newPod(t testing.TB, overlays ...string) *Pod {
+	t.Helper()
+	return NewPod(overlay[v1.Pod](t, append([]string{basePod}, overlays...)...))
+}
+
 // newFacts has an opted-in namespace, and a virtual node for each overlay on baseNode.
 func newFacts(t testing.TB, settings, namespace string, nodes ...string) *Facts {
 	t.Helper()
@@ -52,36 +58,37 @@ func newFacts(t testing.TB, settings, namespace string, nodes ...string) *Facts 
 	for _, node := range nodes {
 		virtual = append(virtual, targets.Classify(overlay[v1.Node](t, strings.ReplaceAll(baseNode, "\t", " "), node)))
 	}
-	return &Facts{Burst: &s.Burst, Fleet: NewFleet(targets, virtual), Use: &Use{}, Failures: &Failures{},
+	return &Facts{Burst: &s.Burst, Fleet: NewFleet(targets, virtual), Use: &Use{},
 		Namespace: overlay[v1.Namespace](t, "metadata: {name: shop, labels: {spillway.dev/burst: enabled}}", namespace)}
 }
 
 func TestDecide(t *testing.T) {
-	rescue := Moment{Rescue: true}
+	rescue := Timing{Rescue: true}
 	for name, tc := range map[string]struct {
 		settings, namespace, pod, node string
 		second                         string
-		moment                         Moment
+		verdict                        capacity.Verdict
+		timing                         Timing
 		action                         Action
 		reason                         Reason
 		// says is part of the detail, the note or the target's name.
 		says string
 	}{
 		"no room":      {action: Spill, reason: NoRealRoom, says: "generic"},
-		"room":         {moment: Moment{Verdict: capacity.Fits}, action: Stay, reason: RealRoom},
-		"uncertain":    {moment: Moment{Verdict: capacity.Unknown}, action: Stay, reason: Uncertain},
+		"room":         {verdict: capacity.Fits, action: Stay, reason: RealRoom},
+		"uncertain":    {verdict: capacity.Unknown, action: Stay, reason: Uncertain},
 		"disabled":     {settings: "burst: {mode: disabled}", action: Stay, reason: Disabled},
 		"not opted in": {namespace: "metadata: {labels: {spillway.dev/burst: 'true'}}", action: Stay, reason: NotOptedIn},
 		"mirror":       {pod: "metadata: {annotations: {kubernetes.io/config.mirror: x}}", action: Stay, reason: MirrorPod},
 		"node name":    {pod: "spec: {nodeName: a}", action: Stay, reason: HasNode},
 		"tolerates":    {pod: "spec: {tolerations: [{operator: Exists}]}", action: Stay, reason: Tolerates},
 
-		"rescue":                  {moment: Moment{Rescue: true, Verdict: capacity.Unknown}, action: Spill, reason: Unschedulable},
-		"rescue while preempting": {pod: "status: {nominatedNodeName: a}", moment: rescue, action: Wait, reason: Preempting},
-		"rescue with new room":    {moment: Moment{Rescue: true, Verdict: capacity.Fits}, action: Wait, reason: RealRoom},
-		"rescue of a pod whose company is late": {pod: "spec: {affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: type}]}}}",
-			moment: Moment{Rescue: true, Verdict: capacity.Unknown}, action: Wait, reason: Uncertain},
-		"rescue of a false fit": {moment: Moment{Rescue: true, Verdict: capacity.Fits, Fitted: retryWindow}, action: Spill, reason: Unschedulable},
+		"rescue":                  {verdict: capacity.Unknown, timing: Timing{Rescue: true}, action: Spill, reason: Unschedulable},
+		"rescue while preempting": {pod: "status: {nominatedNodeName: a}", timing: rescue, action: Wait, reason: Preempting},
+		"rescue with new room":    {verdict: capacity.Fits, timing: Timing{Rescue: true}, action: Wait, reason: RealRoom},
+		"rescue of a pod whose affinity is not met yet": {pod: "spec: {affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: type}]}}}",
+			verdict: capacity.Unknown, timing: Timing{Rescue: true}, action: Wait, reason: Uncertain},
+		"rescue of a false fit": {verdict: capacity.Fits, timing: Timing{Rescue: true, FitsFor: retryWindow}, action: Spill, reason: Unschedulable},
 
 		"cordoned target": {node: "spec: {unschedulable: true}", action: Hold, reason: NoVirtualNode},
 		"foreign node":    {node: "spec: {taints: [{key: virtual-kubelet.io/provider, value: admiralty}]}", action: Hold, reason: NoVirtualNode},
@@ -98,26 +105,26 @@ func TestDecide(t *testing.T) {
 			node: "spec: {taints: [{key: virtual-kubelet.io/provider, value: azure}]}", action: Hold, reason: Unsupported},
 
 		"cap at admission": {pod: "metadata: {annotations: {spillway.dev/burst-limit: pods=1}}", action: Wait, reason: LeftToLeader},
-		"cap at rescue":    {pod: "metadata: {annotations: {spillway.dev/burst-limit: pods=1}}", moment: rescue, action: Spill, reason: Unschedulable},
-		"small cap":        {settings: "burst: {defaultLimit: cpu=1}", moment: rescue, action: Hold, reason: CapReached, says: "cpu=1 of the namespace shop"},
-		"empty cap":        {namespace: "metadata: {annotations: {spillway.dev/burst-limit: ''}}", moment: rescue, action: Hold, reason: BadCap},
+		"cap at rescue":    {pod: "metadata: {annotations: {spillway.dev/burst-limit: pods=1}}", timing: rescue, action: Spill, reason: Unschedulable},
+		"small cap":        {settings: "burst: {defaultLimit: cpu=1}", timing: rescue, action: Hold, reason: CapReached, says: "cpu=1 of the namespace shop"},
+		"empty cap":        {namespace: "metadata: {annotations: {spillway.dev/burst-limit: ''}}", timing: rescue, action: Hold, reason: BadCap},
 
-		"grace":          {settings: "burst: {grace: 5s}", moment: Moment{Rescue: true, Waited: 4 * time.Second}, action: Wait, reason: Grace},
-		"grace over":     {settings: "burst: {grace: 5s}", moment: Moment{Rescue: true, Waited: 5 * time.Second}, action: Spill, reason: Unschedulable},
+		"grace":          {settings: "burst: {grace: 5s}", timing: Timing{Rescue: true, PendingFor: 4 * time.Second}, action: Wait, reason: Grace},
+		"grace over":     {settings: "burst: {grace: 5s}", timing: Timing{Rescue: true, PendingFor: 5 * time.Second}, action: Spill, reason: Unschedulable},
 		"grace lifted":   {settings: "burst: {grace: 5s}", pod: "metadata: {annotations: {spillway.dev/grace: ' 0 S'}}", action: Spill, reason: NoRealRoom},
 		"grace misspelt": {settings: "burst: {grace: 5s}", pod: "metadata: {annotations: {spillway.dev/grace: soon}}", action: Wait, reason: Grace, says: `"soon"`},
 
-		"just spilled":      {settings: twoTargets, second: secondNode, pod: spilledToA, moment: rescue, action: Stay, reason: Tolerates},
-		"spilled and stuck": {settings: twoTargets, second: secondNode, pod: spilledToA, moment: Moment{Rescue: true, Spilled: patience}, action: Spill, reason: Unschedulable, says: "b"},
+		"just spilled":      {settings: twoTargets, second: secondNode, pod: spilledToA, timing: rescue, action: Stay, reason: Tolerates},
+		"spilled and stuck": {settings: twoTargets, second: secondNode, pod: spilledToA, timing: Timing{Rescue: true, SinceSpill: NextTargetAfter}, action: Spill, reason: Unschedulable, says: "b"},
 		"spilled to a target that then went": {settings: twoTargets, second: secondNode, pod: spilledToA, node: "status: {conditions: []}",
-			moment: rescue, action: Spill, reason: Unschedulable, says: "b"},
+			timing: rescue, action: Spill, reason: Unschedulable, says: "b"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			nodes := []string{tc.node}
 			if tc.second != "" {
 				nodes = append(nodes, tc.second)
 			}
-			d := Decide(overlay[v1.Pod](t, basePod, tc.pod), newFacts(t, tc.settings, tc.namespace, nodes...), tc.moment)
+			d := Decide(newPod(t, tc.pod), newFacts(t, tc.settings, tc.namespace, nodes...), tc.verdict, tc.timing)
 			said := d.Detail + d.Note
 			if d.Target != nil {
 				said += d.Target.Name
@@ -131,14 +138,14 @@ func TestDecide(t *testing.T) {
 
 func TestAFullTargetPassesPodsOn(t *testing.T) {
 	f := newFacts(t, twoTargets, "", "status: {allocatable: {cpu: 3}}", secondNode)
-	pod := overlay[v1.Pod](t, basePod)
-	demand := DemandOf(pod)
+	pod := newPod(t)
 	for uid, want := range map[types.UID]string{"web": "a", "other": "b"} { // a pod does not stand in its own way
-		f.Use.Set(uid, demand.On(f.Fleet.Node("v")))
-		if got := Decide(pod, f, Moment{}).Target.Name; got != want {
+		use := &Use{}
+		use.Set(uid, pod.shareOn(f.Fleet.Node("v")))
+		f.Use = use
+		if got := Decide(pod, f, capacity.NoFit, Timing{}).Target.Name; got != want {
 			t.Errorf("beside %s: got %s, want %s", uid, got, want)
 		}
-		f.Use.Delete(uid)
 	}
 }
 
@@ -158,20 +165,20 @@ func TestTargetsThatShareATaint(t *testing.T) {
 		f := newFacts(t, "burst: {schedulerName: ours, targets: [{name: a, nodeSelector: 'type,!pool'}, {name: b, nodeSelector: pool=b, "+tc.other+"}]}", "",
 			"", "metadata: {name: w, labels: {pool: b}}")
 		f.Policies = []*networkingv1.NetworkPolicy{{}}
-		pod := overlay[v1.Pod](t, basePod, tc.pod)
-		d := Decide(pod, f, Moment{})
+		pod := newPod(t, "metadata: {annotations: {spillway.dev/target: a}}", tc.pod)
+		d := Decide(pod, f, capacity.NoFit, Timing{})
 		if d.Action != Spill || (len(d.avoid) > 0) != tc.avoided {
 			t.Errorf("%s, at admission: got %+v", name, d)
 		}
-		if got := Decide(pod, f, Moment{Rescue: true}); got.Reason != cmp.Or(tc.held, Unschedulable) {
+		if got := Decide(pod, f, capacity.NoFit, Timing{Rescue: true}); got.Reason != cmp.Or(tc.held, Unschedulable) {
 			t.Errorf("%s, at rescue: got %+v", name, got)
 		}
-		demand := DemandOf(pod)
-		if _, counts := PendingShare(pod, &demand, f.Fleet, nil); counts {
+		if _, counts := ShareOf(pod, f.Namespace, f.Fleet); counts {
 			t.Errorf("%s: a pod with no toleration counts", name)
 		}
-		share, _ := PendingShare(pod, &demand, f.Fleet, d.Tolerations)
-		if f.Use.Set("web", share); f.Use.Of(TargetScope("a"), v1.ResourcePods) != 1 || f.Use.Of(TargetScope("b"), v1.ResourcePods) != 1 {
+		var use Use
+		share, _ := ShareOf((&Decision{Target: d.Target, Tolerations: d.Tolerations}).Spilled(pod), f.Namespace, f.Fleet)
+		if use.Set("web", share); use.Of(TargetScope("a"), v1.ResourcePods, "").All() != 1 || use.Of(TargetScope("b"), v1.ResourcePods, "").All() != 1 {
 			t.Errorf("%s: the pending pod does not count on both", name)
 		}
 	}
@@ -193,13 +200,13 @@ func TestWorkloadOf(t *testing.T) {
 
 func TestBackoffDoublesAndEnds(t *testing.T) {
 	var f Failures
-	w, burst, now := Workload{"shop", "Deployment", "web"}, &config.Default().Burst, time.Unix(0, 0)
+	w, burst, now := Workload{"Deployment", "shop", "web"}, &config.Default().Burst, time.Unix(0, 0)
 	for _, length := range []time.Duration{5 * time.Minute, 10 * time.Minute, 20 * time.Minute, 40 * time.Minute, time.Hour, time.Hour} {
-		f.Record("a", w, now, burst)
-		f.Record("a", w, now, burst) // another pod of the same episode
+		f = f.With("a", w, now, burst)
+		f = f.With("a", w, now, burst) // another pod of the same episode
 		now = now.Add(length)
-		_, before := f.lookup("a", w, now.Add(-time.Second))
-		if _, after := f.lookup("a", w, now); !before || after {
+		before := f.backingOff("a", w, now.Add(-time.Second))
+		if after := f.backingOff("a", w, now); !before || after {
 			t.Fatalf("the backoff did not end after %v", length)
 		}
 	}
@@ -214,7 +221,7 @@ func FuzzAnnotations(f *testing.F) {
 	f.Fuzz(func(t *testing.T, limit, grace string) {
 		pod := base.DeepCopy()
 		pod.Annotations = map[string]string{names.BurstLimit: limit, names.Grace: grace}
-		d := Decide(pod, facts, Moment{Rescue: true, Waited: math.MaxInt64})
+		d := Decide(NewPod(pod), facts, capacity.NoFit, Timing{Rescue: true, PendingFor: math.MaxInt64})
 		if _, err := quantity.ParseCap(limit); (err != nil) != (d.Reason == BadCap) || d.Action != Spill && d.Reason != BadCap && d.Reason != CapReached {
 			t.Errorf("got %+v", d)
 		}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
-	"github.com/spillway-k8s/spillway/internal/jsonpatch"
 	"github.com/spillway-k8s/spillway/internal/provider"
 	"github.com/spillway-k8s/spillway/internal/quantity"
 )
@@ -20,9 +19,11 @@ type Target struct {
 	Name string
 	// Cap is nil if the target has none.
 	Cap                 quantity.Cap
-	labels, annotations []jsonpatch.Entry
+	labels, annotations map[string]string
 	spec                config.Target
-	// Either of these may be nil, but not both.
+	// listed is false for a preset that is a target only because the settings list none.
+	listed bool
+	// At least one of these is set.
 	preset   *provider.Preset
 	selector labels.Selector
 }
@@ -40,7 +41,8 @@ func NewTargets(burst *config.Burst) Targets {
 	}
 	targets := make(Targets, len(specs))
 	for i, spec := range specs {
-		t := &Target{Name: spec.Name, spec: spec, preset: provider.Named(spec.Preset), labels: entries(spec.Labels), annotations: entries(spec.Annotations)}
+		t := &Target{Name: spec.Name, spec: spec, listed: len(burst.Targets) > 0, preset: provider.Named(spec.Preset),
+			labels: toMap(spec.Labels), annotations: toMap(spec.Annotations)}
 		if spec.NodeSelector != "" {
 			t.selector, _ = labels.Parse(spec.NodeSelector)
 		}
@@ -50,13 +52,13 @@ func NewTargets(burst *config.Burst) Targets {
 	return targets
 }
 
-func entries(pairs []string) []jsonpatch.Entry {
-	var list []jsonpatch.Entry
+func toMap(pairs []string) map[string]string {
+	m := map[string]string{}
 	for _, pair := range pairs {
 		key, value, _ := strings.Cut(pair, "=")
-		list = append(list, jsonpatch.Entry{Key: key, Value: value})
+		m[key] = value
 	}
-	return list
+	return m
 }
 
 // VirtualNode is a node that is not real capacity. It never changes.
@@ -164,4 +166,21 @@ func (v *VirtualNode) TargetName() string {
 		return ""
 	}
 	return v.Target.Name
+}
+
+// RealRank is the rank of a real node.
+const RealRank = 0
+
+// Rank orders nodes for the plugin, which gives a pod a node of the lowest rank that takes it. Real nodes, for which
+// v is nil, come first. Then come the targets in order, the nodes of no target, and last those that are not ready.
+func (ts Targets) Rank(v *VirtualNode) int {
+	switch {
+	case v == nil:
+		return RealRank
+	case !v.Ready:
+		return len(ts) + 2
+	case v.Target == nil:
+		return len(ts) + 1
+	}
+	return slices.Index(ts, v.Target) + 1
 }

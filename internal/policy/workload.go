@@ -12,10 +12,22 @@ import (
 
 // Workload names what a pod is a replica of. All revisions of a Deployment are one workload, as are all runs of
 // a CronJob. A bare pod is its own.
-type Workload struct{ Namespace, Kind, Name string }
+type Workload struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
 
 // String returns "kind/name".
 func (w Workload) String() string { return w.Kind + "/" + w.Name }
+
+// Qualified returns "kind namespace/name".
+func (w Workload) Qualified() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
+
+// Compare orders workloads by namespace, kind and name.
+func (w Workload) Compare(o Workload) int {
+	return cmp.Or(cmp.Compare(w.Namespace, o.Namespace), cmp.Compare(w.Kind, o.Kind), cmp.Compare(w.Name, o.Name))
+}
 
 // scheduledJob matches the names that a CronJob gives: its own, and the minutes since 1970. A date such as
 // 20261225 is too small a number.
@@ -25,33 +37,34 @@ var scheduledJob = regexp.MustCompile(`^(.+)-(?:2[7-9]|[3-9]\d)\d{6}$`)
 func WorkloadOf(pod *v1.Pod) Workload {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if owner == nil {
-		return Workload{pod.Namespace, "Pod", cmp.Or(pod.Name, pod.GenerateName)}
+		return Workload{"Pod", pod.Namespace, cmp.Or(pod.Name, pod.GenerateName)}
 	}
 	if owner.Kind == "ReplicaSet" {
 		// Deployments and Argo Rollouts name each ReplicaSet after themselves and its template's hash.
 		if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok {
-			return Workload{pod.Namespace, "Deployment", name}
+			return Workload{"Deployment", pod.Namespace, name}
 		}
 		if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels["rollouts-pod-template-hash"]); ok {
-			return Workload{pod.Namespace, "Rollout", name}
+			return Workload{"Rollout", pod.Namespace, name}
 		}
 	}
 	if owner.Kind == "Job" {
 		if match := scheduledJob.FindStringSubmatch(owner.Name); match != nil {
-			return Workload{pod.Namespace, "CronJob", match[1]}
+			return Workload{"CronJob", pod.Namespace, match[1]}
 		}
 	}
-	return Workload{pod.Namespace, owner.Kind, owner.Name}
+	return Workload{owner.Kind, pod.Namespace, owner.Name}
 }
 
-// IsDaemon reports whether a DaemonSet controls the pod.
-func IsDaemon(pod *v1.Pod) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && owner.Kind == "DaemonSet"
-}
-
-// IsMirror reports whether the pod stands for one that a kubelet runs from a file.
-func IsMirror(pod *v1.Pod) bool {
-	_, ok := pod.Annotations[v1.MirrorPodAnnotationKey]
-	return ok
+// Owners returns an object's controller and, for a pod, its workload after that. It is empty if nothing controls it.
+func Owners(obj metav1.Object) []Workload {
+	ref := metav1.GetControllerOfNoCopy(obj)
+	if ref == nil {
+		return nil
+	}
+	owners := []Workload{{ref.Kind, obj.GetNamespace(), ref.Name}}
+	if pod, ok := obj.(*v1.Pod); ok {
+		owners = append(owners, WorkloadOf(pod))
+	}
+	return owners
 }

@@ -59,9 +59,9 @@ var Unmarshaler = json.UnmarshalFromFunc(func(dec *jsontext.Decoder, q *resource
 // limit is the largest amount that is converted exactly. It leaves room for the rounding of a float64.
 const limit = 9e18
 
-// Absurd reports whether q is too large for the arithmetic of resource.Quantity to be safe.
-func Absurd(q resource.Quantity) bool {
-	return !(math.Abs(q.AsApproximateFloat64()) < limit) // NaN, from "0e999", is absurd too
+// Overflows reports whether q is too large for the arithmetic of resource.Quantity to be safe.
+func Overflows(q resource.Quantity) bool {
+	return !(math.Abs(q.AsApproximateFloat64()) < limit) // NaN, from "0e999", counts too
 }
 
 // Amount converts q as the scheduler does: CPU to thousandths, the rest to units, rounding up.

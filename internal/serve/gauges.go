@@ -48,20 +48,14 @@ func (r gauges) Collect(out chan<- prometheus.Metric) {
 		put(metrics.RealHeadroom, inBaseUnits(name, stats.Free.Get(name)), string(name))
 	}
 
-	fleet, now := r.state.Fleet(), time.Now()
-	for _, target := range fleet.Targets {
-		if len(fleet.Of(target)) == 0 && len(r.state.Settings().Burst.Targets) == 0 {
-			continue // a preset that this cluster has no use for
-		}
-		ready, scope := 0.0, policy.TargetScope(target.Name)
-		for _, v := range fleet.Of(target) {
-			ready += oneIf(v.Ready)
-		}
-		put(metrics.TargetReady, ready, target.Name)
-		put(metrics.TargetResting, oneIf(r.state.Failures.Resting(target.Name, now)), target.Name)
-		put(metrics.VirtualPods, float64(r.state.Use.Of(scope, v1.ResourcePods)), target.Name)
+	fleet, now := r.state.Fleet(), r.state.Now()
+	for _, target := range fleet.Reported() {
+		scope := policy.TargetScope(target.Name)
+		put(metrics.TargetReady, float64(fleet.Ready(target)), target.Name)
+		put(metrics.TargetResting, oneIf(r.state.Failures().Resting(target.Name, now)), target.Name)
+		put(metrics.VirtualPods, float64(r.state.Use.Of(scope, v1.ResourcePods, "").All()), target.Name)
 		for _, name := range []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
-			put(metrics.VirtualRequests, inBaseUnits(name, r.state.Use.Of(scope, name)), target.Name, string(name))
+			put(metrics.VirtualRequests, inBaseUnits(name, r.state.Use.Of(scope, name, "").All()), target.Name, string(name))
 		}
 	}
 	var oldest time.Duration

@@ -81,6 +81,7 @@ func Run(ctx context.Context, opts Options) error {
 	defer wg.Wait()
 	defer stop()
 	defer fail()
+	//nolint:staticcheck // Options is deprecated for other modules, and this is its one user.
 	webhooks := newServer(r.closeWhenDraining(admission.New(admission.Options{
 		Settings: r.state.Settings, State: r.state, View: r.watcher, Client: r.clients.webhooks, Events: r.events, Metrics: r.metrics})))
 	webhooks.TLSConfig = r.source.TLSConfig()

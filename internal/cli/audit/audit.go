@@ -31,16 +31,16 @@ type Report struct {
 
 	Refused []Refusal `json:"refused"`
 	// CriticalDaemonSets are outside the exempt namespaces, so they cannot start while Spillway is down.
-	CriticalDaemonSets []workload.Key `json:"criticalDaemonSets"`
+	CriticalDaemonSets []policy.Workload `json:"criticalDaemonSets"`
 	// DefaultClass is the global default class, if it is above the threshold.
 	DefaultClass *Class `json:"defaultClass,omitzero"`
 	// Settings mends those last two.
 	Settings *Settings `json:"settings,omitzero"`
 
 	// TightGrants hold today's pods, but leave no room for their rollouts.
-	TightGrants []workload.Key `json:"tightGrants"`
-	Webhooks    []Webhook      `json:"replicaSetWebhooks"`
-	Collisions  []Collision    `json:"collisions"`
+	TightGrants []policy.Workload `json:"tightGrants"`
+	Webhooks    []Webhook         `json:"replicaSetWebhooks"`
+	Collisions  []Collision       `json:"collisions"`
 
 	// Grants are the quotas to apply so that nothing is refused.
 	Grants []Grant `json:"-"`
@@ -48,7 +48,7 @@ type Report struct {
 
 // Refusal is a workload, or a bare pod, that could not get its pods back after a restart.
 type Refusal struct {
-	workload.Key
+	policy.Workload
 	Class string `json:"priorityClassName"`
 	// Pods is how many it has or asks for, and at least one. Refused is how many of them the guard would refuse.
 	Pods    int           `json:"pods"`
@@ -117,7 +117,7 @@ func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, err
 	a.grant(guarded, others)
 
 	r := &a.report
-	slices.SortFunc(r.Collisions, func(x, y Collision) int { return x.Compare(y.Key) })
+	slices.SortFunc(r.Collisions, func(x, y Collision) int { return x.Compare(y.Workload) })
 	slices.SortFunc(r.Webhooks, func(x, y Webhook) int {
 		return cmp.Or(cmp.Compare(x.Configuration, y.Configuration), cmp.Compare(x.Name, y.Name))
 	})
@@ -152,7 +152,7 @@ func (a *auditor) add(obj manifest.Object) {
 func (a *auditor) divide(users []*user) (guarded, others []*user) {
 	for _, u := range users {
 		facts := a.state.PriorityFacts(u.Namespace)
-		if ruling := policy.Rule(u.replica(0), &facts, policy.Attempt{ByNode: true}); !ruling.Allowed() || ruling.Reason == policy.Granted {
+		if grant := policy.CheckGrant(u.replica(0), &facts, policy.Attempt{ByNode: true}); !grant.Allowed() || grant.Reason == policy.Granted {
 			guarded = append(guarded, u)
 		} else if !u.idle {
 			others = append(others, u)
@@ -168,16 +168,17 @@ func (a *auditor) judge(guarded, others []*user) {
 			continue
 		}
 		for i := range u.pods {
-			a.state.Ledger.Set(capacity.NewCharge(u.replica(i)))
+			a.state.Ledger.Set(u.replica(i).Charge())
 		}
 	}
 	for _, u := range guarded {
 		facts := a.state.PriorityFacts(u.Namespace)
+		facts.Exceeds = a.state.Ledger.Reserve
 		for i := range u.pods {
-			ruling := policy.Rule(u.replica(i), &facts, policy.Attempt{ByNode: true, Reserve: true})
-			if !ruling.Allowed() {
-				u.ungranted = ruling.Reason == policy.NoGrant
-				a.report.Refused = append(a.report.Refused, Refusal{u.Key, u.class, u.pods, u.pods - i, ruling.Reason, ruling.Detail})
+			grant := policy.CheckGrant(u.replica(i), &facts, policy.Attempt{ByNode: true})
+			if !grant.Allowed() {
+				u.ungranted = grant.Reason == policy.NoGrant
+				a.report.Refused = append(a.report.Refused, Refusal{u.Workload, u.class, u.pods, u.pods - i, grant.Reason, grant.Detail})
 				break
 			}
 		}
@@ -192,7 +193,7 @@ func (a *auditor) mend(guarded []*user) {
 		if u.Kind != workload.DaemonSet || !u.critical() {
 			continue
 		}
-		r.CriticalDaemonSets = slices.Compact(append(r.CriticalDaemonSets, u.Key))
+		r.CriticalDaemonSets = slices.Compact(append(r.CriticalDaemonSets, u.Workload))
 		if !mended.Exempts(u.Namespace) {
 			mended.ExemptNamespaces = append(mended.ExemptNamespaces, u.Namespace)
 		}
@@ -210,7 +211,7 @@ func (a *auditor) ledger(users []*user, extra func(*user) int) *capacity.Ledger 
 	ledger := capacity.NewLedger(a.Clock)
 	for _, u := range users {
 		for i := range u.pods + extra(u) {
-			ledger.Set(capacity.NewCharge(u.replica(i)))
+			ledger.Set(u.replica(i).Charge())
 		}
 	}
 	return ledger

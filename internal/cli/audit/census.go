@@ -21,7 +21,7 @@ import (
 
 // use is one workload's use of one class. In a rollout it may use two.
 type use struct {
-	workload.Key
+	policy.Workload
 	class string
 }
 
@@ -40,24 +40,25 @@ type user struct {
 
 func (u *user) critical() bool { return *u.pod.Spec.Priority >= builtin.CriticalPriority }
 
-func (u *user) replica(i int) *v1.Pod {
+func (u *user) replica(i int) *policy.Pod {
 	pod := *u.pod
-	pod.UID = types.UID(fmt.Sprint(u.Key, " ", u.class, " ", i))
-	return &pod
+	pod.UID = types.UID(fmt.Sprint(u.Qualified(), " ", u.class, " ", i))
+	return policy.NewPod(&pod)
 }
 
 // census counts the pods and templates that have a priority class, by workload.
 type census struct {
 	threshold          int32
 	running, templates map[use]*user
-	// parents leads from a ReplicaSet to its Deployment, and from a Job to its CronJob.
-	parents map[workload.Key]workload.Key
+	// parents leads from a ReplicaSet to its Deployment, and from a Job to its CronJob. policy.WorkloadOf cannot
+	// tell that from a pod if the object was named by hand, as with "kubectl create job --from".
+	parents map[policy.Workload]policy.Workload
 	// known holds the workloads whose own object was read.
-	known sets.Set[workload.Key]
+	known sets.Set[policy.Workload]
 }
 
 func newCensus(threshold int32) census {
-	return census{threshold, map[use]*user{}, map[use]*user{}, map[workload.Key]workload.Key{}, sets.New[workload.Key]()}
+	return census{threshold, map[use]*user{}, map[use]*user{}, map[policy.Workload]policy.Workload{}, sets.New[policy.Workload]()}
 }
 
 func (c *census) addPod(pod *v1.Pod) {
@@ -66,9 +67,9 @@ func (c *census) addPod(pod *v1.Pod) {
 	if !classed && !policy.Capable(pod, c.threshold) || capacity.Finished(pod) || pod.DeletionTimestamp != nil {
 		return
 	}
-	key := use{workload.OfPod(pod), pod.Spec.PriorityClassName}
+	key := use{policy.WorkloadOf(pod), pod.Spec.PriorityClassName}
 	if policy.IsMirror(pod) { // Its owner is the node, which may have several.
-		key.Key = workload.Key{Kind: workload.Pod, Namespace: pod.Namespace, Name: pod.Name}
+		key.Workload = policy.Workload{Kind: workload.Pod, Namespace: pod.Namespace, Name: pod.Name}
 	}
 	if c.running[key] == nil {
 		c.running[key] = &user{use: key, pod: strip(pod)}
@@ -81,19 +82,20 @@ func (c *census) addWorkload(obj manifest.Object) {
 	if job, ok := obj.(*batchv1.Job); w == nil || ok && slices.ContainsFunc(job.Status.Conditions, endsJob) {
 		return
 	}
-	parent, owned := workload.ControllerOf(obj)
-	if owned && (parent.Kind == workload.Deployment || parent.Kind == workload.CronJob) {
-		c.parents[w.Key] = parent
+	owners := policy.Owners(obj)
+	owned := len(owners) > 0
+	if owned && (owners[0].Kind == workload.Deployment || owners[0].Kind == workload.CronJob) {
+		c.parents[w.Workload] = owners[0]
 		return
 	}
-	c.known.Insert(w.Key)
+	c.known.Insert(w.Workload)
 	// A ReplicaSet of a controller that is not known here is an old revision, or is judged by its pods.
 	pod := w.NewPod()
 	if pod.Spec.PriorityClassName == "" || owned && w.Kind == workload.ReplicaSet {
 		return
 	}
 	builtin.SetDefaults(pod)
-	key, pods := use{w.Key, pod.Spec.PriorityClassName}, min(max(w.Replicas, 1), workload.MaxReplicas)
+	key, pods := use{w.Workload, pod.Spec.PriorityClassName}, min(max(w.Replicas, 1), workload.MaxReplicas)
 	c.templates[key] = &user{use: key, pod: strip(pod), pods: pods, idle: w.Replicas == 0, surge: min(w.Surge(pods), workload.MaxReplicas)}
 }
 
@@ -101,13 +103,13 @@ func endsJob(c batchv1.JobCondition) bool {
 	return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == v1.ConditionTrue
 }
 
-// users joins the pods to their workloads' templates. A running pod is the better
-// witness, since it has been through LimitRanges and other webhooks.
+// users joins the pods to their workloads' templates. A running pod is preferred,
+// since it has been through LimitRanges and other webhooks.
 func (c *census) users(admission *builtin.Admission) []*user {
 	all := map[use]*user{}
 	for _, u := range slices.SortedFunc(maps.Values(c.running), compareUsers) {
-		if parent, ok := c.parents[u.Key]; ok {
-			u.Key = parent
+		if parent, ok := c.parents[u.Workload]; ok {
+			u.Workload = parent
 		}
 		if same := all[u.use]; same != nil {
 			same.pods += u.pods
@@ -116,7 +118,7 @@ func (c *census) users(admission *builtin.Admission) []*user {
 		}
 	}
 	for _, u := range all {
-		if u.Kind == workload.Deployment && !c.known.Has(u.Key) {
+		if u.Kind == workload.Deployment && !c.known.Has(u.Workload) {
 			u.surge = workload.Of(&appsv1.Deployment{}).Surge(u.pods) // The default strategy.
 		}
 	}
@@ -134,7 +136,9 @@ func (c *census) users(admission *builtin.Admission) []*user {
 	return slices.SortedFunc(maps.Values(all), compareUsers)
 }
 
-func compareUsers(a, b *user) int { return cmp.Or(a.Compare(b.Key), cmp.Compare(a.class, b.class)) }
+func compareUsers(a, b *user) int {
+	return cmp.Or(a.Compare(b.Workload), cmp.Compare(a.class, b.class))
+}
 
 // strip keeps what the guard and a quota's scopes read.
 func strip(pod *v1.Pod) *v1.Pod {

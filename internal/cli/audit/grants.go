@@ -72,7 +72,7 @@ func (a *auditor) grant(guarded, others []*user) {
 			continue
 		}
 		if !exceeds(today, quota) {
-			a.report.TightGrants = append(a.report.TightGrants, workload.Key{Kind: "ResourceQuota", Namespace: quota.Namespace, Name: quota.Name})
+			a.report.TightGrants = append(a.report.TightGrants, policy.Workload{Kind: "ResourceQuota", Namespace: quota.Namespace, Name: quota.Name})
 		}
 		a.print(quota.DeepCopy(), roomy, byNamespace[quota.Namespace], "This grant exists, and is raised.")
 	}
@@ -88,17 +88,8 @@ func (a *auditor) grant(guarded, others []*user) {
 	})
 }
 
-func hard(quota *v1.ResourceQuota, name v1.ResourceName) int64 {
-	return quantity.Amount(capacity.ResourceOf(name), quota.Spec.Hard[name])
-}
-
 func exceeds(ledger *capacity.Ledger, quota *v1.ResourceQuota) bool {
-	for name := range quota.Spec.Hard {
-		if ledger.Used(quota, name) > hard(quota, name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(quantity.QuotaLimits(quota, ledger.Used), func(l quantity.QuotaLimit) bool { return l.Used > l.Hard })
 }
 
 // newQuota limits only pods: a limit on CPU would refuse every pod that has no requests.
@@ -121,9 +112,9 @@ func (a *auditor) newQuota(u *user) *v1.ResourceQuota {
 
 // print raises a quota's limits to what the ledger holds, and adds it to the report.
 func (a *auditor) print(quota *v1.ResourceQuota, ledger *capacity.Ledger, users []*user, comments ...string) {
-	for name := range quota.Spec.Hard {
-		if used := ledger.Used(quota, name); used > hard(quota, name) {
-			quota.Spec.Hard[name] = resource.MustParse(quantity.Format(capacity.ResourceOf(name), used))
+	for _, l := range quantity.QuotaLimits(quota, ledger.Used) {
+		if l.Used > l.Hard {
+			quota.Spec.Hard[l.Name] = resource.MustParse(quantity.Format(quantity.ResourceOf(l.Name), l.Used))
 		}
 	}
 	g := Grant{APIVersion: "v1", Kind: "ResourceQuota", Spec: quota.Spec, comments: comments}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
@@ -115,4 +114,4 @@ func rowsOf[T any](items []T, texts func(T) []string) [][]term.Cell {
 	return rows
 }
 
-func nameCells(k workload.Key) []string { return []string{k.Namespace, k.Name} }
+func nameCells(k policy.Workload) []string { return []string{k.Namespace, k.Name} }

@@ -2,15 +2,12 @@ package builtin
 
 import (
 	"fmt"
-	"math"
 	"strings"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/spillway-k8s/spillway/capacity"
-	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
 // CheckQuotas returns why quotas would refuse a pod however much they have
@@ -38,17 +35,4 @@ func CheckQuotas(pod *v1.Pod, quotas []*v1.ResourceQuota) error {
 		}
 	}
 	return nil
-}
-
-// QuotaRoom returns how many more such pods the quotas admit. The ledger holds the pods that exist.
-func QuotaRoom(pod *v1.Pod, quotas []*v1.ResourceQuota, ledger *capacity.Ledger, now time.Time) int {
-	room, charge := int64(math.MaxInt32), capacity.NewCharge(pod)
-	for _, quota := range quotas {
-		for name, hard := range quota.Spec.Hard {
-			if cost := charge.Cost(name, now); cost > 0 && charge.Under(quota) {
-				room = min(room, max(quantity.Amount(capacity.ResourceOf(name), hard)-ledger.Used(quota, name), 0)/cost)
-			}
-		}
-	}
-	return int(room)
 }

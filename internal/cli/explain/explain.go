@@ -14,11 +14,12 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cli/source"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
 	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
 // Result is the answer for one workload. The four counts add up to Replicas.
 type Result struct {
-	workload.Key
+	policy.Workload
 	Replicas int      `json:"replicas"`
 	Real     int      `json:"real"`
 	Virtual  int      `json:"virtual"`
@@ -33,7 +34,7 @@ func Manifests(ctx context.Context, c *source.Cluster, objects []manifest.Object
 	workloads := workloadsOf(objects)
 	w := newWorld(c)
 	for _, each := range workloads {
-		w.replaced[each.Key] = 0
+		w.replaced[each.Workload] = 0
 		w.namespaces.Insert(each.Namespace)
 	}
 	if err := w.load(ctx, nil, func(manifest.Object) {}); err != nil {
@@ -47,7 +48,7 @@ func Manifests(ctx context.Context, c *source.Cluster, objects []manifest.Object
 
 // Existing explains an object of the cluster: for a pod, where it is and why,
 // and for a workload, what creating its pods anew would give.
-func Existing(ctx context.Context, c *source.Cluster, key workload.Key, replicas *int) ([]Result, error) {
+func Existing(ctx context.Context, c *source.Cluster, key policy.Workload, replicas *int) ([]Result, error) {
 	w := newWorld(c)
 	w.replaced[key] = 0
 	w.namespaces.Insert(key.Namespace)
@@ -58,7 +59,7 @@ func Existing(ctx context.Context, c *source.Cluster, key workload.Key, replicas
 	var found manifest.Object
 	err := w.load(ctx, extra, func(obj manifest.Object) {
 		if obj.GetName() == key.Name && obj.GetNamespace() == key.Namespace {
-			if each := workload.Of(obj); each != nil && each.Key == key {
+			if each := workload.Of(obj); each != nil && each.Workload == key {
 				found = obj
 			}
 		}
@@ -77,38 +78,33 @@ func Existing(ctx context.Context, c *source.Cluster, key workload.Key, replicas
 		w.addQueue(false)
 		return []Result{w.describe(key, pod)}, nil
 	}
-	return w.predict([]*workload.Workload{workload.Of(found)}, replicas)
+	return w.predict([]*workload.Spec{workload.Of(found)}, replicas)
 }
 
 // workloadsOf keeps the last of two definitions, as kubectl apply does. It
 // leaves out what another workload of the input controls, so that the output of
 // "kubectl get all" counts each pod once.
-func workloadsOf(objects []manifest.Object) []*workload.Workload {
-	var list []*workload.Workload
-	places, controllers := map[workload.Key]int{}, map[workload.Key][]workload.Key{}
+func workloadsOf(objects []manifest.Object) []*workload.Spec {
+	var list []*workload.Spec
+	places, owners := map[policy.Workload]int{}, map[policy.Workload][]policy.Workload{}
 	for _, obj := range objects {
 		each := workload.Of(obj)
 		if each == nil {
 			continue
 		}
-		if key, ok := workload.ControllerOf(obj); ok {
-			controllers[each.Key] = []workload.Key{key}
-			if pod, ok := obj.(*v1.Pod); ok {
-				controllers[each.Key] = []workload.Key{key, workload.OfPod(pod)}
-			}
-		}
-		if i, ok := places[each.Key]; ok && obj.GetName() != "" {
+		owners[each.Workload] = policy.Owners(obj)
+		if i, ok := places[each.Workload]; ok && obj.GetName() != "" {
 			list[i] = each
 		} else {
-			places[each.Key], list = len(list), append(list, each)
+			places[each.Workload], list = len(list), append(list, each)
 		}
 	}
-	return slices.DeleteFunc(list, func(each *workload.Workload) bool {
-		return slices.ContainsFunc(controllers[each.Key], func(key workload.Key) bool { _, ok := places[key]; return ok })
+	return slices.DeleteFunc(list, func(each *workload.Spec) bool {
+		return slices.ContainsFunc(owners[each.Workload], func(key policy.Workload) bool { _, ok := places[key]; return ok })
 	})
 }
 
-func (w *world) predict(workloads []*workload.Workload, replicas *int) ([]Result, error) {
+func (w *world) predict(workloads []*workload.Spec, replicas *int) ([]Result, error) {
 	rescued := w.addQueue(true)
 	runs := make([]*run, len(workloads))
 	for i, each := range workloads {
@@ -117,7 +113,7 @@ func (w *world) predict(workloads []*workload.Workload, replicas *int) ([]Result
 			n = *replicas
 		}
 		if n < 0 || n > workload.MaxReplicas {
-			return nil, fmt.Errorf("%s: %d replicas: the number must be from 0 to %d", each.Key, n, workload.MaxReplicas)
+			return nil, fmt.Errorf("%s: %d replicas: the number must be from 0 to %d", each.Qualified(), n, workload.MaxReplicas)
 		}
 		runs[i] = w.newRun(each)
 		runs[i].start(n)

@@ -26,7 +26,7 @@ func Print(p *term.Printer, results []Result) {
 	titles := map[string][]string{}
 	for _, r := range results {
 		key := strings.Join(r.Reasons, "\n")
-		titles[key] = append(titles[key], r.String())
+		titles[key] = append(titles[key], r.Qualified())
 	}
 	for _, r := range results {
 		key := strings.Join(r.Reasons, "\n")

@@ -1,10 +1,7 @@
 package explain
 
 import (
-	"cmp"
 	"slices"
-
-	v1 "k8s.io/api/core/v1"
 
 	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
@@ -12,42 +9,52 @@ import (
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
-// addQueue adds the cluster's pending pods, oldest first. They claim what room the bound ones leave, as they do
-// in the webhook. With rescue, those that Spillway would spill do so, and it returns how many.
+// addQueue adds the cluster's pending pods. In the scheduler's order, they claim what room the bound ones leave.
+// With rescue, it applies the controller's plan to the others, and returns how many of them spill.
 func (w *world) addQueue(rescue bool) (rescued int) {
-	slices.SortFunc(w.queue, func(a, b *v1.Pod) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(w.queue, policy.QueueOrder)
 	r := &run{world: w}
-	for _, pod := range w.queue {
-		if rescue && r.rescue(pod) {
-			rescued++
+	var batch []policy.Rescue
+	for _, p := range w.queue {
+		verdict := w.state.Index.Try(p.Request)[0].Verdict
+		if rescue && w.Settings.Burst.Mode == config.Enforce && r.needsRescue(p, verdict) {
+			batch = append(batch, policy.Rescue{Pod: p, Verdict: verdict, Timing: policy.AfterEveryWait(p)})
+			w.addPod(p.Object, nil)
+		} else {
+			w.addPod(source.Slim(p.Object), nil)
 		}
-		w.addPod(source.Slim(pod), nil)
 	}
 	w.queue = nil
+	rescued, batch = r.applyPlan(batch)
+	for len(batch) > 0 {
+		_, batch = r.applyPlan(batch)
+	}
 	return rescued
 }
 
-// rescue spills a pending pod of the cluster, if Spillway would once every wait is over.
-func (r *run) rescue(pod *v1.Pod) bool {
-	facts := r.state.Facts(pod.Namespace)
-	if facts.Burst.Mode != config.Enforce || policy.Ineligible(pod, &facts) != "" {
+// needsRescue reports whether a pending pod may spill, and the scheduler will find no real node for it.
+func (r *run) needsRescue(p *policy.Pod, verdict capacity.Verdict) bool {
+	facts, failed := r.state.Facts(p.Key.Namespace), capacity.Unschedulable(p.Object) != nil
+	if policy.Ineligible(p.Object, &facts) != "" || p.Object.DeletionTimestamp != nil ||
+		verdict == capacity.Fits || !failed && (verdict == capacity.Unknown || p.Target != "") {
 		return false
 	}
-	request := capacity.NewRequest(pod)
-	verdict := r.state.Index.Try(&request)[0].Verdict
-	if verdict == capacity.Fits || verdict == capacity.Unknown && capacity.Unschedulable(pod) == nil {
-		return false
+	node, _ := r.preempt(p)
+	return node == ""
+}
+
+// applyPlan spills what the plan says. It returns how many, and those that found no node and may try another target.
+func (r *run) applyPlan(batch []policy.Rescue) (spilled int, again []policy.Rescue) {
+	for _, step := range policy.PlanRescues(batch, r.state.Facts) {
+		if step.Action != policy.Spill {
+			continue
+		}
+		spilled++
+		p := step.Spilled(step.Pod)
+		if p.Object.Spec.NodeName = r.pickVirtual(p); p.Object.Spec.NodeName == "" {
+			again = append(again, policy.Rescue{Pod: p, Verdict: step.Verdict, Timing: policy.AfterEveryWait(p)})
+		}
+		r.addPod(p.Object, nil)
 	}
-	d := policy.Decide(pod, &facts, settled(verdict))
-	if d.Action != policy.Spill {
-		return false
-	}
-	defaultPriority(pod)
-	if node, _ := r.preempt(pod, &request); node != "" {
-		return false
-	}
-	r.spill(pod, &request, &d, "")
-	return true
+	return spilled, again
 }

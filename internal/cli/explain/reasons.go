@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
@@ -37,7 +38,7 @@ func (r *run) noRoom(request *capacity.Request) string {
 }
 
 // whyNoSpill words a decision that leaves a pod pending.
-func (w *world) whyNoSpill(pod *v1.Pod, facts policy.Facts, d *policy.Decision, verdict capacity.Verdict) string {
+func (w *world) whyNoSpill(pod *policy.Pod, facts policy.Facts, d *policy.Decision, verdict capacity.Verdict) string {
 	switch {
 	case d.Action == policy.Spill:
 		return fmt.Sprintf("burst.mode is %s, and enforce would spill it to the target %s", config.Warn, d.Target.Name)
@@ -50,9 +51,9 @@ func (w *world) whyNoSpill(pod *v1.Pod, facts policy.Facts, d *policy.Decision, 
 	if facts.Namespace != nil {
 		optedIn = facts.Namespace.DeepCopy()
 	}
-	optedIn.Name, optedIn.Labels = pod.Namespace, merged(optedIn.Labels, map[string]string{names.Burst: names.Enabled})
+	optedIn.Name, optedIn.Labels = pod.Key.Namespace, labels.Merge(optedIn.Labels, map[string]string{names.Burst: names.Enabled})
 	facts.Namespace = optedIn
-	then := policy.Decide(pod, &facts, settled(verdict))
+	then := policy.Decide(pod, &facts, verdict, policy.AfterEveryWait(pod))
 	if then.Action == policy.Spill {
 		return "it would spill to the target " + then.Target.Name + " if its namespace opted in"
 	}
@@ -81,27 +82,27 @@ func (r *run) caveats() {
 	} else if what != "" {
 		r.note("uncertain: it depends on %s, which the prediction does not model; a rescue spills an eligible pod that finds no node", what)
 	}
-	if name := r.pod.Spec.SchedulerName; name != v1.DefaultSchedulerName && !r.usesPlugin() {
+	if name := r.pod.Spec.SchedulerName; name != v1.DefaultSchedulerName && !r.usesPlugin(r.pod) {
 		r.note("uncertain: the scheduler %q is taken to run, and to act as the stock one does", name)
 	}
-	if !r.usesPlugin() && r.workload.Kind != workload.DaemonSet && r.pod.Spec.NodeName == "" &&
+	if !r.usesPlugin(r.pod) && r.workload.Kind != workload.DaemonSet && r.pod.Spec.NodeName == "" &&
 		r.virtual.empty.Check(&request) == capacity.Fits && r.real.empty.Check(&request) == capacity.Fits {
 		r.note("uncertain: both real and virtual nodes are open to it, so the scheduler's scores decide")
 	}
 }
 
 // describe says where an existing pod is, and why. The world does not hold the pod itself.
-func (w *world) describe(key workload.Key, pod *v1.Pod) Result {
-	r := &run{world: w, pod: pod, result: Result{Key: key}}
+func (w *world) describe(key policy.Workload, pod *v1.Pod) Result {
+	r := &run{world: w, pod: pod, result: Result{Workload: key}}
 	node, facts := pod.Spec.NodeName, w.state.Facts(pod.Namespace)
 	why := pod.Annotations[names.Reason]
 	if why != "" {
 		why = fmt.Sprintf("it spilled to the target %s: %s", policy.SpilledTo(pod), why)
 	}
 	// Ask where it could go, not where it is.
-	free := *pod
-	free.Spec.NodeName = ""
-	request := capacity.NewRequest(&free)
+	unbound := *pod
+	unbound.Spec.NodeName = ""
+	p := policy.NewPod(&unbound)
 	switch h := w.hosts[node]; {
 	case capacity.Finished(pod):
 		r.note("%s", join(fmt.Sprintf("it has finished (%s), and holds no room", pod.Status.Phase), why))
@@ -109,17 +110,17 @@ func (w *world) describe(key workload.Key, pod *v1.Pod) Result {
 		r.record(onVirtual, "", 1, func() string {
 			return join("it is on the virtual node "+node, cmp.Or(why, "Spillway did not spill it: its own tolerations or spec.nodeName took it there"))
 		})
-		r.note("on the real nodes now: %s", r.noRoom(&request))
+		r.note("on the real nodes now: %s", r.noRoom(p.Request))
 	case node != "":
 		r.record(onReal, "", 1, func() string { return join("it is on the real node "+node, why) })
 	default:
-		verdict := w.state.Index.Try(&request)[0].Verdict
-		d := policy.Decide(pod, &facts, settled(verdict))
+		verdict := w.state.Index.Try(p.Request)[0].Verdict
+		d := policy.Decide(p, &facts, verdict, policy.AfterEveryWait(p))
 		r.record(pending, "", 1, func() string {
 			if d.Action == policy.Spill && facts.Burst.Mode == config.Enforce {
-				return join(r.noRoom(&request), "if it finds no node, a running Spillway spills it to the target "+d.Target.Name+", after any grace")
+				return join(r.noRoom(p.Request), "if it finds no node, a running Spillway spills it to the target "+d.Target.Name+", after any grace")
 			}
-			return join(r.noRoom(&request), why, w.whyNoSpill(pod, facts, &d, verdict))
+			return join(r.noRoom(p.Request), why, w.whyNoSpill(p, facts, &d, verdict))
 		})
 		if c := capacity.Unschedulable(pod); c != nil {
 			r.note("the scheduler says: %s", c.Message)

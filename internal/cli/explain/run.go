@@ -8,18 +8,18 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cli/builtin"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
 	"github.com/spillway-k8s/spillway/internal/cli/workload"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
 // run creates one workload's pods, one after another.
 type run struct {
 	*world
-	workload *workload.Workload
+	workload *workload.Spec
 	// pod is what the webhooks would see of each replica. invalid is set if the API server refuses it.
 	pod     *v1.Pod
 	invalid error
@@ -50,14 +50,13 @@ type group struct {
 	count       int
 }
 
-func (w *world) newRun(each *workload.Workload) *run {
-	r := &run{world: w, workload: each, pod: each.NewPod(), result: Result{Key: each.Key}}
+func (w *world) newRun(each *workload.Spec) *run {
+	r := &run{world: w, workload: each, pod: each.NewPod(), result: Result{Workload: each.Workload}}
 	r.invalid = w.admission.Admit(r.pod)
 	if missing, ok := errors.AsType[*builtin.MissingError](r.invalid); ok && !w.atHand.Has(missing.Kind) {
 		r.note("uncertain: the %s %q is not at hand, and is taken to change nothing", missing.Kind, missing.Name)
 		r.invalid = nil
 	}
-	defaultPriority(r.pod)
 	if r.invalid == nil {
 		r.invalid = builtin.CheckQuotas(r.pod, w.state.Quotas.In(each.Namespace))
 	}
@@ -69,17 +68,8 @@ func (w *world) newRun(each *workload.Workload) *run {
 	return r
 }
 
-func defaultPriority(pod *v1.Pod) {
-	if pod.Spec.Priority == nil {
-		pod.Spec.Priority = new(int32(0))
-	}
-	if pod.Spec.PreemptionPolicy == nil {
-		pod.Spec.PreemptionPolicy = new(v1.PreemptLowerPriority)
-	}
-}
-
 func (r *run) start(replicas int) {
-	if n := r.replaced[r.workload.Key]; n > 0 {
+	if n := r.replaced[r.workload.Workload]; n > 0 {
 		r.note("it exists already: the prediction leaves out its %s, and places every replica anew", term.Count(n, "pod"))
 	}
 	if r.workload.Idle != "" {
@@ -98,7 +88,7 @@ func (r *run) start(replicas int) {
 // create admits and schedules n pods. If pinned is not nil, it has the node of each.
 func (r *run) create(n int, pinned []string) {
 	quotas := r.state.Quotas.In(r.pod.Namespace)
-	room := builtin.QuotaRoom(r.pod, quotas, r.quotaUse, r.Now)
+	room, _ := quantity.QuotaRoom(quotas, policy.NewPod(r.pod).QuotaCost(), r.quotaUse.Used)
 	// Room only shrinks, so a replica that stays pending tells the fate of the rest.
 	var stuck *group
 	for i := range n {
@@ -110,7 +100,8 @@ func (r *run) create(n int, pinned []string) {
 			r.record(pending, "ordered", n-i, func() string { return "a StatefulSet creates a pod only once the one before it is ready" })
 			return
 		}
-		if why := r.refusal(&pod, i >= room, quotas); why != "" {
+		p := policy.NewPod(&pod)
+		if why := r.refusal(p, int64(i) >= room, quotas); why != "" {
 			r.record(refused, "", n-i, func() string { return why })
 			return
 		}
@@ -121,7 +112,7 @@ func (r *run) create(n int, pinned []string) {
 		case stuck != nil:
 			g = r.record(pending, stuck.cause, 1, nil)
 		default:
-			g = r.schedule(&pod)
+			g = r.schedule(p)
 		}
 		// One that spilled and found no room counts against caps, so the next may be held instead.
 		if g != nil && g.fate == pending && (policy.SpilledTo(&pod) == "" || r.workload.Ordered) {
@@ -135,28 +126,27 @@ func (r *run) create(n int, pinned []string) {
 }
 
 // refusal says why admission refuses the pod, or returns "".
-func (r *run) refusal(pod *v1.Pod, overQuota bool, quotas []*v1.ResourceQuota) string {
+func (r *run) refusal(p *policy.Pod, overQuota bool, quotas []*v1.ResourceQuota) string {
 	if r.invalid != nil {
 		return r.invalid.Error()
 	}
-	facts := r.state.PriorityFacts(pod.Namespace)
-	if ruling := policy.Rule(pod, &facts, policy.Attempt{}); !ruling.Allowed() {
-		if facts.Priority.Mode == config.Enforce {
-			return ruling.Detail
-		}
-		r.note("priority.mode is warn, and enforce would refuse pods of the class %q in this namespace", pod.Spec.PriorityClassName)
+	facts := r.state.PriorityFacts(p.Key.Namespace)
+	if d := policy.CheckGrant(p, &facts, policy.Attempt{}); d.Refuses(facts.Priority) {
+		return d.Detail
+	} else if !d.Allowed() {
+		r.note("priority.mode is warn, and enforce would refuse pods of the class %q in this namespace", p.Object.Spec.PriorityClassName)
 	}
 	if !overQuota {
 		return ""
 	}
-	if excess := r.quotaUse.Check(capacity.NewCharge(pod), nil, quotas); excess != nil {
+	if excess := r.quotaUse.Check(p.Charge(), nil, quotas); excess != nil {
 		return excess.String()
 	}
 	return "" // It has preempted pods of its own namespace.
 }
 
 // replace stands for the controller of a predicted pod that a later workload preempted.
-func (r *run) replace(victim resident) {
+func (r *run) replace(victim *resident) {
 	i := slices.IndexFunc(r.groups, func(g *group) bool { return g.fate == onReal && g.count > 0 })
 	r.record(onReal, r.groups[i].cause, -1, nil)
 	if r.workload.Kind == workload.Pod || r.workload.Kind == workload.DaemonSet {

@@ -1,189 +1,120 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
-	"github.com/spillway-k8s/spillway/internal/cli/builtin"
-	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
 // pluginProfile is the profile of config/scheduler.yaml.
 const pluginProfile = "spillway-scheduler"
 
-// settled is the moment of a rescue once every wait is over.
-func settled(verdict capacity.Verdict) policy.Moment {
-	return policy.Moment{Rescue: true, Verdict: verdict, Waited: math.MaxInt64, Fitted: math.MaxInt64}
-}
-
 func (r *run) allows(node string) bool { return r.apart.allows(r.hosts[node].node) }
 
-func (r *run) usesPlugin() bool {
-	name := r.pod.Spec.SchedulerName
-	return name != v1.DefaultSchedulerName && (name == pluginProfile || name == r.Settings.Burst.SchedulerName)
+func (w *world) usesPlugin(pod *v1.Pod) bool {
+	name := pod.Spec.SchedulerName
+	return name != v1.DefaultSchedulerName && (name == pluginProfile || name == w.Settings.Burst.SchedulerName)
 }
 
 // schedule takes an admitted pod through the steps that it would meet, and sets its node if it gets one.
-func (r *run) schedule(pod *v1.Pod) *group {
+func (r *run) schedule(p *policy.Pod) *group {
+	pod := p.Object
 	if len(pod.Spec.SchedulingGates) > 0 {
 		return r.record(pending, "gated", 1, func() string { return "spec.schedulingGates holds it back; once ungated it can spill by a rescue" })
 	}
 	if pod.Spec.NodeName != "" {
 		return r.scheduleByName(pod)
 	}
-	request, facts := capacity.NewRequest(pod), r.state.Facts(pod.Namespace)
-	realNode, ownWay := r.real.pick(&request, r.allows), r.tolerated(pod, &request, &facts)
+	realNode, ownWay := r.real.pick(p.Request, r.allows), r.pickVirtual(p)
 	switch {
-	case ownWay != "" && (realNode == "" || !r.usesPlugin() && !hasNodePreference(pod)):
+	case ownWay != "" && (realNode == "" || !r.usesPlugin(pod) && !hasNodePreference(pod)):
 		pod.Spec.NodeName = ownWay
 		return r.record(onVirtual, "", 1, func() string {
 			if realNode != "" {
 				return "its own tolerations open a virtual node, which the stock scheduler prefers to real nodes for its size"
 			}
-			return "its own tolerations open a virtual node; " + r.noRoom(&request)
+			return "its own tolerations open a virtual node; " + r.noRoom(p.Request)
 		})
 	case realNode != "":
-		r.bindDisplacing(pod, &request, realNode)
+		r.bindDisplacing(p, realNode)
 		return r.record(onReal, "", 1, nil)
 	}
+	return r.overflow(p)
+}
 
-	verdict := r.state.Index.Try(&request)[0].Verdict
-	enforce := facts.Burst.Mode == config.Enforce
-	first := policy.Decide(pod, &facts, policy.Moment{Verdict: verdict})
-	r.note("%s", first.Note)
-	if first.Action == policy.Spill && enforce {
-		return r.spill(pod, &request, &first, "")
+// overflow follows a pod that no node has room for. It may spill at admission, then preempt, and then be rescued
+// to one target after another, until a node takes it.
+func (r *run) overflow(admitted *policy.Pod) *group {
+	p, facts, verdict := admitted, r.state.Facts(admitted.Key.Namespace), r.state.Index.Try(admitted.Request)[0].Verdict
+	var steps []string
+	record := func(f fate, cause string, last func() string) *group {
+		return r.record(f, join(append(steps, cause)...), 1, func() string { return join(r.noRoom(admitted.Request), join(steps...), last()) })
 	}
-	if r.bindByPreempting(pod, &request) {
-		return r.record(onReal, "", 1, nil)
-	}
-	last := policy.Decide(pod, &facts, settled(verdict))
-	if last.Action == policy.Spill && enforce {
-		if first.Reason == policy.Grace {
-			return r.spill(pod, &request, &last, first.Detail)
+	for timing := (policy.Timing{}); ; timing = policy.AfterEveryWait(p) {
+		d := policy.Decide(p, &facts, verdict, timing)
+		r.note("%s", d.Note)
+		switch {
+		case d.Action == policy.Spill && facts.Burst.Mode == config.Enforce:
+			step := "it spills to the target " + d.Target.Name
+			if p != admitted {
+				step = fmt.Sprintf("after %s %s", policy.NextTargetAfter, step)
+			}
+			*admitted.Object = *d.Apply(admitted.Object, "")
+			p = policy.NewPod(admitted.Object)
+			if p.Object.Spec.NodeName = r.pickVirtual(p); p.Object.Spec.NodeName != "" {
+				if other := facts.Fleet.Node(p.Object.Spec.NodeName); other != nil && other.Target != d.Target {
+					step += ", and its tolerations take it to the node " + other.Node.Name
+				}
+				return record(onVirtual, step, func() string { return step })
+			}
+			steps = append(steps, step+", whose nodes take no more of its replicas")
+		case timing.Rescue && p != admitted:
+			return record(pending, "", func() string { return "" })
+		case timing.Rescue:
+			return record(pending, string(d.Reason), func() string { return r.whyNoSpill(p, facts, &d, verdict) })
+		case d.Reason == policy.Grace:
+			steps = append(steps, d.Detail)
 		}
-		return r.spill(pod, &request, &last, "")
+		if !timing.Rescue && r.bindByPreempting(p) {
+			return r.record(onReal, "", 1, nil)
+		}
 	}
-	return r.record(pending, string(last.Reason), 1, func() string { return join(r.noRoom(&request), r.whyNoSpill(pod, facts, &last, verdict)) })
+}
+
+// pickVirtual returns the virtual node that the scheduler would give the pod as it is, or "".
+func (r *run) pickVirtual(p *policy.Pod) string {
+	open, _ := r.virtual.index.Candidates(p.Request, math.MaxInt)
+	if len(open) == 0 {
+		return ""
+	}
+	facts, plugin := r.state.Facts(p.Key.Namespace), r.usesPlugin(p.Object)
+	ranks := map[string]int{}
+	for _, name := range open {
+		switch v := cmp.Or(facts.Fleet.Node(name), facts.Fleet.Targets.Classify(r.hosts[name].node)); {
+		case !r.allows(name):
+		case !plugin && v.Ready && v.Target != nil && v.Target.Name == p.Target: // its affinity prefers these
+			ranks[name] = -1
+		case !plugin:
+			ranks[name] = 0
+		case facts.Burst.Mode != config.Enforce || cmp.Or(policy.CheckPlaceholder(p, r.realNodes), policy.CheckVirtualNode(p, &facts, v)).Reason == "":
+			ranks[name] = facts.Fleet.Targets.Rank(v)
+		}
+	}
+	if len(ranks) == 0 {
+		return ""
+	}
+	best := slices.Min(slices.Collect(maps.Values(ranks)))
+	return r.virtual.pick(p.Request, func(name string) bool { rank, ok := ranks[name]; return ok && rank == best })
 }
 
 func hasNodePreference(pod *v1.Pod) bool {
 	a := pod.Spec.Affinity
 	return a != nil && a.NodeAffinity != nil && len(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0
-}
-
-// tolerated returns a virtual node that the pod can reach with no help from Spillway, or "".
-func (r *run) tolerated(pod *v1.Pod, request *capacity.Request, facts *policy.Facts) string {
-	return r.virtual.pick(request, func(name string) bool {
-		v := facts.Fleet.Node(name)
-		return r.allows(name) && (v == nil || !r.usesPlugin() || policy.Bars(pod, facts, v).Reason == "")
-	})
-}
-
-func (r *run) spill(pod *v1.Pod, request *capacity.Request, d *policy.Decision, wait string) *group {
-	pod.Annotations = merged(pod.Annotations, map[string]string{names.Target: d.Target.Name})
-	pod.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, d.Tolerations)
-	opened := capacity.NewRequest(pod)
-	pod.Spec.NodeName = r.virtual.pick(&opened, func(name string) bool {
-		v := r.state.Fleet().Node(name)
-		return v != nil && v.Target == d.Target && v.Ready && r.allows(name)
-	})
-	if pod.Spec.NodeName == "" {
-		return r.record(pending, "target "+d.Target.Name, 1, func() string {
-			return join(r.noRoom(request), fmt.Sprintf("it spills to the target %s, whose nodes take no more of its replicas", d.Target.Name))
-		})
-	}
-	return r.record(onVirtual, "target "+d.Target.Name, 1, func() string {
-		return join(r.noRoom(request), wait, "it spills to the target "+d.Target.Name)
-	})
-}
-
-// scheduleByName handles a pod with spec.nodeName. Only the kubelet checks it,
-// which heeds no NoSchedule taint and evicts only for a critical pod, and never for a port.
-func (r *run) scheduleByName(pod *v1.Pod) *group {
-	name := pod.Spec.NodeName
-	h := r.hosts[name]
-	if h == nil || h.node == nil {
-		pod.Spec.NodeName = ""
-		return r.record(pending, "", 1, func() string { return fmt.Sprintf("spec.nodeName is %q, and there is no such node", name) })
-	}
-	if h.virtual {
-		return r.record(onVirtual, "", 1, func() string { return "spec.nodeName names a virtual node" })
-	}
-	pod.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, []v1.Toleration{{Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoSchedule}})
-	request := capacity.NewRequest(pod)
-	if r.state.Index.Check(&request) != capacity.NoFit && r.real.lacks(&request) == "" ||
-		*pod.Spec.Priority >= builtin.CriticalPriority && !slices.ContainsFunc(h.residents, hostPortsOf(pod).heldBy) && r.bindByPreempting(pod, &request) {
-		return r.record(onReal, "", 1, nil)
-	}
-	pod.Status.Phase = v1.PodFailed
-	return r.record(refused, "kubelet", 1, func() string {
-		// The kubelet gives it no placeholder's room, so ask as a placeholder would.
-		meek := *pod
-		meek.Spec.Priority = new(int32(-1))
-		request := capacity.NewRequest(&meek)
-		return fmt.Sprintf("the kubelet of %s, which spec.nodeName names, rejects it: %s", name, r.noRoom(&request))
-	})
-}
-
-// daemons creates a pod for each node that the DaemonSet's controller selects.
-func (r *run) daemons() {
-	affinity := nodeaffinity.GetRequiredNodeAffinity(r.pod)
-	blocks := func(t *v1.Taint) bool { return t.Effect != v1.TaintEffectPreferNoSchedule }
-	nodes := slices.DeleteFunc(slices.Clone(r.nodes), func(name string) bool {
-		node := r.hosts[name].node
-		if r.pod.Spec.NodeName != "" && r.pod.Spec.NodeName != name {
-			return true
-		}
-		matches, _ := affinity.Match(node) // A term that cannot be parsed matches nothing.
-		_, tainted := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, r.pod.Spec.Tolerations, blocks, true)
-		return !matches || tainted
-	})
-	if len(nodes) == 0 {
-		r.note("its selector and tolerations match no node")
-	}
-	// Word the shortage before its own pods add to it.
-	request := capacity.NewRequest(r.pod)
-	e := r.state.Index.Explain(&request)
-	short := capacity.Explanation{Nodes: e.Nodes, Lacking: e.Lacking, PortsTaken: e.PortsTaken}
-	r.record(pending, "", 0, func() string {
-		if name := r.real.lacks(&request); name != "" {
-			return fmt.Sprintf("no real node has %s; a DaemonSet's pod never spills", name)
-		}
-		return join(short.String(), "a DaemonSet's pod waits for its own node, and never spills")
-	})
-	r.create(len(nodes), nodes)
-}
-
-func (r *run) scheduleDaemon(pod *v1.Pod, node string) {
-	pod.Spec.NodeName = ""
-	pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{
-		NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchFields: []v1.NodeSelectorRequirement{
-			{Key: metav1.ObjectNameField, Operator: v1.NodeSelectorOpIn, Values: []string{node}},
-		}}},
-	}}}
-	request := capacity.NewRequest(pod)
-	if pod.Spec.NodeName = r.virtual.pick(&request, r.allows); pod.Spec.NodeName != "" {
-		r.record(onVirtual, "", 1, func() string {
-			return "its own tolerations open a virtual node, although no provider runs a DaemonSet's pod"
-		})
-		return
-	}
-	if r.real.pick(&request, r.allows) != "" {
-		r.bindDisplacing(pod, &request, node)
-	} else if !r.bindByPreempting(pod, &request) {
-		r.record(pending, "", 1, nil)
-		return
-	}
-	r.record(onReal, "", 1, nil)
 }

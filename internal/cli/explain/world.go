@@ -2,11 +2,11 @@ package explain
 
 import (
 	"context"
-	"maps"
 	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
@@ -47,31 +47,28 @@ type world struct {
 	lowest int32
 
 	// replaced counts the existing pods of the workloads to explain. They are left out, since those are placed anew.
-	replaced map[workload.Key]int
+	replaced map[policy.Workload]int
 	// quotaUse holds every pod of the namespaces to explain.
 	namespaces sets.Set[string]
 	quotaUse   *capacity.Ledger
-	// queue holds the pending pods that have not spilled, until addQueue.
-	queue []*v1.Pod
+	// queue holds the pending pods, until addQueue.
+	queue []*policy.Pod
 	// evicted holds predicted pods that were preempted, until they are replaced.
-	evicted []resident
+	evicted []*resident
 	serial  int
 }
 
 // host is a node, and the unfinished pods on it. node is nil if only the pods are known.
 type host struct {
-	node        *v1.Node
-	virtual     bool
-	allocatable capacity.Resources
-	residents   []resident
+	node      *v1.Node
+	virtual   bool
+	residents []*resident
 }
 
 type resident struct {
-	key      types.NamespacedName
+	capacity.Pod
 	uid      types.UID
 	priority int32
-	requests capacity.Resources
-	ports    hostPorts
 	// run is nil for a pod that exists.
 	run *run
 }
@@ -81,7 +78,7 @@ func newWorld(c *source.Cluster) *world {
 	return &world{
 		Cluster: c, state: state, admission: builtin.New(), hosts: map[string]*host{}, lowest: math.MaxInt32,
 		real: newPool(state.Index), virtual: newPool(capacity.New(capacity.Options{})),
-		replaced: map[workload.Key]int{}, namespaces: sets.New[string](), quotaUse: capacity.NewLedger(c.Clock),
+		replaced: map[policy.Workload]int{}, namespaces: sets.New[string](), quotaUse: capacity.NewLedger(c.Clock),
 	}
 }
 
@@ -95,10 +92,10 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 			if w.isReplaced(o) {
 				break
 			}
-			if o.Spec.NodeName == "" && policy.SpilledTo(o) == "" && !capacity.Finished(o) {
+			if o.Spec.NodeName == "" && !capacity.Finished(o) {
 				// Not slimmed yet: whether a target can run it depends on its whole spec.
 				o.ManagedFields = nil
-				w.queue = append(w.queue, o)
+				w.queue = append(w.queue, policy.NewPod(o))
 			} else {
 				w.addPod(source.Slim(o), nil)
 			}
@@ -113,8 +110,8 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 }
 
 func (w *world) isReplaced(pod *v1.Pod) bool {
-	controller, _ := workload.ControllerOf(pod)
-	for _, key := range [...]workload.Key{workload.OfPod(pod), controller, {Kind: workload.Pod, Namespace: pod.Namespace, Name: pod.Name}} {
+	itself := policy.Workload{Kind: workload.Pod, Namespace: pod.Namespace, Name: pod.Name}
+	for _, key := range slices.Backward(append([]policy.Workload{itself}, policy.Owners(pod)...)) {
 		if _, ok := w.replaced[key]; ok {
 			if !capacity.Finished(pod) {
 				w.replaced[key]++
@@ -133,18 +130,11 @@ func (w *world) apply(obj manifest.Object) {
 	case *v1.Namespace:
 		// Applying a namespace keeps the labels and annotations that it does not mention.
 		if old, ok := w.state.Namespaces.Get("", o.Name); ok {
-			o.Labels, o.Annotations = merged(old.Labels, o.Labels), merged(old.Annotations, o.Annotations)
+			o.Labels, o.Annotations = labels.Merge(old.Labels, o.Labels), labels.Merge(old.Annotations, o.Annotations)
 		}
 	}
 	source.Feed(w.state, obj)
 	w.admission.Add(obj)
-}
-
-func merged(base, over map[string]string) map[string]string {
-	all := map[string]string{}
-	maps.Copy(all, base)
-	maps.Copy(all, over)
-	return all
 }
 
 func (w *world) host(name string) *host {
@@ -158,12 +148,13 @@ func (w *world) addNode(node *v1.Node) {
 	slim := &v1.Node{Spec: node.Spec}
 	slim.Name, slim.Labels, slim.Status.Allocatable = node.Name, node.Labels, node.Status.Allocatable
 	h := w.host(node.Name)
-	h.node, h.virtual, h.allocatable = slim, !w.state.Fleet().Targets.IsReal(node), capacity.NewResources(node.Status.Allocatable)
+	h.node, h.virtual = slim, !w.state.Fleet().Targets.IsReal(node)
 	w.state.SetNode(node)
 	w.nodes = append(w.nodes, node.Name)
-	// Pods that came before their node are known there by their sum alone.
-	if h.virtual && len(h.residents) > 0 {
-		w.virtual.index.SetUsage(node.Name, sum(h.residents), nil)
+	for _, p := range h.residents { // they came before their node
+		if h.virtual {
+			w.virtual.index.SetPod(p.Pod)
+		}
 	}
 }
 
@@ -193,18 +184,24 @@ func (w *world) addPod(pod *v1.Pod, by *run) {
 		w.state.Ledger.Set(capacity.NewCharge(pod))
 		return
 	}
-	w.state.SetPod(pod)
+	record := w.state.NewRecord(pod)
+	w.state.SetRecord(record)
 	if pod.Spec.NodeName == "" || capacity.Finished(pod) {
 		return
 	}
 	h := w.host(pod.Spec.NodeName)
 	if h.virtual {
-		w.virtual.index.SetPod(capacity.NewPod(pod))
+		w.virtual.index.SetPod(record.Indexed)
 	}
 	priority := ptr.Deref(pod.Spec.Priority, 0)
 	w.lowest = min(w.lowest, priority)
-	h.residents = append(h.residents, resident{
-		key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, priority: priority, requests: capacity.Requests(pod),
-		ports: hostPortsOf(pod), run: by,
-	})
+	h.residents = append(h.residents, &resident{Pod: record.Indexed, uid: pod.UID, priority: priority, run: by})
+}
+
+func (w *world) realNodes(yield func(*v1.Node) bool) {
+	for _, name := range w.nodes {
+		if h := w.hosts[name]; !h.virtual && !yield(h.node) {
+			return
+		}
+	}
 }

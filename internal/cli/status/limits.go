@@ -1,13 +1,11 @@
 package status
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/quantity"
@@ -45,7 +43,7 @@ func (c *collector) caps() {
 			entry.Error = err.Error()
 		}
 		for _, b := range limit {
-			entry.Limits = append(entry.Limits, Limit{b.Name, c.state.Use.Of(scope, b.Name), b.Max})
+			entry.Limits = append(entry.Limits, Limit{b.Name, c.state.Use.Of(scope, b.Name, "").All(), b.Max})
 		}
 		if err != nil || limit != nil {
 			c.report.Caps = append(c.report.Caps, entry)
@@ -60,9 +58,7 @@ func (c *collector) caps() {
 			add(Cap{Kind: "Namespace", Name: ns.Name}, policy.NamespaceScope(ns.Name), limit, err)
 		}
 	}
-	for _, w := range slices.SortedFunc(maps.Keys(c.workloadCaps), func(a, b policy.Workload) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.String(), b.String()))
-	}) {
+	for _, w := range slices.SortedFunc(maps.Keys(c.workloadCaps), policy.Workload.Compare) {
 		limit, err := quantity.ParseCap(c.workloadCaps[w].text)
 		add(Cap{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}, policy.WorkloadScope(w), limit, err)
 	}
@@ -75,8 +71,8 @@ func (c *collector) grants() {
 			continue
 		}
 		g.Pods = c.state.Ledger.Used(quota, v1.ResourcePods)
-		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
-			g.Limits = append(g.Limits, Limit{name, c.state.Ledger.Used(quota, name), quantity.Amount(capacity.ResourceOf(name), quota.Spec.Hard[name])})
+		for _, l := range quantity.QuotaLimits(quota, c.state.Ledger.Used) {
+			g.Limits = append(g.Limits, Limit{l.Name, l.Used, l.Hard})
 		}
 		c.report.Grants = append(c.report.Grants, g)
 	}

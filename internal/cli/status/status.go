@@ -165,7 +165,7 @@ func (c *collector) targets() {
 	fleet := c.state.Fleet()
 	used := map[string]map[string]Amounts{}
 	for _, pod := range c.state.Pods() {
-		share, ok := pod.Share(fleet)
+		share, ok := c.state.Use.Share(pod.UID)
 		if !ok || !c.lists(pod.Key.Namespace) {
 			continue
 		}
@@ -180,19 +180,12 @@ func (c *collector) targets() {
 			amounts[name] = quantity.Add(amounts[name], amount)
 		}
 	}
-	for _, target := range append(slices.Clone(fleet.Targets), nil) {
-		t := Target{Nodes: len(fleet.Of(target))}
+	for _, target := range append(fleet.Reported(), nil) {
+		t := Target{Nodes: len(fleet.Of(target)), Ready: fleet.Ready(target)}
 		if target != nil {
 			t.Name = target.Name
-		}
-		// A target that the settings name is shown even with no node, since that is a fault.
-		if t.Nodes == 0 && (target == nil || len(c.state.Settings().Burst.Targets) == 0) {
+		} else if t.Nodes == 0 {
 			continue
-		}
-		for _, v := range fleet.Of(target) {
-			if v.Ready {
-				t.Ready++
-			}
 		}
 		for _, namespace := range slices.Sorted(maps.Keys(used[t.Name])) {
 			t.Namespaces = append(t.Namespaces, Tenant{namespace, used[t.Name][namespace]})

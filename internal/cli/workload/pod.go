@@ -10,17 +10,18 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// templateHash stands for the hash that a Deployment's controller would compute.
-const templateHash = "new"
+// A Deployment names its ReplicaSet by a hash, and a CronJob its Job by the minutes since 1970. These stand for
+// them, so that policy.WorkloadOf leads back to the workload.
+const templateHash, scheduledMinute = "new", "30000000"
 
 // NewPod returns a pod as its controller would send it to the API server.
-func (w *Workload) NewPod() *v1.Pod {
+func (w *Spec) NewPod() *v1.Pod {
 	t := w.template.DeepCopy()
 	pod := &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Labels: t.Labels, Annotations: t.Annotations},
 		Spec:       t.Spec,
 	}
-	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: w.Kind, Name: w.Name, UID: types.UID(w.String()), Controller: new(true)}
+	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: w.Kind, Name: w.Name, UID: types.UID(w.Qualified()), Controller: new(true)}
 	switch w.Kind {
 	case Pod:
 		pod.Name, pod.OwnerReferences = w.Name, t.OwnerReferences
@@ -31,9 +32,11 @@ func (w *Workload) NewPod() *v1.Pod {
 	case ReplicationController:
 		owner.APIVersion = "v1"
 	case Job, CronJob:
-		owner.APIVersion, owner.Kind = "batch/v1", Job
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, batchv1.JobNameLabel, w.Name)
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, "job-name", w.Name)
+		if owner.APIVersion, owner.Kind = "batch/v1", Job; w.Kind == CronJob {
+			owner.Name += "-" + scheduledMinute
+		}
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, batchv1.JobNameLabel, owner.Name)
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, "job-name", owner.Name)
 	case StatefulSet:
 		addClaims(&pod.Spec, w.claims)
 	case DaemonSet:

@@ -31,24 +31,9 @@ const (
 	CronJob               = "CronJob"
 )
 
-// Key names a workload.
-type Key struct {
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-}
-
-// String writes "Deployment shop/web".
-func (k Key) String() string { return k.Kind + " " + k.Namespace + "/" + k.Name }
-
-// Compare orders keys by namespace, kind and name.
-func (k Key) Compare(o Key) int {
-	return cmp.Or(cmp.Compare(k.Namespace, o.Namespace), cmp.Compare(k.Kind, o.Kind), cmp.Compare(k.Name, o.Name))
-}
-
-// A Workload is a Pod, or an object that creates pods from a template.
-type Workload struct {
-	Key
+// A Spec is a Pod, or an object that creates pods from a template.
+type Spec struct {
+	policy.Workload
 	// Replicas is how many pods run at once. A DaemonSet's is what its status
 	// says, which is 0 in a manifest.
 	Replicas int
@@ -63,8 +48,8 @@ type Workload struct {
 }
 
 // Of returns the workload that an object is, or nil.
-func Of(obj metav1.Object) *Workload {
-	w := &Workload{Key: Key{Namespace: obj.GetNamespace(), Name: cmp.Or(obj.GetName(), obj.GetGenerateName())}}
+func Of(obj metav1.Object) *Spec {
+	w := &Spec{Workload: policy.Workload{Namespace: obj.GetNamespace(), Name: cmp.Or(obj.GetName(), obj.GetGenerateName())}}
 	switch o := obj.(type) {
 	case *v1.Pod:
 		w.Kind, w.Replicas, w.template = Pod, 1, &v1.PodTemplateSpec{ObjectMeta: o.ObjectMeta, Spec: o.Spec}
@@ -107,7 +92,7 @@ func Of(obj metav1.Object) *Workload {
 	return w
 }
 
-func (w *Workload) job(kind string, spec *batchv1.JobSpec) {
+func (w *Spec) job(kind string, spec *batchv1.JobSpec) {
 	w.Kind, w.template = kind, &spec.Template
 	w.Replicas = min(oneIfNil(spec.Parallelism), int(ptr.Deref(spec.Completions, math.MaxInt32)))
 	if ptr.Deref(spec.Suspend, false) {
@@ -118,25 +103,10 @@ func (w *Workload) job(kind string, spec *batchv1.JobSpec) {
 func oneIfNil(n *int32) int { return int(ptr.Deref(n, 1)) }
 
 // Surge is how many pods a rollout adds to the given number of replicas.
-func (w *Workload) Surge(replicas int) int {
+func (w *Spec) Surge(replicas int) int {
 	n, err := intstr.GetScaledValueFromIntOrPercent(&w.surge, replicas, true)
 	if err != nil {
 		return 0 // The API server stores no such value.
 	}
 	return max(n, 0)
-}
-
-// OfPod returns the workload that a pod is a replica of. A bare pod is its own.
-func OfPod(pod *v1.Pod) Key {
-	w := policy.WorkloadOf(pod)
-	return Key{w.Kind, w.Namespace, w.Name}
-}
-
-// ControllerOf returns the key of an object's controller, if it has one.
-func ControllerOf(obj metav1.Object) (Key, bool) {
-	ref := metav1.GetControllerOfNoCopy(obj)
-	if ref == nil {
-		return Key{}, false
-	}
-	return Key{ref.Kind, obj.GetNamespace(), ref.Name}, true
 }

@@ -44,6 +44,7 @@ type feed[T object, R any] struct {
 type health struct {
 	// synced is closed after the first list. relist holds at most one request for another.
 	synced, relist chan struct{}
+	now            func() time.Time
 	reflector      atomic.Pointer[cache.Reflector]
 
 	mu sync.Mutex
@@ -56,8 +57,8 @@ type health struct {
 // A watch from a version that has expired opens, and only then reports the error. So a new one proves nothing.
 const watchProven = time.Second
 
-func newFeed[T object, R any](client cache.Getter, resource string, example T, s sink[T, R]) *feed[T, R] {
-	h := &health{synced: make(chan struct{}), relist: make(chan struct{}, 1), lastCurrent: time.Now()}
+func newFeed[T object, R any](now func() time.Time, client cache.Getter, resource string, example T, s sink[T, R]) *feed[T, R] {
+	h := &health{synced: make(chan struct{}), relist: make(chan struct{}, 1), now: now, lastCurrent: now()}
 	return &feed[T, R]{sink: s, health: h, resource: resource, example: example, client: client}
 }
 
@@ -65,7 +66,7 @@ func newFeed[T object, R any](client cache.Getter, resource string, example T, s
 func (h *health) note(change func()) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	now := time.Now()
+	now := h.now()
 	if !h.listing && !h.watchOpened.IsZero() && now.Sub(h.watchOpened) >= watchProven {
 		h.lastCurrent = now
 	}
@@ -111,7 +112,7 @@ func (f *feed[T, R]) listWatch() *cache.ListWatch {
 			if err != nil {
 				return nil, err
 			}
-			f.note(func() { f.watchOpened, f.listing = time.Now(), f.listing || opts.SendInitialEvents != nil })
+			f.note(func() { f.watchOpened, f.listing = f.now(), f.listing || opts.SendInitialEvents != nil })
 			return &observed{w, sync.OnceFunc(func() { f.note(func() { f.watchOpened = time.Time{} }) })}, nil
 		},
 	}
@@ -154,7 +155,7 @@ func (o *observed) Stop() {
 	o.Interface.Stop()
 }
 
-// item is a compact object, dressed as far as the reflector needs.
+// item is a compact object, with the few methods that the reflector calls.
 type item[R any] struct {
 	namespace, name string
 	record          R
@@ -206,7 +207,7 @@ func (f *feed[T, R]) Replace(objects []any, _ string) error {
 		records[i] = item.record
 	}
 	f.replace(records)
-	f.note(func() { f.listing, f.lastCurrent = false, time.Now() })
+	f.note(func() { f.listing, f.lastCurrent = false, f.now() })
 	select {
 	case <-f.synced:
 	default:

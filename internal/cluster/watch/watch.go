@@ -50,10 +50,10 @@ type Watcher struct {
 // New returns a Watcher that has not started.
 func New(client kubernetes.Interface, state *cluster.State) *Watcher {
 	w := &Watcher{client: client, state: state, synced: make(chan struct{})}
-	w.answered.Store(new(time.Now()))
+	w.answered.Store(new(state.Now()))
 	core := client.CoreV1().RESTClient()
-	nodes := newFeed(core, "nodes", &v1.Node{}, sink[*v1.Node, *v1.Node]{state.SetNode, state.DeleteNode, slimNode, state.ReplaceNodes})
-	pods := newFeed(core, "pods", &v1.Pod{}, sink[*v1.Pod, *cluster.Record]{state.SetPod, state.DeletePod, state.NewRecord, state.ReplacePods})
+	nodes := newFeed(state.Now, core, "nodes", &v1.Node{}, sink[*v1.Node, *v1.Node]{state.SetNode, state.DeleteNode, slimNode, state.ReplaceNodes})
+	pods := newFeed(state.Now, core, "pods", &v1.Pod{}, sink[*v1.Pod, *cluster.Record]{state.SetPod, state.DeletePod, state.NewRecord, state.ReplacePods})
 	w.nodes, w.pods, w.runPods = nodes.health, pods.health, pods.run
 	w.all, w.runs = []*health{nodes.health, pods.health}, []func(context.Context){nodes.run}
 	keep(w, core, "namespaces", &v1.Namespace{}, &state.Namespaces)
@@ -64,7 +64,7 @@ func New(client kubernetes.Interface, state *cluster.State) *Watcher {
 }
 
 func keep[T object](w *Watcher, client cache.Getter, resource string, example T, into *cluster.Objects[T]) {
-	f := newFeed(client, resource, example, sink[T, T]{into.Set, into.Delete, func(o T) T { return o }, into.Replace})
+	f := newFeed(w.state.Now, client, resource, example, sink[T, T]{into.Set, into.Delete, func(o T) T { return o }, into.Replace})
 	w.all, w.runs = append(w.all, f.health), append(w.runs, f.run)
 }
 
@@ -105,7 +105,7 @@ func (w *Watcher) Run(ctx context.Context) {
 func (w *Watcher) probe(ctx context.Context) {
 	err := w.client.Discovery().RESTClient().Get().AbsPath("/version").Throttle(nil).MaxRetries(0).Timeout(probePeriod).Do(ctx).Error()
 	if _, refused := errors.AsType[*apierrors.StatusError](err); err == nil || refused {
-		w.answered.Store(new(time.Now()))
+		w.answered.Store(new(w.state.Now()))
 	}
 }
 
@@ -127,7 +127,7 @@ func (w *Watcher) Synced() bool {
 
 // Staleness is how long the State may have been missing changes.
 func (w *Watcher) Staleness() time.Duration {
-	staleness := max(time.Since(*w.answered.Load())-probePeriod, 0)
+	staleness := max(w.state.Now().Sub(*w.answered.Load())-probePeriod, 0)
 	for _, h := range w.all {
 		staleness = max(staleness, h.behind())
 	}

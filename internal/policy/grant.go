@@ -17,24 +17,23 @@ type PriorityFacts struct {
 	Priority *config.Priority
 	// OwnNamespace is Spillway's, which is exempt.
 	OwnNamespace string
-	// Threshold is the result of the function of that name.
-	Threshold int32
+	Classes      []*schedulingv1.PriorityClass
 	// Quotas are those of the pod's namespace.
 	Quotas []*v1.ResourceQuota
-	Ledger *capacity.Ledger
+	// Exceeds is a Ledger's Check, or its Reserve if a pod that is granted is to count at once.
+	Exceeds func(c, before *capacity.Charge, grants []*v1.ResourceQuota) *capacity.Excess
 }
 
 // Attempt says how a pod comes before the guard.
 type Attempt struct {
 	// ByNode is set if a node's identity created the pod.
 	ByNode bool
-	// Before is the pod as it was, if this is an update.
-	Before *v1.Pod
-	// Reserve makes a pod that is granted count against its grants at once.
-	Reserve bool
+	// Before is the pod as it was, if this is an update. Neither version may have its status: by that, a pod whose
+	// last resize was infeasible would not seem to grow.
+	Before *Pod
 }
 
-// The reasons for a ruling, besides Disabled and MirrorPod.
+// The reasons for a decision on a grant, besides Disabled and MirrorPod.
 const (
 	NotCapable Reason = "NotCapable"
 	Exempt     Reason = "Exempt"
@@ -44,15 +43,20 @@ const (
 	OverGrant  Reason = "OverGrant"
 )
 
-// Ruling says whether a pod may preempt.
-type Ruling struct {
+// GrantDecision says whether a pod may preempt.
+type GrantDecision struct {
 	Reason Reason
 	// Detail explains a refusal in one line.
 	Detail string
 }
 
 // Allowed reports whether the pod passes the guard.
-func (r Ruling) Allowed() bool { return r.Reason != NoGrant && r.Reason != OverGrant }
+func (d GrantDecision) Allowed() bool { return d.Reason != NoGrant && d.Reason != OverGrant }
+
+// Refuses reports whether the decision stops the pod in the current mode.
+func (d GrantDecision) Refuses(priority *config.Priority) bool {
+	return !d.Allowed() && priority.Mode == config.Enforce
+}
 
 // DefaultClass returns the class that the API server gives a pod that names none, or nil.
 func DefaultClass(classes []*schedulingv1.PriorityClass) *schedulingv1.PriorityClass {
@@ -75,8 +79,7 @@ func Threshold(priority *config.Priority, classes []*schedulingv1.PriorityClass)
 
 // Capable reports whether a pod is preemption-capable.
 func Capable(pod *v1.Pod, threshold int32) bool {
-	return pod.Spec.Priority != nil && *pod.Spec.Priority > threshold &&
-		(pod.Spec.PreemptionPolicy == nil || *pod.Spec.PreemptionPolicy != v1.PreemptNever)
+	return pod.Spec.Priority != nil && *pod.Spec.Priority > threshold && !NeverPreempts(pod)
 }
 
 // Exempts reports whether a namespace's pods need no grant.
@@ -97,52 +100,43 @@ func GrantedClasses(quota *v1.ResourceQuota) []string {
 	return classes
 }
 
-// Rule says whether a pod may preempt. In warn mode it rules as in enforce mode, and the caller only reports.
-func Rule(pod *v1.Pod, f *PriorityFacts, a Attempt) Ruling {
+// CheckGrant says whether a pod may preempt. In warn mode it decides as in enforce mode, and the caller only reports.
+func CheckGrant(p *Pod, f *PriorityFacts, a Attempt) GrantDecision {
+	pod := p.Object
 	switch {
 	case f.Priority.Mode == config.Disabled:
-		return Ruling{Reason: Disabled}
-	case !Capable(pod, f.Threshold):
-		return Ruling{Reason: NotCapable}
+		return GrantDecision{Reason: Disabled}
+	case !Capable(pod, Threshold(f.Priority, f.Classes)):
+		return GrantDecision{Reason: NotCapable}
 	case f.Exempts(pod.Namespace):
-		return Ruling{Reason: Exempt}
+		return GrantDecision{Reason: Exempt}
 	case a.ByNode && IsMirror(pod):
-		return Ruling{Reason: MirrorPod}
+		return GrantDecision{Reason: MirrorPod}
 	}
-	charge := asked(pod)
+	charge := p.Charge()
 	class, grants := pod.Spec.PriorityClassName, grantsOf(charge, f.Quotas)
 	var before *capacity.Charge
 	if a.Before != nil {
-		before = asked(a.Before)
+		before = a.Before.Charge()
 		// Setting activeDeadlineSeconds moves a pod between scopes. Leaving a grant so must not free its place.
 		if had := grantsOf(before, f.Quotas); !slices.Equal(had, grants) {
 			before = nil
 		} else if !grows(before, charge) {
-			return Ruling{Reason: NotGrowing}
+			return GrantDecision{Reason: NotGrowing}
 		}
 	}
 	if len(grants) == 0 {
-		return Ruling{NoGrant, fmt.Sprintf("the priority class %q (%d) can preempt other pods, and the namespace %q has no grant for it",
+		return GrantDecision{NoGrant, fmt.Sprintf("the priority class %q (%d) can preempt other pods, and the namespace %q has no grant for it",
 			class, *pod.Spec.Priority, pod.Namespace)}
 	}
-	check := f.Ledger.Check
-	if a.Reserve {
-		check = f.Ledger.Reserve
+	if excess := f.Exceeds(charge, before, grants); excess != nil {
+		return GrantDecision{OverGrant, fmt.Sprintf("the namespace %q has used up its grant for the priority class %q: %s", pod.Namespace, class, excess)}
 	}
-	if excess := check(charge, before, grants); excess != nil {
-		return Ruling{OverGrant, fmt.Sprintf("the namespace %q has used up its grant for the priority class %q: %s", pod.Namespace, class, excess)}
-	}
-	return Ruling{Reason: Granted}
+	return GrantDecision{Reason: Granted}
 }
 
 func grantsOf(charge *capacity.Charge, quotas []*v1.ResourceQuota) []*v1.ResourceQuota {
 	return slices.DeleteFunc(slices.Clone(quotas), func(q *v1.ResourceQuota) bool { return len(GrantedClasses(q)) == 0 || !charge.Under(q) })
-}
-
-// asked is the charge for a pod's spec alone. By its status, a pod whose last resize was infeasible would not
-// seem to grow.
-func asked(pod *v1.Pod) *capacity.Charge {
-	return capacity.NewCharge(&v1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
 }
 
 func grows(before, after *capacity.Charge) bool {
@@ -151,8 +145,8 @@ func grows(before, after *capacity.Charge) bool {
 }
 
 // Remedy tells the reader of a refusal what would allow the pod.
-func (r Ruling) Remedy(pod *v1.Pod) string {
-	if r.Reason == OverGrant {
+func (d GrantDecision) Remedy(pod *v1.Pod) string {
+	if d.Reason == OverGrant {
 		return "A cluster administrator can raise that quota's spec.hard."
 	}
 	return fmt.Sprintf(`A cluster administrator can allow it with:

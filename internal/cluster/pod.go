@@ -1,0 +1,60 @@
+package cluster
+
+import (
+	"cmp"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/policy"
+)
+
+// Pod is a pod that is pending, or on a node that is virtual or not known yet. It never changes.
+type Pod struct {
+	// It is trimmed unless it is pending or was spilled. Its Object lacks managedFields.
+	policy.Pod
+	ResourceVersion string
+	// assumed is the pod as it will be after the spill that the leader has sent for this version, or nil.
+	assumed *policy.Pod
+
+	Terminating, HasDeletionCost bool
+	// Failing is set if the provider could not create the pod.
+	Failing bool
+	// PendingSince is when the pod began to wait for a node. SpilledAt and FailingSince are when this process first
+	// saw that, and zero otherwise.
+	PendingSince, SpilledAt, FailingSince time.Time
+	// recorded is set once the failure has been counted, which needs its node to be known.
+	finished, recorded bool
+}
+
+// readIfTracked returns nil for a pod that is not worth tracking, by the nodes known so far.
+func (t *Tracker) readIfTracked(pod *v1.Pod) *policy.Pod {
+	t.mu.Lock()
+	tracked := t.tracks(pod.Spec.NodeName)
+	t.mu.Unlock()
+	if !tracked || capacity.Finished(pod) && !policy.FailedAtProvider(pod) {
+		return nil
+	}
+	object := *pod
+	object.ManagedFields = nil
+	return policy.NewPod(&object)
+}
+
+func newPod(read *policy.Pod) *Pod {
+	pod := read.Object
+	if read.Node != "" && read.Target == "" {
+		read = read.Trimmed()
+	}
+	_, hasCost := pod.Annotations[v1.PodDeletionCost]
+	return &Pod{Pod: *read, ResourceVersion: pod.ResourceVersion, Terminating: pod.DeletionTimestamp != nil,
+		HasDeletionCost: hasCost, Failing: policy.FailedAtProvider(pod), finished: capacity.Finished(pod)}
+}
+
+// counted returns the version of the pod that counts against caps.
+func (p *Pod) counted() *policy.Pod { return cmp.Or(p.assumed, &p.Pod) }
+
+func keyOf(pod *v1.Pod) types.NamespacedName {
+	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+}

@@ -1,0 +1,82 @@
+package cluster
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/policy"
+)
+
+// Tracker follows the virtual nodes, the pods that are on them or pending, and what those count against caps. It
+// keeps nothing of a pod on a real node. It is safe for concurrent use.
+type Tracker struct {
+	Use Use
+	// Now is the clock.
+	Now func() time.Time
+
+	// namespace returns nil for one that is not known.
+	namespace func(name string) *v1.Namespace
+	// index gets the real nodes. It is nil in a scheduler, which knows their room itself.
+	index    *capacity.Index
+	settings atomic.Pointer[config.Settings]
+	fleet    atomic.Pointer[policy.Fleet]
+	failures atomic.Pointer[policy.Failures]
+	// Each of these holds at most one signal.
+	changed, podsMissing chan struct{}
+
+	// mu guards the rest, and orders writes to fleet, failures and Use.
+	mu      sync.Mutex
+	real    map[string]struct{}
+	virtual map[string]*policy.VirtualNode
+	// tracked holds the unfinished pods that are not on a node known to be real or foreign, and byNode their keys.
+	tracked map[types.NamespacedName]*Pod
+	byNode  map[string]map[types.NamespacedName]struct{}
+}
+
+// NewTracker returns an empty Tracker. namespace returns nil for one that is not known.
+func NewTracker(settings *config.Settings, now func() time.Time, namespace func(name string) *v1.Namespace) *Tracker {
+	t := &Tracker{
+		Now: now, namespace: namespace, changed: make(chan struct{}, 1), podsMissing: make(chan struct{}, 1),
+		real: map[string]struct{}{}, virtual: map[string]*policy.VirtualNode{},
+		tracked: map[types.NamespacedName]*Pod{}, byNode: map[string]map[types.NamespacedName]struct{}{},
+	}
+	t.settings.Store(settings)
+	t.fleet.Store(policy.NewFleet(policy.NewTargets(&settings.Burst), nil))
+	t.failures.Store(&policy.Failures{})
+	return t
+}
+
+// Settings returns the current settings.
+func (t *Tracker) Settings() *config.Settings { return t.settings.Load() }
+
+// Fleet returns the current virtual nodes.
+func (t *Tracker) Fleet() *policy.Fleet { return t.fleet.Load() }
+
+// Failures returns the recent failures at providers.
+func (t *Tracker) Failures() policy.Failures { return *t.failures.Load() }
+
+// Changed signals that a tracked pod, or something that bears on one, has changed. It has one reader.
+func (t *Tracker) Changed() <-chan struct{} { return t.changed }
+
+// PodsMissing signals that a real node has become virtual. Its pods were not tracked, and must be fed again.
+func (t *Tracker) PodsMissing() <-chan struct{} { return t.podsMissing }
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// FactsWith returns what bears on spilling a namespace's pods, given its NetworkPolicies.
+func (t *Tracker) FactsWith(namespace string, policies []*networkingv1.NetworkPolicy) policy.Facts {
+	return policy.Facts{Burst: &t.Settings().Burst, Namespace: t.namespace(namespace), Policies: policies,
+		Fleet: t.Fleet(), Use: &t.Use, Failures: t.Failures(), Now: t.Now()}
+}

@@ -1,0 +1,13 @@
+// Package policy holds Spillway's decisions and plans. It has no client, clock, lock or goroutine: given a pod, the
+// facts and a time, it returns what to do and why. The webhooks, the controller, the plugin and the commands all
+// call it, so they cannot disagree.
+//
+//	NewPod            reads a pod into the record that decisions take
+//	Decide            whether a pod spills, and to which target
+//	PlanRescues       the same for a batch of unschedulable pods, in order
+//	Decision.Apply    what a spill does to a pod; Patch words that for the API server
+//	CheckVirtualNode  whether a scheduler may put a pod on a virtual node
+//	ShareOf           what a pod counts against caps
+//	CheckGrant        whether a pod may preempt
+//	Movable           whether a spilled pod may move back
+package policy

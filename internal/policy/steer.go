@@ -1,0 +1,87 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Tolerations name taints, not targets. Where targets share a taint, spilling to one opens the others, and the
+// stock scheduler may pick any of them. This file keeps a pod off those where it must not land.
+
+// steer looks at the other nodes that a spill's tolerations would open. At admission it gives the spill its node
+// affinity: real nodes first, then the target, and never a node where the pod must not land. A pod's affinity
+// cannot change later, so for a rescue such a node is an obstacle.
+func steer(d *Decision, p *Pod, f *Facts, rescue bool) Obstacle {
+	plugin := f.Burst.SchedulerName != "" && p.Object.Spec.SchedulerName == f.Burst.SchedulerName
+	opensOthers := false
+	for _, v := range f.Fleet.Nodes {
+		if v.ToleratedBy(p.Object) || !v.reachedBy(p, d.Tolerations) {
+			continue
+		}
+		failing := v.Target != nil && checkFailures(p, f, v.Target).Reason != ""
+		if plugin { // it calls CheckVirtualNode, but a scheduler does not see pods that have failed for good
+			if !rescue && failing {
+				d.avoid = append(d.avoid, v.Node.Name)
+			}
+			continue
+		}
+		field := v.cannotRun(p, f, d.Target)
+		if field == "" && v.Target == d.Target {
+			continue
+		}
+		if opensOthers = true; !rescue {
+			if field != "" || v.Target == nil || v.Target.Cap != nil || failing {
+				d.avoid = append(d.avoid, v.Node.Name)
+			}
+			continue
+		}
+		const remedy = " (give each target a taint of its own)"
+		if field != "" {
+			return Obstacle{Unsupported, fmt.Sprintf("its tolerations also open the node %s, which cannot run %s", v.Node.Name, field) + remedy}
+		}
+		if _, o := checkCaps(p, f, v, Used.All); o.Reason == CapReached && v.Target != nil && v.Target.Cap != nil {
+			return Obstacle{CapReached, fmt.Sprintf("its tolerations also open the node %s, and %s", v.Node.Name, o.Detail) + remedy}
+		}
+	}
+	if !rescue {
+		d.prefer = f.Fleet.preferences(d.Target, opensOthers)
+	}
+	return Obstacle{}
+}
+
+func (f *Fleet) preferences(target *Target, opensOthers bool) []v1.PreferredSchedulingTerm {
+	terms := []v1.PreferredSchedulingTerm{f.realFirst}
+	var others []string
+	for _, v := range f.Nodes {
+		if opensOthers && v.Target != target {
+			others = append(others, v.Node.Name)
+		}
+	}
+	if len(others) > 0 { // real nodes match this term too, so it takes nothing from their lead
+		terms = append(terms, v1.PreferredSchedulingTerm{Weight: 50, Preference: v1.NodeSelectorTerm{MatchFields: notNamed(others)}})
+	}
+	return terms
+}
+
+// HasSpilled reports whether a pod bears a target's name, and tolerates one of its nodes. The name alone may
+// have been copied.
+func HasSpilled(p *Pod, fleet *Fleet) bool {
+	target := fleet.Target(p.Target)
+	return target != nil && slices.ContainsFunc(fleet.Of(target), func(v *VirtualNode) bool { return v.ToleratedBy(p.Object) })
+}
+
+// SteerAgain returns a spilled pod that is still being created, kept off the virtual nodes that cannot run it. There
+// are some only if it changed after it spilled, as when a later webhook adds a container that needs NET_ADMIN.
+func SteerAgain(p *Pod, f *Facts) *v1.Pod {
+	var avoid []string
+	for _, v := range f.Fleet.Nodes {
+		if v.reachedBy(p, nil) && v.cannotRun(p, f, nil) != "" {
+			avoid = append(avoid, v.Node.Name)
+		}
+	}
+	steered := *p.Object
+	steered.Spec.Affinity = withNodeAffinity(p.Object, nil, avoid)
+	return &steered
+}
