@@ -5,73 +5,33 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/go-viper/mapstructure/v2"
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
 )
 
 // override is a setting that a flag or a variable can replace.
-type override struct {
-	key, flag, usage string
-	set              func(s *Settings, text string) error
-}
+type override struct{ key, flag, usage string }
 
 var overrides = []override{
-	{"burst.mode", "burst-mode", "enforce, warn or disabled",
-		text(func(s *Settings) *Mode { return &s.Burst.Mode })},
-	{"burst.grace", "burst-grace", "how long a pod stays pending before it spills",
-		duration(func(s *Settings) *Duration { return &s.Burst.Grace })},
-	{"burst.schedulerName", "burst-scheduler-name", "scheduler profile for opted-in pods",
-		text(func(s *Settings) *string { return &s.Burst.SchedulerName })},
-	{"burst.defaultLimit", "burst-default-limit", "cap for namespaces that set none",
-		text(func(s *Settings) *string { return &s.Burst.DefaultLimit })},
-	{"burst.moveBack", "burst-move-back", "evict spilled pods when real room is free", setMoveBack},
-	{"burst.moveBackAfter", "burst-move-back-after", "how long real room must stay free first",
-		duration(func(s *Settings) *Duration { return &s.Burst.MoveBackAfter })},
-	{"burst.failureTimeout", "burst-failure-timeout", "how long a pod may fail at its provider",
-		duration(func(s *Settings) *Duration { return &s.Burst.FailureTimeout })},
-	{"priority.mode", "priority-mode", "enforce, warn or disabled",
-		text(func(s *Settings) *Mode { return &s.Priority.Mode })},
-	{"priority.threshold", "priority-threshold", "highest priority that needs no grant", setThreshold},
-	{"priority.exemptNamespaces", "priority-exempt-namespaces", "namespaces that need no grant, with commas between", setExempt},
-	{"guards.replicaSets", "guards-replica-sets", "enforce, warn or disabled",
-		text(func(s *Settings) *Mode { return &s.Guards.ReplicaSets })},
-	{"guards.clusterRoles", "guards-cluster-roles", "enforce, warn or disabled",
-		text(func(s *Settings) *Mode { return &s.Guards.ClusterRoles })},
-	{"guards.secrets", "guards-secrets", "enforce, warn or disabled",
-		text(func(s *Settings) *Mode { return &s.Guards.Secrets })},
-}
-
-func text[T ~string](field func(*Settings) *T) func(*Settings, string) error {
-	return func(s *Settings, text string) error { *field(s) = T(text); return nil }
-}
-
-func duration(field func(*Settings) *Duration) func(*Settings, string) error {
-	return func(s *Settings, text string) error { return field(s).UnmarshalText([]byte(text)) }
-}
-
-func setMoveBack(s *Settings, text string) (err error) {
-	if s.Burst.MoveBack, err = strconv.ParseBool(text); err != nil {
-		return fmt.Errorf("%q is not true or false", text)
-	}
-	return nil
-}
-
-func setThreshold(s *Settings, text string) error {
-	n, err := strconv.ParseInt(text, 10, 32)
-	if err != nil {
-		return fmt.Errorf("%q is not a whole number of at most 32 bits", text)
-	}
-	s.Priority.Threshold = int32(n)
-	return nil
-}
-
-func setExempt(s *Settings, text string) error {
-	s.Priority.ExemptNamespaces = strings.Fields(strings.ReplaceAll(text, ",", " "))
-	return nil
+	{"burst.mode", "burst-mode", "enforce, warn or disabled"},
+	{"burst.grace", "burst-grace", "how long a pod stays pending before it spills"},
+	{"burst.schedulerName", "burst-scheduler-name", "scheduler profile for opted-in pods"},
+	{"burst.defaultLimit", "burst-default-limit", "cap for namespaces that set none"},
+	{"burst.moveBack", "burst-move-back", "evict spilled pods when real room is free"},
+	{"burst.moveBackAfter", "burst-move-back-after", "how long real room must stay free first"},
+	{"burst.failureTimeout", "burst-failure-timeout", "how long a pod may fail at its provider"},
+	{"priority.mode", "priority-mode", "enforce, warn or disabled"},
+	{"priority.threshold", "priority-threshold", "highest priority that needs no grant"},
+	{"priority.exemptNamespaces", "priority-exempt-namespaces", "namespaces that need no grant, with commas between"},
+	{"guards.replicaSets", "guards-replica-sets", "enforce, warn or disabled"},
+	{"guards.clusterRoles", "guards-cluster-roles", "enforce, warn or disabled"},
+	{"guards.secrets", "guards-secrets", "enforce, warn or disabled"},
 }
 
 // variables returns the names of the setting in the environment: after its flag, and after its key.
@@ -98,23 +58,61 @@ func Load(path string, flags *pflag.FlagSet) (*Settings, error) {
 	if err := checkVariables(); err != nil {
 		return nil, err
 	}
-	layers := viper.New()
-	for _, o := range overrides {
-		err := layers.BindEnv(append([]string{o.key}, o.variables()...)...)
-		if flags != nil && flags.Lookup(o.flag) != nil {
-			err = errors.Join(err, layers.BindPFlag(o.key, flags.Lookup(o.flag)))
-		}
-		if err == nil && layers.IsSet(o.key) {
-			err = o.set(s, layers.GetString(o.key))
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s (from --%s or %s): %w", o.key, o.flag, o.variables()[0], err)
-		}
+	if s, err = layer(s, flags); err != nil {
+		return nil, err
 	}
 	if err := s.Validate(); err != nil {
 		return nil, fmt.Errorf("%s: %w", strings.TrimSpace("settings "+path), err)
 	}
 	return s, nil
+}
+
+// layer has viper put the variables and the flags over the settings of the file.
+func layer(file *Settings, flags *pflag.FlagSet) (*Settings, error) {
+	layers := viper.New()
+	var fromFile map[string]any
+	err := mapstructure.Decode(file, &fromFile)
+	err = errors.Join(err, layers.MergeConfigMap(fromFile))
+	for _, o := range overrides {
+		err = errors.Join(err, layers.BindEnv(append([]string{o.key}, o.variables()...)...))
+		if flags != nil && flags.Lookup(o.flag) != nil {
+			err = errors.Join(err, layers.BindPFlag(o.key, flags.Lookup(o.flag)))
+		}
+	}
+	var s Settings
+	err = errors.Join(err, layers.Unmarshal(&s, viper.DecodeHook(fromText)))
+	if bad, ok := errors.AsType[*mapstructure.DecodeError](err); ok {
+		for _, o := range overrides {
+			if strings.EqualFold(o.key, bad.Name()) {
+				return nil, fmt.Errorf("%s (from --%s or %s): %w", o.key, o.flag, o.variables()[0], bad.Unwrap())
+			}
+		}
+	}
+	return &s, err
+}
+
+// fromText reads a flag or a variable. Viper's own hooks would read "010" as 8, and keep the spaces in "a, b".
+func fromText(_, to reflect.Type, value any) (any, error) {
+	text, ok := value.(string)
+	switch {
+	case !ok:
+	case to == reflect.TypeFor[Duration]():
+		var d Duration
+		return &d, d.UnmarshalText([]byte(text))
+	case to.Kind() == reflect.Bool:
+		if b, err := strconv.ParseBool(text); err == nil {
+			return b, nil
+		}
+		return nil, fmt.Errorf("%q is not true or false", text)
+	case to.Kind() == reflect.Int32:
+		if n, err := strconv.ParseInt(text, 10, 32); err == nil {
+			return n, nil
+		}
+		return nil, fmt.Errorf("%q is not a whole number of at most 32 bits", text)
+	case to.Kind() == reflect.Slice:
+		return strings.Fields(strings.ReplaceAll(text, ",", " ")), nil
+	}
+	return value, nil
 }
 
 func readFile(path string) (*Settings, error) {

@@ -3,11 +3,11 @@ package config
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"reflect"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -69,7 +69,8 @@ func onlyDocument(data []byte) ([]byte, error) {
 		}
 		switch converted, err := yaml.YAMLToJSONStrict(doc); {
 		case err != nil:
-			return nil, fmt.Errorf("%w%s", err, hint.YAML(doc))
+			line, cause := hint.YAML(doc, err, func(text []byte) error { _, err := yaml.YAMLToJSONStrict(text); return err })
+			return nil, fmt.Errorf("line %d: %s", line, cause)
 		case string(converted) == "null":
 		case only != nil:
 			return nil, errors.New("the settings hold more than one YAML document")
@@ -114,47 +115,20 @@ func fromNumber(dec *jsontext.Decoder, set func(string) error) error {
 
 // describe words a decoding error by its key, not by Go's types.
 func describe(e *json.SemanticError) error {
-	var path string
-	for token := range e.JSONPointer.Tokens() {
-		if token != "" && strings.Trim(token, "0123456789") == "" {
-			path += "[" + token + "]"
-		} else {
-			path += "." + token
-		}
-	}
-	path = strings.TrimPrefix(path, ".")
 	if e.GoType != nil && e.GoType.Kind() == reflect.Pointer {
 		e.GoType = e.GoType.Elem()
 	}
-	switch {
+	switch path := hint.Path(e.JSONPointer); {
 	case errors.Is(e.Err, json.ErrUnknownName):
 		return fmt.Errorf("unknown key %.200q", path)
 	case path == "":
 		return errors.New("the settings must be a mapping with the keys burst, priority and guards")
-	case e.GoType == reflect.TypeFor[Duration]() && e.Err != nil:
-		return fmt.Errorf("%s: %w", path, e.Err)
+	case e.GoType == reflect.TypeFor[Duration]():
+		return fmt.Errorf("%s: %w", path, cmp.Or(e.Err, errors.New("want a duration such as 90s")))
+	case e.GoType == reflect.TypeFor[Mode]():
+		return fmt.Errorf("%s: want enforce, warn or disabled", path)
+	case e.GoType != nil && e.GoType.Kind() == reflect.String:
+		return fmt.Errorf("%s: want a string (quote it if it looks like a number, true or false)", path)
 	}
-	return fmt.Errorf("%s: want %s", path, wanted(e.GoType))
-}
-
-func wanted(t reflect.Type) string {
-	switch {
-	case t == nil:
-		return "another kind of value"
-	case t == reflect.TypeFor[Duration]():
-		return "a duration such as 90s"
-	case t == reflect.TypeFor[Mode]():
-		return "enforce, warn or disabled"
-	}
-	switch t.Kind() {
-	case reflect.Bool:
-		return "true or false, with no quotes"
-	case reflect.Int32, reflect.Int64:
-		return fmt.Sprintf("a whole number of at most %d bits, with no quotes", t.Bits())
-	case reflect.Slice:
-		return "a list"
-	case reflect.Struct:
-		return "a mapping"
-	}
-	return "a string (quote it if it looks like a number, true or false)"
+	return hint.Field(e, "want")
 }

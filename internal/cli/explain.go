@@ -14,6 +14,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/cli/explain"
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
+	"github.com/spillway-k8s/spillway/internal/cli/source"
 	"github.com/spillway-k8s/spillway/internal/cli/workload"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
@@ -109,7 +110,7 @@ func (e *explainer) readManifests(ctx context.Context, namespace string) (object
 		if obj.GetName() == "" && obj.GetGenerateName() == "" {
 			return fmt.Errorf("a %s has no metadata.name", kind)
 		}
-		manifest.DefaultNamespace(obj, namespace)
+		source.DefaultNamespace(obj, namespace)
 		if own := obj.GetNamespace(); *e.kube.Namespace != "" && own != "" && own != namespace {
 			return fmt.Errorf("%s %s is in the namespace %q, but --namespace is %q", kind, obj.GetName(), own, namespace)
 		}

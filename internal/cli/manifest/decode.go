@@ -5,274 +5,277 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
-	"strconv"
+	"io"
+	"path/filepath"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/unicode/norm"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/spillway-k8s/spillway/internal/jsonpatch/hint"
 	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
-// maxListDepth bounds lists within lists, each of which is scanned again.
-const maxListDepth = 8
-
 var (
 	errNotObject = errors.New("not a Kubernetes object: expected a mapping with apiVersion and kind")
+	errTooLarge  = fmt.Errorf("one object is larger than the limit of %d MiB (a list may be of any size if it is JSON or block-style YAML)", MaxObjectSize>>20)
 	errNoKind    = errors.New(`not a Kubernetes object: it has no "kind"`)
 
-	objectOptions = json.JoinOptions(lax, json.WithUnmarshalers(quantity.Unmarshaler))
+	// lax accepts what the API server accepts. The scheme's own decoder would not name the field of a bad quantity.
+	lax = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), json.WithUnmarshalers(quantity.Unmarshaler))
 )
 
-// A value is an object or a list, as JSON, with its place in the file.
-type value struct {
-	json   jsontext.Value
-	line   int
-	lineOf func(jsontext.Pointer) int
-}
-
-// An entry is an object, a warning, an item that does not know its kind, or,
-// with none of those, the end of a document.
-type entry struct {
-	line     int
-	object   Object
-	warning  string
-	kindless *value
-	endOf    string
-}
-
-type decoder struct {
-	lint bool
-	// lenient passes over documents that are not Kubernetes objects.
-	lenient bool
-	// chart marks a Chart.yaml, which has an apiVersion and no kind.
-	chart bool
-}
-
-func (d decoder) piece(p piece) (entries []entry, err error) {
-	values := []value{jsonValue(p)}
-	if p.foreign {
-		return []entry{hold(values[0])}, nil
-	}
-	if p.yaml {
-		if values, err = yamlValues(p); err != nil {
-			return nil, err
-		}
-	}
-	depth := 0
-	if p.item {
-		depth = 1
-	}
-	for _, v := range values {
-		if entries, err = d.value(entries, v, p.listKind, depth); err != nil {
-			return nil, err
-		}
-	}
-	return entries, nil
-}
-
-// hold makes an item wait for its list's kind. It drops lineOf, which keeps the whole piece in memory.
-func hold(v value) entry {
-	line := v.line
-	return entry{line: line, kindless: &value{v.json, line, func(jsontext.Pointer) int { return line }}}
-}
-
-// value appends the entries of a document (depth 0) or of an item.
-func (d decoder) value(entries []entry, v value, listKind string, depth int) ([]entry, error) {
-	if kind := v.json.Kind(); kind == 'n' || string(v.json) == "{}" {
-		return entries, nil
-	}
-	if listKind != "" && !isList(listKind) {
-		return entries, nil
-	}
-	h, err := readHeader(v.json)
-	if depth > 0 && listKind == "" && (err != nil || h.kind == "") {
-		return append(entries, hold(v)), nil
-	}
-	if err == nil && h.kind == "" {
-		switch {
-		case h.list && h.apiVersion != "" && depth == 0:
-			return nil, atLine(v.line, errors.New(`the list has no "kind", which kubectl writes after the items: the file may be cut short`))
-		case h.list:
-			h.kind = "List"
-		case depth > 0 && listKind != "List":
-			h.kind = strings.TrimSuffix(listKind, "List")
-		default:
-			err = errNoKind
-		}
-	}
-	switch {
-	case err != nil && d.lenient && h.apiVersion == "":
-		return append(entries, entry{line: v.line, warning: "skipped: " + err.Error()}), nil
-	case errors.Is(err, errNoKind) && d.chart:
-		return entries, nil
-	case err != nil:
-		return nil, atLine(v.line, err)
-	case h.list && isList(h.kind):
-		entries, err = d.list(entries, v, h, depth)
-	default:
-		entries, err = d.object(entries, v, h)
-	}
-	if depth == 0 {
-		entries = append(entries, entry{endOf: h.kind})
-	}
-	return entries, err
-}
-
-func (d decoder) list(entries []entry, list value, h header, depth int) (_ []entry, err error) {
-	if depth > maxListDepth {
-		return nil, atLine(list.line, fmt.Errorf("lists are nested more than %d deep", maxListDepth))
-	}
-	prefix := jsontext.Pointer("/items")
-	if list.json.Kind() == '[' {
-		prefix = ""
-	}
-	for i, item := range h.items {
-		at := prefix.AppendToken(strconv.Itoa(i))
-		v := value{item, list.lineOf(at), func(below jsontext.Pointer) int { return list.lineOf(at + below) }}
-		if entries, err = d.value(entries, v, h.kind, depth+1); err != nil {
-			return nil, err
-		}
-	}
-	return entries, nil
-}
-
-func (d decoder) object(entries []entry, v value, h header) ([]entry, error) {
-	obj := newObject(h.apiVersion, h.kind)
-	if obj == nil {
-		if kind := intended(h.apiVersion, h.kind); kind != "" {
-			return nil, atLine(v.lineOf("/kind"), fmt.Errorf("there is no kind %q: write %s", h.kind, kind))
-		}
-		if d.lint && bytes.Contains(v.json, []byte(`"containers":`)) && h.kind != "CustomResourceDefinition" {
-			entries = append(entries, entry{line: v.line, warning: fmt.Sprintf("skipped %s of %s: it has containers, but is not a known workload", h.kind, h.apiVersion)})
-		}
-		return entries, nil
-	}
-	if json.Unmarshal(v.json, obj, objectOptions) != nil {
-		// kubectl sends 3.0 as 3, so a whole number may be written that way.
-		v.json, obj = v.json.Clone(), newObject(h.apiVersion, h.kind)
-		if err := cmp.Or(v.json.Format(lax, jsontext.CanonicalizeRawFloats(true)), json.Unmarshal(v.json, obj, objectOptions)); err != nil {
-			return nil, describe(v, h.kind, err)
-		}
-	}
-	if d.lint {
-		err := json.Unmarshal(v.json, newObject(h.apiVersion, h.kind), objectOptions, json.RejectUnknownMembers(true))
-		if unknown, ok := errors.AsType[*json.SemanticError](err); ok {
-			entries = append(entries, entry{line: v.lineOf(unknown.JSONPointer),
-				warning: fmt.Sprintf("%s %s: unknown field %s is ignored", h.kind, obj.GetName(), fieldPath(unknown.JSONPointer))})
-		}
-	}
-	obj.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(h.apiVersion, h.kind))
-	return append(entries, entry{line: v.line, object: obj}), nil
-}
-
 type header struct {
-	apiVersion, kind string
-	list             bool
-	items            []jsontext.Value
+	metav1.TypeMeta `json:",inline"`
+	Items           jsontext.Value `json:"items"`
 }
 
-// readHeader reads no further than it must to learn what a value is.
-func readHeader(text jsontext.Value) (h header, err error) {
-	if text.Kind() == '[' {
-		h.list = true
-		return h, json.Unmarshal(text, &h.items, lax)
-	}
-	if text.Kind() != '{' {
+// readHeader learns what a piece of JSON is. It takes an array for a List, and gives an item the kind of its list.
+func readHeader(p piece) (h header, err error) {
+	if jsontext.Value(p.text).Kind() == '[' {
+		h.Items = p.text
+	} else if json.Unmarshal(p.text, &h, lax) != nil {
 		return h, errNotObject
 	}
-	dec := jsontext.NewDecoder(bytes.NewBuffer(text), lax)
-	if _, err := dec.ReadToken(); err != nil {
-		return h, err
+	if kind := h.Items.Kind(); kind != '[' && kind != 'n' {
+		h.Items = nil
 	}
-	for dec.PeekKind() == '"' && (h.apiVersion == "" || h.kind == "" || strings.HasSuffix(h.kind, "List")) {
-		token, err := dec.ReadToken()
-		if err != nil {
-			return h, err
-		}
-		name := token.String()
-		switch next := dec.PeekKind(); {
-		case name == "apiVersion":
-			err = json.UnmarshalDecode(dec, &h.apiVersion)
-		case name == "kind":
-			err = json.UnmarshalDecode(dec, &h.kind)
-		case name == "items" && (next == '[' || next == 'n'):
-			h.list = true
-			err = json.UnmarshalDecode(dec, &h.items)
-		default:
-			err = dec.SkipValue()
-		}
-		if err != nil {
-			return h, fmt.Errorf("%s must be text", name)
-		}
-	}
-	return h, nil
-}
-
-// describe words a decoding error by the file's fields, not by Go's types.
-func describe(v value, kind string, err error) error {
-	var named struct {
-		Metadata struct {
-			Name string `json:"name"`
-		} `json:"metadata"`
-	}
-	if json.Unmarshal(v.json, &named, lax) == nil && named.Metadata.Name != "" {
-		kind += " " + named.Metadata.Name
-	}
-	semantic, ok := errors.AsType[*json.SemanticError](err)
-	if !ok {
-		return atLine(v.line, fmt.Errorf("%s: %w", kind, err))
-	}
-	cause := semantic.Err
-	if want := expected(semantic.GoType); want != "" {
-		found := map[jsontext.Kind]string{'"': "text", '0': "a number", 't': "a boolean", 'f': "a boolean", '{': "a mapping", '[': "a list"}[semantic.JSONKind]
-		switch {
-		case len(semantic.JSONValue) > 0:
-			cause = fmt.Errorf("expected %s, found %.40s", want, semantic.JSONValue)
-		case want == "text" && semantic.JSONKind != '{' && semantic.JSONKind != '[':
-			cause = fmt.Errorf("expected text, found %s: put it in quotes", found)
-		case cause == nil:
-			cause = fmt.Errorf("expected %s, found %s", want, found)
-		}
-	}
-	if cause == nil {
-		cause = err
-	}
-	return atLine(v.lineOf(semantic.JSONPointer), fmt.Errorf("%s: %s: %w", kind, fieldPath(semantic.JSONPointer), cause))
-}
-
-func expected(t reflect.Type) string {
-	if t == nil || t == reflect.TypeFor[metav1.Time]() {
-		return ""
-	}
-	switch t.Kind() {
-	case reflect.String:
-		return "text"
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Int32, reflect.Int64:
-		return fmt.Sprintf("a whole number of %d bits", t.Bits())
-	case reflect.Slice:
-		return "a list"
-	case reflect.Map, reflect.Struct:
-		return "a mapping"
+	switch {
+	case h.Kind != "":
+	case h.Items != nil && h.APIVersion != "" && p.depth == 0:
+		err = errors.New(`the list has no "kind", which kubectl writes after the items: the file may be cut short`)
+	case h.Items != nil && (p.depth == 0 || p.list.Kind != ""):
+		h.Kind = "List"
+	case p.list.Kind != "List" && p.list.Kind != "":
+		h.Kind = strings.TrimSuffix(p.list.Kind, "List")
 	default:
-		return ""
+		err = errNoKind
+	}
+	return h, err
+}
+
+func (f *file) decode(p piece) (entries []entry) {
+	if p.yaml {
+		return f.decodeYAML(p)
+	}
+	if string(p.text) == "null" || string(p.text) == "{}" || p.list.Kind != "" && !isList(p.list.Kind) {
+		return nil
+	}
+	h, err := readHeader(p)
+	switch {
+	// The list may yet name the item's kind, or turn out to be a custom resource.
+	case p.depth > 0 && p.list.Kind == "" && (err != nil || !scheme.IsGroupRegistered(asV1(p.list.APIVersion).Group)):
+		return []entry{{line: p.line, held: &p}}
+	case err != nil && f.found && h.APIVersion == "":
+		return []entry{{line: p.line, warning: "skipped: " + err.Error()}}
+	case errors.Is(err, errNoKind) && f.found && filepath.Base(f.path) == "Chart.yaml":
+		return nil
+	case err != nil:
+		return []entry{{line: p.line, err: err}}
+	case h.Items != nil && isList(h.Kind):
+		entries = f.decodeList(p, h)
+	default:
+		entries = f.decodeObject(p, h.TypeMeta)
+	}
+	if p.depth == 0 {
+		entries = append(entries, entry{endOf: h.Kind})
+	}
+	return entries
+}
+
+func (f *file) decodeList(list piece, h header) (entries []entry) {
+	var items []jsontext.Value
+	if list.depth > maxListDepth || json.Unmarshal(h.Items, &items, lax) != nil {
+		return []entry{{line: list.line, err: fmt.Errorf("lists are nested more than %d deep", maxListDepth)}}
+	}
+	for i, text := range items {
+		entries = append(entries, f.decode(piece{text: text, line: cmp.Or(list.itemLines[i], list.line), depth: list.depth + 1, list: h.TypeMeta})...)
+	}
+	return entries
+}
+
+func (f *file) decodeObject(p piece, t metav1.TypeMeta) (entries []entry) {
+	obj, text := newObject(t), jsontext.Value(p.text)
+	if obj == nil {
+		if kind := intended(t.APIVersion, t.Kind); kind != "" && kind != t.Kind {
+			return []entry{{line: p.line, err: fmt.Errorf("there is no kind %q: write %s", t.Kind, kind)}}
+		}
+		if f.Lint && bytes.Contains(text, []byte(`"containers":`)) && t.Kind != "CustomResourceDefinition" {
+			return []entry{{line: p.line, warning: fmt.Sprintf("skipped %s of %s: it has containers, but is not a known workload", t.Kind, t.APIVersion)}}
+		}
+		return nil
+	}
+	if json.Unmarshal(text, obj, lax) != nil {
+		obj = newObject(t) // Try again with 3.0 as 3, which is how kubectl sends it.
+		if err := cmp.Or(text.Format(lax, jsontext.CanonicalizeRawFloats(true)), json.Unmarshal(text, obj, lax)); err != nil {
+			var named struct{ Metadata struct{ Name string } }
+			_ = json.Unmarshal(text, &named, lax, json.MatchCaseInsensitiveNames(true)) // The name may be what is wrong.
+			return []entry{{line: p.line, err: fmt.Errorf("%s: %w", strings.TrimSpace(t.Kind+" "+named.Metadata.Name), hint.Field(err, "expected"))}}
+		}
+	}
+	if f.Lint {
+		if unknown, ok := errors.AsType[*json.SemanticError](json.Unmarshal(text, newObject(t), lax, json.RejectUnknownMembers(true))); ok {
+			entries = []entry{{line: p.line, warning: fmt.Sprintf("%s %s: unknown field %s is ignored", t.Kind, obj.GetName(), hint.Path(unknown.JSONPointer))}}
+		}
+	}
+	obj.GetObjectKind().SetGroupVersionKind(t.GroupVersionKind())
+	return append(entries, entry{line: p.line, object: obj})
+}
+
+// Object is a typed API object, such as a *v1.Pod.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// scheme holds the kinds that are read, under each group that has served them. Every version is read into today's
+// type, because the fields that matter here have kept their names.
+var scheme = func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	for group, types := range map[string][]runtime.Object{
+		v1.GroupName:           {&v1.Node{}, &v1.Namespace{}, &v1.Pod{}, &v1.ResourceQuota{}, &v1.LimitRange{}, &v1.ReplicationController{}, &v1.List{}},
+		appsv1.GroupName:       {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{}},
+		"extensions":           {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}, &networkingv1.NetworkPolicy{}},
+		batchv1.GroupName:      {&batchv1.Job{}, &batchv1.CronJob{}},
+		schedulingv1.GroupName: {&schedulingv1.PriorityClass{}},
+		nodev1.GroupName:       {&nodev1.RuntimeClass{}},
+		networkingv1.GroupName: {&networkingv1.NetworkPolicy{}},
+		admissionv1.GroupName:  {&admissionv1.MutatingWebhookConfiguration{}},
+	} {
+		s.AddKnownTypes(asV1(group+"/"), types...)
+		s.AddKnownTypes(asV1(""), types...) // The items of a typed list have no apiVersion, and a bare "v1" is a slip.
+	}
+	return s
+}()
+
+func asV1(apiVersion string) schema.GroupVersion {
+	return schema.GroupVersion{Group: schema.FromAPIVersionAndKind(apiVersion, "").Group, Version: "v1"}
+}
+
+// newObject returns nil for a kind that is not read.
+func newObject(t metav1.TypeMeta) Object {
+	empty, _ := scheme.New(asV1(t.APIVersion).WithKind(t.Kind))
+	obj, _ := empty.(Object)
+	return obj
+}
+
+// isList reports whether a kind's items may be objects that are read. A custom resource's "items" are not.
+func isList(kind string) bool {
+	of, ok := strings.CutSuffix(kind, "List")
+	return ok && (of == "" || intended("", of) != "")
+}
+
+// intended returns the known kind that equals this one but for letter case, width, spaces or punctuation, or "".
+func intended(apiVersion, kind string) string {
+	letters := strings.TrimFunc(norm.NFKC.String(kind), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	for known := range scheme.KnownTypes(asV1(apiVersion)) {
+		if strings.EqualFold(letters, known) {
+			return known
+		}
+	}
+	return ""
+}
+
+// parseYAML reads a stray byte, which is most often in a comment in a Windows code page, as U+FFFD.
+func parseYAML(text []byte) (roots []*yaml.Node, err error) {
+	for dec := yaml.NewDecoder(bytes.NewReader(bytes.ToValidUTF8(text, []byte("\uFFFD")))); ; {
+		var doc yaml.Node
+		if err := dec.Decode(&doc); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, err
+		}
+		roots = append(roots, doc.Content...)
 	}
 }
 
-// fieldPath writes /spec/containers/0/name as spec.containers[0].name.
-func fieldPath(at jsontext.Pointer) string {
-	var path strings.Builder
-	for token := range at.Tokens() {
-		if _, err := strconv.Atoi(token); err == nil {
-			path.WriteString("[" + token + "]")
-		} else {
-			path.WriteString("." + token)
+func checkYAML(text []byte) error { _, err := parseYAML(text); return err }
+
+// decodeYAML decodes each document or item of a piece by way of JSON, as kubectl does. kubectl's own library gives
+// no lines, lets "<<" overwrite the keys above it, and keeps only the last of two objects with no "---" between them.
+func (f *file) decodeYAML(p piece) (entries []entry) {
+	roots, err := parseYAML(p.text)
+	if err != nil {
+		line, cause := hint.YAML(p.text, err, checkYAML)
+		if p.depth > 0 && strings.Contains(cause, "unknown anchor") {
+			cause += " (the items of a list over 1 MiB cannot share anchors)"
+		}
+		return []entry{{line: p.line - 1 + line, err: errors.New("invalid YAML: " + cause)}}
+	}
+	if p.depth > 0 && len(roots) == 1 {
+		roots = roots[0].Content
+	}
+	for _, root := range roots {
+		out, size := piece{line: p.line - 1 + root.Line, itemLines: map[int]int{}, depth: p.depth, list: p.list}, 0
+		if at, err := prepare(root, 0, &size); err != nil {
+			return append(entries, entry{line: p.line - 1 + at.Line, err: err})
+		}
+		var tree any // The kind, and so the type, is not known yet.
+		if err = root.Decode(&tree); err == nil {
+			out.text, err = json.Marshal(tree, lax, json.Deterministic(true))
+		}
+		if err != nil {
+			return append(entries, entry{line: out.line, err: fmt.Errorf("invalid YAML: %w", err)})
+		}
+		if i := slices.IndexFunc(root.Content, func(n *yaml.Node) bool { return n.Value == "items" }); i%2 == 0 && root.Kind == yaml.MappingNode {
+			root = root.Content[i+1]
+		}
+		for i, item := range root.Content {
+			out.itemLines[i] = p.line - 1 + item.Line
+		}
+		entries = append(entries, f.decode(out)...)
+	}
+	return entries
+}
+
+// prepare makes the library read a node as kubectl does, and bounds its size. It returns the node at fault.
+func prepare(n *yaml.Node, depth int, size *int) (*yaml.Node, error) {
+	switch *size += len(n.Value) + 1; {
+	case depth > maxDepth:
+		return n, fmt.Errorf("nested more than %d deep, or an anchor contains itself", maxDepth)
+	case *size > MaxObjectSize:
+		return n, fmt.Errorf("with its aliases written out, %w", errTooLarge)
+	case n.Alias != nil:
+		return prepare(n.Alias, depth+1, size)
+	case n.Tag == "!!timestamp":
+		n.Tag = "!!str"
+	case n.Tag == "!!str" && n.Style == 0 && len(n.Value) <= len("yes"):
+		if b := false; n.Decode(&b) == nil { // YAML 1.1 has more booleans.
+			n.Tag, n.Value = "!!bool", fmt.Sprint(b)
 		}
 	}
-	return strings.TrimPrefix(path.String(), ".")
+	seen := map[string]bool{}
+	for i := len(n.Content) - 1; i >= 0; i-- {
+		switch child := n.Content[i]; {
+		case n.Kind != yaml.MappingNode || i%2 == 1:
+			if at, err := prepare(child, depth+1, size); err != nil {
+				return at, err
+			}
+		case len(child.Content) > 0:
+			return child, errors.New("invalid YAML: a key is not text" + hint.Template)
+		case seen[child.Value] && depth == 0:
+			return child, fmt.Errorf(`%q is set again further down: is a "---" missing between two objects?`, child.Value)
+		case seen[child.Value]: // The last of a repeated key wins.
+			n.Content = slices.Delete(n.Content, i, i+2)
+		default:
+			if seen[child.Value], *size = true, *size+len(child.Value); child.Tag != "!!merge" {
+				child.Tag = "!!str"
+			}
+		}
+	}
+	return nil, nil
 }

@@ -1,202 +1,238 @@
-// Package manifest reads Kubernetes objects from JSON and YAML files as people
-// have them. Lists are streamed, so memory does not grow with a file's size.
-//
-// A splitter cuts the text into pieces, workers decode the pieces side by
-// side, and the objects reach the caller in the order of the file.
+// Package manifest reads Kubernetes objects from JSON and YAML files. Lists are streamed, so memory does not grow
+// with a file's size: a splitter cuts the text into pieces, goroutines decode the pieces side by side, and the
+// objects reach the caller in the order of the file.
 package manifest
 
 import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"path/filepath"
-	goruntime "runtime"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
 
-	"golang.org/x/sync/errgroup"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 )
 
 const (
 	// MaxObjectSize bounds the text of one object. Files and lists have no limit.
 	MaxObjectSize = 16 << 20
-	// maxHeld bounds the items that wait for their list's kind, which comes
-	// after them in a typed list whose keys were sorted.
+	// maxHeld bounds the items that wait for their list's kind, which comes last if the keys were sorted.
 	maxHeld = 256 << 20
-	// maxWorkers bounds memory on machines with many cores.
-	maxWorkers = 8
+	// smallSize is read ahead to tell JSON from YAML. A YAML list that is larger is cut into pieces of batchSize.
+	smallSize, batchSize = 1 << 20, 64 << 10
+	// maxDepth bounds values within values, and maxListDepth lists within lists, each of which is scanned again.
+	maxDepth, maxListDepth = 1000, 8
 )
 
-var errTooLarge = fmt.Errorf("one object is larger than the limit of %d MiB (a list may be of any size if it is JSON or block-style YAML)", MaxObjectSize>>20)
-
-// Object is a typed API object, such as a *corev1.Pod.
-type Object interface {
-	metav1.Object
-	runtime.Object
-}
-
-// A Reader reads files. Its zero value reads quietly, without standard input.
+// A Reader reads files. Its zero value reads quietly.
 type Reader struct {
 	// Stdin is read for the path "-".
 	Stdin io.Reader
 	// Recursive also reads the directories within a directory.
 	Recursive bool
-	// Lint warns of unknown fields and of workloads of unknown kinds. It suits
-	// files that people wrote, where the cause is often a typing error.
+	// Lint warns of unknown fields and of workloads of unknown kinds, which suits files that people wrote.
 	Lint bool
 	// Warn is told of input that was passed over.
 	Warn func(message string)
-	// Progress is told, from another goroutine, how much of a file has been
-	// read. The size is 0 for a pipe.
+	// Progress is told, from another goroutine, how much of a file has been read. The size is 0 for a pipe.
 	Progress func(file string, read, size int64)
 }
 
-// Read calls visit for each object of a known kind in the given files and
-// directories, in order. Every error names the file, and the line if it has one.
-func (r *Reader) Read(ctx context.Context, paths []string, visit func(Object) error) error {
-	files, err := r.expand(paths)
-	if err != nil {
-		return err
+// Read calls visit for each object of a known kind in the given files and directories, in order.
+// Every error names the file, and the line of the object if there is one.
+func (r Reader) Read(ctx context.Context, paths []string, visit func(Object) error) error {
+	if r.Warn == nil {
+		r.Warn = func(string) {}
 	}
+	files, err := r.expand(paths)
 	for _, f := range files {
-		if err := r.readFile(ctx, f, visit); err != nil {
+		if err := f.read(ctx, visit); err != nil {
 			return fmt.Errorf("%s: %w", f.name(), err)
 		}
 	}
-	return nil
+	return err
 }
 
-// A piece is a part of a file that can be decoded alone.
+// A piece is a part of a file that can be decoded alone: a document, or items that were cut out of a list. The rest
+// of that list follows as a document.
 type piece struct {
 	text []byte
-	// line is the line of the file on which text starts.
-	line int
 	yaml bool
-	// item marks what was cut out of a list: one JSON item, or a YAML sequence
-	// of them. The rest of the list follows as a piece of its own.
-	item bool
-	// listKind is the kind of that list, if it came before the items.
-	listKind string
-	// foreign marks a JSON item whose list has the apiVersion of a custom resource, and so may be no list.
-	foreign bool
+	// line is where text starts in the file, and itemLines where its items do, if that is known.
+	line      int
+	itemLines map[int]int
+	// depth counts the lists around the piece. list is what the nearest had said of itself before its items.
+	depth int
+	list  metav1.TypeMeta
 }
 
-type decoded struct {
-	entries []entry
-	err     error
+// An entry is one outcome of decoding a piece. endOf is the kind of a document that has ended.
+type entry struct {
+	line           int
+	object         Object
+	err            error
+	held           *piece
+	warning, endOf string
 }
 
-func (r *Reader) readFile(ctx context.Context, f file, visit func(Object) error) error {
-	in, err := r.open(f)
-	if err != nil {
-		return err
-	}
-	defer in.Close() //nolint:errcheck // Only read from.
-
+func (f *file) read(ctx context.Context, visit func(Object) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	dec := decoder{lint: r.Lint, lenient: f.found, chart: f.found && filepath.Base(f.path) == "Chart.yaml"}
-	workers := min(goruntime.GOMAXPROCS(0), maxWorkers)
-	queue := make(chan chan decoded, 2*workers)
-	var splitErr error // Written before queue is closed.
+	queue := make(chan func() []entry, 2*min(runtime.GOMAXPROCS(0), 8)) // Bounds memory on a machine with many cores.
+	var splitErr error                                                  // Written before the queue is closed.
 	go func() {
 		defer close(queue)
-		var group errgroup.Group
-		group.SetLimit(workers)
-		splitErr = split(in, func(p piece) error {
-			result := make(chan decoded, 1)
+		splitErr = f.split(ctx, func(p piece) {
+			decoded := sync.OnceValue(func() []entry { return f.decode(p) })
 			select {
-			case queue <- result:
+			case queue <- decoded:
+				go decoded()
 			case <-ctx.Done():
-				return ctx.Err()
 			}
-			group.Go(func() error {
-				entries, err := dec.piece(p)
-				result <- decoded{entries, err}
-				return nil
-			})
-			return nil
 		})
 	}()
-
-	out := delivery{decoder: dec, visit: visit, warn: func(message string) { r.warn(f.name(), message) }}
 	for {
 		select {
 		case <-ctx.Done(): // The splitter may be waiting on a pipe.
 			return ctx.Err()
-		case result, ok := <-queue:
+		case decoded, ok := <-queue:
 			if !ok {
 				return splitErr
 			}
-			d := <-result
-			if d.err != nil {
-				return d.err
-			}
-			if err := out.deliver(d.entries); err != nil {
+			if err := f.deliver(decoded(), visit); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-func (r *Reader) warn(name, message string) {
-	if r.Warn != nil {
-		r.Warn(name + ": " + message)
+// deliver hands objects to the caller. It holds back the items that need their list's kind until the list ends.
+func (f *file) deliver(entries []entry, visit func(Object) error) error {
+	for _, e := range entries {
+		switch {
+		case e.object != nil:
+			e.err = visit(e.object)
+		case e.warning != "":
+			f.Warn(fmt.Sprintf("%s: line %d: %s", f.name(), e.line, e.warning))
+		case e.held != nil:
+			if f.held, f.heldSize = append(f.held, *e.held), f.heldSize+len(e.held.text); f.heldSize > maxHeld {
+				e.err = errors.New(`too many items have no kind: put the list's "kind" before its "items"`)
+			}
+		case e.endOf != "":
+			for _, item := range f.held {
+				item.list.Kind, f.held, f.heldSize = e.endOf, nil, 0
+				if err := f.deliver(f.decode(item), visit); err != nil {
+					return err
+				}
+			}
+		}
+		if e.err != nil {
+			return atLine(e.line, e.err)
+		}
 	}
+	return nil
 }
 
-// delivery hands entries to the caller, holding back the items that do not
-// know their kind until their list ends.
-type delivery struct {
-	decoder  decoder
-	visit    func(Object) error
-	warn     func(string)
-	held     []value
+func atLine(line int, err error) error { return fmt.Errorf("line %d: %w", line, err) }
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(b []byte) (int, error) { return f(b) }
+
+type file struct {
+	*Reader
+	path     string
+	found    bool // Nobody named the file. A directory may hold other YAML, such as a chart's values.
+	held     []piece
 	heldSize int
 }
 
-func (d *delivery) deliver(entries []entry) error {
-	for _, e := range entries {
-		var err error
-		switch {
-		case e.object != nil:
-			err = atLine(e.line, d.visit(e.object))
-		case e.warning != "":
-			d.warn(fmt.Sprintf("line %d: %s", e.line, e.warning))
-		case e.kindless != nil:
-			d.held = append(d.held, *e.kindless)
-			if d.heldSize += len(e.kindless.json); d.heldSize > maxHeld {
-				err = atLine(e.line, errors.New(`too many items have no kind: put the list's "kind" before its "items"`))
+func (f *file) name() string { return cmp.Or(map[string]string{"-": "standard input"}[f.path], f.path) }
+
+// HasExtension reports whether a file of this name is read from a directory.
+func HasExtension(path string) bool {
+	return slices.Contains([]string{".json", ".jsonl", ".yaml", ".yml"}, filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")))
+}
+
+func (r *Reader) expand(paths []string) (files []*file, _ error) {
+	for _, path := range paths {
+		if info, err := os.Stat(path); path == "-" || err != nil || !info.IsDir() {
+			files = append(files, &file{Reader: r, path: path})
+			continue
+		}
+		before := len(files)
+		err := fs.WalkDir(os.DirFS(path), ".", func(name string, e fs.DirEntry, err error) error {
+			switch full, hidden := filepath.Join(path, name), strings.HasPrefix(filepath.Base(name), "."); {
+			case err != nil || name == ".":
+				return err
+			case e.IsDir() && hidden:
+				return fs.SkipDir
+			case e.IsDir() && !r.Recursive:
+				r.Warn(full + ": skipped: a directory within a directory is read only with --recursive")
+				return fs.SkipDir
+			case !e.IsDir() && !hidden && HasExtension(name):
+				files = append(files, &file{Reader: r, path: full, found: true})
 			}
-		default:
-			err = d.release(e.endOf)
-		}
-		if err != nil {
-			return err
+			return nil
+		})
+		if err != nil || len(files) == before {
+			return nil, fmt.Errorf("%s: %w", path, cmp.Or(err, errors.New("the directory has no .json, .yaml or .yml file")))
 		}
 	}
-	return nil
+	return files, nil
 }
 
-func (d *delivery) release(listKind string) error {
-	held := d.held
-	d.held, d.heldSize = nil, 0
-	for _, v := range held {
-		entries, err := d.decoder.value(nil, v, listKind, 1)
-		if err != nil {
-			return err
+// split cuts the file into pieces, until ctx ends.
+func (f *file) split(ctx context.Context, emit func(piece)) (err error) {
+	in, read, size := f.Stdin, int64(0), int64(0)
+	if f.path != "-" {
+		handle, err := os.Open(f.path)
+		if err != nil && strings.Contains(f.path, "://") {
+			return errors.New(`URLs are not fetched: pipe the file in, and give "-" as its name`)
+		} else if err != nil {
+			return errors.Unwrap(err) // The caller names the file.
 		}
-		if err := d.deliver(entries); err != nil {
+		defer handle.Close() //nolint:errcheck // Only read from.
+		if info, err := handle.Stat(); err == nil && info.Mode().IsRegular() {
+			size = info.Size()
+		}
+		in = handle
+	}
+	raw := bufio.NewReaderSize(readerFunc(func(b []byte) (int, error) {
+		n, err := in.Read(b)
+		if read += int64(n); f.Progress != nil {
+			f.Progress(f.name(), read, size)
+		}
+		return n, cmp.Or(ctx.Err(), err)
+	}), smallSize)
+	var unzipped io.Reader = raw
+	if magic, _ := raw.Peek(2); string(magic) == "\x1f\x8b" {
+		if unzipped, err = gzip.NewReader(raw); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-func atLine(line int, err error) error {
-	if err == nil {
-		return nil
+	text := bufio.NewReaderSize(transform.NewReader(unzipped, unicode.BOMOverride(transform.Nop)), smallSize)
+	head, err := text.Peek(smallSize)
+	switch start := bytes.TrimSpace(head); {
+	case err != nil && !errors.Is(err, io.EOF):
+		return err
+	case bytes.IndexByte(head, 0) >= 0:
+		return errors.New("not a text file in UTF-8, or in UTF-16 with a byte order mark: if it is JSON or YAML, save it as UTF-8")
+	// YAML's flow style starts as JSON does, and so does JSON with "---" lines.
+	case bytes.IndexAny(start, "{[") != 0, len(head) < smallSize && splitJSON(bytes.NewReader(head), func(piece) {}) != nil && checkYAML(head) == nil:
+		return splitYAML(text, emit)
 	}
-	return fmt.Errorf("line %d: %w", line, err)
+	return splitJSON(text, emit)
 }

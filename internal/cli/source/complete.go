@@ -1,7 +1,12 @@
 package source
 
 import (
+	"cmp"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/internal/cli/builtin"
@@ -21,5 +26,16 @@ func complete(obj manifest.Object, id string) {
 		}
 	case *v1.Pod:
 		builtin.SetDefaults(o)
+	}
+}
+
+// DefaultNamespace gives a namespace to an object that lacks one, and clears that of a cluster-wide object, as the
+// API server does.
+func DefaultNamespace(obj manifest.Object, namespace string) {
+	switch obj.(type) {
+	case *v1.Node, *v1.Namespace, *schedulingv1.PriorityClass, *nodev1.RuntimeClass, *admissionv1.MutatingWebhookConfiguration:
+		obj.SetNamespace("")
+	default:
+		obj.SetNamespace(cmp.Or(obj.GetNamespace(), namespace))
 	}
 }

@@ -55,7 +55,7 @@ func (s *Snapshot) Read(ctx context.Context, wants []Want, visit func(manifest.O
 		if obj.GetName() == "" {
 			return fmt.Errorf("a %s has no metadata.name", kind)
 		}
-		manifest.DefaultNamespace(obj, v1.NamespaceDefault)
+		DefaultNamespace(obj, v1.NamespaceDefault)
 		id := kind + "/" + obj.GetNamespace() + "/" + obj.GetName()
 		if seen.Has(id) {
 			doubts.repeats++

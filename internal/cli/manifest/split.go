@@ -1,0 +1,181 @@
+package manifest
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spillway-k8s/spillway/internal/jsonpatch/hint"
+)
+
+var (
+	markerLine = regexp.MustCompile(`^(---|\.\.\.|%YAML \S+)(\s|$)`) // The library refuses "%YAML 1.2".
+	itemsLine  = regexp.MustCompile(`^["']?items["']?\s*:\s*(#.*)?$`)
+	kindLine   = regexp.MustCompile(`^["']?kind["']?\s*:\s*["']?(\w+)`)
+)
+
+// yamlSplitter cuts one document by its lines, because the YAML libraries read a whole document at once and a dump
+// is one document. It cuts between the entries of a large top-level "items". Those of a small one may share anchors.
+type yamlSplitter struct {
+	emit func(piece)
+	// doc and items hold the lines not yet emitted. items.line is 0 outside the entries of "items".
+	doc, items piece
+	// indent is the column of the document's keys once it has started, and dash that of the entries.
+	indent, dash             int
+	started, afterItems, cut bool
+}
+
+func splitYAML(in io.Reader, emit func(piece)) error {
+	s := yamlSplitter{emit: emit, doc: piece{line: 1, yaml: true}}
+	lines := bufio.NewScanner(in)
+	lines.Buffer(make([]byte, batchSize), MaxObjectSize)
+	for n := 1; s.size() <= MaxObjectSize && lines.Scan(); n++ {
+		line := bytes.TrimPrefix(lines.Bytes(), []byte("\uFEFF")) // Files that were joined keep their byte order marks.
+		if marker := markerLine.Find(line); marker != nil {
+			s.endItems()
+			emit(s.doc)
+			s, line = yamlSplitter{emit: emit, doc: piece{line: n, yaml: true}}, line[len(marker):]
+		}
+		s.add(line, n)
+	}
+	if s.size() > MaxObjectSize || errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return atLine(max(s.doc.line, s.items.line), errTooLarge)
+	} else if lines.Err() == nil {
+		s.endItems()
+		emit(s.doc)
+	}
+	return lines.Err()
+}
+
+func (s *yamlSplitter) size() int { return len(s.doc.text) + len(s.items.text) }
+
+func (s *yamlSplitter) add(line []byte, n int) {
+	if content := bytes.TrimSpace(line); len(content) > 0 && content[0] != '#' {
+		indent := len(line) - len(bytes.TrimLeft(line, " "))
+		if !s.started {
+			s.started, s.indent = true, indent
+		}
+		entry := content[0] == '-' && (len(content) == 1 || content[1] == ' ' || content[1] == '\t')
+		switch {
+		case entry && s.afterItems:
+			s.items.line, s.dash = n, indent
+		case entry && indent == s.dash && s.items.line > 0:
+			if size := len(s.items.text); size > smallSize || s.cut && size > batchSize {
+				s.cut = true
+				s.endItems()
+				s.items.line = n
+			}
+		case indent <= s.indent:
+			s.endItems()
+			if match := kindLine.FindSubmatch(content); match != nil {
+				s.items.list.Kind = string(match[1])
+			}
+		}
+		s.afterItems = indent == s.indent && itemsLine.Match(content)
+	}
+	to := &s.doc
+	if s.items.line > 0 {
+		to = &s.items
+	}
+	to.text = append(append(to.text, line...), '\n')
+}
+
+func (s *yamlSplitter) endItems() {
+	if s.cut && s.items.line > 0 {
+		s.emit(piece{text: s.items.text, yaml: true, line: s.items.line, depth: 1, list: s.items.list})
+	} else {
+		s.doc.text = append(s.doc.text, s.items.text...)
+	}
+	s.items.text, s.items.line = nil, 0
+}
+
+// jsonSplitter cuts a stream of JSON values into objects and list items.
+type jsonSplitter struct {
+	*jsontext.Decoder
+	emit func(piece)
+	// size counts the bytes read since the current object began, and newlines those of the whole stream.
+	size, newlines int
+}
+
+func splitJSON(in io.Reader, emit func(piece)) (err error) {
+	s := &jsonSplitter{emit: emit}
+	s.Decoder = jsontext.NewDecoder(readerFunc(func(b []byte) (int, error) {
+		if s.size > MaxObjectSize {
+			return 0, errTooLarge
+		}
+		n, err := in.Read(b[:min(len(b), 64<<10)]) // Small portions keep line cheap.
+		s.size, s.newlines = s.size+n, s.newlines+countLines(b[:n])
+		return n, err
+	}), lax)
+	for err == nil {
+		err = s.document()
+	}
+	switch syntax, ok := errors.AsType[*jsontext.SyntacticError](err); {
+	case errors.Is(err, io.EOF):
+		return nil
+	case errors.Is(err, errTooLarge):
+		err = errTooLarge
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return atLine(1+s.newlines, errors.New("the JSON ends before it is complete: the file is cut short"))
+	case ok:
+		unread := s.UnreadBuffer()
+		before := unread[:min(max(int(syntax.ByteOffset-s.InputOffset()), 0), len(unread))]
+		return atLine(s.line()+countLines(before), fmt.Errorf("invalid JSON in %s: %w", cmp.Or(hint.Path(syntax.JSONPointer), "the file"), syntax.Err))
+	}
+	return atLine(s.line(), err)
+}
+
+// line is the line on which the last token ended.
+func (s *jsonSplitter) line() int { return 1 + s.newlines - countLines(s.UnreadBuffer()) }
+
+func countLines(b []byte) int { return bytes.Count(b, []byte{'\n'}) }
+
+// document emits the items of a list one by one, then the rest of it.
+func (s *jsonSplitter) document() error {
+	if s.size = 0; s.PeekKind() == '[' {
+		return s.items(metav1.TypeMeta{Kind: "List"})
+	}
+	if first, err := s.ReadToken(); err != nil || first.Kind() != '{' {
+		return cmp.Or(err, errNotObject)
+	}
+	line, rest := s.line(), map[string]jsontext.Value{}
+	for s.PeekKind() != '}' {
+		token, err := s.ReadToken()
+		if err != nil {
+			return err
+		}
+		name, value := token.String(), jsontext.Value("[]")
+		if name == "items" && s.PeekKind() == '[' {
+			err = s.items(metav1.TypeMeta{APIVersion: string(bytes.Trim(rest["apiVersion"], `"`)), Kind: string(bytes.Trim(rest["kind"], `"`))})
+		} else {
+			value, err = s.ReadValue()
+		}
+		if rest[name] = value.Clone(); err != nil {
+			return err
+		}
+	}
+	text, err := json.Marshal(rest, lax, json.Deterministic(true))
+	s.emit(piece{text: text, line: line})
+	_, endErr := s.ReadToken()
+	return cmp.Or(err, endErr)
+}
+
+func (s *jsonSplitter) items(list metav1.TypeMeta) error {
+	for _, _ = s.ReadToken(); s.PeekKind() != ']'; s.size = 0 { // A token that was peeked at is read without fail.
+		item, err := s.ReadValue()
+		if err != nil {
+			return err
+		}
+		s.emit(piece{text: item.Clone(), line: s.line() - countLines(item), depth: 1, list: list})
+	}
+	_, err := s.ReadToken()
+	return err
+}
