@@ -10,6 +10,9 @@ COUNT ?= 5
 RUN ?= .
 BUILDAH ?= buildah
 
+# The commit whose interfaces and stored data every later one keeps.
+RELEASED := 3d347cd
+
 MODULE := github.com/spillway-k8s/spillway
 KUBE_VERSION := $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' go.mod)
 KUBE_MINOR := $(word 2,$(subst ., ,$(KUBE_VERSION)))
@@ -26,10 +29,14 @@ RENDERED := internal/testing/sandbox/rendered.yaml
 RENDER := $(HELM) template spillway config/chart --namespace spillway-system --kube-version $(KUBE_VERSION) \
 	--no-hooks --set scheduler.enabled=true | sed '/^ *$$/d'
 
+RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+# Compiling Kubernetes again, for the race detector, would add minutes to every cold run.
+LINK_KUBERNETES = $(sort $(patsubst %.test,%,$(shell go list -test -f '{{if not .ForTest}}{{$$p := .ImportPath}}{{range .Deps}}{{if eq . "k8s.io/kubernetes/pkg/features"}}{{$$p}}{{end}}{{end}}{{end}}' ./...)))
+
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help build control-plane announce demo sandbox test lint lint-chart render bench replay soak deflake vulncheck image clean FORCE
+.PHONY: help build control-plane announce demo sandbox test lint lint-chart apidiff released-commit render bench replay soak deflake vulncheck image clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile
@@ -56,9 +63,12 @@ bin/tools/helm: tools/go.mod
 	@echo "Building Helm from Go modules, as none is on PATH (about 1 minute on two cores, once)"
 	@go -C tools build -ldflags '-s -w' -o ../$@ helm.sh/helm/v4/cmd/helm
 
-# These two are installed by version: each works only with the dependencies that it was released with.
+# These are installed by version: each works only with the dependencies that it was released with.
 bin/tools/golangci-lint:
 	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
+
+bin/tools/apidiff:
+	GOBIN=$(CURDIR)/$(@D) go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 
 bin/tools/govulncheck:
 	GOBIN=$(CURDIR)/$(@D) go install golang.org/x/vuln/cmd/govulncheck@v1.11.0
@@ -77,9 +87,28 @@ sandbox: announce control-plane build bin/demo ## Run a cluster with Spillway un
 	@bin/demo -sandbox
 
 # Go's test cache cannot see the binaries and the chart that the end-to-end tests use.
-test: control-plane build $(HELM) ## Run the unit and end-to-end tests, and the engine's under the race detector
-	go test -count=1 -p=1 -timeout=30m ./...
-	@if [ "$$(go env CGO_ENABLED)" = 1 ]; then set -x; go test -race ./capacity; else echo "NOT RUN: the race detector needs a C compiler"; fi
+test: control-plane build $(HELM) ## Run the unit and end-to-end tests, most of them under the race detector
+	@$(if $(RACE),:,echo "NOT RUN: the race detector needs a C compiler")
+	go test -count=1 -p=1 -timeout=30m $(RACE) $(filter-out $(LINK_KUBERNETES),$(shell go list ./...))
+	go test -count=1 -p=1 -timeout=30m $(LINK_KUBERNETES)
+
+bin/race/spillway: FORCE
+	@go build -race -ldflags '$(LDFLAGS)' -o $@ ./cmd/spillway
+
+released-commit:
+	@git cat-file -e '$(RELEASED)^{commit}' || { echo "This checkout lacks the released commit $(RELEASED)" >&2; exit 1; }
+
+bin/released/src/go.mod: Makefile | released-commit
+	@rm -rf $(@D) && mkdir -p $(@D) && git archive $(RELEASED) | tar -xm -C $(@D)
+
+bin/released/spillway: bin/released/src/go.mod
+	@go -C $(<D) build -ldflags '-s -w' -o ../spillway ./cmd/spillway
+
+# apidiff exits with 0 whatever it finds. It also reports the internal types that admission.Options names.
+apidiff: bin/tools/apidiff bin/released/src/go.mod ## Check that the exported Go API of the released commit is kept
+	cd bin/released/src && ../../tools/apidiff -m -w ../api $(MODULE)
+	$< -m -incompatible bin/released/api $(MODULE) > bin/released/changes
+	@if grep -Ev '^- (\./|$(MODULE)/)internal/' bin/released/changes; then echo "These changes break the released API" >&2; exit 1; fi
 
 lint: lint-chart $(GOLANGCI_LINT) ## Check the Go code, go.mod and the chart
 	go mod tidy -diff

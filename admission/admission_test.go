@@ -248,3 +248,10 @@ func FuzzReview(f *testing.F) {
 		}
 	})
 }
+
+func TestZeroOptionsGiveAnError(t *testing.T) {
+	got := post(New(Options{}), "/mutate/pods", strings.NewReader(podReview(podAsking("1"))))
+	if got.Code != http.StatusInternalServerError || !strings.Contains(got.Body.String(), "admission.Options needs") {
+		t.Errorf("got %d %s", got.Code, got.Body)
+	}
+}

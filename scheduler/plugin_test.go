@@ -11,6 +11,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/util/feature"
 	featuretesting "k8s.io/component-base/featuregate/testing"
 	configv1 "k8s.io/kube-scheduler/config/v1"
@@ -20,6 +21,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/scheduler"
 )
 
 func TestBadConfigurationStopsTheStart(t *testing.T) {
@@ -237,5 +239,35 @@ func TestPodGroupNeedsGrants(t *testing.T) {
 	_, status := w.Spillway.RunPodGroupPostFilterPlugins(w.ctx, framework.NewCycleState(), group{pods: []*v1.Pod{w.pod(1, 0), w.pod(1, 10)}}, nil)
 	if status.Code() != fwk.UnschedulableAndUnresolvable || !strings.Contains(status.Message(), "has no grant") {
 		t.Errorf("got %v: %v", status.Code(), status)
+	}
+}
+
+// readOnly stands for the statuses of a later Kubernetes, to which the plugin cannot write.
+type readOnly struct{ fwk.NodeToStatusReader }
+
+func TestAChangedFrameworkStopsTheStart(t *testing.T) {
+	w := newWorld(t, nil)
+	must(t, scheduler.ReadProfile(w.Spillway, framework.NewDefaultNodeToStatus()))
+	if err := scheduler.ReadProfile(w.Spillway, readOnly{}); err == nil || !strings.Contains(err.Error(), "preempt") {
+		t.Errorf("with statuses that cannot be written: got %v", err)
+	}
+	if err := scheduler.ReadProfile(struct{ fwk.Handle }{w.Spillway}, framework.NewDefaultNodeToStatus()); err == nil || !strings.Contains(err.Error(), "ListPlugins") {
+		t.Errorf("with a profile that cannot be listed: got %v", err)
+	}
+}
+
+// A standby has synced its informers, and makes no attempt to schedule.
+func TestOnlyTheActiveSchedulerKeepsPods(t *testing.T) {
+	var maker world
+	onReal, onVirtual := maker.pod(1, 0), maker.pod(1, 0, virtualToleration)
+	onReal.Spec.NodeName, onVirtual.Spec.NodeName = "real", "virtual"
+	w := newWorld(t, []runtime.Object{realNode("real", 2), virtualNode("virtual"), onReal, onVirtual})
+	if n := scheduler.TrackedPods(w.Spillway.EnqueueExtensions()); n != 0 {
+		t.Errorf("the standby keeps %d pods", n)
+	}
+	must(t, w.Refresh(w.ctx))
+	w.attempt(w.Spillway, maker.pod(1, 0))
+	if n := scheduler.TrackedPods(w.Spillway.EnqueueExtensions()); n != 1 {
+		t.Errorf("the active scheduler keeps %d pods, want the one on the virtual node", n)
 	}
 }

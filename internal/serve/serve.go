@@ -12,6 +12,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -101,7 +102,7 @@ func Run(ctx context.Context, opts Options) error {
 	vital("certificates", func() error { return r.source.Run(background) })
 	vital("leader election", func() error { return r.lead(ctx) })
 	wg.Go(func() { r.watcher.Run(background) })
-	wg.Go(func() { r.reloadSettings(background, settingsText) })
+	wg.Go(func() { wait.UntilWithContext(background, r.settingsPoll(settingsText), pollPeriod) })
 	wg.Go(func() { r.reportChanges(background) })
 	klog.InfoS("Serving", "version", version.Get(), "webhooks", hooks.Addr().String(), "metrics", probes.Addr().String())
 

@@ -25,10 +25,11 @@ func readOrEmpty(path string) fileText {
 	return fileText{string(data), err == nil}
 }
 
-// reloadSettings polls, which works however the file is replaced: the kubelet swaps a link further up its path.
-func (r *replica) reloadSettings(ctx context.Context, loaded fileText) {
+// settingsPoll returns one look at the settings file. Polling works however the file is replaced: the kubelet swaps a
+// link further up its path.
+func (r *replica) settingsPoll(loaded fileText) func(context.Context) {
 	last := loaded
-	wait.UntilWithContext(ctx, func(context.Context) {
+	return func(context.Context) {
 		// A file must read the same twice. Half of one can be valid, and would turn settings back to their defaults.
 		now := readOrEmpty(r.SettingsFile)
 		settled := now == last
@@ -51,7 +52,7 @@ func (r *replica) reloadSettings(ctx context.Context, loaded fileText) {
 		}
 		r.metrics.SettingsReloads.WithLabelValues("success").Inc()
 		klog.InfoS("Reloaded the settings")
-	}, pollPeriod)
+	}
 }
 
 // reportChanges logs, once each time that it arises, what an operator must know and no request would reveal.

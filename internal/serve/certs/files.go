@@ -15,8 +15,9 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Files are polled: that sees a rewrite, a rename and the kubelet's symlink
-// swap alike, on any file system.
+// Files are polled, which sees a rewrite, a rename and a swapped link alike, on any file system. The API server's
+// dynamiccertificates watches the two files' inodes instead. It misses a swap of a link that leaves the old files in
+// place, and so would serve a certificate until it expired. Its errors do not name the file either.
 const filePoll = time.Second
 
 // watchedFiles are files that make sense only together.

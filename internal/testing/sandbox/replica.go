@@ -43,11 +43,14 @@ func (c *Cluster) StartReplica(ctx context.Context) (*Replica, error) {
 	return c.replicas[len(c.replicas)-1], nil
 }
 
+// SetProgram changes Options.Program for the replicas that start from now on.
+func (c *Cluster) SetProgram(name string) { c.opts.Program = name }
+
 func (c *Cluster) startReplicas(ctx context.Context, n int) error {
 	if n == 0 {
 		return nil
 	}
-	binary, err := Binary(ctx, "spillway")
+	binary, err := Binary(ctx, c.opts.Program)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,8 @@ const (
 type Options struct {
 	// Replicas is the number of `spillway serve` processes. The webhooks are registered with the first one.
 	Replicas int
+	// Program is the build that they run, as a name for Binary. It defaults to "spillway".
+	Program string
 	// Settings is the settings file, in YAML. It becomes the chart's config value, so RBAC and webhooks follow it.
 	Settings string
 	// ServeArgs are added to each replica's command line.
@@ -88,9 +91,7 @@ type Cluster struct {
 
 // Start starts a cluster with no nodes, and returns once the webhooks are in force. ctx bounds only the start.
 func Start(ctx context.Context, opts Options) (*Cluster, error) {
-	if opts.QPS == 0 {
-		opts.QPS = 1000
-	}
+	opts.QPS, opts.Program = cmp.Or(opts.QPS, 1000), cmp.Or(opts.Program, "spillway")
 	if err := build(ctx, "control-plane"); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,240 @@
+package controller
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/metrics"
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+)
+
+// These tests check what each sweep plans, with a given time and no client. Those in test/ check the writes.
+
+// scene has a real node of 4 CPUs, a virtual node, and the opted-in namespace "shop".
+type scene struct {
+	*Options
+	clock  *clocktesting.FakeClock
+	events chan string
+}
+
+func newScene(t *testing.T, settings string) *scene {
+	t.Helper()
+	parsed, err := config.Parse([]byte(settings))
+	if err != nil {
+		t.Fatal(err)
+	}
+	clock, recorder := clocktesting.NewFakeClock(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)), record.NewFakeRecorder(1000)
+	state := cluster.New(cluster.Options{Settings: parsed, Now: clock.Now})
+	state.ReplaceNodes([]*v1.Node{sandbox.Node("real", "cpu=4"), sandbox.GenericVirtualNode("virtual")})
+	state.Namespaces.Replace([]*v1.Namespace{sandbox.BurstNamespace("shop"), sandbox.PlainNamespace("plain")})
+	return &scene{&Options{State: state, Events: recorder, Metrics: metrics.New()}, clock, recorder.Events}
+}
+
+// add creates a pod of the ReplicaSet "web" now.
+func (s *scene) add(name, requests string, changes ...func(*v1.Pod)) *v1.Pod {
+	p := sandbox.Pod("shop", name, requests)
+	p.UID, p.ResourceVersion, p.CreationTimestamp, p.Status.Phase = types.UID(name), "1", metav1.NewTime(s.clock.Now()), v1.PodPending
+	p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", Controller: new(true)}}
+	for _, change := range changes {
+		change(p)
+	}
+	s.State.SetPod(p)
+	return p
+}
+
+func unschedulable(p *v1.Pod) {
+	p.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable}}
+}
+
+func onVirtual(p *v1.Pod) {
+	p.Spec.NodeName, p.Spec.Tolerations, p.Annotations[names.Target] = "virtual", []v1.Toleration{sandbox.VirtualToleration}, "generic"
+}
+
+func onReal(p *v1.Pod)  { p.Spec.NodeName = "real" }
+func failing(p *v1.Pod) { p.Status.Reason = "ProviderFailed" }
+
+func namesOf(pods []*cluster.Pod) string {
+	var list []string
+	for _, p := range pods {
+		list = append(list, p.Key.Name)
+	}
+	slices.Sort(list)
+	return strings.Join(list, " ")
+}
+
+// reasons returns those of the events since the last call.
+func (s *scene) reasons() string {
+	var list []string
+	for len(s.events) > 0 {
+		list = append(list, strings.Fields(<-s.events)[1])
+	}
+	return strings.Join(list, " ")
+}
+
+func want[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func TestWhenARescueComes(t *testing.T) {
+	for name, tc := range map[string]struct {
+		settings, requests string
+		after              time.Duration
+		events             string
+	}{
+		"at once":                       {"", "cpu=5", 0, ""},
+		"after the grace, rounded up":   {"burst: {grace: 1m}", "cpu=5", 61 * time.Second, "SpillDelayed"},
+		"after the scheduler's retries": {"", "cpu=1", 12 * time.Second, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, tc.settings)
+			s.add("p", tc.requests, unschedulable)
+			s.add("untried", "cpu=5")
+			r, start := newRescuer(s.Options), s.clock.Now()
+			for len(r.plan(s.State.Pods())) == 0 && s.clock.Since(start) < time.Hour {
+				s.clock.Step(time.Second)
+			}
+			want(t, "the wait", s.clock.Since(start), tc.after)
+			want(t, "events", s.reasons(), tc.events)
+		})
+	}
+}
+
+func TestRescuesKeepToTheCapBeforeTheirPatchesLand(t *testing.T) {
+	s := newScene(t, "burst: {defaultLimit: pods=2}")
+	for _, name := range []string{"old", "new"} {
+		s.add(name, "cpu=5", unschedulable)
+		s.clock.Step(time.Second)
+	}
+	s.add("urgent", "cpu=5", unschedulable, func(p *v1.Pod) { p.Spec.Priority = new(int32(1)) })
+	r := newRescuer(s.Options)
+	want(t, "writes", len(r.plan(s.State.Pods())), 2)
+	r.plan(s.State.Pods())
+	want(t, "spilled", namesOf(slices.DeleteFunc(s.State.Pods(), func(p *cluster.Pod) bool { return p.Target == "" })), "old urgent")
+	want(t, "events of two sweeps", s.reasons(), "SpillHeld")
+	want(t, "held", testutil.ToFloat64(s.Metrics.HeldPods.WithLabelValues(string(policy.CapReached))), 1)
+}
+
+func TestWarnModePlansNoWrite(t *testing.T) {
+	s := newScene(t, "burst: {mode: warn, defaultLimit: pods=2}")
+	s.add("a", "cpu=5", unschedulable)
+	s.add("b", "cpu=5", unschedulable)
+	s.add("away", "cpu=1", onVirtual, failing)
+	s.clock.Step(2 * time.Hour)
+	want(t, "writes", len(newRescuer(s.Options).plan(s.State.Pods()))+len(newMarker(s.Options).plan(s.State.Pods()))+len(newFailureEvictor(s.Options).due()), 0)
+	want(t, "pods that count", s.State.Use.Of(policy.NamespaceScope("shop"), v1.ResourcePods, "").All(), 1)
+	want(t, "events", s.reasons(), "WouldSpill SpillHeld")
+}
+
+func TestASweepMakesABoundedNumberOfRescues(t *testing.T) {
+	s := newScene(t, "")
+	for i := range writesPerSweep + 5 {
+		s.add(fmt.Sprint(i), "cpu=5", unschedulable)
+	}
+	want(t, "writes", len(newRescuer(s.Options).plan(s.State.Pods())), writesPerSweep)
+	want(t, "pods that count", s.State.Use.Of(policy.NamespaceScope("shop"), v1.ResourcePods, "").All(), writesPerSweep)
+}
+
+// seconds returns the seconds, from now to end, at which act did something.
+func (s *scene) seconds(end int, act func() bool) string {
+	var at []int
+	for second := range end {
+		if act() {
+			at = append(at, second)
+		}
+		s.clock.Step(time.Second)
+	}
+	return fmt.Sprint(at)
+}
+
+func TestAMarkThatDoesNotStickIsTriedLessAndLess(t *testing.T) {
+	s := newScene(t, "")
+	s.add("away", "cpu=1", onVirtual)
+	s.add("marked", "cpu=1", onVirtual, func(p *v1.Pod) { p.Annotations[v1.PodDeletionCost] = "5" })
+	s.add("not-opted-in", "cpu=1", onVirtual, func(p *v1.Pod) { p.Namespace = "plain" })
+	s.add("home", "cpu=1", onReal)
+	m := newMarker(s.Options)
+	want(t, "times of one write", s.seconds(40, func() bool { return len(m.plan(s.State.Pods())) == 1 }), "[0 2 6 14 30]")
+}
+
+func TestFailedPodsAreEvictedAfterTheTimeout(t *testing.T) {
+	s := newScene(t, "burst: {failureTimeout: 20s}")
+	s.add("failed", "cpu=1", onVirtual, failing)
+	s.add("bare", "cpu=1", onVirtual, failing, func(p *v1.Pod) { p.OwnerReferences = nil })
+	s.add("ran", "cpu=1", onVirtual, failing, func(p *v1.Pod) { p.Status.ContainerStatuses = []v1.ContainerStatus{{RestartCount: 1}} })
+	s.add("healthy", "cpu=1", onVirtual)
+	f := newFailureEvictor(s.Options)
+	want(t, "attempts", s.seconds(60, func() bool { return namesOf(f.due()) == "failed" }), "[20 25 35 55]")
+}
+
+func (s *scene) eligible(m *mover) string {
+	m.pods.startSweep()
+	pods := s.State.Pods()
+	slices.SortFunc(pods, func(a, b *cluster.Pod) int { return strings.Compare(a.Key.Name, b.Key.Name) })
+	m.findRespills(pods, s.clock.Now())
+	return namesOf(m.eligible(pods, s.clock.Now(), 30*time.Second))
+}
+
+func TestMovingBackNeedsRoomThatLasts(t *testing.T) {
+	s := newScene(t, "")
+	for _, name := range []string{"a", "b", "c"} {
+		s.add(name, "cpu=2", onVirtual)
+	}
+	m := newMover(s.Options)
+	want(t, "at first", s.eligible(m), "")
+	s.clock.Step(29 * time.Second)
+	want(t, "just too soon", s.eligible(m), "")
+	s.clock.Step(time.Second)
+	want(t, "as many as fit together", s.eligible(m), "a b")
+	waiting := s.add("waiting", "cpu=2", unschedulable)
+	want(t, "behind a pending pod", s.eligible(m), "a")
+	s.State.DeletePod(waiting)
+	want(t, "the wait starts again", s.eligible(m), "a")
+}
+
+func TestARespillPausesItsWorkload(t *testing.T) {
+	s := newScene(t, "")
+	first := s.add("first", "cpu=1", onVirtual)
+	m := newMover(s.Options)
+	w := m.movesOf(policy.WorkloadOf(first), s.clock.Now())
+	w.evictedAt, w.before = s.clock.Now(), spilledOf(s.State.Pods(), policy.WorkloadOf(first))
+	s.State.DeletePod(first)
+	s.add("replacement", "cpu=1", onVirtual)
+	want(t, "when it may move again", s.seconds(631, func() bool { return s.eligible(m) != "" }), "[630]")
+	want(t, "events", s.reasons(), "MoveBackPaused")
+}
+
+func TestMeter(t *testing.T) {
+	s := newScene(t, "")
+	s.add("away", "cpu=2", onVirtual)
+	s.add("failed", "cpu=4", onVirtual, failing)
+	s.add("home", "cpu=1", onReal)
+	m := newMeter(s.Options)
+	for _, step := range []struct {
+		after time.Duration
+		total float64
+	}{{time.Second, 2}, {3 * time.Second, 8}, {time.Hour, 8 + 2*longestInterval.Seconds()}} {
+		s.clock.Step(step.after)
+		m.sweep(t.Context())
+		want(t, "core-seconds", testutil.ToFloat64(s.Metrics.CPUSeconds), step.total)
+	}
+	s.State.Namespaces.Delete(sandbox.BurstNamespace("shop"))
+	m.sweep(t.Context())
+	want(t, "series of a namespace that has gone", testutil.CollectAndCount(s.Metrics.CPUSeconds), 0)
+}

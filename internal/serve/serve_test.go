@@ -1,0 +1,137 @@
+package serve
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/serve/certs"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// options has an empty settings file, and an API server that is never called unless the replica runs.
+func options(t *testing.T) Options {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "settings.yaml")
+	must(t, os.WriteFile(path, nil, 0o600))
+	api := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(api.Close)
+	return Options{API: &rest.Config{Host: api.URL}, Certs: certs.Options{Namespace: "own", Name: "spillway"}, SettingsFile: path,
+		Load: func() (*config.Settings, error) { return config.Load(path, nil) }, Listen: "127.0.0.1:0", MetricsListen: "127.0.0.1:0"}
+}
+
+func idleReplica(t *testing.T) *replica {
+	t.Helper()
+	r, err := newReplica(options(t))
+	must(t, err)
+	return r
+}
+
+func get(handler http.Handler, path string) *httptest.ResponseRecorder {
+	recorder := httptest.NewRecorder()
+	handler.ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, path, nil))
+	return recorder
+}
+
+func TestSettingsChangeOnlyOnceTheFileHasSettled(t *testing.T) {
+	r := idleReplica(t)
+	poll := r.settingsPoll(readOrEmpty(r.SettingsFile))
+	const removed = "-"
+	for i, step := range []struct {
+		file string
+		mode config.Mode
+		bad  bool
+	}{
+		{"burst: {mode: warn}", config.Enforce, false},
+		{"burst: {mode: warn}", config.Warn, false},
+		{"", config.Warn, false}, // caught while it is being written
+		{"burst: {mode: of}", config.Warn, false},
+		{"burst: {mode: of}", config.Warn, true},
+		{"burst: {mode: disabled}", config.Warn, true},
+		{"burst: {mode: disabled}", config.Disabled, false},
+		{"burst: {mode: disabled}", config.Disabled, false},
+		{removed, config.Disabled, false},
+		{removed, config.Disabled, true},
+	} {
+		must(t, os.RemoveAll(r.SettingsFile))
+		if step.file != removed {
+			must(t, os.WriteFile(r.SettingsFile, []byte(step.file), 0o600))
+		}
+		if poll(t.Context()); r.state.Settings().Burst.Mode != step.mode || r.badSettings.Load() != step.bad {
+			t.Errorf("poll %d, of %q: the mode is %s, and bad is %t", i, step.file, r.state.Settings().Burst.Mode, r.badSettings.Load())
+		}
+	}
+	for _, result := range []string{"success", "error"} {
+		if n := testutil.ToFloat64(r.metrics.SettingsReloads.WithLabelValues(result)); n != 2 {
+			t.Errorf("%v reloads with the result %s, want 2", n, result)
+		}
+	}
+}
+
+func TestProbesSayWhyAReplicaIsNotReady(t *testing.T) {
+	r := idleReplica(t)
+	for _, want := range []string{"have not synced", "shutting down"} {
+		ready, alive := get(r.statusHandler(), "/readyz"), get(r.statusHandler(), "/healthz")
+		if ready.Code != http.StatusServiceUnavailable || !strings.Contains(ready.Body.String(), want) || alive.Code != http.StatusOK {
+			t.Errorf("want %q: /readyz gave %d %s, and /healthz %d", want, ready.Code, ready.Body, alive.Code)
+		}
+		if closes := get(r.closeWhenDraining(http.NotFoundHandler()), "/").Header().Get("Connection") == "close"; closes != r.draining.Load() {
+			t.Errorf("while %q, closing connections is %t", want, closes)
+		}
+		r.draining.Store(true)
+	}
+}
+
+func TestGaugesReadTheState(t *testing.T) {
+	r, created := idleReplica(t), time.Unix(1000, 0)
+	r.state.Now = func() time.Time { return created.Add(90 * time.Second) }
+	r.state.ReplaceNodes([]*v1.Node{sandbox.Node("real", "cpu=4"), sandbox.GenericVirtualNode("virtual")})
+	for node, requests := range map[string]string{"real": "cpu=1500m", "virtual": "cpu=250m"} {
+		pod := sandbox.Pod("shop", node, requests)
+		pod.UID, pod.Spec.NodeName, pod.CreationTimestamp, pod.Annotations[names.Target] = types.UID(node), node, metav1.NewTime(created), "generic"
+		r.state.SetPod(pod)
+	}
+	scrape := get(r.statusHandler(), "/metrics").Body.String()
+	for _, want := range []string{"real_nodes 1", "indexed_pods 2", `real_headroom{resource="cpu"} 2.5`, `virtual_pods{target="generic"} 1`,
+		`virtual_requests{resource="cpu",target="generic"} 0.25`, `target_ready_nodes{target="generic"} 1`, "oldest_spill_age_seconds 90", "view_stale 1", "leader 0"} {
+		if !strings.Contains(scrape, "\nspillway_"+want+"\n") {
+			t.Errorf("the scrape lacks %s", want)
+		}
+	}
+}
+
+func TestRunNamesWhatStopsItsStart(t *testing.T) {
+	taken := httptest.NewServer(http.NotFoundHandler())
+	defer taken.Close()
+	for want, change := range map[string]func(*Options){
+		"--listen":         func(o *Options) { o.Listen = taken.Listener.Addr().String() },
+		"--metrics-listen": func(o *Options) { o.MetricsListen = taken.Listener.Addr().String() },
+		"settings.yaml":    func(o *Options) { must(t, os.Remove(o.SettingsFile)) },
+		"given together":   func(o *Options) { o.Certs.CertFile = "tls.crt" },
+	} {
+		opts := options(t)
+		change(&opts)
+		if err := Run(t.Context(), opts); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}

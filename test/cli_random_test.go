@@ -1,0 +1,144 @@
+package test
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/spillway-k8s/spillway/internal/cli/explain"
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+)
+
+var randomScenes = flag.Int("random-scenes", 8, "how many seeds TestExplainPredictsRandomScenes tries")
+
+// randomScene is drawn so that chance in the scheduler cannot change a split. Pods differ in size only if there is
+// one real node. Each workload has a priority of its own, and one that preempts has a single pod, which never spills.
+type randomScene struct {
+	settings   string
+	nodes      []*v1.Node
+	namespaces []*v1.Namespace
+	workloads  []*appsv1.Deployment
+}
+
+const randomWorkloads = 5
+
+func newRandomScene(seed int) (s randomScene) {
+	r := rand.New(rand.NewPCG(uint64(seed), 0))
+	oneOf := func(choices ...string) string { return choices[r.IntN(len(choices))] }
+	limit := func() string { return oneOf("", fmt.Sprint("pods=", r.IntN(6)), fmt.Sprint("cpu=", 1+r.IntN(8))) }
+	var targets []string
+	for _, i := range r.Perm(2)[r.IntN(4)/3:] {
+		targets = append(targets, fmt.Sprintf("{name: t%d, nodeSelector: pool=%[1]d, limit: %q, %s}", i, limit(), oneOf("", "", "maxCPU: 1", "allow: [hostPID]", "labels: [tier=burst]")))
+	}
+	s.settings = fmt.Sprintf("burst: {defaultLimit: %q, targets: [%s]}", oneOf("", limit()), strings.Join(targets, ", "))
+
+	sizes := []string{"1"}
+	if s.nodes = sandbox.Nodes(fmt.Sprint("real-", seed), 1+2*r.IntN(2), fmt.Sprint("cpu=", 2+r.IntN(3))); len(s.nodes) == 1 {
+		sizes = []string{"500m", "1", "1500m", "2"}
+	}
+	s.namespaces = []*v1.Namespace{sandbox.PlainNamespace(fmt.Sprint("plain-", seed))}
+	for _, name := range []string{"a", "b"} {
+		namespace := sandbox.BurstNamespace(fmt.Sprint(name, "-", seed))
+		if text := limit(); text != "" {
+			namespace.Annotations[names.BurstLimit] = text
+		}
+		s.namespaces = append(s.namespaces, namespace)
+	}
+	for i, priority := range r.Perm(randomWorkloads) {
+		d := sandbox.Deployment(s.namespaces[(1+r.IntN(5))/2].Name, fmt.Sprint("w", i), 1+r.IntN(7), "cpu="+oneOf(sizes...))
+		pod := &d.Spec.Template
+		pod.Spec.PriorityClassName = fmt.Sprint("waits-", priority)
+		switch r.IntN(8) {
+		case 0:
+			pod.Spec.HostPID = true
+		case 1:
+			pod.Annotations[names.BurstLimit] = fmt.Sprint("pods=", r.IntN(4))
+		case 2:
+			pod.Labels[names.Burst] = names.Disabled
+		case 3, 4:
+			if len(sizes) == 1 {
+				d.Namespace, d.Spec.Replicas, pod.Spec.PriorityClassName = s.namespaces[0].Name, new(int32(1)), oneOf("granted", "granted", "ungranted")
+			}
+		}
+		s.workloads = append(s.workloads, d)
+	}
+	return s
+}
+
+func TestExplainPredictsRandomScenes(t *testing.T) {
+	c := start(t, sandbox.Options{Replicas: 2})
+	for i := range 2 {
+		node := sandbox.GenericVirtualNode(fmt.Sprint("virtual-", i))
+		node.Labels["pool"], node.Spec.Taints[0].Value = fmt.Sprint(i), node.Name
+		c.addVirtualNode(t, node)
+	}
+	c.create(t, sandbox.PriorityClass("granted", 1000), sandbox.PriorityClass("ungranted", 1000))
+	for i := range randomWorkloads {
+		class := sandbox.PriorityClass(fmt.Sprint("waits-", i), int32(i))
+		class.PreemptionPolicy = new(v1.PreemptNever)
+		c.create(t, class)
+	}
+	ran, seen := 0, ""
+	for seed := range *randomScenes {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			ran++
+			for _, r := range c.predictAndApply(t, newRandomScene(seed)) {
+				seen += strings.Join(r.Reasons, "\n") + "\n"
+			}
+		})
+	}
+	for _, outcome := range []string{"to the target t0", "to the target t1", "of the namespace", "of the target", "cannot run", "it preempts", "has no grant"} {
+		if ran == *randomScenes && !strings.Contains(seen, outcome) {
+			t.Errorf("no scene came to %q", outcome)
+		}
+	}
+}
+
+// predictAndApply predicts the splits after each workload while the cluster is still empty, and then applies them.
+func (c *cluster) predictAndApply(t *testing.T, s randomScene) []explain.Result {
+	t.Log(s.settings)
+	must(t, c.Configure(t.Context(), s.settings))
+	c.addNodes(t, s.nodes...)
+	for _, namespace := range s.namespaces {
+		c.addNamespace(t, namespace)
+	}
+	c.create(t, sandbox.Grant(s.namespaces[0].Name, "granted", ""))
+	var input []client.Object
+	predictions := make([][]explain.Result, len(s.workloads))
+	for i, d := range s.workloads {
+		input = append(input, d)
+		out := c.command(t, "explain", "-f", c.manifestFile(t, input...), "-o", "json")
+		must(t, errors.Join(equal("explain's errors", out.stderr, ""), json.Unmarshal([]byte(out.stdout), &predictions[i])))
+	}
+	for i, d := range s.workloads {
+		c.waitIndexed(t)
+		c.create(t, d)
+		if predictions[i][i].Refused > 0 {
+			c.waitEvent(t, d.Namespace, d.Name, "FailedCreate")
+		}
+		eventually(t, func() (err error) {
+			held := 0
+			for j, r := range predictions[i] {
+				if wrong := errors.Join(c.hasSplit(t, r.Namespace, r.Name, sandbox.Split{Real: r.Real, Virtual: r.Virtual, Pending: r.Pending})(),
+					c.pendingWereTried(t, r.Namespace)); wrong != nil {
+					err = errors.Join(err, fmt.Errorf("after %s: %w, because %q", d.Name, wrong, r.Reasons))
+				}
+				if r.Namespace != s.namespaces[0].Name && s.workloads[j].Spec.Template.Labels[names.Burst] == "" {
+					held += r.Pending
+				}
+			}
+			// A pending pod has met its fate only once the leader has turned it down.
+			return errors.Join(err, equal("held pods", int(c.metric(t, "spillway_held_pods")), held))
+		})
+	}
+	return predictions[len(predictions)-1]
+}
