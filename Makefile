@@ -104,11 +104,11 @@ bin/released/src/go.mod: Makefile | released-commit
 bin/released/spillway: bin/released/src/go.mod
 	@go -C $(<D) build -ldflags '-s -w' -o ../spillway ./cmd/spillway
 
-# apidiff exits with 0 whatever it finds. It also reports the internal types that admission.Options names.
+# apidiff exits with 0 whatever it finds.
 apidiff: bin/tools/apidiff bin/released/src/go.mod ## Check that the exported Go API of the released commit is kept
 	cd bin/released/src && ../../tools/apidiff -m -w ../api $(MODULE)
-	$< -m -incompatible bin/released/api $(MODULE) > bin/released/changes
-	@if grep -Ev '^- (\./|$(MODULE)/)internal/' bin/released/changes; then echo "These changes break the released API" >&2; exit 1; fi
+	$< -m -incompatible bin/released/api $(MODULE) 2> >(grep -v '^Ignoring internal' >&2) > bin/released/changes
+	@if grep . bin/released/changes; then echo "These changes break the released API" >&2; exit 1; fi
 
 lint: lint-chart $(GOLANGCI_LINT) ## Check the Go code, go.mod and the chart
 	go mod tidy -diff

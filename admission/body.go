@@ -25,7 +25,7 @@ const (
 	elementCost  = 512
 )
 
-// rejection turns a request away before any decision.
+// rejection is an HTTP error, sent before any decision.
 type rejection struct {
 	code           int
 	cause, message string
@@ -112,7 +112,7 @@ func (b *budget) reserveDecoding(ctx context.Context, body *body) *rejection {
 	// Counting bytes overestimates, and is fast enough for every review. Only a large one is counted exactly.
 	elements := bytes.Count(body.data, []byte{','}) + bytes.Count(body.data, []byte{'['})
 	if elements*elementCost > decodeBudget/32 {
-		elements = weigh(body.data)
+		elements = countItems(body.data)
 	}
 	cost := int64(elements*elementCost + len(body.data))
 	if cost > decodeBudget {
@@ -125,8 +125,8 @@ func (b *budget) reserveDecoding(ctx context.Context, body *body) *rejection {
 	return nil
 }
 
-// weigh counts the items of lists, and eight other tokens as one item.
-func weigh(data []byte) int {
+// countItems counts the items of lists, and eight other tokens as one item.
+func countItems(data []byte) int {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(data), decoding)
 	eighths := 0
 	for {

@@ -39,7 +39,7 @@ func (s *server) guardPriority(ctx context.Context, req *request[reviewedPod]) r
 	facts := s.State.PriorityFacts(req.Namespace)
 	mode := facts.Priority.Mode
 	if !s.View.Synced() {
-		// With no quotas, only what needs no grant passes.
+		// With no quotas known, only a pod that needs no grant passes.
 		if facts.Quotas = nil; check(&facts).Refuses(facts.Priority) {
 			return response{refusal: "Spillway is starting, and cannot check this pod's grant yet. Try again."}
 		}

@@ -18,8 +18,8 @@ type Charge struct {
 	uid              types.UID
 	class            string
 	requests, limits Resources
-	// lapses is when a terminating pod stops counting, in Unix seconds, or zero.
-	lapses                                            int64
+	// countsUntil is when a terminating pod stops counting, in Unix seconds, or zero.
+	countsUntil                                       int64
 	finished, hasDeadline, bestEffort, crossNamespace bool
 }
 
@@ -36,7 +36,7 @@ func NewCharge(pod *v1.Pod) *Charge {
 		crossNamespace: crossesNamespaces(pod.Spec.Affinity),
 	}
 	if pod.DeletionTimestamp != nil && pod.DeletionGracePeriodSeconds != nil {
-		c.lapses = pod.DeletionTimestamp.Unix() + *pod.DeletionGracePeriodSeconds
+		c.countsUntil = pod.DeletionTimestamp.Unix() + *pod.DeletionGracePeriodSeconds
 	}
 	return c
 }
@@ -47,7 +47,7 @@ func (c *Charge) Cost(name v1.ResourceName, now time.Time) int64 {
 	switch {
 	case name == "count/pods":
 		return 1
-	case c.finished || c.lapses != 0 && now.After(time.Unix(c.lapses, 0)):
+	case c.finished || c.countsUntil != 0 && now.After(time.Unix(c.countsUntil, 0)):
 		return 0
 	case name == v1.ResourcePods:
 		return 1

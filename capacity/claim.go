@@ -25,12 +25,12 @@ const (
 	sampleSize = 128
 )
 
-// ticket ties a token to all that identifies a pod before it has a name and a UID. It is good for one pod, and
+// claimKey is a token, with all that identifies a pod before it has a name and a UID. It is good for one pod, and
 // only until that pod appears, so a token that is copied or made up frees nobody's room.
-type ticket struct{ token, namespace, namePrefix string }
+type claimKey struct{ token, namespace, namePrefix string }
 
-func ticketOf(pod *v1.Pod) ticket {
-	return ticket{pod.Annotations[names.Claim], pod.Namespace, cmp.Or(pod.GenerateName, pod.Name)}
+func ticketOf(pod *v1.Pod) claimKey {
+	return claimKey{pod.Annotations[names.Claim], pod.Namespace, cmp.Or(pod.GenerateName, pod.Name)}
 }
 
 // claim is room held for a pod that is not bound yet.
@@ -39,9 +39,9 @@ type claim struct {
 	host     *host
 	use      usage
 	deadline time.Time
-	// ticket has a token while the claim is in Index.unseen.
-	ticket ticket
-	place  *list.Element
+	// claimKey has a token while the claim is in Index.unseen.
+	claimKey claimKey
+	place    *list.Element
 }
 
 // waitingPod is a pod that exists and is not bound.
@@ -49,10 +49,10 @@ type waitingPod struct {
 	uid types.UID
 	// claim is nil or ended when the pod holds no room.
 	claim *claim
-	// spent is set once the pod has had its turn, so that an update does not renew a claim that has ended.
-	spent bool
-	// nominee is the node that the pod was last nominated for.
-	nominee string
+	// hasClaimed is set once the pod has held a claim, so that an update does not renew a claim that has ended.
+	hasClaimed bool
+	// nominatedNode is the node that the pod was last nominated for.
+	nominatedNode string
 }
 
 // Claim is the outcome of Index.Claim.
@@ -73,7 +73,7 @@ func (x *Index) Claim(r *Request) Claim {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	now := x.expire()
-	t := r.ticket
+	t := r.claimKey
 	if earlier := x.tickets[t]; earlier != nil {
 		x.release(earlier)
 	} else {
@@ -87,7 +87,7 @@ func (x *Index) Claim(r *Request) Claim {
 	if c == nil {
 		return Claim{Verdict: verdict, Node: h.name}
 	}
-	c.ticket, x.tickets[t] = t, c
+	c.claimKey, x.tickets[t] = t, c
 	return Claim{Verdict: verdict, Node: h.name, Token: t.token}
 }
 
@@ -173,8 +173,8 @@ func (x *Index) release(c *claim) {
 	if c == nil || c.host == nil {
 		return
 	}
-	if c.ticket.token != "" {
-		delete(x.tickets, c.ticket)
+	if c.claimKey.token != "" {
+		delete(x.tickets, c.claimKey)
 		x.unseen.Remove(c.place)
 	} else {
 		x.seen.Remove(c.place)
@@ -222,9 +222,9 @@ func (x *Index) setWaiting(p *Pod) {
 		x.waiting[p.key] = w
 	}
 	switch {
-	case p.stage == gated, p.stage == nominated && w.nominee == p.node:
+	case p.stage == gated, p.stage == nominated && w.nominatedNode == p.node:
 		return
-	case p.stage == queued && w.spent && w.nominee == "":
+	case p.stage == queued && w.hasClaimed && w.nominatedNode == "":
 		return
 	}
 	x.release(w.claim)
@@ -235,7 +235,7 @@ func (x *Index) setWaiting(p *Pod) {
 	case p.stage == queued && guess == nil:
 		guess, _ = x.choose(p.request)
 	}
-	w.spent, w.nominee, w.claim = true, p.node, nil
+	w.hasClaimed, w.nominatedNode, w.claim = true, p.node, nil
 	if guess != nil {
 		w.claim = x.take(guess, &p.request.use, &x.seen, now.Add(seenLife))
 		x.forgetIfUnused(guess)
@@ -243,10 +243,10 @@ func (x *Index) setWaiting(p *Pod) {
 }
 
 func (x *Index) redeem(p *Pod) *claim {
-	if p.ticket.token == "" {
+	if p.claimKey.token == "" {
 		return nil
 	}
-	return x.tickets[p.ticket]
+	return x.tickets[p.claimKey]
 }
 
 func (x *Index) stopWaiting(key types.NamespacedName, w *waitingPod) {

@@ -40,12 +40,12 @@ func (x *Index) Explain(r *Request) Explanation {
 
 	allowed, cordons := make(bitset, x.words), toleratesCordon(r.tolerations)
 	for w, present := range x.present {
-		barred := present &^ q.tolerated[w]
+		untolerated := present &^ q.tolerated[w]
 		if !cordons {
 			e.Cordoned += bits.OnesCount64(x.cordoned[w])
-			barred &^= x.cordoned[w]
+			untolerated &^= x.cordoned[w]
 		}
-		e.Tainted += bits.OnesCount64(barred)
+		e.Tainted += bits.OnesCount64(untolerated)
 		e.Unselected += bits.OnesCount64(q.tolerated[w] &^ q.selected[w])
 		allowed[w] = q.tolerated[w] & q.selected[w]
 	}

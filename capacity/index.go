@@ -55,7 +55,7 @@ type Index struct {
 	waiting map[types.NamespacedName]*waitingPod
 	// unseen holds claims whose pod has not appeared, and seen the rest. Each is in order of deadline.
 	unseen, seen list.List
-	tickets      map[ticket]*claim
+	tickets      map[claimKey]*claim
 	// cursor is the word at which the next search for a claim's node starts.
 	cursor int
 }
@@ -75,7 +75,7 @@ func New(opts Options) *Index {
 		allowed: newAllowedCache(),
 		bound:   map[types.NamespacedName]*boundPod{},
 		waiting: map[types.NamespacedName]*waitingPod{},
-		tickets: map[ticket]*claim{},
+		tickets: map[claimKey]*claim{},
 	}
 	for i, name := range fixedNames {
 		x.fixed[i] = newColumn(name, 0)

@@ -22,27 +22,27 @@ type Ledger struct {
 	now func() time.Time
 	mu  sync.Mutex
 	// A pod is in seen, in reserved or in both. Then it costs the larger of the two, as while it is resized.
-	seen, reserved book
+	seen, reserved chargesByNamespace
 	// due is in order of deadline. It may name reservations that have ended.
 	due []reservation
 }
 
-// book holds charges by namespace and UID. It keeps no empty namespace.
-type book map[string]map[types.UID]*Charge
+// chargesByNamespace holds charges by namespace and UID. It keeps no empty namespace.
+type chargesByNamespace map[string]map[types.UID]*Charge
 
 type reservation struct {
 	charge   *Charge
 	deadline time.Time
 }
 
-func (b book) put(c *Charge) {
+func (b chargesByNamespace) put(c *Charge) {
 	if b[c.namespace] == nil {
 		b[c.namespace] = map[types.UID]*Charge{}
 	}
 	b[c.namespace][c.uid] = c
 }
 
-func (b book) remove(namespace string, uid types.UID) {
+func (b chargesByNamespace) remove(namespace string, uid types.UID) {
 	if delete(b[namespace], uid); len(b[namespace]) == 0 {
 		delete(b, namespace)
 	}
@@ -53,7 +53,7 @@ func NewLedger(now func() time.Time) *Ledger {
 	if now == nil {
 		now = time.Now
 	}
-	return &Ledger{now: now, seen: book{}, reserved: book{}}
+	return &Ledger{now: now, seen: chargesByNamespace{}, reserved: chargesByNamespace{}}
 }
 
 // Set adds or updates a pod that exists.
@@ -76,7 +76,7 @@ func (l *Ledger) Delete(namespace string, uid types.UID) {
 
 // Replace makes these the only pods that exist. Reservations stay.
 func (l *Ledger) Replace(charges iter.Seq[*Charge]) {
-	seen := book{}
+	seen := chargesByNamespace{}
 	for c := range charges {
 		seen.put(c)
 	}
@@ -92,7 +92,7 @@ type Excess struct {
 	Used, Needs, Hard int64
 }
 
-// String words the excess for a message.
+// String describes the excess for a message.
 func (e *Excess) String() string {
 	unit := ResourceOf(e.Name)
 	return fmt.Sprintf("the quota %q limits %s to %s, %s is in use, and this pod needs %s", e.Quota, e.Name,

@@ -84,7 +84,7 @@ func (x *Index) DeleteNode(name string) {
 	}
 }
 
-// RetainNodes removes the nodes that keep rejects. It mends deletions that a watch missed.
+// RetainNodes removes the nodes that keep rejects. That makes up for deletions that a watch missed.
 func (x *Index) RetainNodes(keep func(name string) bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()

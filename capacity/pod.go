@@ -19,9 +19,9 @@ type Pod struct {
 	node        string
 	placeholder bool
 	// use is set for a bound pod, and request for one that may claim.
-	use     usage
-	request *Request
-	ticket  ticket
+	use      usage
+	request  *Request
+	claimKey claimKey
 }
 
 // stage is how far a pod has come.
@@ -43,7 +43,7 @@ func NewPod(pod *v1.Pod) Pod { return newPod(pod, nil) }
 func (r *Request) Pod(pod *v1.Pod) Pod { return newPod(pod, r) }
 
 func newPod(pod *v1.Pod, r *Request) Pod {
-	p := Pod{key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, stage: stageOf(pod), ticket: ticketOf(pod)}
+	p := Pod{key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, stage: stageOf(pod), claimKey: ticketOf(pod)}
 	switch p.stage {
 	case bound:
 		if p.node, p.placeholder = pod.Spec.NodeName, IsPlaceholder(pod); r == nil {
@@ -137,7 +137,7 @@ func (x *Index) DeletePod(key types.NamespacedName, uid types.UID) {
 	}
 }
 
-// ReplacePods makes these the only pods, in one step. It mends deletions that a watch missed.
+// ReplacePods makes these the only pods, in one step. That makes up for deletions that a watch missed.
 func (x *Index) ReplacePods(pods iter.Seq[Pod]) {
 	x.mu.Lock()
 	defer x.mu.Unlock()

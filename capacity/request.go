@@ -21,7 +21,7 @@ type Request struct {
 	// Equal keys stand for equal constraints. selectionKey is zero if the pod selects every node.
 	tolerationKey, selectionKey digest
 
-	ticket ticket
+	claimKey claimKey
 }
 
 // selection is how a pod picks nodes.
@@ -40,7 +40,7 @@ func NewRequest(pod *v1.Pod) Request {
 		unmodelled:  unmodelled(spec),
 		tolerations: spec.Tolerations,
 		selection:   selection{nodeName: spec.NodeName, labels: spec.NodeSelector},
-		ticket:      ticketOf(pod),
+		claimKey:    ticketOf(pod),
 	}
 	if a := spec.Affinity; a != nil && a.NodeAffinity != nil {
 		r.selection.required = a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution

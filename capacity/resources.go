@@ -125,7 +125,7 @@ func (r *Resources) merge(o *Resources, f func(a, b int64) int64) {
 	r.MilliCPU, r.Memory = f(r.MilliCPU, o.MilliCPU), f(r.Memory, o.Memory)
 	r.EphemeralStorage, r.Pods = f(r.EphemeralStorage, o.EphemeralStorage), f(r.Pods, o.Pods)
 	if len(r.Other) == 0 {
-		r.Other = o.Other // both callers' f leave an amount as it is beside zero
+		r.Other = o.Other // For both callers, f(x, 0) is x.
 		return
 	}
 	for _, a := range o.Other {

@@ -105,7 +105,7 @@ func (t *tally) get(name v1.ResourceName) int64 {
 	return t.other[name].Value()
 }
 
-// of is get for a column, with no names to compare.
+// of returns the amount for a column. It is faster than get, which compares names.
 func (t *tally) of(c *column) int64 {
 	if c.position < fixedResources {
 		return t.fixed[c.position].Value()

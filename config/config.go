@@ -40,7 +40,7 @@ type Burst struct {
 	MoveBackAfter Duration `json:"moveBackAfter"`
 	// FailureTimeout is how long a spilled pod may fail at its provider before it is evicted.
 	FailureTimeout Duration `json:"failureTimeout"`
-	// Targets are in order of preference. With none, each preset is a target.
+	// Targets are in order of preference. If there are none, each preset is a target.
 	Targets []Target `json:"targets"`
 }
 

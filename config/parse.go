@@ -19,7 +19,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/jsonpatch/hint"
 )
 
-// maxFileSize is that of a ConfigMap.
+// maxFileSize is the size limit of a ConfigMap.
 const maxFileSize = 1 << 20
 
 // Parse reads and validates a settings file, in YAML or JSON. Keys that it leaves out keep their defaults.
@@ -113,7 +113,7 @@ func fromNumber(dec *jsontext.Decoder, set func(string) error) error {
 	return set(string(value))
 }
 
-// describe words a decoding error by its key, not by Go's types.
+// describe reports a decoding error by its key, not by Go's types.
 func describe(e *json.SemanticError) error {
 	if e.GoType != nil && e.GoType.Kind() == reflect.Pointer {
 		e.GoType = e.GoType.Elem()

@@ -31,7 +31,7 @@ type cycle struct {
 	search       sync.Once
 	best         int
 	displaceable sets.Set[string]
-	// deferred is set once a node has been turned down for a better one.
+	// deferred is set once a node has been rejected in favour of a better one.
 	deferred atomic.Bool
 	// preempting is set by PostFilter. From then on Filter is asked what evictions would achieve.
 	preempting bool

@@ -15,7 +15,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
-// retryAfter is the pause for a pod whose better node fell through.
+// retryAfter is the pause for a pod whose preferred node failed after all.
 const retryAfter = time.Second
 
 // PostFilter stops the preemption of a pod that has no grant for it. For any other pod it
@@ -34,7 +34,7 @@ func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	c.preempting = true
 	p.waker.hold(pod, p.obstaclesChanged(c, statuses))
 	if c.deferred.Load() && c.displaceable == nil {
-		// A node that passed everything was turned down for one that then failed. Nobody need be evicted.
+		// A feasible node was rejected in favour of one that then failed, so the pod needs a retry and no preemption.
 		due := time.Now().Add(retryAfter)
 		p.waker.hold(pod, func(*v1.Pod) bool { return time.Now().After(due) })
 		return nil, refuse(Name + ": a better node fell through, and the pod will be tried again")

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// narrowBelow is the share of nodes, as a divisor, up to which naming those that fit costs less than it saves.
+	// PreFilter names the nodes that fit only if at most one in narrowBelow does. Beyond that it costs more than it saves.
 	narrowBelow = 4
-	// fewNodes can all be filtered in no time worth saving.
+	// Up to fewNodes, filtering every node is fast enough.
 	fewNodes = 100
 )
 

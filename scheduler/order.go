@@ -13,10 +13,10 @@ import (
 // noRank stands for no node at all.
 const noRank = -1
 
-// probing marks the context of the plugin's own runs of the filters, in which it has no say.
+// probing marks the context of the plugin's own runs of the filters, in which its Filter passes every node.
 type probing struct{}
 
-// Filter turns a virtual node down if policy keeps the pod off it, or if a node of a better rank takes the
+// Filter rejects a virtual node if policy keeps the pod off it, or if a node of a better rank takes the
 // pod. To know that, it runs the profile's other filters itself, once in an attempt.
 func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) *fwk.Status {
 	c, err := cycleOf(state)
@@ -45,7 +45,7 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, in
 	case rank < c.best && len(c.extenders) == 0:
 		return nil // it failed a filter a moment ago, so something has changed for the better
 	case rank < c.best:
-		// Left in, these could fill the scheduler's sample.
+		// Without this, these nodes could fill the scheduler's sample.
 		c.deferred.Store(true)
 		return refuse("node(s) were refused by an extender")
 	}
@@ -60,7 +60,7 @@ func refuse(reason string) *fwk.Status {
 	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, reason)
 }
 
-// extendersFor returns the extenders that filter nodes for a pod, if any virtual node is open to it.
+// extendersFor returns the extenders that filter nodes for a pod, if it tolerates any virtual node.
 func (p *plugin) extendersFor(pod *v1.Pod) []fwk.Extender {
 	var extenders []fwk.Extender
 	for _, e := range p.handle.Extenders() {

@@ -91,6 +91,6 @@ func (*plugin) Name() string { return Name }
 
 // namespace returns nil for one that has not been seen.
 func (p *plugin) namespace(name string) *v1.Namespace {
-	namespace, _ := p.namespaces.Get(name) // its one error is that
+	namespace, _ := p.namespaces.Get(name) // The only error is NotFound.
 	return namespace
 }

@@ -49,7 +49,7 @@ func (w *waker) hold(pod *v1.Pod, due func(*v1.Pod) bool) {
 	if due == nil {
 		return
 	}
-	defer w.poke() // it may have come true since the pod was turned down
+	defer w.poke() // The condition may have become true since the pod was rejected.
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	h := &heldPod{pod: pod, due: []func(*v1.Pod) bool{due}}

@@ -52,7 +52,7 @@ func TestAuditMakesTheGuardSafeToTurnOn(t *testing.T) {
 	report := commandJSON[audit.Report](t, c, 1, "audit")
 	var refused []string
 	for _, r := range report.Refused {
-		refused = append(refused, fmt.Sprint(r.Workload.Qualified(), " ", r.Refused))
+		refused = append(refused, fmt.Sprint(r.Qualified(), " ", r.Refused))
 	}
 	if diff := cmp.Diff([]string{"DaemonSet network/cni 3", "CronJob shop/nightly 2", "Deployment shop/agent 1", "Deployment shop/web 3",
 		"StatefulSet shop/db 2", "Deployment tight/api 1"}, refused); diff != "" {

@@ -87,7 +87,7 @@ func TestMoveBack(t *testing.T) {
 	})
 
 	t.Run("a workload whose replacement spills again is left alone", func(t *testing.T) {
-		ns, evicted := c.scene(t, sandbox.BurstNamespace("relapse"), 1, "cpu=100m"), evictedSince(t)
+		ns, evicted := c.scene(t, sandbox.BurstNamespace("respill"), 1, "cpu=100m"), evictedSince(t)
 		c.create(t, sandbox.Deployment(ns, "web", 3, "cpu=1"))
 		c.waitReady(t, ns, "web", 3)
 		// From here on, new pods are larger than those that run.

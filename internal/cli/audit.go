@@ -23,7 +23,7 @@ mutate ReplicaSets, and the Deployments with a high collisionCount. It changes n
 
 It exits 1 if priority.mode is enforce and the settings would refuse something, leave a
 critical DaemonSet outside the exempt namespaces, or put the threshold below the global
-default class. It prints the settings that mend the last two, and --grants mends the first.`,
+default class. It prints the settings that fix the last two, and --grants fixes the first.`,
 		Example: `  spillway audit --config settings.yaml
   spillway audit --config settings.yaml --grants > grants.yaml
   spillway audit --snapshot cluster.json -o json`,

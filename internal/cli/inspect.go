@@ -110,7 +110,7 @@ func (in *inspector) client() (kubernetes.Interface, error) {
 	}
 	rest.UserAgent = "spillway/" + version.Get()
 	rest.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	rest.QPS = -1 // Pages are asked for one after another, which is limit enough.
+	rest.QPS = -1 // Pages are fetched one at a time, so no rate limit is needed.
 	return kubernetes.NewForConfig(rest)
 }
 

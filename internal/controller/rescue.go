@@ -19,11 +19,11 @@ import (
 // rescuer gives a target's tolerations to pods that the scheduler marked unschedulable.
 type rescuer struct {
 	*Options
-	pods notes[types.UID, stranded]
+	pods notes[types.UID, pendingPod]
 }
 
-// stranded is what the rescuer remembers of an unschedulable pod.
-type stranded struct {
+// pendingPod is what the rescuer remembers of an unschedulable pod.
+type pendingPod struct {
 	// pod is its version in this sweep.
 	pod *cluster.Pod
 	// fitsSince is zero unless the engine finds real room for the pod.
@@ -84,7 +84,7 @@ func (r *rescuer) batch(pods []*cluster.Pod) (batch []policy.Rescue) {
 	return batch
 }
 
-func (s *stranded) timing(verdict capacity.Verdict, now time.Time) policy.Timing {
+func (s *pendingPod) timing(verdict capacity.Verdict, now time.Time) policy.Timing {
 	if verdict != capacity.Fits {
 		s.fitsSince = time.Time{}
 	} else if s.fitsSince.IsZero() {
@@ -100,7 +100,7 @@ func (s *stranded) timing(verdict capacity.Verdict, now time.Time) policy.Timing
 }
 
 // report counts a decision and tells the pod's owner, once for each change of cause.
-func (r *rescuer) report(d *policy.Decision, note *stranded, enforcing bool) {
+func (r *rescuer) report(d *policy.Decision, note *pendingPod, enforcing bool) {
 	p, was, is := note.pod, note.reported, report{d.Action, d.Reason, d.Detail, d.Note}
 	// Real room that appears and is then taken by another pod is not worth an event.
 	if is == was || d.Reason == policy.RealRoom {
@@ -131,7 +131,7 @@ func (r *rescuer) why(request *capacity.Request) string {
 	return "the scheduler found no node, although real nodes have room"
 }
 
-func (r *rescuer) rescue(ctx context.Context, d *policy.Decision, note *stranded) {
+func (r *rescuer) rescue(ctx context.Context, d *policy.Decision, note *pendingPod) {
 	p, why := note.pod, r.why(note.pod.Request)
 	patch := policy.Patch(p.Object, d.Apply(p.Object, why))
 	// The pod may have been bound or nominated since. This makes the patch fail then.

@@ -24,11 +24,11 @@ type PriorityFacts struct {
 	Exceeds func(c, before *capacity.Charge, grants []*v1.ResourceQuota) *capacity.Excess
 }
 
-// Attempt says how a pod comes before the guard.
+// Attempt describes the request that creates or changes the pod.
 type Attempt struct {
 	// ByNode is set if a node's identity created the pod.
 	ByNode bool
-	// Before is the pod as it was, if this is an update. Neither version may have its status: by that, a pod whose
+	// Before is the pod as it was, if this is an update. Both versions must come without a status, or a pod whose
 	// last resize was infeasible would not seem to grow.
 	Before *Pod
 }

@@ -31,9 +31,9 @@ func patchNodeAffinity(p *jsonpatch.Patch, before, after *v1.NodeAffinity) {
 	const required = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution"
 	jsonpatch.Extend(p, "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution",
 		before.PreferredDuringSchedulingIgnoredDuringExecution, after.PreferredDuringSchedulingIgnoredDuringExecution)
-	switch was, is := before.RequiredDuringSchedulingIgnoredDuringExecution, after.RequiredDuringSchedulingIgnoredDuringExecution; {
-	case was == is:
-	case was == nil:
+	switch was, is := before.RequiredDuringSchedulingIgnoredDuringExecution, after.RequiredDuringSchedulingIgnoredDuringExecution; was {
+	case is:
+	case nil:
 		p.Add(required, is)
 	default:
 		for i, term := range was.NodeSelectorTerms {

@@ -41,7 +41,7 @@ func TestPlanRescues(t *testing.T) {
 			for _, step := range PlanRescues(batch, func(string) Facts { return *facts }) {
 				outcome := string(step.Reason)
 				if step.Action == Spill {
-					outcome = step.Decision.Target.Name
+					outcome = step.Target.Name
 				}
 				got = append(got, step.Pod.Key.Name+":"+outcome)
 			}

@@ -7,10 +7,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// Tolerations name taints, not targets. Where targets share a taint, spilling to one opens the others, and the
+// Tolerations name taints, not targets. Where targets share a taint, a pod that spills to one tolerates all, and the
 // stock scheduler may pick any of them. This file keeps a pod off those where it must not land.
 
-// steer looks at the other nodes that a spill's tolerations would open. At admission it gives the spill its node
+// steer looks at the other nodes that a spill's tolerations would allow. At admission it gives the spill its node
 // affinity: real nodes first, then the target, and never a node where the pod must not land. A pod's affinity
 // cannot change later, so for a rescue such a node is an obstacle.
 func steer(d *Decision, p *Pod, f *Facts, rescue bool) Obstacle {

@@ -113,8 +113,8 @@ func (p *Preset) marks(node *v1.Node, shared bool) bool {
 
 func (m Mark) is(t v1.Taint) bool { return t.Key == m.Key && (m.Value == "" || m.Value == t.Value) }
 
-// Tolerations returns those that open the node. They name the exact value, because tolerating a shared key
-// would open other providers' nodes.
+// Tolerations returns those that a pod needs for the node. They name the exact value, because tolerating a shared key
+// would let it onto other providers' nodes.
 func (p *Preset) Tolerations(node *v1.Node) []v1.Toleration {
 	var list []v1.Toleration
 	for _, t := range node.Spec.Taints {

@@ -55,7 +55,7 @@ func parseBound(s string) (Bound, error) {
 	if !ok {
 		return Bound{}, fmt.Errorf("%q is not NAME=QUANTITY, such as pods=20", s)
 	}
-	// A space may come before the suffix, and not among the digits: "1 0" is a slip, and is not ten.
+	// A space may come before the suffix, and not among the digits: "1 0" is a typing error, not ten.
 	key, value = strings.TrimSpace(key), strings.TrimSpace(value)
 	if number := strings.TrimRightFunc(value, unicode.IsLetter); number != value {
 		value = strings.TrimSpace(number) + value[len(number):]
@@ -76,7 +76,7 @@ func parseBound(s string) (Bound, error) {
 	}
 	q, err := Parse(value)
 	if err != nil {
-		// Case is mended only where the spelling is no quantity as it stands: 1m and 1M differ.
+		// Letter case is corrected only if the text is not a quantity already: 1m and 1M differ.
 		var again error
 		if q, again = Parse(mendSuffix(value)); again != nil {
 			return Bound{}, fmt.Errorf("%s: %w", name, err)

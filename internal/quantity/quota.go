@@ -45,7 +45,7 @@ func QuotaRoom(quotas []*v1.ResourceQuota, needs, used Measure) (room int64, tig
 			if cost == 0 || room == 0 {
 				continue
 			}
-			// A limit that has saturated is as good as none.
+			// A limit that has saturated counts as no limit.
 			if l := limitOf(quota, name, used); l.Hard < math.MaxInt64 && max(l.Hard-l.Used, 0)/cost < room {
 				room, tightest = max(l.Hard-l.Used, 0)/cost, l
 				tightest.Needs = cost

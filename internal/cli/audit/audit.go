@@ -34,7 +34,7 @@ type Report struct {
 	CriticalDaemonSets []policy.Workload `json:"criticalDaemonSets"`
 	// DefaultClass is the global default class, if it is above the threshold.
 	DefaultClass *Class `json:"defaultClass,omitzero"`
-	// Settings mends those last two.
+	// Settings fixes CriticalDaemonSets and DefaultClass.
 	Settings *Settings `json:"settings,omitzero"`
 
 	// TightGrants hold today's pods, but leave no room for their rollouts.
@@ -111,9 +111,9 @@ func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, err
 	if namespace != "" && !matched {
 		return nil, fmt.Errorf("the namespace %q has no pod, workload or quota to audit: check its name", namespace)
 	}
-	guarded, others := a.divide(a.census.users(a.admission))
-	a.judge(guarded, others)
-	a.mend(guarded)
+	guarded, others := a.splitByGuard(a.census.users(a.admission))
+	a.findRefusals(guarded, others)
+	a.suggestSettings(guarded)
 	a.grant(guarded, others)
 
 	r := &a.report
@@ -148,8 +148,8 @@ func (a *auditor) add(obj manifest.Object) {
 	}
 }
 
-// divide returns the users that need a grant, and the others, which use up any grant that names their class.
-func (a *auditor) divide(users []*user) (guarded, others []*user) {
+// splitByGuard returns the users that need a grant, and the others, which use up any grant that names their class.
+func (a *auditor) splitByGuard(users []*user) (guarded, others []*user) {
 	for _, u := range users {
 		facts := a.state.PriorityFacts(u.Namespace)
 		if grant := policy.CheckGrant(u.replica(0), &facts, policy.Attempt{ByNode: true}); !grant.Allowed() || grant.Reason == policy.Granted {
@@ -161,8 +161,8 @@ func (a *auditor) divide(users []*user) (guarded, others []*user) {
 	return guarded, others
 }
 
-// judge puts every guarded pod before the guard as if all were created again, after the others.
-func (a *auditor) judge(guarded, others []*user) {
+// findRefusals checks every guarded pod as if all were created again, after the others.
+func (a *auditor) findRefusals(guarded, others []*user) {
 	for _, u := range others {
 		if len(a.state.Quotas.In(u.Namespace)) == 0 {
 			continue
@@ -185,24 +185,24 @@ func (a *auditor) judge(guarded, others []*user) {
 	}
 }
 
-// mend finds what no grant can put right.
-func (a *auditor) mend(guarded []*user) {
-	r, mended := &a.report, a.Settings.Priority
-	mended.ExemptNamespaces = slices.Clone(mended.ExemptNamespaces)
+// suggestSettings finds the problems that need other settings, not a grant.
+func (a *auditor) suggestSettings(guarded []*user) {
+	r, suggested := &a.report, a.Settings.Priority
+	suggested.ExemptNamespaces = slices.Clone(suggested.ExemptNamespaces)
 	for _, u := range guarded {
 		if u.Kind != workload.DaemonSet || !u.critical() {
 			continue
 		}
 		r.CriticalDaemonSets = slices.Compact(append(r.CriticalDaemonSets, u.Workload))
-		if !mended.Exempts(u.Namespace) {
-			mended.ExemptNamespaces = append(mended.ExemptNamespaces, u.Namespace)
+		if !suggested.Exempts(u.Namespace) {
+			suggested.ExemptNamespaces = append(suggested.ExemptNamespaces, u.Namespace)
 		}
 	}
-	if class := policy.DefaultClass(a.state.Classes.In("")); class != nil && class.Value > mended.Threshold {
-		r.DefaultClass, mended.Threshold = &Class{class.Name, class.Value}, class.Value
+	if class := policy.DefaultClass(a.state.Classes.In("")); class != nil && class.Value > suggested.Threshold {
+		r.DefaultClass, suggested.Threshold = &Class{class.Name, class.Value}, class.Value
 	}
 	if r.DefaultClass != nil || len(r.CriticalDaemonSets) > 0 {
-		r.Settings = &Settings{mended}
+		r.Settings = &Settings{suggested}
 	}
 }
 

@@ -43,7 +43,7 @@ func room(u *user) int {
 }
 
 // grant works out the quotas to add and to raise. Every grant that covers a pod
-// must hold, so one that is too small cannot be mended by adding another.
+// must hold, so one that is too small cannot be fixed by adding another.
 func (a *auditor) grant(guarded, others []*user) {
 	byNamespace := map[string][]*user{}
 	for _, u := range guarded {

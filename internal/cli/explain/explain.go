@@ -67,7 +67,7 @@ func Existing(ctx context.Context, c *source.Cluster, key policy.Workload, repli
 	if err != nil {
 		return nil, err
 	}
-	if found == nil && !w.atHand.Has(key.Kind) {
+	if found == nil && !w.knownKinds.Has(key.Kind) {
 		return nil, fmt.Errorf("the snapshot holds no %s at all: add the output of \"kubectl get %ss -A -o json\" to it, or give the manifest with -f",
 			key.Kind, strings.ToLower(key.Kind))
 	}

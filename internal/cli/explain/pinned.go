@@ -64,7 +64,7 @@ func (r *run) daemons() {
 	if len(nodes) == 0 {
 		r.note("its selector and tolerations match no node")
 	}
-	// Word the shortage before its own pods add to it.
+	// Describe the shortage before its own pods add to it.
 	request := capacity.NewRequest(r.pod)
 	e := r.state.Index.Explain(&request)
 	short := capacity.Explanation{Nodes: e.Nodes, Lacking: e.Lacking, PortsTaken: e.PortsTaken}

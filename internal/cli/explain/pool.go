@@ -33,7 +33,7 @@ func (p *pool) add(node *v1.Node) {
 }
 
 // lacks returns a resource that the pod asks for and no node has, or "". The
-// index leaves such a pod open, as a DeviceClass might supply the resource.
+// index says Unknown for such a pod, as a DeviceClass might supply the resource.
 // That is the rare case, so the prediction is that none does.
 func (p *pool) lacks(r *capacity.Request) v1.ResourceName {
 	for _, a := range r.Resources().Other {
@@ -61,12 +61,12 @@ func (p *pool) pick(r *capacity.Request, allowed func(node string) bool) string 
 	return ""
 }
 
-// apart models the commonest use of required anti-affinity: replicas that
+// selfAntiAffinity models the commonest use of required anti-affinity: replicas that
 // exclude each other. It counts them by topology key, and then by that label's value.
-type apart map[string]map[string]int
+type selfAntiAffinity map[string]map[string]int
 
-func newApart(pod *v1.Pod) apart {
-	a := apart{}
+func newSelfAntiAffinity(pod *v1.Pod) selfAntiAffinity {
+	a := selfAntiAffinity{}
 	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAntiAffinity == nil {
 		return a
 	}
@@ -80,7 +80,7 @@ func newApart(pod *v1.Pod) apart {
 	return a
 }
 
-func (a apart) allows(node *v1.Node) bool {
+func (a selfAntiAffinity) allows(node *v1.Node) bool {
 	for key, counts := range a {
 		if value, ok := node.Labels[key]; ok && counts[value] > 0 {
 			return false
@@ -89,7 +89,7 @@ func (a apart) allows(node *v1.Node) bool {
 	return true
 }
 
-func (a apart) count(node *v1.Node, n int) {
+func (a selfAntiAffinity) count(node *v1.Node, n int) {
 	for key, counts := range a {
 		if value, ok := node.Labels[key]; ok {
 			counts[value] += n

@@ -92,7 +92,7 @@ func (w *world) evict(h *host, victim *resident) {
 	w.state.DeletePod(pod)
 	w.quotaUse.Delete(pod.Namespace, pod.UID)
 	if victim.run != nil {
-		victim.run.apart.count(h.node, -1)
+		victim.run.selfAntiAffinity.count(h.node, -1)
 		w.evicted = append(w.evicted, victim)
 	}
 }

@@ -30,14 +30,14 @@ func (r *run) noRoom(request *capacity.Request) string {
 		return fmt.Sprintf("no real node has %s", name)
 	}
 	e := r.state.Index.Explain(request)
-	if e.Fitting == 0 || len(r.apart) == 0 {
+	if e.Fitting == 0 || len(r.selfAntiAffinity) == 0 {
 		return e.String()
 	}
 	e.Fitting = 0
 	return join("its anti-affinity keeps it off the real nodes that have room", e.String())
 }
 
-// whyNoSpill words a decision that leaves a pod pending.
+// whyNoSpill describes a decision that leaves a pod pending.
 func (w *world) whyNoSpill(pod *policy.Pod, facts policy.Facts, d *policy.Decision, verdict capacity.Verdict) string {
 	switch {
 	case d.Action == policy.Spill:
@@ -64,7 +64,7 @@ func (w *world) whyNoSpill(pod *policy.Pod, facts policy.Facts, d *policy.Decisi
 func (r *run) noteNamespace() {
 	facts := r.state.Facts(r.pod.Namespace)
 	switch {
-	case facts.Namespace == nil && r.atHand.Has("Namespace"):
+	case facts.Namespace == nil && r.knownKinds.Has("Namespace"):
 		r.note("the namespace %s does not exist: the prediction takes it to be created, and not opted in (%s=%s)", r.pod.Namespace, names.Burst, names.Enabled)
 	case policy.Ineligible(r.pod, &facts) == policy.NotOptedIn && !policy.IsDaemon(r.pod):
 		r.note("the namespace %s has not opted in: it lacks the label %s=%s", r.pod.Namespace, names.Burst, names.Enabled)
@@ -77,7 +77,7 @@ func (r *run) caveats() {
 	request := capacity.NewRequest(r.pod)
 	if name := r.real.lacks(&request); name != "" {
 		r.note("uncertain: a DeviceClass could supply %s on a real node, and the prediction takes it that none does", name)
-	} else if what := r.state.Index.Explain(&request).Unmodelled; what != "" && len(r.apart) > 0 {
+	} else if what := r.state.Index.Explain(&request).Unmodelled; what != "" && len(r.selfAntiAffinity) > 0 {
 		r.note("uncertain: it depends on %s, and only the anti-affinity among its own replicas is modelled", what)
 	} else if what != "" {
 		r.note("uncertain: it depends on %s, which the prediction does not model; a rescue spills an eligible pod that finds no node", what)

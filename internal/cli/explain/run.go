@@ -21,31 +21,31 @@ type run struct {
 	*world
 	workload *workload.Spec
 	// pod is what the webhooks would see of each replica. invalid is set if the API server refuses it.
-	pod     *v1.Pod
-	invalid error
-	apart   apart
+	pod              *v1.Pod
+	invalid          error
+	selfAntiAffinity selfAntiAffinity
 
 	result Result
-	// groups are replicas with the same fate, and notes say what holds for all.
+	// groups are replicas with the same outcome, and notes say what holds for all.
 	groups []*group
 	notes  []string
 	// victims names the pods that it preempts.
 	victims []string
 }
 
-// fate is what becomes of a replica.
-type fate int
+// outcome is what becomes of a replica.
+type outcome int
 
 const (
-	onReal fate = iota
+	onReal outcome = iota
 	onVirtual
 	pending
 	refused
 )
 
 type group struct {
-	fate fate
-	// cause tells groups of one fate apart, and text is the reason of the first replica.
+	outcome outcome
+	// cause tells groups of one outcome apart, and text is the reason of the first replica.
 	cause, text string
 	count       int
 }
@@ -53,7 +53,7 @@ type group struct {
 func (w *world) newRun(each *workload.Spec) *run {
 	r := &run{world: w, workload: each, pod: each.NewPod(), result: Result{Workload: each.Workload}}
 	r.invalid = w.admission.Admit(r.pod)
-	if missing, ok := errors.AsType[*builtin.MissingError](r.invalid); ok && !w.atHand.Has(missing.Kind) {
+	if missing, ok := errors.AsType[*builtin.MissingError](r.invalid); ok && !w.knownKinds.Has(missing.Kind) {
 		r.note("uncertain: the %s %q is not at hand, and is taken to change nothing", missing.Kind, missing.Name)
 		r.invalid = nil
 	}
@@ -64,7 +64,7 @@ func (w *world) newRun(each *workload.Spec) *run {
 	if name := policy.SchedulerFor(r.pod, &facts); name != "" && facts.Burst.Mode == config.Enforce {
 		r.pod.Spec.SchedulerName = name
 	}
-	r.apart = newApart(r.pod)
+	r.selfAntiAffinity = newSelfAntiAffinity(r.pod)
 	return r
 }
 
@@ -89,7 +89,7 @@ func (r *run) start(replicas int) {
 func (r *run) create(n int, pinned []string) {
 	quotas := r.state.Quotas.In(r.pod.Namespace)
 	room, _ := quantity.QuotaRoom(quotas, policy.NewPod(r.pod).QuotaCost(), r.quotaUse.Used)
-	// Room only shrinks, so a replica that stays pending tells the fate of the rest.
+	// Room only shrinks, so a replica that stays pending means that the rest do too.
 	var stuck *group
 	for i := range n {
 		pod := *r.pod
@@ -115,11 +115,11 @@ func (r *run) create(n int, pinned []string) {
 			g = r.schedule(p)
 		}
 		// One that spilled and found no room counts against caps, so the next may be held instead.
-		if g != nil && g.fate == pending && (policy.SpilledTo(&pod) == "" || r.workload.Ordered) {
+		if g != nil && g.outcome == pending && (policy.SpilledTo(&pod) == "" || r.workload.Ordered) {
 			stuck = g
 		}
 		if h := r.hosts[pod.Spec.NodeName]; h != nil && h.node != nil {
-			r.apart.count(h.node, 1)
+			r.selfAntiAffinity.count(h.node, 1)
 		}
 		r.addPod(&pod, r)
 	}
@@ -147,7 +147,7 @@ func (r *run) refusal(p *policy.Pod, overQuota bool, quotas []*v1.ResourceQuota)
 
 // replace stands for the controller of a predicted pod that a later workload preempted.
 func (r *run) replace(victim *resident) {
-	i := slices.IndexFunc(r.groups, func(g *group) bool { return g.fate == onReal && g.count > 0 })
+	i := slices.IndexFunc(r.groups, func(g *group) bool { return g.outcome == onReal && g.count > 0 })
 	r.record(onReal, r.groups[i].cause, -1, nil)
 	if r.workload.Kind == workload.Pod || r.workload.Kind == workload.DaemonSet {
 		r.record(pending, "preempted", 1, func() string { return "a later workload of the input preempts it" })
@@ -158,12 +158,12 @@ func (r *run) replace(victim *resident) {
 }
 
 // record counts n replicas. It calls why only for the first of a group, as that is slow.
-func (r *run) record(f fate, cause string, n int, why func() string) *group {
+func (r *run) record(f outcome, cause string, n int, why func() string) *group {
 	r.result.Replicas += n
 	*[...]*int{onReal: &r.result.Real, onVirtual: &r.result.Virtual, pending: &r.result.Pending, refused: &r.result.Refused}[f] += n
-	i := slices.IndexFunc(r.groups, func(g *group) bool { return g.fate == f && g.cause == cause })
+	i := slices.IndexFunc(r.groups, func(g *group) bool { return g.outcome == f && g.cause == cause })
 	if i < 0 {
-		i, r.groups = len(r.groups), append(r.groups, &group{fate: f, cause: cause})
+		i, r.groups = len(r.groups), append(r.groups, &group{outcome: f, cause: cause})
 		if why != nil {
 			r.groups[i].text = why()
 		}
@@ -180,10 +180,10 @@ func (r *run) note(format string, args ...any) {
 
 func (r *run) finish() Result {
 	labels := [...]string{onReal: "real", onVirtual: "virtual", pending: "pending", refused: "refused"}
-	slices.SortStableFunc(r.groups, func(a, b *group) int { return int(a.fate - b.fate) })
+	slices.SortStableFunc(r.groups, func(a, b *group) int { return int(a.outcome - b.outcome) })
 	for _, g := range r.groups {
 		if g.count > 0 && g.text != "" {
-			r.result.Reasons = append(r.result.Reasons, fmt.Sprintf("%d %s: %s", g.count, labels[g.fate], g.text))
+			r.result.Reasons = append(r.result.Reasons, fmt.Sprintf("%d %s: %s", g.count, labels[g.outcome], g.text))
 		}
 	}
 	if n := len(r.victims); n > 0 {

@@ -16,7 +16,7 @@ import (
 // pluginProfile is the profile of config/scheduler.yaml.
 const pluginProfile = "spillway-scheduler"
 
-func (r *run) allows(node string) bool { return r.apart.allows(r.hosts[node].node) }
+func (r *run) allows(node string) bool { return r.selfAntiAffinity.allows(r.hosts[node].node) }
 
 func (w *world) usesPlugin(pod *v1.Pod) bool {
 	name := pod.Spec.SchedulerName
@@ -54,7 +54,7 @@ func (r *run) schedule(p *policy.Pod) *group {
 func (r *run) overflow(admitted *policy.Pod) *group {
 	p, facts, verdict := admitted, r.state.Facts(admitted.Key.Namespace), r.state.Index.Try(admitted.Request)[0].Verdict
 	var steps []string
-	record := func(f fate, cause string, last func() string) *group {
+	record := func(f outcome, cause string, last func() string) *group {
 		return r.record(f, join(append(steps, cause)...), 1, func() string { return join(r.noRoom(admitted.Request), join(steps...), last()) })
 	}
 	for timing := (policy.Timing{}); ; timing = policy.AfterEveryWait(p) {

@@ -36,8 +36,8 @@ type world struct {
 	*source.Cluster
 	state     *cluster.State
 	admission *builtin.Admission
-	// atHand holds the kinds of which every object is known.
-	atHand sets.Set[string]
+	// knownKinds holds the kinds of which every object is known.
+	knownKinds sets.Set[string]
 
 	// nodes names the hosts whose node is known.
 	nodes         []string
@@ -83,7 +83,7 @@ func newWorld(c *source.Cluster) *world {
 }
 
 func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest.Object)) (err error) {
-	w.atHand, err = w.Read(ctx, slices.Concat(wants, extra), func(obj manifest.Object) error {
+	w.knownKinds, err = w.Read(ctx, slices.Concat(wants, extra), func(obj manifest.Object) error {
 		see(obj)
 		switch o := obj.(type) {
 		case *v1.Node:

@@ -157,7 +157,7 @@ var scheme = func() *runtime.Scheme {
 		admissionv1.GroupName:  {&admissionv1.MutatingWebhookConfiguration{}},
 	} {
 		s.AddKnownTypes(asV1(group+"/"), types...)
-		s.AddKnownTypes(asV1(""), types...) // The items of a typed list have no apiVersion, and a bare "v1" is a slip.
+		s.AddKnownTypes(asV1(""), types...) // The items of a typed list have no apiVersion, and a bare "v1" is a typing error.
 	}
 	return s
 }()

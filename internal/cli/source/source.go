@@ -46,7 +46,7 @@ type Snapshot struct {
 func (s *Snapshot) Read(ctx context.Context, wants []Want, visit func(manifest.Object) error) (sets.Set[string], error) {
 	defer s.Notices.Done()
 	found, seen := sets.New[string](), sets.New[string]()
-	doubts := doubts{known: sets.New[string](), used: sets.New[string]()}
+	snapshotChecks := snapshotChecks{known: sets.New[string](), used: sets.New[string]()}
 	err := s.Reader.Read(ctx, s.Paths, func(obj manifest.Object) error {
 		kind := obj.GetObjectKind().GroupVersionKind().Kind
 		if !slices.ContainsFunc(wants, func(w Want) bool { return w.Kind == kind }) {
@@ -58,13 +58,13 @@ func (s *Snapshot) Read(ctx context.Context, wants []Want, visit func(manifest.O
 		DefaultNamespace(obj, v1.NamespaceDefault)
 		id := kind + "/" + obj.GetNamespace() + "/" + obj.GetName()
 		if seen.Has(id) {
-			doubts.repeats++
+			snapshotChecks.repeats++
 			return nil
 		}
 		found.Insert(kind)
 		seen.Insert(id)
 		complete(obj, id)
-		doubts.see(obj)
+		snapshotChecks.see(obj)
 		return visit(obj)
 	})
 	if err != nil {
@@ -73,10 +73,10 @@ func (s *Snapshot) Read(ctx context.Context, wants []Want, visit func(manifest.O
 	if !found.Has("Node") {
 		return nil, errors.New(strings.Join(s.Paths, ", ") + ": the snapshot has no nodes; write one with: " + snapshotCommand)
 	}
-	if len(doubts.known) == len(doubts.roomless) {
+	if len(snapshotChecks.known) == len(snapshotChecks.noAllocatable) {
 		return nil, errors.New(strings.Join(s.Paths, ", ") + ": no node of the snapshot has status.allocatable; write one with: " + snapshotCommand)
 	}
-	doubts.report(s.Notices)
+	snapshotChecks.report(s.Notices)
 	for _, w := range wants {
 		if w.Without != "" && !found.Has(w.Kind) {
 			s.Notices.Note("the snapshot has no " + w.Kind + ": " + w.Without)

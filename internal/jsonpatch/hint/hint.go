@@ -1,4 +1,4 @@
-// Package hint words the errors of the JSON and YAML libraries for whoever wrote the file, be it settings or a manifest.
+// Package hint rewrites the errors of the JSON and YAML libraries for whoever wrote the file, be it settings or a manifest.
 package hint
 
 import (
@@ -34,11 +34,11 @@ func YAML(text []byte, err error, parse func([]byte) error) (line int, cause str
 		again := parse(bytes.Join(lines[:first+i], nil))
 		return again != nil && again.Error() == err.Error()
 	})
-	return line, yamlPrefix.ReplaceAllString(err.Error(), "") + slip(append(lines[:1:1], lines[max(line-2, 0):line]...))
+	return line, yamlPrefix.ReplaceAllString(err.Error(), "") + likelyMistake(append(lines[:1:1], lines[max(line-2, 0):line]...))
 }
 
-// slip names a mistake in these lines that a reader cannot see, or would not suspect.
-func slip(lines [][]byte) string {
+// likelyMistake names a mistake in these lines that a reader cannot see, or would not suspect.
+func likelyMistake(lines [][]byte) string {
 	for _, line := range slices.Backward(lines) {
 		switch content := bytes.TrimLeft(line, " \t"); {
 		case bytes.ContainsRune(line, 0):
@@ -78,7 +78,7 @@ var (
 	found = map[jsontext.Kind]string{'"': "text", '0': "a number", 't': "a boolean", 'f': "a boolean", '{': "a mapping", '[': "a list"}
 )
 
-// Field words a decoding error by the file's fields, not by Go's types, as in "spec.ports: <verb> a list, found text".
+// Field reports a decoding error by the file's fields, not by Go's types, as in "spec.ports: <verb> a list, found text".
 func Field(err error, verb string) error {
 	e, ok := errors.AsType[*json.SemanticError](err)
 	if !ok || e.GoType == nil {

@@ -100,7 +100,7 @@ func (p pemSet) parse(now time.Time) (*identity, error) {
 	return &identity{cert: cert, cas: cas}, nil
 }
 
-// is reports whether both are the same certificate. Nil is the same as nothing.
+// is reports whether both are the same certificate. Nil equals no certificate.
 func (id *identity) is(other *identity) bool {
 	return id != nil && other != nil && id.cert.Leaf.Equal(other.cert.Leaf)
 }

@@ -33,7 +33,7 @@ type timing struct {
 	lifetime time.Duration
 	// settle is how long API servers get to see a caBundle before a replica
 	// changes its certificate. firstSettle is the same for a replica that has
-	// none yet, for which waiting is not free.
+	// none yet, which cannot serve while it waits.
 	settle, firstSettle time.Duration
 	// retire is how long the other replicas get to change theirs.
 	retire time.Duration
@@ -151,7 +151,7 @@ func (m *manager) sync(ctx context.Context) error {
 	}
 	var current, previous *identity
 	if secret != nil {
-		// An unusable slot is as good as an empty one; syncSecret has dealt with it.
+		// An unusable slot counts as empty; syncSecret has dealt with it.
 		current, _ = currentSlot.read(secret).parse(now)
 		previous, _ = previousSlot.read(secret).parse(now)
 	}

@@ -69,7 +69,7 @@ func (m *manager) syncSecret(ctx context.Context, now time.Time) (*corev1.Secret
 	case err != nil:
 		return m.renew(ctx, secret, m.hosts, "the stored certificate is unusable: "+err.Error(), now)
 	case !current.covers(m.hosts):
-		// The union, or replicas with different names would renew in turns for ever.
+		// Keep the names of both, or replicas with different names would renew in turns for ever.
 		return m.renew(ctx, secret, append(current.hosts(), m.hosts...), "a host name is missing", now)
 	case !current.is(m.serving):
 		// One change at a time: another would push the key in use out of the Secret.

@@ -8,11 +8,11 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cli/term"
 )
 
-// doubts collects the signs that a snapshot is not a true picture of its cluster.
-type doubts struct {
+// snapshotChecks collects the signs that a snapshot is not a true picture of its cluster.
+type snapshotChecks struct {
 	repeats, namespaces int
-	// roomless names the nodes that have no allocatable resources.
-	roomless []string
+	// noAllocatable names the nodes that have no allocatable resources.
+	noAllocatable []string
 	// podsIn is the namespace of the last pod, and spread is set once two have differed.
 	podsIn string
 	spread bool
@@ -20,11 +20,11 @@ type doubts struct {
 	known, used sets.Set[string]
 }
 
-func (d *doubts) see(obj manifest.Object) {
+func (d *snapshotChecks) see(obj manifest.Object) {
 	switch o := obj.(type) {
 	case *v1.Node:
 		if d.known.Insert(o.Name); len(o.Status.Allocatable) == 0 {
-			d.roomless = append(d.roomless, o.Name)
+			d.noAllocatable = append(d.noAllocatable, o.Name)
 		}
 	case *v1.Namespace:
 		d.namespaces++
@@ -35,12 +35,12 @@ func (d *doubts) see(obj manifest.Object) {
 	}
 }
 
-func (d *doubts) report(notices *term.Notices) {
+func (d *snapshotChecks) report(notices *term.Notices) {
 	if d.repeats > 0 {
 		notices.Note("the snapshot repeats " + term.Count(d.repeats, "object") + ": the first of each is used")
 	}
-	if len(d.roomless) > 0 {
-		notices.Note("these nodes have no status.allocatable, and take no pod: " + term.Some(d.roomless))
+	if len(d.noAllocatable) > 0 {
+		notices.Note("these nodes have no status.allocatable, and take no pod: " + term.Some(d.noAllocatable))
 	}
 	if missing := d.used.Difference(d.known).Delete(""); len(missing) > 0 {
 		notices.Note("the snapshot has pods on nodes that it lacks: " + term.Some(sets.List(missing)))
