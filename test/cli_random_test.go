@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -27,6 +28,9 @@ type randomScene struct {
 	nodes      []*v1.Node
 	namespaces []*v1.Namespace
 	workloads  []*appsv1.Deployment
+	// Last, the second namespace gets newCap, which may let its backlog spill, and then one more workload.
+	newCap string
+	last   *appsv1.Deployment
 }
 
 const randomWorkloads = 5
@@ -71,6 +75,7 @@ func newRandomScene(seed int) (s randomScene) {
 		}
 		s.workloads = append(s.workloads, d)
 	}
+	s.newCap, s.last = fmt.Sprint("cpu=", 4+r.IntN(8)), sandbox.Deployment(s.namespaces[1].Name, "last", 13, "cpu=1")
 	return s
 }
 
@@ -96,7 +101,7 @@ func TestExplainPredictsRandomScenes(t *testing.T) {
 			}
 		})
 	}
-	for _, outcome := range []string{"to the target t0", "to the target t1", "of the namespace", "of the target", "cannot run", "it preempts", "has no grant"} {
+	for _, outcome := range []string{"to the target t0", "to the target t1", "of the namespace", "of the target", "cannot run", "it preempts", "has no grant", "a rescue first spills"} {
 		if ran == *randomScenes && !strings.Contains(seen, outcome) {
 			t.Errorf("no scene came to %q", outcome)
 		}
@@ -116,8 +121,7 @@ func (c *cluster) predictAndApply(t *testing.T, s randomScene) []explain.Result 
 	predictions := make([][]explain.Result, len(s.workloads))
 	for i, d := range s.workloads {
 		input = append(input, d)
-		out := c.command(t, "explain", "-f", c.manifestFile(t, input...), "-o", "json")
-		must(t, errors.Join(equal("explain's errors", out.stderr, ""), json.Unmarshal([]byte(out.stdout), &predictions[i])))
+		predictions[i] = c.predict(t, input...)
 	}
 	for i, d := range s.workloads {
 		c.waitIndexed(t)
@@ -140,5 +144,31 @@ func (c *cluster) predictAndApply(t *testing.T, s randomScene) []explain.Result 
 			return errors.Join(err, equal("held pods", int(c.metric(t, "spillway_held_pods")), held))
 		})
 	}
-	return predictions[len(predictions)-1]
+	return append(predictions[len(predictions)-1], c.predictBehindBacklog(t, s))
+}
+
+func (c *cluster) predictBehindBacklog(t *testing.T, s randomScene) explain.Result {
+	namespace := sandbox.BurstNamespace(s.last.Namespace)
+	namespace.Annotations[names.BurstLimit] = s.newCap
+	r, held := c.predict(t, namespace, s.last)[0], int(c.metric(t, "spillway_held_pods"))
+	for _, text := range groups(`a rescue first spills (\d+)`, strings.Join(r.Reasons, "\n")) {
+		rescued, err := strconv.Atoi(text)
+		must(t, err)
+		held -= rescued
+	}
+	c.mergePatch(t, namespace, `{"metadata": {"annotations": {%q: %q}}}`, names.BurstLimit, s.newCap)
+	eventually(t, func() error { return equal("held under the new cap", int(c.metric(t, "spillway_held_pods")), held) })
+	c.create(t, s.last)
+	eventually(t, func() error {
+		return errors.Join(c.hasSplit(t, r.Namespace, r.Name, sandbox.Split{Real: r.Real, Virtual: r.Virtual, Pending: r.Pending})(),
+			equal(fmt.Sprintf("held after %q", r.Reasons), int(c.metric(t, "spillway_held_pods")), held+r.Pending))
+	})
+	return r
+}
+
+func (c *cluster) predict(t *testing.T, input ...client.Object) (results []explain.Result) {
+	t.Helper()
+	out := c.command(t, "explain", "-f", c.manifestFile(t, input...), "-o", "json")
+	must(t, errors.Join(equal("explain's errors", out.stderr, ""), json.Unmarshal([]byte(out.stdout), &results)))
+	return results
 }

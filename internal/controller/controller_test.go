@@ -238,3 +238,13 @@ func TestMeter(t *testing.T) {
 	m.sweep(t.Context())
 	want(t, "series of a namespace that has gone", testutil.CollectAndCount(s.Metrics.CPUSeconds), 0)
 }
+
+func TestAPodThatHasGoneTakesNoRoomFromOthers(t *testing.T) {
+	s := newScene(t, "burst: {defaultLimit: pods=1}")
+	gone := s.add("a", "cpu=5", unschedulable)
+	s.add("b", "cpu=5", unschedulable)
+	r, stale := newRescuer(s.Options), s.State.Pods()
+	s.State.DeletePod(gone)
+	want(t, "writes of two sweeps", len(r.plan(stale))+len(r.plan(s.State.Pods())), 1)
+	want(t, "events", s.reasons(), "")
+}

@@ -51,8 +51,11 @@ func (r *rescuer) plan(pods []*cluster.Pod) (writes []write) {
 		case step.Action == policy.Hold:
 			held[step.Reason]++
 		case step.Action == policy.Spill && enforcing:
-			if len(writes) == writesPerSweep || !r.State.Assume(note.pod, &step.Decision) {
+			if len(writes) == writesPerSweep {
 				continue
+			}
+			if !r.State.Assume(note.pod, &step.Decision) {
+				return writes // The pod has changed, and the rest of the plan counts on its spill. That change starts another sweep.
 			}
 			writes = append(writes, func(ctx context.Context) { r.rescue(ctx, &step.Decision, note) })
 		}

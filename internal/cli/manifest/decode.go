@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -48,8 +50,10 @@ type header struct {
 func readHeader(p piece) (h header, err error) {
 	if jsontext.Value(p.text).Kind() == '[' {
 		h.Items = p.text
-	} else if json.Unmarshal(p.text, &h, lax) != nil {
+	} else if jsontext.Value(p.text).Kind() != '{' {
 		return h, errNotObject
+	} else if err := json.Unmarshal(p.text, &h, lax); err != nil {
+		return h, hint.Field(err, "expected")
 	}
 	if kind := h.Items.Kind(); kind != '[' && kind != 'n' {
 		h.Items = nil
@@ -147,7 +151,7 @@ type Object interface {
 var scheme = func() *runtime.Scheme {
 	s := runtime.NewScheme()
 	for group, types := range map[string][]runtime.Object{
-		v1.GroupName:           {&v1.Node{}, &v1.Namespace{}, &v1.Pod{}, &v1.ResourceQuota{}, &v1.LimitRange{}, &v1.ReplicationController{}, &v1.List{}},
+		v1.GroupName:           {&v1.Node{}, &v1.Namespace{}, &v1.Pod{}, &v1.ResourceQuota{}, &v1.LimitRange{}, &v1.ReplicationController{}},
 		appsv1.GroupName:       {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{}},
 		"extensions":           {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}, &networkingv1.NetworkPolicy{}},
 		batchv1.GroupName:      {&batchv1.Job{}, &batchv1.CronJob{}},
@@ -156,14 +160,14 @@ var scheme = func() *runtime.Scheme {
 		networkingv1.GroupName: {&networkingv1.NetworkPolicy{}},
 		admissionv1.GroupName:  {&admissionv1.MutatingWebhookConfiguration{}},
 	} {
-		s.AddKnownTypes(asV1(group+"/"), types...)
+		s.AddKnownTypes(asV1(group+"/"), append(types, &v1.List{})...)
 		s.AddKnownTypes(asV1(""), types...) // The items of a typed list have no apiVersion, and a bare "v1" is a typing error.
 	}
 	return s
 }()
 
 func asV1(apiVersion string) schema.GroupVersion {
-	return schema.GroupVersion{Group: schema.FromAPIVersionAndKind(apiVersion, "").Group, Version: "v1"}
+	return schema.GroupVersion{Group: apiVersion[:max(strings.Index(apiVersion, "/"), 0)], Version: "v1"}
 }
 
 // newObject returns nil for a kind that is not read.
@@ -220,17 +224,12 @@ func (f *file) decodeYAML(p piece) (entries []entry) {
 		roots = roots[0].Content
 	}
 	for _, root := range roots {
-		out, size := piece{line: p.line - 1 + root.Line, itemLines: map[int]int{}, depth: p.depth, list: p.list}, 0
-		if at, err := prepare(root, 0, &size); err != nil {
-			return append(entries, entry{line: p.line - 1 + at.Line, err: err})
+		c := converter{at: root}
+		text, err := json.Marshal(c.value(root, 0), lax, json.Deterministic(true))
+		if err = cmp.Or(c.err, err); err != nil {
+			return append(entries, entry{line: p.line - 1 + c.at.Line, err: err})
 		}
-		var tree any // The kind, and so the type, is not known yet.
-		if err = root.Decode(&tree); err == nil {
-			out.text, err = json.Marshal(tree, lax, json.Deterministic(true))
-		}
-		if err != nil {
-			return append(entries, entry{line: out.line, err: fmt.Errorf("invalid YAML: %w", err)})
-		}
+		out := piece{text: text, line: p.line - 1 + root.Line, itemLines: map[int]int{}, depth: p.depth, list: p.list}
 		if i := slices.IndexFunc(root.Content, func(n *yaml.Node) bool { return n.Value == "items" }); i%2 == 0 && root.Kind == yaml.MappingNode {
 			root = root.Content[i+1]
 		}
@@ -242,40 +241,72 @@ func (f *file) decodeYAML(p piece) (entries []entry) {
 	return entries
 }
 
-// prepare makes the library read a node as kubectl does, and bounds its size. It returns the node at fault.
-func prepare(n *yaml.Node, depth int, size *int) (*yaml.Node, error) {
-	switch *size += len(n.Value) + 1; {
+var (
+	// kubectl reads YAML 1.1, which has more booleans. The group holds the true ones.
+	oldBoolean = regexp.MustCompile(`^(?:([yY]|[yY]es|YES|[oO]n|ON)|[nN]o?|NO|[oO]ff|OFF)$`)
+	// jsonScalar matches the tag and text of a scalar that is not a string in JSON.
+	jsonScalar = regexp.MustCompile(`^!!(null|bool|int|float.*\d)`)
+)
+
+// converter resolves a document's aliases and merges. The library's own decoding takes quadratic time on a large
+// mapping, and refuses a repeated key, ".inf" and a List whose items share an anchor, all of which occur in real files.
+type converter struct {
+	size int        // with aliases written out
+	at   *yaml.Node // where err arose
+	err  error
+}
+
+func (c *converter) value(n *yaml.Node, depth int) (value any) {
+	switch c.size += len(n.Value) + 1; {
+	case c.err != nil:
 	case depth > maxDepth:
-		return n, fmt.Errorf("nested more than %d deep, or an anchor contains itself", maxDepth)
-	case *size > MaxObjectSize:
-		return n, fmt.Errorf("with its aliases written out, %w", errTooLarge)
+		c.at, c.err = n, fmt.Errorf("nested more than %d deep, or an anchor contains itself", maxDepth)
+	case c.size > MaxObjectSize:
+		c.at, c.err = n, fmt.Errorf("with its aliases written out, %w", errTooLarge)
 	case n.Alias != nil:
-		return prepare(n.Alias, depth+1, size)
-	case n.Tag == "!!timestamp":
-		n.Tag = "!!str"
-	case n.Tag == "!!str" && n.Style == 0 && len(n.Value) <= len("yes"):
-		if b := false; n.Decode(&b) == nil { // YAML 1.1 has more booleans.
-			n.Tag, n.Value = "!!bool", fmt.Sprint(b)
+		return c.value(n.Alias, depth+1)
+	case n.Kind == yaml.MappingNode:
+		return c.mapping(n, depth)
+	case n.Kind == yaml.SequenceNode:
+		list := make([]any, len(n.Content))
+		for i, item := range n.Content {
+			list[i] = c.value(item, depth+1)
 		}
+		return list
+	case n.Style == 0 && n.Tag == "!!str" && oldBoolean.MatchString(n.Value):
+		return oldBoolean.FindStringSubmatch(n.Value)[1] != ""
+	case jsonScalar.MatchString(n.Tag+n.Value) && n.Decode(&value) == nil:
+		return value
 	}
-	seen := map[string]bool{}
-	for i := len(n.Content) - 1; i >= 0; i-- {
-		switch child := n.Content[i]; {
-		case n.Kind != yaml.MappingNode || i%2 == 1:
-			if at, err := prepare(child, depth+1, size); err != nil {
-				return at, err
-			}
-		case len(child.Content) > 0:
-			return child, errors.New("invalid YAML: a key is not text" + hint.Template)
-		case seen[child.Value] && depth == 0:
-			return child, fmt.Errorf(`%q is set again further down: is a "---" missing between two objects?`, child.Value)
-		case seen[child.Value]: // The last of a repeated key wins.
-			n.Content = slices.Delete(n.Content, i, i+2)
+	return n.Value
+}
+
+// mapping lets the last of a repeated key win, and a mapping's own keys win over those merged in with "<<".
+func (c *converter) mapping(n *yaml.Node, depth int) map[string]any {
+	members, merged := make(map[string]any, len(n.Content)/2), []any(nil)
+	for pair := range slices.Chunk(n.Content, 2) {
+		key, value := cmp.Or(pair[0].Alias, pair[0]), c.value(pair[1], depth+1)
+		list, isList := value.([]any)
+		switch _, repeated := members[key.Value]; {
+		case key.Kind != yaml.ScalarNode:
+			c.at, c.err = key, errors.New("invalid YAML: a key is not text"+hint.Template)
+		case key.Tag == "!!merge" && isList:
+			merged = append(list, merged...)
+		case key.Tag == "!!merge":
+			merged = slices.Insert(merged, 0, value)
+		case repeated && depth == 0:
+			c.at, c.err = key, fmt.Errorf(`%q is already set: is a "---" missing between two objects?`, key.Value)
 		default:
-			if seen[child.Value], *size = true, *size+len(child.Value); child.Tag != "!!merge" {
-				child.Tag = "!!str"
-			}
+			members[key.Value], c.size = value, c.size+len(key.Value)
 		}
 	}
-	return nil, nil
+	for _, source := range merged {
+		if more, ok := source.(map[string]any); ok {
+			maps.Copy(more, members)
+			members = more
+		} else if c.err == nil {
+			c.at, c.err = n, errors.New(`invalid YAML: "<<" takes a mapping or a list of them`)
+		}
+	}
+	return members
 }

@@ -173,17 +173,17 @@ func (r *Reader) expand(paths []string) (files []*file, _ error) {
 			continue
 		}
 		before := len(files)
-		err := fs.WalkDir(os.DirFS(path), ".", func(name string, e fs.DirEntry, err error) error {
-			switch full, hidden := filepath.Join(path, name), strings.HasPrefix(filepath.Base(name), "."); {
-			case err != nil || name == ".":
+		err := filepath.WalkDir(path+"/", func(name string, e fs.DirEntry, err error) error {
+			switch hidden := strings.HasPrefix(filepath.Base(name), "."); {
+			case err != nil || name == path+"/":
 				return err
 			case e.IsDir() && hidden:
 				return fs.SkipDir
 			case e.IsDir() && !r.Recursive:
-				r.Warn(full + ": skipped: a directory within a directory is read only with --recursive")
+				r.Warn(name + ": skipped: a directory within a directory is read only with --recursive")
 				return fs.SkipDir
 			case !e.IsDir() && !hidden && HasExtension(name):
-				files = append(files, &file{Reader: r, path: full, found: true})
+				files = append(files, &file{Reader: r, path: name, found: true})
 			}
 			return nil
 		})

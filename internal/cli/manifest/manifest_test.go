@@ -82,6 +82,10 @@ func readText(text string) ([]string, error) {
 func TestEveryFormGivesTheSameObjects(t *testing.T) {
 	a, b, ja, jb := podYAML("a"), podYAML("b"), podJSON("a"), podJSON("b")
 	docs, list := a+"---\n"+b, `{"apiVersion": "v1", "items": [`+ja+","+jb+`], "kind": "List"}`
+	var keys strings.Builder // Comparing every pair of them would outlast the test's timeout.
+	for i := range 300_000 {
+		fmt.Fprintf(&keys, " k%d: v\n", i)
+	}
 	crlf := strings.ReplaceAll(docs, "\n", "\r\n")
 	for name, text := range map[string]string{
 		"documents":                docs,
@@ -99,6 +103,10 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 		"list in a list":           "kind: List\nitems:\n" + item("", "kind: List\nitems:\n"+item("", a)) + item("", b),
 		"empty lists":              "kind: List\nitems: []\n---\nkind: PodList\nitems:\n---\n" + docs,
 		"anchors and merges":       "kind: List\nitems:\n- &pod\n  " + item("", a)[2:] + "- metadata: {name: b}\n  <<: *pod\n",
+		"two merges":               strings.ReplaceAll(docs, "    resources:\n      requests:\n        cpu: 3300m", "    <<: {resources: {requests: {cpu: 3300m}}}\n    <<: {image: x}"),
+		"numbers that JSON lacks":  docs + "---\n{apiVersion: a.example/v1, kind: Limits, most: .inf, least: .NaN, key: !!binary '?'}",
+		"a mapping of many keys":   docs + "---\nkind: ConfigMap\ndata:\n" + keys.String(),
+		"a malformed apiVersion":   docs + "---\n{apiVersion: a.example/v1/x, kind: Pod}",
 		"repeated inner key":       strings.ReplaceAll(docs, "cpu: 3300m", "cpu: 1\n        cpu: 3300m"),
 		"cpu as a number":          strings.ReplaceAll(docs, "3300m", "3.3"),
 		"cpu with an exponent":     strings.ReplaceAll(docs, "3300m", "33e-1"),
@@ -130,6 +138,14 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 				t.Errorf("error %v, objects (-want +got):\n%s", err, diff)
 			}
 		})
+	}
+}
+
+func TestManyItemsShareAnAnchor(t *testing.T) {
+	spec := "&spec {containers: [{env: [" + strings.Repeat("{name: a, value: b}, ", 100) + "]}]}"
+	got, err := readText("kind: PodList\nitems:\n- spec: " + spec + "\n" + strings.Repeat("- spec: *spec\n", 1000))
+	if err != nil || len(got) != 1001 {
+		t.Errorf("got %d objects, and error %v", len(got), err)
 	}
 }
 
@@ -215,6 +231,9 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"text for a number":      {"kind: Deployment\nspec:\n  replicas: three", "line 1: Deployment: spec.replicas: expected a whole number"},
 		"mapping for a list":     {"kind: Pod\nspec:\n  containers: {name: a}", "line 1: Pod: spec.containers: expected a list, found a mapping"},
 		"misspelt kind":          {strings.Replace(a, "Pod", "pod", 1), `line 1: there is no kind "pod": write Pod`},
+		"misspelt list":          {"{apiVersion: apps/v1, kind: list, items: []}", `there is no kind "list": write List`},
+		"number for a version":   {"{apiVersion: 1, kind: Pod}", "line 1: apiVersion: expected text"},
+		"merge of text":          {"kind: Pod\nspec: {<<: a}", `line 2: invalid YAML: "<<" takes a mapping`},
 		"no-break space":         {strings.Replace(a, "kind: ", "kind:\u00a0", 1), "no-break space"},
 		"no kind":                {a + "---\nmetadata: {name: b}\n", `line 12: not a Kubernetes object: it has no "kind"`},
 		"item without a kind":    {"kind: List\nitems:\n" + item("", kindless(a)), `line 3: not a Kubernetes object`},
@@ -242,7 +261,7 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 func TestDirectories(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
-		"a.yaml": podYAML("a"), "b.JSON": podJSON("b"), "sub/c.yml": podYAML("c"), ".hidden.yaml": "[", "README.md": "[",
+		"a.yaml": podYAML("a"), "b.JSON": podJSON("b"), "caf\xe9/c.yml": podYAML("c"), ".hidden.yaml": "[", "README.md": "[",
 		"values.yaml": "replicas: 3", "Chart.yaml": "apiVersion: v2\nname: shop", "sub/Chart.yaml": "apiVersion: v1\nname: old",
 	} {
 		path := filepath.Join(dir, name)
