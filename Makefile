@@ -86,11 +86,14 @@ demo: announce control-plane build bin/demo ## Watch Spillway work, on a control
 sandbox: announce control-plane build bin/demo ## Run a cluster with Spillway until Ctrl-C, and print its kubeconfig
 	@bin/demo -sandbox
 
-# Go's test cache cannot see the binaries and the chart that the end-to-end tests use.
+# Packages are compiled on all cores, and then tested one at a time. Go's test cache cannot see the binaries and the
+# chart that the end-to-end tests use. "make lint" runs vet.
+run-tests = @go list -export -test -deps $(1) >/dev/null && go test -count=1 -p=1 -vet=off -timeout=30m $(1)
+
 test: control-plane build $(HELM) ## Run the unit and end-to-end tests, most of them under the race detector
 	@$(if $(RACE),:,echo "NOT RUN: the race detector needs a C compiler")
-	go test -count=1 -p=1 -timeout=30m $(RACE) $(filter-out $(LINK_KUBERNETES),$(shell go list ./...))
-	go test -count=1 -p=1 -timeout=30m $(LINK_KUBERNETES)
+	$(call run-tests,$(LINK_KUBERNETES))
+	$(call run-tests,$(RACE) $(filter-out $(LINK_KUBERNETES),$(shell go list ./...)))
 
 bin/race/spillway: FORCE
 	@go build -race -ldflags '$(LDFLAGS)' -o $@ ./cmd/spillway
