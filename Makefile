@@ -32,6 +32,9 @@ RENDER := $(HELM) template spillway config/chart --namespace spillway-system --k
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # Compiling Kubernetes again, for the race detector, would add minutes to every cold run.
 LINK_KUBERNETES = $(sort $(patsubst %.test,%,$(shell go list -test -f '{{if not .ForTest}}{{$$p := .ImportPath}}{{range .Deps}}{{if eq . "k8s.io/kubernetes/pkg/features"}}{{$$p}}{{end}}{{end}}{{end}}' ./...)))
+# These run Spillway as a process, and virtual-kubelet as a library, which races with its own informer when a
+# provider fails. One of them runs bin/race/spillway instead.
+END_TO_END := $(MODULE)/test
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
@@ -93,7 +96,8 @@ run-tests = @go list -export -test -deps $(1) >/dev/null && go test -count=1 -p=
 test: control-plane build $(HELM) ## Run the unit and end-to-end tests, most of them under the race detector
 	@$(if $(RACE),:,echo "NOT RUN: the race detector needs a C compiler")
 	$(call run-tests,$(LINK_KUBERNETES))
-	$(call run-tests,$(RACE) $(filter-out $(LINK_KUBERNETES),$(shell go list ./...)))
+	$(call run-tests,$(RACE) $(filter-out $(LINK_KUBERNETES) $(END_TO_END),$(shell go list ./...)))
+	$(call run-tests,$(END_TO_END))
 
 bin/race/spillway: FORCE
 	@go build -race -ldflags '$(LDFLAGS)' -o $@ ./cmd/spillway

@@ -19,7 +19,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-var randomScenes = flag.Int("random-scenes", 8, "how many seeds TestExplainPredictsRandomScenes tries")
+var randomScenes = flag.Int("random-scenes", 40, "how many seeds TestExplainPredictsRandomScenes tries")
 
 // randomScene is drawn so that chance in the scheduler cannot change a split. Pods differ in size only if there is
 // one real node. Each workload has a priority of its own, and one that preempts has a single pod, which never spills.
