@@ -42,6 +42,7 @@ linters:
             - github.com/spillway-k8s/spillway/capacity
             - github.com/spillway-k8s/spillway/config
             - github.com/spillway-k8s/spillway/internal/cluster
+            - github.com/spillway-k8s/spillway/internal/names
             - github.com/spillway-k8s/spillway/internal/policy
         actors:
           list-mode: lax

@@ -29,6 +29,8 @@ type Options struct {
 	Client   kubernetes.Interface
 	Events   record.EventRecorder
 	Metrics  *metrics.Metrics
+	// PassToLeader, if set, returns the leader's answer to a review for /mutate/pods, or nil if there is none.
+	PassToLeader func(ctx context.Context, review []byte) []byte
 }
 
 // View says how far the State can be trusted.
@@ -79,7 +81,7 @@ func route[T any](s *server, hook webhook[T]) {
 		var answer []byte
 		rejected := s.budget.fill(&body, r)
 		if rejected == nil {
-			answer, rejected = hook.answer(r.Context(), body.data)
+			answer, rejected = hook.answer(r, body.data)
 		}
 		if rejected != nil {
 			s.Metrics.AdmissionErrors.WithLabelValues(hook.name, rejected.cause).Inc()
@@ -97,7 +99,7 @@ func route[T any](s *server, hook webhook[T]) {
 
 var jsonContent = []string{"application/json"}
 
-func (hook *webhook[T]) answer(ctx context.Context, body []byte) ([]byte, *rejection) {
+func (hook *webhook[T]) answer(r *http.Request, body []byte) ([]byte, *rejection) {
 	var result response
 	req, err := decodeReview[T](body)
 	switch {
@@ -109,7 +111,10 @@ func (hook *webhook[T]) answer(ctx context.Context, body []byte) ([]byte, *rejec
 		req = &request[T]{UID: envelope.UID}
 		result.warnings = []string{"Spillway left this object unchecked: " + err.Error()}
 	case req.Kind.Kind == hook.kind && (req.Operation == admissionv1.Create || req.Operation == admissionv1.Update):
-		result = hook.decide(ctx, req)
+		req.body, req.url = body, r.URL
+		if result = hook.decide(r.Context(), req); result.relayed != nil {
+			return result.relayed, nil
+		}
 	}
 	answer, err := result.encode(req.UID)
 	if err != nil {

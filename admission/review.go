@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -34,6 +36,18 @@ type request[T any] struct {
 	Resource        skipped `json:"resource"`
 	RequestKind     skipped `json:"requestKind"`
 	RequestResource skipped `json:"requestResource"`
+
+	// body is the whole review, until it has been answered.
+	body []byte
+	url  *url.URL
+}
+
+// timeout returns how long the API server waits for the answer. It says so in the query.
+func (r *request[T]) timeout() time.Duration {
+	if d, err := time.ParseDuration(r.url.Query().Get("timeout")); err == nil {
+		return d
+	}
+	return 3 * time.Second // the chart's
 }
 
 // stored returns the object that an update replaces, and nil for a creation.
@@ -59,6 +73,8 @@ type response struct {
 	refusal  string
 	patch    jsonpatch.Patch
 	warnings []string
+	// relayed, if set, is another replica's whole answer.
+	relayed []byte
 }
 
 const reviewVersion, reviewKind = "admission.k8s.io/v1", "AdmissionReview"

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/jsonpatch"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
@@ -20,74 +21,154 @@ import (
 // staleView is the reason for leaving a pod to a rescue without looking at it.
 const staleView policy.Reason = "StaleView"
 
+// spillReview is one call of the spill webhook.
+type spillReview struct {
+	*server
+	pod    *policy.Pod
+	facts  policy.Facts
+	dryRun bool
+	// token names the place that the pod may get under a cap. It is the review's UID, which no tenant sees, so that
+	// a replica knows it even if the leader's answer is lost.
+	token  string
+	passed bool
+	response
+}
+
 // spill gives a new pod a target's tolerations if no real node can take it, and otherwise claims its room.
 // It never refuses a pod.
-func (s *server) spill(_ context.Context, req *request[reviewedPod]) response {
+func (s *server) spill(ctx context.Context, req *request[reviewedPod]) response {
 	if req.Operation != admissionv1.Create || req.SubResource != "" {
 		return response{}
 	}
-	pod := req.Object.pod(req.Namespace)
-	facts := s.State.Facts(pod.Namespace)
-	enforcing := facts.Burst.Mode == config.Enforce
+	object := req.Object.pod(req.Namespace)
+	r := spillReview{server: s, pod: policy.NewPod(object), facts: s.State.Facts(req.Namespace), dryRun: req.DryRun, token: string(req.UID)}
+	// Pods that fit go there too, so that one replica sees all the claims of a capped surge.
+	if r.passed = r.facts.Follower && s.PassToLeader != nil && policy.MayBeCapped(r.pod, &r.facts); r.passed {
+		ctx, cancel := context.WithTimeout(ctx, req.timeout()/3)
+		defer cancel()
+		if answer := s.PassToLeader(ctx, req.body); answer != nil {
+			return response{relayed: answer}
+		}
+	}
 
-	var r response
-	routed := policy.SchedulerFor(pod, &facts)
-	pod.Spec.SchedulerName = cmp.Or(routed, pod.Spec.SchedulerName)
-	d := s.decideSpill(pod, &facts, &r, enforcing && !req.DryRun)
-	if routed != "" && enforcing {
+	routed := s.State.SchedulerFor(r.pod)
+	if routed != "" {
+		object.Spec.SchedulerName = routed
+		r.pod = policy.NewPod(object)
+	}
+	d := r.decide()
+	if routed != "" && r.enforcing() {
 		r.patch.Add("/spec/schedulerName", routed)
 	}
-	if d.Action == policy.Hold {
-		r.warnings = append(r.warnings, warning("Spillway: no real node has room, and this pod cannot spill: "+d.Detail))
+	if d.Action == policy.Hold && r.enforcing() {
+		r.warn("Spillway: no real node has room, and this pod cannot spill: " + d.Detail)
+	} else if d.Action == policy.Hold {
+		r.warn("Spillway: no real node has room, and this pod would be held: " + d.Detail)
 	}
 	if d.Note != "" {
-		r.warnings = append(r.warnings, warning("Spillway: "+d.Note))
+		r.warn("Spillway: " + d.Note)
 	}
 	if !req.DryRun {
 		s.Metrics.Decisions.WithLabelValues("admission", string(d.Action), string(d.Reason)).Inc()
 	}
-	return r
+	return r.response
 }
 
-func (s *server) decideSpill(object *v1.Pod, facts *policy.Facts, r *response, claim bool) policy.Decision {
-	if !s.View.Current() {
+func (r *spillReview) enforcing() bool  { return r.facts.Burst.Mode == config.Enforce }
+func (r *spillReview) warn(text string) { r.warnings = append(r.warnings, warning(text)) }
+
+func (r *spillReview) decide() policy.Decision {
+	pod := r.pod
+	if !r.View.Current() {
 		return policy.Decision{Action: policy.Wait, Reason: staleView}
 	}
-	if reason := policy.Ineligible(object, facts); reason != "" {
+	if reason := policy.Ineligible(pod.Object, &r.facts); reason != "" {
 		return policy.Decision{Action: policy.Stay, Reason: reason}
 	}
-	pod := policy.NewPod(object)
-	if policy.HasSpilled(pod, facts.Fleet) { // on an earlier invocation, and it may have changed since
-		if facts.Burst.Mode == config.Enforce {
-			r.patch = policy.Patch(object, policy.SteerAgain(pod, facts))
+	if policy.HasSpilled(pod, r.facts.Fleet) {
+		if r.enforcing() {
+			r.reviewAgain()
 		}
 		return policy.Decision{Action: policy.Stay, Reason: policy.Tolerates}
 	}
-	var room capacity.Claim
-	// A controller that keeps retrying against a full quota must not hold the room that its neighbours need.
-	if priority := s.State.PriorityFacts(object.Namespace); claim && policy.WouldRefuse(pod, nil, &priority) == "" {
-		room = s.State.Index.Claim(pod.Request)
+
+	// A controller that keeps retrying against a full quota must hold no room, and no place under a cap.
+	priority := r.State.PriorityFacts(pod.Key.Namespace)
+	doomed := policy.WouldRefuse(pod, nil, &priority) != ""
+	var answer capacity.Claim
+	if r.enforcing() && !r.dryRun && !doomed {
+		answer = r.State.Index.Claim(pod.Request)
 	} else {
-		room = s.State.Index.Try(pod.Request)[0]
+		answer = r.State.Index.Try(pod.Request)[0]
 	}
-	if room.Token != "" {
-		r.patch.SetKeys("/metadata/annotations", object.Annotations, jsonpatch.Entry{Key: names.Claim, Value: room.Token})
+	room := r.State.Room(pod, answer)
+	d := policy.Decide(pod, &r.facts, room, policy.Timing{})
+	if d.Capped && !r.dryRun {
+		d = r.takePlace(room, doomed)
 	}
-	d := policy.Decide(pod, facts, room.Verdict, policy.Timing{})
-	if d.Action != policy.Spill {
-		return d
+
+	changed := pod.Object
+	if d.Action == policy.Spill {
+		changed = r.spilled(&d)
 	}
-	why := "no real node has room: " + s.State.Index.Explain(pod.Request).String()
-	if facts.Burst.Mode == config.Warn {
-		r.warnings = append(r.warnings, warning("Spillway would spill this pod to "+d.Target.Name+": "+why))
-		klog.InfoS("Would spill a pod", "namespace", object.Namespace, "workload", pod.Workload, "target", d.Target.Name)
-		return d
+	token := answer.Token
+	if r.enforcing() && !r.dryRun && (d.Capped || r.passed) {
+		token = cmp.Or(token, r.token)
 	}
-	r.patch = policy.Patch(object, d.Apply(object, why))
-	if log := klog.V(2); log.Enabled() {
-		log.InfoS("Spilled a pod", "namespace", object.Namespace, "workload", pod.Workload, "target", d.Target.Name)
+	r.patch = policy.Patch(pod.Object, changed)
+	if token != "" {
+		r.patch.SetKeys("/metadata/annotations", changed.Annotations, jsonpatch.Entry{Key: names.Claim, Value: token})
 	}
 	return d
+}
+
+// takePlace decides again on a pod that would spill under a cap, and counts it in the same step.
+func (r *spillReview) takePlace(room policy.Room, doomed bool) (d policy.Decision) {
+	r.State.Grant(func() {
+		facts := r.State.Facts(r.pod.Key.Namespace)
+		// If the pod comes after all, a rescue takes it.
+		facts.Burst, facts.Follower = r.facts.Burst, facts.Follower || doomed
+		switch d = policy.Decide(r.pod, &facts, room, policy.Timing{}); {
+		case d.Capped && r.enforcing():
+			r.State.HoldPlace(d.Spilled(r.pod), cmp.Or(room.Token, r.token))
+		case d.Capped:
+			r.State.HoldPlace(d.Spilled(r.pod), "")
+		}
+	})
+	return d
+}
+
+// spilled returns the pod as a Spill leaves it in the current mode.
+func (r *spillReview) spilled(d *policy.Decision) *v1.Pod {
+	why := "no real node has room: " + r.State.Index.Explain(r.pod.Request).String()
+	if !r.enforcing() {
+		r.warn("Spillway would spill this pod to " + d.Target.Name + ": " + why)
+		klog.InfoS("Would spill a pod", "namespace", r.pod.Key.Namespace, "workload", r.pod.Workload, "target", d.Target.Name)
+		return r.pod.Object
+	}
+	if log := klog.V(2); log.Enabled() {
+		log.InfoS("Spilled a pod", "namespace", r.pod.Key.Namespace, "workload", r.pod.Workload, "target", d.Target.Name)
+	}
+	return d.Apply(r.pod.Object, why)
+}
+
+// reviewAgain handles a pod that spilled on an earlier invocation, and that may have changed since.
+func (r *spillReview) reviewAgain() {
+	keeps := true
+	if token := r.pod.Object.Annotations[names.Claim]; token != "" && !r.dryRun {
+		r.State.Grant(func() {
+			facts, holder, capped := r.State.Facts(r.pod.Key.Namespace), *r.pod, false
+			facts.Fleet, holder.UID = r.facts.Fleet, cluster.PlaceUID(holder.Key.Namespace, token)
+			if capped, keeps = policy.KeepsPlace(&holder, &facts); capped && keeps {
+				r.State.HoldPlace(r.pod, token)
+			}
+		})
+	}
+	if keeps {
+		r.patch = policy.Patch(r.pod.Object, policy.SteerAgain(r.pod, &r.facts))
+	} else {
+		r.patch = policy.Withdrawal(r.pod, r.facts.Fleet)
+	}
 }
 
 // warning makes text fit for an HTTP header: the API server drops a warning that has a control character.

@@ -72,7 +72,7 @@ func peerWebhook(state *cluster.State) http.Handler {
 		}
 		read, facts := policy.NewPod(pod), state.Facts(req.Namespace)
 		claim := state.Index.Claim(read.Request)
-		if d := policy.Decide(read, &facts, claim.Verdict, policy.Timing{}); d.Action == policy.Spill {
+		if d := policy.Decide(read, &facts, policy.Room{Claim: claim}, policy.Timing{}); d.Action == policy.Spill {
 			pod.Annotations[names.Reason], pod.Annotations[names.Target] = state.Index.Explain(read.Request).String(), d.Target.Name
 			pod.Spec.Tolerations = append(pod.Spec.Tolerations, d.Tolerations...)
 			pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 100,

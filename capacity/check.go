@@ -1,5 +1,11 @@
 package capacity
 
+import (
+	"slices"
+
+	"github.com/spillway-k8s/spillway/internal/quantity"
+)
+
 // Verdict is the answer to a fit check.
 type Verdict uint8
 
@@ -70,8 +76,9 @@ type query struct {
 	unmodelled string
 	// missing is a resource that no real node has, and that nothing else could supply.
 	missing *Amount
-	// claims counts claimed room as taken, and displacing counts placeholders' room as free.
+	// claims counts as taken the room that is claimed against namespace. displacing counts placeholders' room as free.
 	claims, displacing bool
+	namespace          string
 	// evicted, if set, is room that counts as free on the one node that is asked about.
 	evicted *tally
 }
@@ -97,7 +104,7 @@ func (q *query) add(c *column, amount int64) {
 
 // prepare fills in q, and reports false if no node can pass it.
 func (x *Index) prepare(q *query, r *Request) bool {
-	q.ports, q.unmodelled = r.use.ports, r.unmodelled
+	q.ports, q.unmodelled, q.namespace = r.use.ports, r.unmodelled, r.claimKey.namespace
 	q.tolerated, q.selected = x.tolerated(r), x.selected(r)
 	for i, a := range r.use.Other {
 		switch c := x.other[a.Name]; {
@@ -203,21 +210,20 @@ func (q *query) free(h *host, c *column) int64 {
 	if freed := q.freed(h); freed != nil {
 		free += freed.of(c) // at most what free was reduced by, so this cannot overflow
 	}
-	if q.claims && h.claimed != nil {
-		return max(free, 0) - h.claimed.of(c)
+	if q.claims {
+		return max(free, 0) - quantity.Add(h.claimed.of(c), h.doubtful[q.namespace].of(c))
 	}
 	return free
 }
 
 func (q *query) portsFree(h *host) bool {
-	for _, p := range q.ports {
-		n := h.used.clashes(p) - q.freed(h).clashes(p)
-		if q.claims {
-			n += h.claimed.clashes(p)
-		}
-		if n > 0 {
-			return false
-		}
+	return !slices.ContainsFunc(q.ports, func(p Port) bool { return q.clashes(h, p) > 0 })
+}
+
+func (q *query) clashes(h *host, p Port) int64 {
+	n := h.used.clashes(p) - q.freed(h).clashes(p)
+	if q.claims {
+		n += h.claimed.clashes(p) + h.doubtful[q.namespace].clashes(p)
 	}
-	return true
+	return n
 }

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
 // ClaimAnnotation carries a claim's token on its pod.
@@ -20,7 +20,6 @@ const ClaimAnnotation = names.Claim
 const (
 	// unseenLife is short because a quota can refuse a pod after every webhook has admitted it.
 	unseenLife = 3 * time.Second
-	seenLife   = 30 * time.Second
 	// sampleSize bounds the search for a claim's node. The scheduler too scores only a sample.
 	sampleSize = 128
 )
@@ -33,26 +32,27 @@ func ticketOf(pod *v1.Pod) claimKey {
 	return claimKey{pod.Annotations[names.Claim], pod.Namespace, cmp.Or(pod.GenerateName, pod.Name)}
 }
 
-// claim is room held for a pod that is not bound yet.
+// claim is room that is held for a pod that is not bound yet, or promised to it.
 type claim struct {
-	// host is nil once the claim has ended.
-	host     *host
-	use      usage
-	deadline time.Time
-	// claimKey has a token while the claim is in Index.unseen.
+	// Its host is nil once the claim has ended.
+	spot
+	request Request
+	// nominated is set if the scheduler chose the node.
+	nominated bool
+	// These are set while the claim is in Index.unseen.
 	claimKey claimKey
+	deadline time.Time
 	place    *list.Element
 }
 
-// waitingPod is a pod that exists and is not bound.
-type waitingPod struct {
-	uid types.UID
-	// claim is nil or ended when the pod holds no room.
-	claim *claim
-	// hasClaimed is set once the pod has held a claim, so that an update does not renew a claim that has ended.
-	hasClaimed bool
-	// nominatedNode is the node that the pod was last nominated for.
-	nominatedNode string
+// spot says where a claim's room is, and against whom it counts.
+type spot struct {
+	host *host
+	// doubtful is set if it counts in its own namespace alone.
+	doubtful bool
+	// awaits is set for a promise, which counts against other promises alone. workload is the one that gives up the room.
+	awaits   Awaited
+	workload *workload
 }
 
 // Claim is the outcome of Index.Claim.
@@ -62,6 +62,10 @@ type Claim struct {
 	Node string
 	// Token goes into the pod's ClaimAnnotation. It is empty if no room was taken.
 	Token string
+	// Awaits is set if room for the pod is on its way.
+	Awaits Awaited
+	// Unserved is set, under Options.FollowSchedulers, if the pod's scheduler is not known to be working.
+	Unserved bool
 }
 
 // Claim checks a pod that is being admitted and, unless that gives NoFit, takes its room in the same step.
@@ -69,6 +73,7 @@ type Claim struct {
 //
 // If the pod carries the token of its own earlier claim, that claim is replaced. A claim ends when its pod is
 // bound, deleted, spilled or marked unschedulable, after 30 s unbound, or after 3 s if SetPod never sees the pod.
+// Options.FollowSchedulers changes the 30 s. With Options.WaitForRoom, NoFit may come with a promise and its token.
 func (x *Index) Claim(r *Request) Claim {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -79,32 +84,42 @@ func (x *Index) Claim(r *Request) Claim {
 	} else {
 		t.token = newToken()
 	}
+	result, at := x.find(r, now)
+	at.doubtful = x.opts.FollowSchedulers
+	if c := x.take(at, r); c != nil {
+		c.claimKey, c.deadline, c.place = t, now.Add(unseenLife), x.unseen.PushBack(c)
+		x.tickets[t], result.Token = c, t.token
+	}
+	return result
+}
+
+// find looks for free room, and then for room that is on its way.
+func (x *Index) find(r *Request, now time.Time) (Claim, spot) {
 	h, verdict := x.choose(r)
-	if h == nil {
-		return Claim{Verdict: NoFit}
+	result := Claim{Verdict: verdict, Unserved: x.queueOf(r.scheduler) == &x.unserved}
+	if h != nil {
+		result.Node = h.name
+		return result, spot{host: h}
 	}
-	c := x.take(h, &r.use, &x.unseen, now.Add(unseenLife))
-	if c == nil {
-		return Claim{Verdict: verdict, Node: h.name}
-	}
-	c.claimKey, x.tickets[t] = t, c
-	return Claim{Verdict: verdict, Node: h.name, Token: t.token}
+	at := x.findComing(r, verdict, now)
+	result.Awaits = at.awaits
+	return result, at
 }
 
 // newToken draws on the runtime's ChaCha8 generator, which cannot be predicted from its output.
 func newToken() string { return strconv.FormatUint(rand.Uint64(), 36) }
 
-// Try returns what Claim would for each request in turn, and takes nothing.
+// Try returns what Claim would for each request in turn, and takes nothing. Requests do not compete for room that is
+// on its way.
 func (x *Index) Try(requests ...*Request) []Claim {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.expire()
-	results := make([]Claim, len(requests))
+	now, results := x.expire(), make([]Claim, len(requests))
 	for i, r := range requests {
-		if h, verdict := x.choose(r); h != nil {
-			results[i] = Claim{Verdict: verdict, Node: h.name}
-			x.reserve(adding, h, &r.use)
-			defer x.reserve(removing, h, &r.use)
+		var at spot
+		if results[i], at = x.find(r, now); results[i].Verdict != NoFit {
+			x.reserve(adding, at, r)
+			defer x.reserve(removing, at, r)
 		}
 	}
 	return results
@@ -121,7 +136,7 @@ func (x *Index) choose(r *Request) (*host, Verdict) {
 	bestScore, seen := math.Inf(-1), 0
 	consider := func(slot int) bool {
 		h := x.slots[slot]
-		if score := h.score(&r.use); score > bestScore {
+		if score := h.score(&r.use, q.namespace); score > bestScore {
 			best, bestScore = h, score
 		}
 		seen++
@@ -141,115 +156,109 @@ func (x *Index) choose(r *Request) (*host, Verdict) {
 }
 
 // score follows the default profile: least allocated, plus half of the change in the balance of CPU and memory.
-func (h *host) score(u *usage) float64 {
+func (h *host) score(u *usage, namespace string) float64 {
 	var before, after [2]float64
+	claims := [...]*tally{h.claimed, h.doubtful[namespace]}
 	for i, allocatable := range [...]int64{cpu: h.allocatable.MilliCPU, memory: h.allocatable.Memory} {
 		held := float64(h.used.fixed[i].Value())
-		if h.claimed != nil {
-			held += float64(h.claimed.fixed[i].Value())
+		for _, claimed := range claims {
+			if claimed != nil {
+				held += float64(claimed.fixed[i].Value())
+			}
 		}
 		before[i], after[i] = held/float64(max(allocatable, 1)), (held+float64(u.fixed()[i]))/float64(max(allocatable, 1))
 	}
 	return -(after[cpu]+after[memory])/2 + (math.Abs(before[cpu]-before[memory])-math.Abs(after[cpu]-after[memory]))/4
 }
 
-func (x *Index) reserve(sign int64, h *host, u *usage) {
-	h.claimed = applied(h.claimed, sign, u)
-	x.mark(h)
+func (x *Index) reserve(sign int64, at spot, r *Request) {
+	switch h := at.host; {
+	case at.awaits == AwaitsWorkload:
+		at.workload.promised = appliedAt(at.workload.promised, h, sign, &r.use)
+	case at.awaits == AwaitsNode:
+		h.promised = applied(h.promised, sign, &r.use)
+	case at.doubtful:
+		h.doubtful = appliedAt(h.doubtful, r.claimKey.namespace, sign, &r.use)
+	default:
+		h.claimed = applied(h.claimed, sign, &r.use)
+	}
+	x.mark(at.host)
 }
 
-// take makes a claim, or returns nil if there are too many.
-func (x *Index) take(h *host, u *usage, queue *list.List, deadline time.Time) *claim {
-	if x.unseen.Len()+x.seen.Len() >= x.opts.MaxClaims {
+// shared reports whether the claim counts against every pod.
+func (s spot) shared() bool { return !s.doubtful && s.awaits == AwaitsNothing }
+
+// take makes a claim. It returns nil if the spot is empty, or if there are too many.
+func (x *Index) take(at spot, r *Request) *claim {
+	if at.host == nil || x.claims >= x.opts.MaxClaims {
 		return nil
 	}
-	c := &claim{host: h, use: *u, deadline: deadline}
-	c.place = queue.PushBack(c)
-	x.reserve(adding, h, u)
+	c := &claim{request: *r}
+	x.put(c, at)
 	return c
+}
+
+func (x *Index) put(c *claim, at spot) {
+	c.spot = at
+	x.claims++
+	if x.reserve(adding, at, &c.request); at.shared() {
+		at.host.claims = append(at.host.claims, c)
+	}
 }
 
 func (x *Index) release(c *claim) {
 	if c == nil || c.host == nil {
 		return
 	}
-	if c.claimKey.token != "" {
+	if c.place != nil {
 		delete(x.tickets, c.claimKey)
 		x.unseen.Remove(c.place)
-	} else {
-		x.seen.Remove(c.place)
 	}
-	x.reserve(removing, c.host, &c.use)
+	x.claims--
+	if x.reserve(removing, c.spot, &c.request); c.shared() {
+		c.host.claims = without(c.host.claims, c)
+	}
+	if c.workload != nil {
+		c.workload.exhausted = nil
+	}
 	x.forgetIfUnused(c.host)
 	c.host = nil
 }
 
-// expire ends the claims whose time is up, and returns the time.
-func (x *Index) expire() time.Time {
-	now := x.opts.Now()
-	for _, queue := range [...]*list.List{&x.unseen, &x.seen} {
-		for queue.Len() > 0 {
-			c, _ := queue.Front().Value.(*claim)
-			if now.Before(c.deadline) {
-				break
-			}
-			x.release(c)
-		}
-	}
-	return now
-}
-
-// setWaiting brings a pod's claim into line with its stage.
-func (x *Index) setWaiting(p *Pod) {
-	// guess is where admission found room for this very pod.
-	var guess *host
-	if c := x.redeem(p); c != nil {
-		if p.stage == queued && c.use.equal(&p.request.use) && c.host.slot != absent {
-			guess = c.host
-		}
-		x.release(c)
-	}
-	w := x.waiting[p.key]
-	if w != nil && (w.uid != p.uid || p.stage == bound || p.stage == finished) {
-		x.stopWaiting(p.key, w)
-		w = nil
-	}
-	if p.stage == bound || p.stage == finished {
-		return
-	}
-	if w == nil {
-		w = &waitingPod{uid: p.uid}
-		x.waiting[p.key] = w
-	}
-	switch {
-	case p.stage == gated, p.stage == nominated && w.nominatedNode == p.node:
-		return
-	case p.stage == queued && w.hasClaimed && w.nominatedNode == "":
-		return
-	}
-	x.release(w.claim)
-	now := x.expire()
-	switch {
-	case p.stage == nominated:
-		guess = x.host(p.node)
-	case p.stage == queued && guess == nil:
-		guess, _ = x.choose(p.request)
-	}
-	w.hasClaimed, w.nominatedNode, w.claim = true, p.node, nil
-	if guess != nil {
-		w.claim = x.take(guess, &p.request.use, &x.seen, now.Add(seenLife))
-		x.forgetIfUnused(guess)
-	}
-}
-
-func (x *Index) redeem(p *Pod) *claim {
+// redeem ends the claim that admission made for a pod. If that still suits the pod, it returns where it was.
+func (x *Index) redeem(p *Pod) (at spot) {
 	if p.claimKey.token == "" {
-		return nil
+		return at
 	}
-	return x.tickets[p.claimKey]
+	c := x.tickets[p.claimKey]
+	if c != nil && p.request != nil && c.request.use.equal(&p.request.use) && c.host.slot != absent {
+		at = c.spot
+	}
+	x.release(c)
+	return at
 }
 
-func (x *Index) stopWaiting(key types.NamespacedName, w *waitingPod) {
-	x.release(w.claim)
-	delete(x.waiting, key)
+// moveClaims finds other nodes for the claims that a node no longer has room for, the newest first. Otherwise the
+// room that a pod left unused, by being bound elsewhere than its claim, would seem free.
+func (x *Index) moveClaims(h *host) {
+	if !x.opts.FollowSchedulers || h.slot == absent {
+		return
+	}
+	for i := len(h.claims) - 1; i >= 0; i-- {
+		if c := h.claims[i]; !c.nominated && h.overclaimed(&c.request.use) {
+			x.release(c)
+			other, _ := x.choose(&c.request)
+			x.put(c, spot{host: cmp.Or(other, h)})
+		}
+	}
+}
+
+// overclaimed reports whether the node's pods and claims together pass its room in a resource that u needs.
+func (h *host) overclaimed(u *usage) bool {
+	for name := range u.All() {
+		if quantity.Add(h.used.get(name), h.claimed.get(name)) > h.allocatable.Get(name) {
+			return true
+		}
+	}
+	return false
 }

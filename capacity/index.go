@@ -16,6 +16,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spillway-k8s/spillway/internal/names"
 )
 
 // Options configures an Index. The zero value is usable.
@@ -26,6 +28,17 @@ type Options struct {
 	Now func() time.Time
 	// MaxClaims bounds the number of claims. The default is 20,000. Beyond it a pod is checked, and claims nothing.
 	MaxClaims int
+	// FollowSchedulers ties the claims of pods that exist to the schedulers' progress, in place of a fixed 30 s:
+	//
+	//   - A claim lasts until 30 s after the pod's scheduler last dealt with a pod ahead of it. It lasts 10 s if that
+	//     scheduler is not the default one and has not been seen to work, or if it has stalled.
+	//   - A claim counts in its own namespace alone if its pod may never bind: the pod has not appeared, its scheduler
+	//     is not working, or its verdict is Unknown.
+	//   - A claim moves to another node if a pod is bound in its place. So the index keeps each claim's Request.
+	FollowSchedulers bool
+	// WaitForRoom, if set, returns for how long after the last sign of progress room counts as on its way: see Awaited.
+	// It is called with the index locked.
+	WaitForRoom func() time.Duration
 }
 
 // Index holds the room on a cluster's real nodes. It is safe for concurrent use.
@@ -43,8 +56,9 @@ type Index struct {
 	// fixed holds the resources that every node has. A column in other lives while a real node advertises it.
 	fixed [fixedResources]column
 	other map[v1.ResourceName]*column
-	// restricted marks nodes with a taint or a cordon. The last two mark those with a claim, and with a placeholder.
-	present, cordoned, restricted, claimed, placeholders bitset
+	// restricted marks nodes with a taint or a cordon, and unready those with a taint that passes. The last two mark
+	// those with a claim, and with a placeholder.
+	present, cordoned, restricted, unready, claimed, placeholders bitset
 
 	// epoch counts changes to nodes' labels, taints and presence. changed holds each slot's last.
 	epoch   uint64
@@ -53,9 +67,18 @@ type Index struct {
 
 	bound   map[types.NamespacedName]*boundPod
 	waiting map[types.NamespacedName]*waitingPod
-	// unseen holds claims whose pod has not appeared, and seen the rest. Each is in order of deadline.
-	unseen, seen list.List
-	tickets      map[claimKey]*claim
+	// priorities counts the bound pods of each priority.
+	priorities map[int32]int
+	// workloads is empty without Options.WaitForRoom.
+	workloads map[names.Workload]*workload
+
+	// claims counts promises too. unseen holds those whose pod has not appeared, in order of deadline.
+	claims  int
+	unseen  list.List
+	tickets map[claimKey]*claim
+	// A pod that may hold a claim is in its scheduler's queue, in unserved, or in timed, where nothing extends it.
+	schedulers      map[string]*queue
+	unserved, timed queue
 	// cursor is the word at which the next search for a claim's node starts.
 	cursor int
 }
@@ -76,6 +99,10 @@ func New(opts Options) *Index {
 		bound:   map[types.NamespacedName]*boundPod{},
 		waiting: map[types.NamespacedName]*waitingPod{},
 		tickets: map[claimKey]*claim{},
+
+		priorities: map[int32]int{},
+		workloads:  map[names.Workload]*workload{},
+		schedulers: map[string]*queue{v1.DefaultSchedulerName: {}},
 	}
 	for i, name := range fixedNames {
 		x.fixed[i] = newColumn(name, 0)
@@ -97,7 +124,7 @@ func (x *Index) Stats() Stats {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.expire()
-	s := Stats{Nodes: len(x.slots) - len(x.vacant), Pods: len(x.bound), Claims: x.unseen.Len() + x.seen.Len()}
+	s := Stats{Nodes: len(x.slots) - len(x.vacant), Pods: len(x.bound), Claims: x.claims}
 	for slot, h := range x.slots {
 		if h != nil && !x.cordoned.has(slot) {
 			s.Allocatable.add(&h.allocatable)

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 )
@@ -18,9 +19,19 @@ type host struct {
 	cordoned    bool
 	allocatable Resources
 
-	// used sums the bound pods, placeholders included. The other two are nil when they are empty.
-	used                  tally
-	placeholders, claimed *tally
+	// unreadySince is the node's last step towards being ready, or when it stopped being so.
+	unreadySince time.Time
+
+	// pods are those that SetPod has bound here, and lowest is their lowest priority, if there are any.
+	pods   []*boundPod
+	lowest int32
+	// used sums the bound pods, placeholders included. The others are nil when they are empty. promised is room that
+	// pods wait for while the node is not ready.
+	used                            tally
+	placeholders, claimed, promised *tally
+	// claims are those in claimed. doubtful sums the claims that count in their own namespace alone.
+	claims   []*claim
+	doubtful map[string]*tally
 	// summed is what SetUsage last added to used, and summedPlaceholders what SetPlaceholders added to placeholders.
 	summed, summedPlaceholders *usage
 }
@@ -37,7 +48,8 @@ func (x *Index) host(name string) *host {
 }
 
 func (x *Index) forgetIfUnused(h *host) {
-	if h.slot == absent && h.used.empty() && h.claimed == nil && h.summed == nil && h.placeholders == nil {
+	if h.slot == absent && h.used.empty() && h.claimed == nil && h.doubtful == nil && h.summed == nil && h.placeholders == nil &&
+		x.hosts[h.name] == h { // a promise may outlive its host
 		delete(x.hosts, h.name)
 	}
 }
@@ -65,6 +77,7 @@ func (x *Index) SetNode(node *v1.Node) {
 		x.allocateSlot(h)
 	}
 	if joins || h.cordoned != node.Spec.Unschedulable || !slices.Equal(h.taints, taints) || !maps.Equal(h.labels, node.Labels) {
+		x.noteReadiness(h, node, taints, joins)
 		h.labels, h.taints, h.cordoned = maps.Clone(node.Labels), taints, node.Spec.Unschedulable
 		x.cordoned.put(h.slot, h.cordoned)
 		x.restricted.put(h.slot, h.cordoned || len(taints) > 0)
@@ -130,14 +143,14 @@ func (x *Index) releaseSlot(h *host) {
 	x.forgetIfUnused(h)
 }
 
-func (x *Index) marks() [5]*bitset {
-	return [...]*bitset{&x.present, &x.cordoned, &x.restricted, &x.claimed, &x.placeholders}
+func (x *Index) marks() [6]*bitset {
+	return [...]*bitset{&x.present, &x.cordoned, &x.restricted, &x.unready, &x.claimed, &x.placeholders}
 }
 
 // mark brings the bitsets of claims and placeholders up to date with a host.
 func (x *Index) mark(h *host) {
 	if h.slot != absent {
-		x.claimed.put(h.slot, h.claimed != nil)
+		x.claimed.put(h.slot, h.claimed != nil || h.doubtful != nil)
 		x.placeholders.put(h.slot, h.placeholders != nil)
 	}
 }

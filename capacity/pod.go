@@ -1,10 +1,13 @@
 package capacity
 
 import (
+	"cmp"
 	"iter"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/spillway-k8s/spillway/internal/names"
 )
@@ -16,23 +19,31 @@ type Pod struct {
 	uid   types.UID
 	stage stage
 	// node is where the pod is bound or nominated.
-	node        string
-	placeholder bool
-	// use is set for a bound pod, and request for one that may claim.
+	node     string
+	priority int32
+	// use is set for a bound pod, and request for one that may claim, or be promised room.
 	use      usage
 	request  *Request
 	claimKey claimKey
+	// scheduler is set until the scheduler has had its first try at the pod.
+	scheduler string
+
+	revision           revisionKey
+	ready, terminating bool
+	// In Unix seconds. changed is when the pod became ready or began to terminate, or zero.
+	created, changed int64
 }
 
 // stage is how far a pod has come.
 type stage uint8
 
 const (
-	finished  stage = iota // holds nothing
-	gated                  // will be scheduled later
-	queued                 // the scheduler is about to place it
-	nominated              // the scheduler keeps room for it on a node
-	stopped                // unschedulable, spilled, being deleted or a placeholder: it keeps no room from others
+	finished      stage = iota // holds nothing
+	gated                      // will be scheduled later
+	queued                     // the scheduler is about to place it
+	nominated                  // the scheduler keeps room for it on a node
+	unschedulable              // it keeps no room from others, and may wait for room
+	stopped                    // spilled, being deleted or a placeholder: it keeps no room from others
 	bound
 )
 
@@ -44,14 +55,19 @@ func (r *Request) Pod(pod *v1.Pod) Pod { return newPod(pod, r) }
 
 func newPod(pod *v1.Pod, r *Request) Pod {
 	p := Pod{key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, stage: stageOf(pod), claimKey: ticketOf(pod)}
+	p.priority, p.created = corev1helpers.PodPriority(pod), pod.CreationTimestamp.Unix()
+	p.readProgress(pod)
+	if untried := p.stage == queued || p.stage == stopped && !p.terminating && Unschedulable(pod) == nil; untried {
+		p.scheduler = schedulerOf(pod)
+	}
 	switch p.stage {
 	case bound:
-		if p.node, p.placeholder = pod.Spec.NodeName, IsPlaceholder(pod); r == nil {
+		if p.node = pod.Spec.NodeName; r == nil {
 			p.use = usageOf(pod)
 		} else {
 			p.use = withPorts(r.use.Resources, pod) // a request may have dropped some ports
 		}
-	case queued, nominated:
+	case queued, nominated, unschedulable:
 		if p.node, p.request = pod.Status.NominatedNodeName, r; r == nil {
 			p.request = new(NewRequest(pod))
 		}
@@ -72,8 +88,10 @@ func stageOf(pod *v1.Pod) stage {
 		return gated
 	case pod.Status.NominatedNodeName != "":
 		return nominated
-	case spilled || Unschedulable(pod) != nil:
+	case spilled:
 		return stopped
+	case Unschedulable(pod) != nil:
+		return unschedulable
 	}
 	return queued
 }
@@ -95,10 +113,13 @@ func Unschedulable(pod *v1.Pod) *v1.PodCondition {
 
 // boundPod remembers a pod's contribution, so that an update takes out exactly what was put in.
 type boundPod struct {
-	uid         types.UID
-	host        *host
-	use         usage
-	placeholder bool
+	uid      types.UID
+	host     *host
+	use      usage
+	priority int32
+	// position is its place among its revision's pods.
+	position int32
+	member
 }
 
 // SetPod adds or updates a pod, replacing any other of its name. A pod that is about to be scheduled holds a
@@ -110,19 +131,39 @@ func (x *Index) SetPod(p Pod) {
 }
 
 func (x *Index) setPod(p *Pod) {
-	old := x.bound[p.key]
-	if old != nil && p.stage == bound && old.uid == p.uid && old.host.name == p.node && old.placeholder == p.placeholder && old.use.equal(&p.use) {
+	old, w := x.bound[p.key], x.waiting[p.key]
+	if old != nil && p.stage == bound && old.uid == p.uid && old.host.name == p.node && old.priority == p.priority &&
+		old.use.equal(&p.use) && old.key == p.revision {
+		x.follow(&old.member, p)
 		return
 	}
-	if old != nil {
+	// The pod's part in its workload passes from one record to the next.
+	var m member
+	switch {
+	case old != nil && old.uid == p.uid && p.stage != finished:
+		m = old.member
 		x.unbind(p.key, old)
+	case old != nil:
+		x.deleteBound(p.key, old)
+	case w != nil && w.uid == p.uid && p.stage != finished:
+		m = w.member
+		x.noteAttempt(w, p)
+	case w != nil:
+		x.deleteWaiting(p.key, w)
 	}
-	x.setWaiting(p)
-	if p.stage == bound {
-		b := &boundPod{uid: p.uid, host: x.host(p.node), use: p.use, placeholder: p.placeholder}
-		x.bound[p.key] = b
-		x.hold(adding, b)
+	admitted := x.redeem(p)
+	if p.stage == finished {
+		return
 	}
+	if x.follow(&m, p); p.stage != bound {
+		x.setWaiting(p, admitted).member = m
+		return
+	}
+	x.stopWaiting(p.key)
+	b := &boundPod{uid: p.uid, host: x.host(p.node), use: p.use, priority: p.priority, member: m}
+	x.bound[p.key] = b
+	x.hold(adding, b)
+	x.moveClaims(b.host)
 }
 
 // DeletePod removes a pod, unless its name has passed to a pod with another UID.
@@ -130,10 +171,10 @@ func (x *Index) DeletePod(key types.NamespacedName, uid types.UID) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if b := x.bound[key]; b != nil && b.uid == uid {
-		x.unbind(key, b)
+		x.deleteBound(key, b)
 	}
 	if w := x.waiting[key]; w != nil && w.uid == uid {
-		x.stopWaiting(key, w)
+		x.deleteWaiting(key, w)
 	}
 }
 
@@ -148,7 +189,7 @@ func (x *Index) ReplacePods(pods iter.Seq[Pod]) {
 		if !fresh {
 			listed[p.key] = struct{}{}
 		}
-		if p.stage == queued {
+		if p.scheduler != "" {
 			later = append(later, p) // its claim needs to see the room that the others leave
 		} else {
 			x.setPod(&p)
@@ -156,17 +197,25 @@ func (x *Index) ReplacePods(pods iter.Seq[Pod]) {
 	}
 	for key, b := range x.bound {
 		if _, ok := listed[key]; !ok && !fresh {
-			x.unbind(key, b)
+			x.deleteBound(key, b)
 		}
 	}
 	for key, w := range x.waiting {
 		if _, ok := listed[key]; !ok && !fresh {
-			x.stopWaiting(key, w)
+			x.deleteWaiting(key, w)
 		}
 	}
+	slices.SortStableFunc(later, func(a, b Pod) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.created, b.created))
+	})
 	for i := range later {
 		x.setPod(&later[i])
 	}
+}
+
+func (x *Index) deleteBound(key types.NamespacedName, b *boundPod) {
+	x.unbind(key, b)
+	x.leave(&b.member)
 }
 
 func (x *Index) unbind(key types.NamespacedName, b *boundPod) {
@@ -179,21 +228,39 @@ func (x *Index) hold(sign int64, b *boundPod) {
 	h := b.host
 	h.used.apply(sign, &b.use)
 	x.refresh(h, b.use.Other)
-	if b.placeholder {
+	if b.priority < 0 {
 		h.placeholders = applied(h.placeholders, sign, &b.use)
 		x.mark(h)
 	}
+	if x.priorities[b.priority] += int(sign); x.priorities[b.priority] == 0 {
+		delete(x.priorities, b.priority)
+	}
+	if sign == adding {
+		h.add(b)
+		b.revision.add(b)
+	} else {
+		h.remove(b)
+		b.revision.remove(b)
+	}
 }
 
-// applied updates a tally that is nil when it is empty.
-func applied(t *tally, sign int64, u *usage) *tally {
-	if t == nil {
-		t = &tally{}
+func (h *host) add(b *boundPod) {
+	if h.pods = append(h.pods, b); len(h.pods) == 1 || b.priority < h.lowest {
+		h.lowest = b.priority
 	}
-	if t.apply(sign, u); t.empty() {
-		return nil
+}
+
+func (h *host) remove(b *boundPod) {
+	h.pods = without(h.pods, b)
+	if len(h.pods) > 0 && !slices.ContainsFunc(h.pods, func(o *boundPod) bool { return o.priority == h.lowest }) {
+		h.lowest = slices.MinFunc(h.pods, func(a, b *boundPod) int { return cmp.Compare(a.priority, b.priority) }).priority
 	}
-	return t
+}
+
+// without removes an item that the list has, and keeps the order.
+func without[T comparable](list []T, item T) []T {
+	i := slices.Index(list, item)
+	return slices.Delete(list, i, i+1)
 }
 
 // Key returns the pod's namespace and name.

@@ -1,6 +1,10 @@
 package capacity
 
-import v1 "k8s.io/api/core/v1"
+import (
+	"math"
+
+	v1 "k8s.io/api/core/v1"
+)
 
 // Displaceable returns the real nodes that have placeholders, and would pass Check without them. It returns none
 // for a pod that may not displace placeholders.
@@ -77,4 +81,49 @@ func (x *Index) sumPlaceholders(h *host, sum *usage) {
 		h.placeholders = applied(h.placeholders, adding, sum)
 	}
 	x.mark(h)
+}
+
+// Outranks reports whether a pod may preempt, and a pod that SetPod has bound has a lower priority.
+func (x *Index) Outranks(r *Request) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.outranks(r, math.MinInt32)
+}
+
+func (x *Index) outranks(r *Request, atLeast int32) bool {
+	for priority := range x.priorities {
+		if r.displaces && atLeast <= priority && priority < r.priority {
+			return true
+		}
+	}
+	return false
+}
+
+// Preempts reports whether a real node has pods of lower priority, other than placeholders, without which it would
+// take the pod. Left pending, such a pod would evict some.
+func (x *Index) Preempts(r *Request) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	var q query
+	if !x.outranks(r, 0) || !x.prepare(&q, r) {
+		return false
+	}
+	for slot := range x.present.all() {
+		h := x.slots[slot]
+		if h.lowest >= r.priority || !q.allows(h) {
+			continue
+		}
+		var lower tally
+		ordinary := false
+		for _, b := range h.pods {
+			if b.priority < r.priority {
+				lower.apply(adding, &b.use)
+				ordinary = ordinary || b.priority >= 0
+			}
+		}
+		if q.evicted = &lower; ordinary && q.fitsHost(h) {
+			return true
+		}
+	}
+	return false
 }

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 
 	v1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
 // Request is what a pod asks of a node. It shares the pod's tolerations and selectors, which must not change
@@ -13,6 +14,11 @@ type Request struct {
 	use usage
 	// displaces is set if the pod may preempt placeholders.
 	displaces bool
+	priority  int32
+	// grouped is set if the scheduler binds the pod only together with others.
+	grouped   bool
+	scheduler string
+	revision  revisionKey
 	// unmodelled names a field that the fit also depends on, or is empty.
 	unmodelled string
 
@@ -37,6 +43,10 @@ func NewRequest(pod *v1.Pod) Request {
 	r := Request{
 		use:         usageOf(pod),
 		displaces:   !IsPlaceholder(pod) && (spec.PreemptionPolicy == nil || *spec.PreemptionPolicy != v1.PreemptNever),
+		priority:    corev1helpers.PodPriority(pod),
+		grouped:     spec.SchedulingGroup != nil,
+		scheduler:   schedulerOf(pod),
+		revision:    revisionOf(pod),
 		unmodelled:  unmodelled(spec),
 		tolerations: spec.Tolerations,
 		selection:   selection{nodeName: spec.NodeName, labels: spec.NodeSelector},

@@ -107,7 +107,10 @@ func (t *tally) get(name v1.ResourceName) int64 {
 
 // of returns the amount for a column. It is faster than get, which compares names.
 func (t *tally) of(c *column) int64 {
-	if c.position < fixedResources {
+	switch {
+	case t == nil:
+		return 0
+	case c.position < fixedResources:
 		return t.fixed[c.position].Value()
 	}
 	return t.other[c.name].Value()
@@ -124,4 +127,29 @@ func (t *tally) clashes(p Port) int64 {
 		return t.ports[p.onSomeAddress()]
 	}
 	return t.ports[p] + t.ports[Port{anyAddress, p.Protocol, p.Number}]
+}
+
+// applied updates a tally that is nil when it is empty.
+func applied(t *tally, sign int64, u *usage) *tally {
+	if t == nil {
+		t = &tally{}
+	}
+	if t.apply(sign, u); t.empty() {
+		return nil
+	}
+	return t
+}
+
+// appliedAt updates one tally of a map that holds no empty one, and is nil when it is empty.
+func appliedAt[K comparable](tallies map[K]*tally, key K, sign int64, u *usage) map[K]*tally {
+	if tallies == nil {
+		tallies = map[K]*tally{}
+	}
+	if tallies[key] = applied(tallies[key], sign, u); tallies[key] == nil {
+		delete(tallies, key)
+	}
+	if len(tallies) == 0 {
+		return nil
+	}
+	return tallies
 }

@@ -31,7 +31,9 @@ type Burst struct {
 	Mode Mode `json:"mode"`
 	// Grace leaves a pod pending this long first, so that the cluster autoscaler gets its chance.
 	Grace Duration `json:"grace"`
-	// SchedulerName routes opted-in pods of the default scheduler to this profile.
+	// WaitForRoom is how long a pod waits for real room that is on its way, after the last sign of progress.
+	WaitForRoom Duration `json:"waitForRoom"`
+	// SchedulerName routes opted-in pods of the default scheduler to this profile, unless they could preempt.
 	SchedulerName string `json:"schedulerName"`
 	// DefaultLimit is the cap for namespaces that set none, such as "pods=20,cpu=40".
 	DefaultLimit string `json:"defaultLimit"`
@@ -86,7 +88,8 @@ type Guards struct {
 // Default returns the settings of an empty file.
 func Default() *Settings {
 	return &Settings{
-		Burst:    Burst{Mode: Enforce, MoveBackAfter: Duration(30 * time.Second), FailureTimeout: Duration(time.Minute)},
+		Burst: Burst{Mode: Enforce, WaitForRoom: Duration(30 * time.Second),
+			MoveBackAfter: Duration(30 * time.Second), FailureTimeout: Duration(time.Minute)},
 		Priority: Priority{Mode: Enforce, ExemptNamespaces: []string{"kube-system"}},
 		Guards:   Guards{ReplicaSets: Enforce, ClusterRoles: Disabled, Secrets: Disabled},
 	}

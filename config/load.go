@@ -21,6 +21,7 @@ type override struct{ key, flag, usage string }
 var overrides = []override{
 	{"burst.mode", "burst-mode", "enforce, warn or disabled"},
 	{"burst.grace", "burst-grace", "how long a pod stays pending before it spills"},
+	{"burst.waitForRoom", "burst-wait-for-room", "how long a pod waits for real room that is on its way"},
 	{"burst.schedulerName", "burst-scheduler-name", "scheduler profile for opted-in pods"},
 	{"burst.defaultLimit", "burst-default-limit", "cap for namespaces that set none"},
 	{"burst.moveBack", "burst-move-back", "evict spilled pods when real room is free"},

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
@@ -23,6 +24,8 @@ type cycle struct {
 	// kept is nil unless PreFilter left nodes out. Then candidates holds the real nodes among the kept.
 	kept       sets.Set[string]
 	candidates []string
+	// nominated holds, by node, the pods of other schedulers whose room this one must leave alone.
+	nominated map[string][]*v1.Pod
 	// extenders are those that will have a say on a pod that could spill.
 	extenders []fwk.Extender
 

@@ -18,8 +18,8 @@ import (
 // retryAfter is the pause for a pod whose preferred node failed after all.
 const retryAfter = time.Second
 
-// PostFilter stops the preemption of a pod that has no grant for it. For any other pod it
-// restores the nodes that PreFilter left out, so that DefaultPreemption considers them.
+// PostFilter stops the preemption of a pod that has no grant for it, or that preempts in vain. For any other
+// pod it restores the nodes that PreFilter left out, so that DefaultPreemption considers them.
 func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
 	writer, err := writerOf(statuses)
 	if err = errors.Join(err, p.tally.start(ctx)); err != nil {
@@ -33,7 +33,10 @@ func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	}
 	c.preempting = true
 	p.waker.hold(pod, p.obstaclesChanged(c, statuses))
-	if c.deferred.Load() && c.displaceable == nil {
+	p.waker.hold(pod, p.nominationEnded(c))
+	p.noteLoss(pod)
+	inVain := p.preemptsInVain(pod)
+	if c.deferred.Load() && (c.displaceable == nil || inVain) {
 		// A feasible node was rejected in favour of one that then failed, so the pod needs a retry and no preemption.
 		due := time.Now().Add(retryAfter)
 		p.waker.hold(pod, func(*v1.Pod) bool { return time.Now().After(due) })
@@ -41,8 +44,12 @@ func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	}
 
 	grant := p.checkGrantInCycle(c.pod)
-	notes := p.restore(ctx, c, writer, !p.refuses(grant) && !policy.NeverPreempts(pod))
-	if refusal := p.enforce(pod, grant); refusal != "" {
+	notes := p.restore(ctx, c, writer, !p.refuses(grant) && !policy.NeverPreempts(pod) && !inVain)
+	refusal := p.enforce(pod, grant)
+	if inVain {
+		refusal = "preemption: stopped by " + Name + ": another scheduler keeps taking the room that this pod clears; give it that scheduler"
+	}
+	if refusal != "" {
 		// A nomination would keep room, and a share of the grant, for a pod that cannot clear it.
 		return &fwk.PostFilterResult{NominatingInfo: &fwk.NominatingInfo{NominatingMode: fwk.ModeOverride}},
 			refuse(strings.Join(append(notes, refusal), ", "))

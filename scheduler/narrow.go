@@ -28,7 +28,7 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Po
 		return nil, fwk.AsStatus(err)
 	}
 	p.waker.release(pod.UID)
-	c := &cycle{pod: policy.NewPod(pod), state: state, extenders: p.extendersFor(pod)}
+	c := &cycle{pod: policy.NewPod(pod), state: state, extenders: p.extendersFor(pod), nominated: p.tally.nominations.ahead(pod, p.mirror)}
 	state.Write(cycleKey, c)
 	c.modelled = len(nodes) > 0 && p.profile.modelled && !namesNodes(pod) && p.checksAll(ctx, c, c.pod.Request.Resources().Other)
 	if c.modelled {
@@ -37,7 +37,7 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Po
 	switch {
 	case c.kept != nil:
 		return &fwk.PreFilterResult{NodeNames: c.kept}, nil
-	case len(p.mirror.virtual) == 0:
+	case len(p.mirror.virtual)+len(c.nominated) == 0:
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	return nil, nil

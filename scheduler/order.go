@@ -13,15 +13,24 @@ import (
 // noRank stands for no node at all.
 const noRank = -1
 
-// probing marks the context of the plugin's own runs of the filters, in which its Filter passes every node.
+// probing marks the context of the plugin's own runs of the filters, in which its Filter heeds only nominations.
 type probing struct{}
 
-// Filter rejects a virtual node if policy keeps the pod off it, or if a node of a better rank takes the
-// pod. To know that, it runs the profile's other filters itself, once in an attempt.
+// Filter keeps the room of pods that other schedulers have nominated. It rejects a virtual node if policy keeps the pod
+// off it, or if a node of a better rank takes the pod.
+// To know that, it runs the profile's other filters itself, once in an attempt.
 func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) *fwk.Status {
 	c, err := cycleOf(state)
 	if err != nil {
 		return fwk.AsStatus(err)
+	}
+	if len(c.nominated) > 0 {
+		if ctx.Value(withNominated{}) != nil {
+			return nil
+		}
+		if status := p.leavesNominatedRoom(ctx, c, state, info); !status.IsSuccess() {
+			return status
+		}
 	}
 	name := info.Node().Name
 	n := p.mirror.virtual[name]

@@ -20,7 +20,7 @@ const displaceableNodes = 100
 // displaceable returns real nodes that would take the pod once their placeholders were evicted, or nil.
 func (p *plugin) displaceable(ctx context.Context, c *cycle) sets.Set[string] {
 	// An extender might veto the evictions, and the pod would wait for ever.
-	if !p.profile.preempts || len(c.extenders) > 0 || !c.pod.Request.Displaces() {
+	if !p.profile.preempts || len(c.extenders) > 0 || !c.pod.Request.Displaces() || p.preemptsInVain(c.pod.Object) {
 		return nil
 	}
 	m := p.mirror

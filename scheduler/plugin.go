@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	networkinglisters "k8s.io/client-go/listers/networking/v1"
 	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
@@ -34,6 +36,8 @@ type plugin struct {
 	mirror *mirror
 	tally  *tally
 	waker  *waker
+	// losses is by the pod's UID.
+	losses *lru.Cache[types.UID, losses]
 
 	namespaces corelisters.NamespaceLister
 	quotas     corelisters.ResourceQuotaLister
@@ -66,7 +70,10 @@ func New(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugi
 		handle: handle, settings: settings, ownNamespace: namespace, waker: newWaker(pods.Lister(), handle),
 		namespaces: namespaces.Lister(), quotas: quotas.Lister(), policies: policies.Lister(), classes: classes.Lister(),
 	}
-	p.tally = newTally(cluster.NewTracker(settings, time.Now, p.namespace), pods, p.waker.poke)
+	p.tally = newTally(cluster.NewTracker(settings, time.Now, p.namespace), pods, handle.ProfileName(), p.waker.poke)
+	if p.losses, err = lru.New[types.UID, losses](10_000); err != nil {
+		return nil, err
+	}
 	p.mirror = newMirror(p.tally)
 
 	poke := cache.ResourceEventHandlerFuncs{

@@ -25,10 +25,12 @@ type tally struct {
 	// tracker counts against caps, and remembers failures at providers. The mirror gives it the nodes.
 	tracker *cluster.Tracker
 	// ledger holds the pods that have a priority class and are bound, reserved or nominated.
-	ledger   *capacity.Ledger
-	pods     corelisters.PodLister
-	register func() (cache.ResourceEventHandlerRegistration, error)
-	changed  func()
+	ledger      *capacity.Ledger
+	pods        corelisters.PodLister
+	register    func() (cache.ResourceEventHandlerRegistration, error)
+	changed     func()
+	profile     string
+	nominations nominations
 
 	mu        sync.Mutex
 	reserved  map[types.UID]string
@@ -37,8 +39,9 @@ type tally struct {
 	unsettled *v1.Pod
 }
 
-func newTally(tracker *cluster.Tracker, pods coreinformers.PodInformer, changed func()) *tally {
+func newTally(tracker *cluster.Tracker, pods coreinformers.PodInformer, profile string, changed func()) *tally {
 	t := &tally{tracker: tracker, ledger: capacity.NewLedger(tracker.Now), pods: pods.Lister(), changed: changed,
+		profile: profile, nominations: nominations{pods: map[types.UID]nomination{}},
 		reserved: map[types.UID]string{}, nominated: sets.New[types.UID]()}
 	handle := func(object any) {
 		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
@@ -93,6 +96,7 @@ func (t *tally) update(pod *v1.Pod, change func()) {
 	defer t.mu.Unlock()
 	change()
 	current := latest(t.pods, pod)
+	t.nominations.update(pod.UID, current, pod.Spec.SchedulerName != t.profile)
 	if current == nil || current.Spec.NodeName != "" {
 		delete(t.reserved, pod.UID)
 	}

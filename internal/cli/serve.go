@@ -66,6 +66,7 @@ func (f *serveFlags) flags() *pflag.FlagSet {
 	flags.StringVar(&f.Certs.Namespace, "namespace", "", "Spillway's own namespace; by default the pod's, or the kubeconfig's")
 	flags.StringVar(&f.Certs.Name, "name", "spillway", "name of the Service, the Lease and the webhook configurations")
 	flags.StringVar(&f.Listen, "listen", "127.0.0.1:9443", "address of the webhooks")
+	flags.StringVar(&f.AdvertiseAddress, "advertise-address", "", "IP address at which other replicas reach the webhooks; by default that of --listen")
 	flags.StringVar(&f.MetricsListen, "metrics-listen", "127.0.0.1:8080", "address of /healthz, /readyz and /metrics")
 	flags.StringVar(&f.Certs.CertFile, "tls-cert-file", "", "serving certificate; without one, Spillway manages its own")
 	flags.StringVar(&f.Certs.KeyFile, "tls-private-key-file", "", "key of --tls-cert-file")

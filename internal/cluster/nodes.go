@@ -18,7 +18,11 @@ func (t *Tracker) SetSettings(settings *config.Settings) (targetsChanged bool) {
 	defer signal(t.changed)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if old := t.settings.Swap(settings); reflect.DeepEqual(old.Burst.Targets, settings.Burst.Targets) {
+	old := t.settings.Swap(settings)
+	if settings.Burst.Mode != config.Warn {
+		t.Use.endWarnMode()
+	}
+	if reflect.DeepEqual(old.Burst.Targets, settings.Burst.Targets) {
 		return false
 	}
 	targets := policy.NewTargets(&settings.Burst)

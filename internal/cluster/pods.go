@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
@@ -43,6 +44,17 @@ func (t *Tracker) Pods() []*Pod {
 func (t *Tracker) Assume(p *Pod, d *policy.Decision) bool {
 	// An earlier patch that timed out may still be the one to apply.
 	return t.amend(p, func(p *Pod) { p.Target, p.assumed = d.Target.Name, d.Spilled(p.counted()) })
+}
+
+// AssumeInWarnMode counts a pod that would have spilled, for as long as it is pending and the mode is warn. It reports
+// false if p is out of date.
+func (t *Tracker) AssumeInWarnMode(p *Pod, d *policy.Decision) bool {
+	return t.amend(p, func(p *Pod) {
+		if share, counts := t.shareOf(d.Spilled(&p.Pod)); counts && t.Settings().Burst.Mode == config.Warn {
+			share.WouldSpill = true
+			t.Use.update(p, share, true)
+		}
+	})
 }
 
 // Forget undoes Assume, once the patch is known to have failed.
@@ -136,7 +148,7 @@ func (t *Tracker) untrack(key types.NamespacedName) {
 	if p := t.tracked[key]; p != nil {
 		delete(t.tracked, key)
 		t.unlist(p)
-		t.Use.update(p.UID, policy.Share{}, false)
+		t.Use.forget(p.UID)
 		signal(t.changed)
 	}
 }
@@ -148,6 +160,10 @@ func (t *Tracker) unlist(p *Pod) {
 }
 
 func (t *Tracker) count(p *Pod) {
-	share, counts := policy.ShareOf(p.counted(), t.namespace(p.Key.Namespace), t.Fleet())
-	t.Use.update(p.UID, share, counts)
+	share, counts := t.shareOf(p.counted())
+	t.Use.update(p, share, counts)
+}
+
+func (t *Tracker) shareOf(p *policy.Pod) (policy.Share, bool) {
+	return policy.ShareOf(p, t.namespace(p.Key.Namespace), t.Fleet())
 }

@@ -22,6 +22,8 @@ type Options struct {
 	Namespace string
 	// Now is the clock of all that works on the State. It defaults to time.Now.
 	Now func() time.Time
+	// MayGrant reports whether this process may give out places under caps now. If it is nil, it always may.
+	MayGrant func() bool
 }
 
 // State is a Tracker, with the real nodes' room and the objects that decisions consult. It is safe for concurrent use.
@@ -37,6 +39,7 @@ type State struct {
 	Policies   Objects[*networkingv1.NetworkPolicy]
 
 	ownNamespace string
+	mayGrant     func() bool
 }
 
 // New returns an empty State.
@@ -44,7 +47,9 @@ func New(opts Options) *State {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	s := &State{Index: capacity.New(capacity.Options{Now: opts.Now}), Ledger: capacity.NewLedger(opts.Now), ownNamespace: opts.Namespace}
+	s := &State{Ledger: capacity.NewLedger(opts.Now), ownNamespace: opts.Namespace, mayGrant: opts.MayGrant}
+	s.Index = capacity.New(capacity.Options{Now: opts.Now, FollowSchedulers: true,
+		WaitForRoom: func() time.Duration { return time.Duration(s.Settings().Burst.WaitForRoom) }})
 	s.Tracker = NewTracker(opts.Settings, opts.Now, func(name string) *v1.Namespace {
 		namespace, _ := s.Namespaces.Get("", name)
 		return namespace
@@ -55,7 +60,20 @@ func New(opts Options) *State {
 
 // Facts returns what bears on spilling a namespace's pods.
 func (s *State) Facts(namespace string) policy.Facts {
-	return s.FactsWith(namespace, s.Policies.In(namespace))
+	facts := s.FactsWith(namespace, s.Policies.In(namespace))
+	facts.Follower = s.mayGrant != nil && !s.mayGrant()
+	return facts
+}
+
+// Room completes the index's answer to a pod.
+func (s *State) Room(p *policy.Pod, answer capacity.Claim) policy.Room {
+	return policy.Room{Claim: answer, Preempts: func() bool { return s.Index.Preempts(p.Request) }}
+}
+
+// SchedulerFor is policy.SchedulerFor.
+func (s *State) SchedulerFor(p *policy.Pod) string {
+	facts, priority := s.Facts(p.Key.Namespace), s.PriorityFacts(p.Key.Namespace)
+	return policy.SchedulerFor(p, &facts, &priority, s.Index.Outranks)
 }
 
 // PriorityFacts returns what bears on whether a namespace's pods may preempt.

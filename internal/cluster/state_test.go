@@ -12,7 +12,6 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"pgregory.net/rapid"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
@@ -157,7 +156,7 @@ func TestAnAssumedSpillCountsUntilThePodChanges(t *testing.T) {
 		s, _ := newState()
 		s.SetPod(pod("p"))
 		p, facts := s.Pods()[0], s.Facts("shop")
-		d := policy.Decide(&p.Pod, &facts, capacity.NoFit, policy.Timing{Rescue: true})
+		d := policy.Decide(&p.Pod, &facts, policy.Room{}, policy.Timing{Rescue: true})
 		if !s.Assume(p, &d) {
 			t.Fatalf("%s: the latest version cannot be assumed", name)
 		}
@@ -208,7 +207,7 @@ func TestAFailureBacksOffFromWhenItHappened(t *testing.T) {
 		}
 		s.SetPod(pod("p", spilled, on("virtual"), failing))
 		facts := s.Facts("shop")
-		if got := policy.Decide(policy.NewPod(pod("p")), &facts, capacity.NoFit, policy.Timing{}); got.Reason != tc.want {
+		if got := policy.Decide(policy.NewPod(pod("p")), &facts, policy.Room{}, policy.Timing{}); got.Reason != tc.want {
 			t.Errorf("%s: got %+v, want %s", name, got, tc.want)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
@@ -31,6 +32,9 @@ type Tracker struct {
 	// Each of these holds at most one signal.
 	changed, podsMissing chan struct{}
 
+	// granting makes one step of checking a cap and counting a pod against it. It is taken before mu.
+	granting sync.Mutex
+
 	// mu guards the rest, and orders writes to fleet, failures and Use.
 	mu      sync.Mutex
 	real    map[string]struct{}
@@ -47,6 +51,7 @@ func NewTracker(settings *config.Settings, now func() time.Time, namespace func(
 		real: map[string]struct{}{}, virtual: map[string]*policy.VirtualNode{},
 		tracked: map[types.NamespacedName]*Pod{}, byNode: map[string]map[types.NamespacedName]struct{}{},
 	}
+	t.Use.places, t.Use.wouldSpill = map[placeKey][]place{}, sets.New[types.UID]()
 	t.settings.Store(settings)
 	t.fleet.Store(policy.NewFleet(policy.NewTargets(&settings.Burst), nil))
 	t.failures.Store(&policy.Failures{})

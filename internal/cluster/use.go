@@ -5,7 +5,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
@@ -13,6 +16,11 @@ import (
 type Use struct {
 	mu  sync.RWMutex
 	use policy.Use
+	// places are those in use that belong to no pod yet, the oldest first. serial numbers those of warn mode.
+	places map[placeKey][]place
+	serial int
+	// wouldSpill holds the pods whose share warn mode only reports.
+	wouldSpill sets.Set[types.UID]
 }
 
 // Of implements policy.UseReader.
@@ -36,12 +44,45 @@ func (u *Use) Share(uid types.UID) (policy.Share, bool) {
 	return u.use.Share(uid)
 }
 
-func (u *Use) update(uid types.UID, share policy.Share, counts bool) {
+// update counts a pod's latest version, in place of what was held for it.
+func (u *Use) update(p *Pod, share policy.Share, counts bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if counts {
-		u.use.Set(uid, share)
-	} else {
-		u.use.Delete(uid)
+	if p.Object != nil {
+		u.takePlace(placeKey{namespace: p.Key.Namespace, token: p.Object.Annotations[names.Claim]})
 	}
+	switch {
+	case counts:
+		u.set(p.UID, share)
+	case p.Node != "":
+		u.delete(p.UID)
+	case u.wouldSpill.Has(p.UID):
+	default:
+		u.delete(p.UID)
+		if capacity.Unschedulable(p.Object) != nil {
+			if held, ok := u.takePlace(warnKey(p.Object)); ok {
+				u.set(p.UID, held)
+			}
+		}
+	}
+}
+
+func (u *Use) forget(uid types.UID) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.delete(uid)
+}
+
+func (u *Use) set(uid types.UID, share policy.Share) {
+	u.use.Set(uid, share)
+	if share.WouldSpill {
+		u.wouldSpill.Insert(uid)
+	} else {
+		u.wouldSpill.Delete(uid)
+	}
+}
+
+func (u *Use) delete(uid types.UID) {
+	u.use.Delete(uid)
+	u.wouldSpill.Delete(uid)
 }

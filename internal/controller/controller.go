@@ -34,7 +34,7 @@ const (
 type Options struct {
 	Client kubernetes.Interface
 	State  *cluster.State
-	// Current reports whether the State is fit to act on.
+	// Current reports whether the State is fit to act on, and the Lease is sure to be held.
 	Current func() bool
 	Events  record.EventRecorder
 	Metrics *metrics.Metrics
@@ -45,20 +45,14 @@ func Run(ctx context.Context, o *Options) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	// Evictions read from the API server, and must not hold up a rescue.
-	failures, mover, meter := newFailureEvictor(o), newMover(o), newMeter(o)
-	for _, work := range []func(context.Context){failures.sweep, mover.sweep, meter.sweep} {
+	rescuer, marker, failures, mover, meter := newRescuer(o), newMarker(o), newFailureEvictor(o), newMover(o), newMeter(o)
+	for _, work := range []func(context.Context){failures.sweep, mover.sweep, meter.sweep, rescuer.owners.sweep} {
 		wg.Go(func() { wait.UntilWithContext(ctx, o.whenCurrent(work), time.Second) })
 	}
-	rescuer, marker := newRescuer(o), newMarker(o)
 	defer o.Metrics.HeldPods.Reset()
 	sweep := o.whenCurrent(func(ctx context.Context) {
 		pods := o.State.Pods()
-		writes := append(rescuer.plan(pods), marker.plan(pods)...)
-		workqueue.ParallelizeUntil(ctx, writers, len(writes), func(i int) {
-			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-			defer cancel()
-			writes[i](ctx)
-		})
+		send(ctx, append(rescuer.plan(pods), marker.plan(pods)...))
 	})
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		sweep(ctx)
@@ -72,6 +66,14 @@ func Run(ctx context.Context, o *Options) {
 
 // write is one call to the API server that a sweep has planned.
 type write func(context.Context)
+
+func send(ctx context.Context, writes []write) {
+	workqueue.ParallelizeUntil(ctx, writers, len(writes), func(i int) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		writes[i](ctx)
+	})
+}
 
 func (o *Options) whenCurrent(work func(context.Context)) func(context.Context) {
 	return func(ctx context.Context) {

@@ -19,7 +19,8 @@ import (
 // rescuer gives a target's tolerations to pods that the scheduler marked unschedulable.
 type rescuer struct {
 	*Options
-	pods notes[types.UID, pendingPod]
+	pods   notes[types.UID, pendingPod]
+	owners *ownerReporter
 }
 
 // pendingPod is what the rescuer remembers of an unschedulable pod.
@@ -41,7 +42,7 @@ type report struct {
 	detail, note string
 }
 
-func newRescuer(o *Options) *rescuer { return &rescuer{Options: o} }
+func newRescuer(o *Options) *rescuer { return &rescuer{Options: o, owners: newOwnerReporter(o)} }
 
 func (r *rescuer) plan(pods []*cluster.Pod) (writes []write) {
 	enforcing, held := r.State.Settings().Burst.Mode == config.Enforce, map[policy.Reason]int{}
@@ -50,13 +51,13 @@ func (r *rescuer) plan(pods []*cluster.Pod) (writes []write) {
 		switch {
 		case step.Action == policy.Hold:
 			held[step.Reason]++
-		case step.Action == policy.Spill && enforcing:
-			if len(writes) == writesPerSweep {
-				continue
-			}
-			if !r.State.Assume(note.pod, &step.Decision) {
-				return writes // The pod has changed, and the rest of the plan counts on its spill. That change starts another sweep.
-			}
+			r.owners.held(step.Pod, step.Detail, enforcing)
+		case step.Action != policy.Spill:
+		case len(writes) == writesPerSweep:
+			continue
+		case !r.assume(&step, note.pod, enforcing):
+			return writes // The rest of the plan counts on this spill. The next sweep has the new facts.
+		case enforcing:
 			writes = append(writes, func(ctx context.Context) { r.rescue(ctx, &step.Decision, note) })
 		}
 		r.report(&step.Decision, note, enforcing)
@@ -67,21 +68,48 @@ func (r *rescuer) plan(pods []*cluster.Pod) (writes []write) {
 	return writes
 }
 
+// assume counts a planned spill. It reports false if the pod has changed, or if admission has given its place away.
+func (r *rescuer) assume(step *policy.Step, p *cluster.Pod, enforcing bool) (ok bool) {
+	r.State.Grant(func() {
+		if step.Capped {
+			facts := r.State.Facts(p.Key.Namespace)
+			if d := policy.Decide(step.Pod, &facts, step.Room, step.Timing); d.Action != policy.Spill || d.Target != step.Target {
+				return
+			}
+		}
+		if enforcing {
+			ok = r.State.Assume(p, &step.Decision)
+		} else {
+			ok = r.State.AssumeInWarnMode(p, &step.Decision)
+		}
+	})
+	return ok
+}
+
+// stranded reports whether the scheduler has found no node for a pod that may spill.
+func stranded(p *cluster.Pod, facts *policy.Facts) bool {
+	return p.Node == "" && !p.Terminating && capacity.Unschedulable(p.Object) != nil && policy.Ineligible(p.Object, facts) == ""
+}
+
 // batch returns the unschedulable pods that may spill, and have no patch under way.
 func (r *rescuer) batch(pods []*cluster.Pod) (batch []policy.Rescue) {
 	r.pods.startSweep()
 	for _, p := range pods {
-		if p.Node != "" || p.Terminating || capacity.Unschedulable(p.Object) == nil {
+		if p.Node != "" {
 			continue
 		}
 		facts := r.State.Facts(p.Key.Namespace)
-		if policy.Ineligible(p.Object, &facts) != "" {
+		if !stranded(p, &facts) {
 			continue
 		}
 		note := r.pods.of(p.UID)
+		// A pod that would have spilled would be gone by now.
+		if share, _ := r.State.Use.Share(p.UID); share.WouldSpill && note.reported.action == policy.Spill {
+			continue
+		}
 		if note.pod = p; note.sent != p.ResourceVersion && !note.retry.waiting(facts.Now) {
-			verdict := r.State.Index.Try(p.Request)[0].Verdict
-			batch = append(batch, policy.Rescue{Pod: &p.Pod, Verdict: verdict, Timing: note.timing(verdict, facts.Now)})
+			room := r.State.Room(&p.Pod, r.State.Index.Recheck(p.Key, p.Request))
+			batch = append(batch, policy.Rescue{Pod: &p.Pod, Room: room, Timing: note.timing(room.Verdict, facts.Now)})
 		}
 	}
 	return batch
@@ -116,12 +144,21 @@ func (r *rescuer) report(d *policy.Decision, note *pendingPod, enforcing bool) {
 	}
 	switch {
 	case d.Action == policy.Hold:
-		r.Events.Event(reference(p), v1.EventTypeWarning, "SpillHeld", "Cannot spill: "+d.Detail)
-	case d.Reason == policy.Grace:
+		r.Events.Event(reference(p), v1.EventTypeWarning, heldReason, holdMessage(d.Detail, enforcing))
+	case d.Reason == policy.Grace, d.Reason == policy.RoomOnItsWay, d.Reason == policy.LeftToLeader:
 		r.Events.Event(reference(p), v1.EventTypeNormal, "SpillDelayed", "Not spilled yet: "+d.Detail)
 	case d.Action == policy.Spill && !enforcing:
 		r.Events.Event(reference(p), v1.EventTypeNormal, "WouldSpill", "Would spill to "+d.Target.Name+", but burst.mode is warn")
 	}
+}
+
+const heldReason = "SpillHeld"
+
+func holdMessage(detail string, enforcing bool) string {
+	if enforcing {
+		return "Cannot spill: " + detail
+	}
+	return "With burst.mode enforce the pod would be held: " + detail
 }
 
 func (r *rescuer) why(request *capacity.Request) string {
@@ -153,13 +190,17 @@ func (r *rescuer) rescue(ctx context.Context, d *policy.Decision, note *pendingP
 		note.sent = p.ResourceVersion // the watch is about to bring what became of it
 	default:
 		// After a timeout the patch may yet apply, so only a refusal gives up the pod's place under the cap.
-		if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
+		if refused(err) {
 			r.State.Forget(p)
 			r.Events.Event(reference(p), v1.EventTypeWarning, "RescueFailed", "Cannot add the tolerations of "+d.Target.Name+": "+err.Error())
 		}
 		note.retry.extend(r.State.Now(), 250*time.Millisecond, time.Minute)
 		klog.InfoS("Cannot rescue a pod", "pod", p.Key, "cause", cause(err))
 	}
+}
+
+func refused(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
 }
 
 // cause leaves out the message of a refusal, which may quote the pod.

@@ -51,6 +51,15 @@ func (p *Patch) SetKeys(path string, current map[string]string, entries ...Entry
 	}
 }
 
+// RemoveKeys removes those of the keys that the map at path has. Its contents are now current.
+func (p *Patch) RemoveKeys(path string, current map[string]string, keys ...string) {
+	for _, key := range keys {
+		if _, ok := current[key]; ok {
+			p.Remove(path + "/" + Escape(key))
+		}
+	}
+}
+
 var escaper = strings.NewReplacer("~", "~0", "/", "~1")
 
 // Escape makes a key safe as one step of a path.

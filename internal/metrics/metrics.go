@@ -18,6 +18,7 @@ type Metrics struct {
 	GuardActions      *prometheus.CounterVec
 	AdmissionSeconds  *prometheus.HistogramVec
 	AdmissionErrors   *prometheus.CounterVec
+	PassedReviews     *prometheus.CounterVec
 	Rescues           *prometheus.CounterVec
 	Evictions         *prometheus.CounterVec
 	CPUSeconds        *prometheus.CounterVec
@@ -32,6 +33,7 @@ type Metrics struct {
 var (
 	BuildInfo         = gauge("build_info", "Always 1.", "version")
 	Leader            = gauge("leader", "1 on the replica that runs the controllers.")
+	DecidesCaps       = gauge("decides_caps", "1 while this replica can have capped pods decided at admission: by itself, or by the leader.")
 	Stale             = gauge("view_stale", "1 while this replica does not spill because its view of the cluster is stale.")
 	StalenessSeconds  = gauge("view_staleness_seconds", "How long this replica has been cut off from the API server.")
 	SettingsValid     = gauge("settings_valid", "0 while the settings file is bad and the last good settings are in use.")
@@ -62,7 +64,7 @@ func gauge(name, help string, labels ...string) Gauge {
 
 // Gauges lists them all.
 func Gauges() []Gauge {
-	return []Gauge{BuildInfo, Leader, Stale, StalenessSeconds, SettingsValid, CertificateExpiry, Claims, RealNodes, IndexedPods,
+	return []Gauge{BuildInfo, Leader, DecidesCaps, Stale, StalenessSeconds, SettingsValid, CertificateExpiry, Claims, RealNodes, IndexedPods,
 		RealAllocatable, RealHeadroom, VirtualPods, VirtualRequests, TargetReady, TargetResting, OldestSpill}
 }
 
@@ -74,6 +76,7 @@ func New() *Metrics {
 	m.Refusals = m.counter("priority_refusals_total", "Pods that the priority guard refused, or in warn mode would refuse.", "mode", "reason")
 	m.GuardActions = m.counter("guard_actions_total", "Times that a guard against write fights acted or warned.", "guard", "action")
 	m.AdmissionErrors = m.counter("admission_errors_total", "Requests that were turned away before any decision.", "webhook", "cause")
+	m.PassedReviews = m.counter("passed_reviews_total", "Reviews of capped pods that this replica had to pass to the leader, by result.", "result")
 	m.Rescues = m.counter("rescues_total", "Unschedulable pods that were given a target's tolerations.", "target")
 	m.Evictions = m.counter("evictions_total", "Spilled pods evicted.", "reason")
 	m.CPUSeconds = m.counter("virtual_cpu_seconds_total", "Requested core-seconds on virtual nodes. Counted by the leader.", "namespace", "target")

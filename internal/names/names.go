@@ -1,9 +1,10 @@
-// Package names holds the labels and annotations that Spillway reads and writes. Users store them, so they never change.
+// Package names holds the labels and annotations that Spillway reads and writes, which never change because users
+// store them, and the names of workloads.
 package names
 
 // Labels that users set.
 const (
-	// Burst opts a namespace in (Enabled) or a pod out (Disabled).
+	// Burst opts in (Enabled) a namespace or a member of a gang, or opts a pod out (Disabled).
 	Burst    = "spillway.dev/burst"
 	Enabled  = "enabled"
 	Disabled = "disabled"
@@ -17,13 +18,16 @@ const (
 	Grace      = "spillway.dev/grace"
 )
 
+// Spilled is a label that Spillway sets to "true" on the pods that it spills.
+const Spilled = "spillway.dev/spilled"
+
 // Annotations that Spillway sets on pods.
 const (
 	// Reason says why the pod spilled.
 	Reason = "spillway.dev/reason"
 	// Target names the target that the pod spilled to.
 	Target = "spillway.dev/target"
-	// Claim ties a pod to the room taken for it before it had a UID.
+	// Claim ties a pod to the room, or the place under a cap, that was taken for it before it had a UID.
 	Claim = "spillway.dev/claim"
 )
 

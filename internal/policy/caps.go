@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -75,4 +76,18 @@ func checkCaps(p *Pod, f *Facts, v *VirtualNode, counted func(Used) int64) (capp
 		}
 	}
 	return len(caps) > 0, Obstacle{}
+}
+
+// MayBeCapped reports whether a cap could bear on where a pod spills. Then its review belongs with the leader.
+func MayBeCapped(p *Pod, f *Facts) bool {
+	caps, _ := capsOf(p, f, nil) // any replica can hold a pod whose cap cannot be read
+	return Ineligible(p.Object, f) == "" &&
+		(len(caps) > 0 || slices.ContainsFunc(f.Fleet.Nodes, func(v *VirtualNode) bool { return v.Target != nil && v.Target.Cap != nil }))
+}
+
+// KeepsPlace looks again at a pod that spilled earlier in its admission, and that a later webhook may have made larger.
+// It reports whether a cap applies, and whether the pod may stay spilled.
+func KeepsPlace(p *Pod, f *Facts) (capped, keeps bool) {
+	capped, obstacle := checkCaps(p, f, f.Fleet.Of(f.Fleet.Target(p.Target))[0], Used.All)
+	return capped, !capped || !f.Follower && obstacle.Reason == ""
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
-// choose tries the targets in order.
-func choose(p *Pod, f *Facts, t Timing) Decision {
+// choose tries the targets in order. unserved is set if the pod's scheduler is not known to be working.
+func choose(p *Pod, f *Facts, unserved bool, t Timing) Decision {
 	held := Decision{Action: Hold, Reason: NoVirtualNode}
 	var details []string
 	tolerated := false
@@ -20,7 +20,7 @@ func choose(p *Pod, f *Facts, t Timing) Decision {
 		if len(f.Fleet.Of(target)) == 0 {
 			continue
 		}
-		d, capped, obstacle := try(p, f, target, t.Rescue)
+		d, obstacle := try(p, f, target, t.Rescue)
 		switch {
 		case obstacle.Reason == BadCap:
 			return Decision{Action: Hold, Reason: BadCap, Detail: obstacle.Detail}
@@ -33,11 +33,13 @@ func choose(p *Pod, f *Facts, t Timing) Decision {
 			if tolerated = true; t.SinceSpill < NextTargetAfter {
 				return Decision{Action: Stay, Reason: Tolerates}
 			}
+		case d.Capped && f.Follower:
+			return Decision{Action: Wait, Reason: LeftToLeader, Detail: "a cap applies, and it waits for a leader that is sure of the count"}
 		case t.Rescue:
 			d.Reason = Unschedulable
 			return d
-		case capped:
-			return Decision{Action: Wait, Reason: LeftToLeader, Detail: "a cap applies, and one replica alone can keep its count exact"}
+		case unserved && target.Cap != nil && !usesPlugin(p, f): // it would keep its place from other namespaces for good
+			return Decision{Action: Wait, Reason: NoScheduler, Detail: "its scheduler has yet to show that it runs"}
 		default:
 			d.Reason = NoRealRoom
 			return d
@@ -50,8 +52,8 @@ func choose(p *Pod, f *Facts, t Timing) Decision {
 	return held
 }
 
-// try returns the spill to one target and whether a cap applies to it, or else the obstacle.
-func try(p *Pod, f *Facts, target *Target, rescue bool) (d Decision, capped bool, obstacle Obstacle) {
+// try returns the spill to one target, or else the obstacle.
+func try(p *Pod, f *Facts, target *Target, rescue bool) (d Decision, obstacle Obstacle) {
 	d, obstacle = Decision{Action: Spill, Target: target}, Obstacle{NoVirtualNode, "none of its nodes is ready"}
 	var first *VirtualNode
 	for _, v := range f.Fleet.Of(target) {
@@ -65,22 +67,27 @@ func try(p *Pod, f *Facts, target *Target, rescue bool) (d Decision, capped bool
 		first, d.Tolerations = cmp.Or(first, v), appendLacking(d.Tolerations, p.Object, v)
 	}
 	if first == nil {
-		return d, false, obstacle
+		return d, obstacle
 	}
-	if obstacle = cmp.Or(checkRoom(p, f, target), steer(&d, p, f, rescue), checkFailures(p, f, target)); obstacle.Reason == "" {
-		capped, obstacle = checkCaps(p, f, first, Used.All)
+	obstacle = cmp.Or(checkWhitelist(f.Namespace, d.Tolerations), checkRoom(p, f, target), steer(&d, p, f, rescue), checkFailures(p, f, target))
+	if obstacle.Reason != "" {
+		return d, obstacle
 	}
-	return d, capped, obstacle
+	capped, obstacle := checkCaps(p, f, first, Used.All)
+	d.Capped = d.Capped || capped
+	return d, obstacle
 }
 
-// checkRoom sets a target's use against all of its nodes together.
+// checkRoom sets a target's use against all of its nodes together. Other workloads' pending pods do not count, since
+// they may never be bound. If they are, a pod that then finds no room is rescued to the next target.
 func checkRoom(p *Pod, f *Facts, target *Target) Obstacle {
 	for _, name := range [...]v1.ResourceName{v1.ResourcePods, v1.ResourceCPU, v1.ResourceMemory} {
 		var room int64
 		for _, v := range f.Fleet.Of(target) { // Include unready nodes, because their pods still count.
 			room = quantity.Add(room, v.Allocatable.Get(name))
 		}
-		if needs := p.requests.Get(name); needs > 0 && quantity.Add(f.Use.Of(TargetScope(target.Name), name, p.UID).All(), needs) > room {
+		used := quantity.Add(f.Use.Of(TargetScope(target.Name), name, p.UID).Placed, f.Use.Of(Scope{p.Workload, target.Name}, name, p.UID).All())
+		if needs := p.requests.Get(name); needs > 0 && quantity.Add(used, needs) > room {
 			return Obstacle{TargetFull, fmt.Sprintf("its nodes have too little %s left", name)}
 		}
 	}

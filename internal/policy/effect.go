@@ -17,12 +17,17 @@ func (d *Decision) Apply(pod *v1.Pod, why string) *v1.Pod {
 	spilled := *pod
 	spilled.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, d.Tolerations)
 	spilled.Spec.Affinity = withNodeAffinity(pod, d.prefer, d.avoid)
-	if len(d.Target.labels) > 0 {
-		spilled.Labels = labels.Merge(d.Target.labels, pod.Labels)
-	}
+	spilled.Labels = d.Target.labelsFor(pod)
 	spilled.Annotations = labels.Merge(d.Target.annotations, pod.Annotations)
 	spilled.Annotations[names.Reason], spilled.Annotations[names.Target] = why, d.Target.Name
 	return &spilled
+}
+
+// labelsFor returns a pod's labels once it has spilled here.
+func (t *Target) labelsFor(pod *v1.Pod) map[string]string {
+	merged := labels.Merge(t.labels, pod.Labels)
+	merged[names.Spilled] = "true"
+	return merged
 }
 
 // nodeAffinityOf returns a shallow copy, which is empty if the pod has none.

@@ -10,8 +10,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"pgregory.net/rapid"
-
-	"github.com/spillway-k8s/spillway/capacity"
 )
 
 // The API server gets Patch, and explain uses Apply. They must leave the same pod.
@@ -30,7 +28,7 @@ func TestPatchGivesWhatApplyGives(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		p := newPod(t, rapid.SliceOfN(rapid.SampledFrom(parts), 0, 5).Draw(r, "parts")...)
 		untouched := p.Object.DeepCopy()
-		d := Decide(p, facts, capacity.NoFit, Timing{Rescue: rapid.Bool().Draw(r, "rescue")})
+		d := Decide(p, facts, Room{}, Timing{Rescue: rapid.Bool().Draw(r, "rescue")})
 		want := d.Apply(p.Object, rapid.String().Draw(r, "why"))
 
 		patch := Patch(p.Object, want)

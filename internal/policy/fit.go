@@ -5,7 +5,6 @@ import (
 	"iter"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 
@@ -80,12 +79,12 @@ func (v *VirtualNode) unfitFor(p *Pod, f *Facts) string {
 }
 
 // cannotRun names a field of the pod that the node's provider does not support, or returns "". If the pod is about
-// to spill to a target, that target's labels count, because a NetworkPolicy may select them.
+// to spill to a target, the labels that it will get count, because a NetworkPolicy may select them.
 func (v *VirtualNode) cannotRun(p *Pod, f *Facts, spillsTo *Target) string {
 	subject := provider.Subject{Pod: p.Object, Namespace: f.Namespace, Policies: f.Policies, Size: p.size}
-	if spillsTo != nil && len(spillsTo.labels) > 0 {
+	if spillsTo != nil && len(spillsTo.labels)+len(f.Policies) > 0 {
 		subject.Pod = new(*p.Object)
-		subject.Pod.Labels = labels.Merge(spillsTo.labels, p.Object.Labels)
+		subject.Pod.Labels = spillsTo.labelsFor(p.Object)
 	}
 	return v.Limits.Obstacle(&subject)
 }

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spillway-k8s/spillway/internal/jsonpatch"
+	"github.com/spillway-k8s/spillway/internal/names"
 )
 
 // Patch returns what Apply or SteerAgain added to a pod, for the API server.
@@ -50,4 +51,19 @@ func changedKeys(before, after map[string]string) (changed []jsonpatch.Entry) {
 	}
 	slices.SortFunc(changed, func(a, b jsonpatch.Entry) int { return cmp.Compare(a.Key, b.Key) })
 	return changed
+}
+
+// Withdrawal returns the patch that takes a spill back from a pod that is still being created, and for which
+// HasSpilled holds. What steers it to real nodes stays.
+func Withdrawal(p *Pod, fleet *Fleet) (patch jsonpatch.Patch) {
+	nodes := fleet.Of(fleet.Target(p.Target))
+	for i, t := range slices.Backward(p.Object.Spec.Tolerations) {
+		same := func(ours v1.Toleration) bool { return ours.MatchToleration(&t) }
+		if slices.ContainsFunc(nodes, func(v *VirtualNode) bool { return slices.ContainsFunc(v.tolerations, same) }) {
+			patch.Remove(fmt.Sprintf("/spec/tolerations/%d", i))
+		}
+	}
+	patch.RemoveKeys("/metadata/labels", p.Object.Labels, names.Spilled)
+	patch.RemoveKeys("/metadata/annotations", p.Object.Annotations, names.Reason, names.Target)
+	return patch
 }

@@ -5,15 +5,13 @@ import (
 	"slices"
 
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
-
-	"github.com/spillway-k8s/spillway/capacity"
 )
 
 // Rescue is a pod that the scheduler found no node for, and how it stands.
 type Rescue struct {
-	Pod     *Pod
-	Verdict capacity.Verdict
-	Timing  Timing
+	Pod    *Pod
+	Room   Room
+	Timing Timing
 }
 
 // Step is the decision on one pod of a batch.
@@ -43,7 +41,7 @@ func PlanRescues(batch []Rescue, factsOf func(namespace string) Facts) []Step {
 		if planned != nil {
 			facts.Use = planned
 		}
-		if step.Decision = Decide(step.Pod, &facts, step.Verdict, step.Timing); step.Action != Spill {
+		if step.Decision = Decide(step.Pod, &facts, step.Room, step.Timing); step.Action != Spill {
 			continue
 		}
 		if planned == nil {

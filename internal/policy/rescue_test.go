@@ -6,8 +6,6 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
-
-	"github.com/spillway-k8s/spillway/capacity"
 )
 
 func TestPlanRescues(t *testing.T) {
@@ -35,7 +33,7 @@ func TestPlanRescues(t *testing.T) {
 			facts := newFacts(t, tc.settings, "", "", secondNode)
 			var batch []Rescue
 			for _, text := range tc.pods {
-				batch = append(batch, Rescue{Pod: newPod(t, text), Verdict: capacity.NoFit, Timing: Timing{Rescue: true}})
+				batch = append(batch, Rescue{Pod: newPod(t, text), Timing: Timing{Rescue: true}})
 			}
 			var got []string
 			for _, step := range PlanRescues(batch, func(string) Facts { return *facts }) {

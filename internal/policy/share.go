@@ -18,6 +18,8 @@ type Share struct {
 	// Pending is set until the pod is bound. Meanwhile it also counts on the other targets where it could land.
 	Pending bool
 	also    []string
+	// WouldSpill is set for a pending pod that has not spilled only because the mode is warn.
+	WouldSpill bool
 }
 
 // ShareOf returns what a pod counts against caps: nothing, unless it is on a virtual node, or is pending and has
@@ -67,10 +69,14 @@ func (s *Share) scopes() []Scope {
 	for _, target := range s.also {
 		scopes = append(scopes, TargetScope(target))
 	}
+	if s.Pending && s.Target != "" {
+		scopes = append(scopes, Scope{s.Workload, s.Target})
+	}
 	return scopes
 }
 
-// Scope is a set of pods that a cap can apply to. Exactly one of the three forms below is used.
+// Scope is a set of pods that a cap can apply to. Besides the three forms below, one with both fields holds a
+// workload's pods that are pending for a target.
 type Scope struct {
 	Workload Workload
 	Target   string

@@ -24,7 +24,18 @@ type Facts struct {
 	Use       UseReader
 	Failures  Failures
 	Now       time.Time
+	// Follower is set unless this process may give out places under caps now.
+	Follower bool
 }
+
+// Room is the real nodes' answer to a pod.
+type Room struct {
+	capacity.Claim
+	// Preempts, if set, reports whether the pod would evict others if it stayed pending. Only a pod that would wait asks.
+	Preempts func() bool
+}
+
+func (r *Room) preempts() bool { return r.Preempts != nil && r.Preempts() }
 
 // Timing says when a pod is being looked at. The zero value is admission.
 type Timing struct {
@@ -73,6 +84,8 @@ const (
 	Preempting      Reason = "Preempting"
 	NotAboutNodes   Reason = "NotAboutNodes"
 	Grace           Reason = "Grace"
+	RoomOnItsWay    Reason = "RoomOnItsWay"
+	NoScheduler     Reason = "NoScheduler"
 	LeftToLeader    Reason = "LeftToLeader"
 	NoRealRoom      Reason = "NoRealRoom"
 	Unschedulable   Reason = "Unschedulable"
@@ -82,10 +95,11 @@ const (
 	ProviderFailing Reason = "ProviderFailing"
 	CapReached      Reason = "CapReached"
 	BadCap          Reason = "BadCap"
+	Gang            Reason = "Gang"
 )
 
 // HoldReasons lists the reasons that a Hold can have.
-var HoldReasons = []Reason{NoVirtualNode, Unsupported, TargetFull, ProviderFailing, CapReached, BadCap}
+var HoldReasons = []Reason{NoVirtualNode, Unsupported, TargetFull, ProviderFailing, CapReached, BadCap, Gang}
 
 // Decision says whether a pod spills, and where.
 type Decision struct {
@@ -98,6 +112,8 @@ type Decision struct {
 	// For a Spill: the target, and the tolerations that the pod lacks.
 	Target      *Target
 	Tolerations []v1.Toleration
+	// Capped is set for a Spill that takes a place under a cap.
+	Capped bool
 	// For a Spill at admission: the preferences to add, and the nodes to rule out.
 	prefer []v1.PreferredSchedulingTerm
 	avoid  []string
@@ -139,10 +155,10 @@ func Ineligible(pod *v1.Pod, f *Facts) Reason {
 	return ""
 }
 
-// Decide says whether a pod spills, and where, given the real nodes' verdict on it. In warn mode it decides as in
+// Decide says whether a pod spills, and where, given the real nodes' answer. In warn mode it decides as in
 // enforce mode, and the caller only reports.
-func Decide(p *Pod, f *Facts, verdict capacity.Verdict, t Timing) Decision {
-	pod := p.Object
+func Decide(p *Pod, f *Facts, room Room, t Timing) Decision {
+	pod, verdict := p.Object, room.Verdict
 	if reason := Ineligible(pod, f); reason != "" {
 		return Decision{Action: Stay, Reason: reason}
 	}
@@ -153,12 +169,18 @@ func Decide(p *Pod, f *Facts, verdict capacity.Verdict, t Timing) Decision {
 		return Decision{Action: Stay, Reason: Uncertain}
 	case t.Rescue && pod.Status.NominatedNodeName != "":
 		return Decision{Action: Wait, Reason: Preempting, Detail: "a preemption is making room for it"}
+	case room.Awaits != capacity.AwaitsNothing && !waitsForStorage(pod) && !room.preempts():
+		return Decision{Action: Wait, Reason: RoomOnItsWay, Detail: awaited(p, room.Awaits, f.Burst)}
 	case t.Rescue && verdict == capacity.Fits && t.FitsFor < retryWindow:
 		return Decision{Action: Wait, Reason: RealRoom, Detail: "a real node has room, and the scheduler will try again"}
 	case t.Rescue && verdict == capacity.Unknown && t.PendingFor < retryWindow && dependsOnPodsOrDevices(pod):
 		return Decision{Action: Wait, Reason: Uncertain, Detail: "a real node has room, and the pods or devices that it needs may be on their way"}
 	}
-	d := choose(p, f, t)
+	d := choose(p, f, room.Unserved, t)
+	if mark := gangMark(pod); mark != "" && d.Action != Stay {
+		d = Decision{Action: Hold, Reason: Gang, Detail: fmt.Sprintf(
+			"%s makes it a member of a gang, which must not be split; the label %s=%s lets it spill by itself", mark, names.Burst, names.Enabled)}
+	}
 	// If real nodes have room, the volume is the cause to report, even if no target could run the pod.
 	if t.Rescue && waitsForStorage(pod) && (d.Action == Spill || verdict != capacity.NoFit) {
 		return Decision{Action: Wait, Reason: NotAboutNodes, Detail: "it waits for a volume claim, and no node would help"}
@@ -167,11 +189,19 @@ func Decide(p *Pod, f *Facts, verdict capacity.Verdict, t Timing) Decision {
 		return d
 	}
 	grace, note := graceOf(pod, f)
-	if t.PendingFor < grace {
+	if t.PendingFor < grace && !room.preempts() {
 		d = Decision{Action: Wait, Reason: Grace, Detail: fmt.Sprintf("it waits %s for a real node first", grace)}
 	}
 	d.Note = note
 	return d
+}
+
+func awaited(p *Pod, what capacity.Awaited, burst *config.Burst) string {
+	room := "room that other pods of " + p.Workload.String() + " are giving up"
+	if what == capacity.AwaitsNode {
+		room = "room on a real node that is not ready yet"
+	}
+	return fmt.Sprintf("it waits for %s, until %s after the last sign of progress", room, time.Duration(burst.WaitForRoom))
 }
 
 // dependsOnPodsOrDevices reports whether a pod depends on other objects, which are often created just after it.
@@ -208,14 +238,4 @@ func graceOf(pod *v1.Pod, f *Facts) (grace time.Duration, note string) {
 		note = fmt.Sprintf("the %s's annotation %s is ignored: %v", source.owner, names.Grace, err)
 	}
 	return time.Duration(f.Burst.Grace), note
-}
-
-// SchedulerFor returns the scheduler that a pod being created is routed to, or "" to leave it with its own.
-func SchedulerFor(pod *v1.Pod, f *Facts) string {
-	reason := Ineligible(pod, f)
-	if reason != "" && reason != Gated || pod.Spec.SchedulerName != "" && pod.Spec.SchedulerName != v1.DefaultSchedulerName ||
-		pod.Spec.SchedulerName == f.Burst.SchedulerName {
-		return ""
-	}
-	return f.Burst.SchedulerName
 }

@@ -104,7 +104,7 @@ func TestDecide(t *testing.T) {
 		"a generic target keeps the provider's limits": {settings: "burst: {targets: [{name: a, preset: generic}]}", pod: "spec: {hostAliases: [{}]}",
 			node: "spec: {taints: [{key: virtual-kubelet.io/provider, value: azure}]}", action: Hold, reason: Unsupported},
 
-		"cap at admission": {pod: "metadata: {annotations: {spillway.dev/burst-limit: pods=1}}", action: Wait, reason: LeftToLeader},
+		"cap at admission": {pod: "metadata: {annotations: {spillway.dev/burst-limit: pods=1}}", action: Spill, reason: NoRealRoom},
 		"cap at rescue":    {pod: "metadata: {annotations: {spillway.dev/burst-limit: pods=1}}", timing: rescue, action: Spill, reason: Unschedulable},
 		"small cap":        {settings: "burst: {defaultLimit: cpu=1}", timing: rescue, action: Hold, reason: CapReached, says: "cpu=1 of the namespace shop"},
 		"empty cap":        {namespace: "metadata: {annotations: {spillway.dev/burst-limit: ''}}", timing: rescue, action: Hold, reason: BadCap},
@@ -124,7 +124,7 @@ func TestDecide(t *testing.T) {
 			if tc.second != "" {
 				nodes = append(nodes, tc.second)
 			}
-			d := Decide(newPod(t, tc.pod), newFacts(t, tc.settings, tc.namespace, nodes...), tc.verdict, tc.timing)
+			d := Decide(newPod(t, tc.pod), newFacts(t, tc.settings, tc.namespace, nodes...), Room{Claim: capacity.Claim{Verdict: tc.verdict}}, tc.timing)
 			said := d.Detail + d.Note
 			if d.Target != nil {
 				said += d.Target.Name
@@ -143,7 +143,7 @@ func TestAFullTargetPassesPodsOn(t *testing.T) {
 		use := &Use{}
 		use.Set(uid, pod.shareOn(f.Fleet.Node("v")))
 		f.Use = use
-		if got := Decide(pod, f, capacity.NoFit, Timing{}).Target.Name; got != want {
+		if got := Decide(pod, f, Room{}, Timing{}).Target.Name; got != want {
 			t.Errorf("beside %s: got %s, want %s", uid, got, want)
 		}
 	}
@@ -166,11 +166,11 @@ func TestTargetsThatShareATaint(t *testing.T) {
 			"", "metadata: {name: w, labels: {pool: b}}")
 		f.Policies = []*networkingv1.NetworkPolicy{{}}
 		pod := newPod(t, "metadata: {annotations: {spillway.dev/target: a}}", tc.pod)
-		d := Decide(pod, f, capacity.NoFit, Timing{})
+		d := Decide(pod, f, Room{}, Timing{})
 		if d.Action != Spill || (len(d.avoid) > 0) != tc.avoided {
 			t.Errorf("%s, at admission: got %+v", name, d)
 		}
-		if got := Decide(pod, f, capacity.NoFit, Timing{Rescue: true}); got.Reason != cmp.Or(tc.held, Unschedulable) {
+		if got := Decide(pod, f, Room{}, Timing{Rescue: true}); got.Reason != cmp.Or(tc.held, Unschedulable) {
 			t.Errorf("%s, at rescue: got %+v", name, got)
 		}
 		if _, counts := ShareOf(pod, f.Namespace, f.Fleet); counts {
@@ -200,7 +200,7 @@ func TestWorkloadOf(t *testing.T) {
 
 func TestBackoffDoublesAndEnds(t *testing.T) {
 	var f Failures
-	w, burst, now := Workload{"Deployment", "shop", "web"}, &config.Default().Burst, time.Unix(0, 0)
+	w, burst, now := Workload{Kind: "Deployment", Namespace: "shop", Name: "web"}, &config.Default().Burst, time.Unix(0, 0)
 	for _, length := range []time.Duration{5 * time.Minute, 10 * time.Minute, 20 * time.Minute, 40 * time.Minute, time.Hour, time.Hour} {
 		f = f.With("a", w, now, burst)
 		f = f.With("a", w, now, burst) // another pod of the same episode
@@ -221,7 +221,7 @@ func FuzzAnnotations(f *testing.F) {
 	f.Fuzz(func(t *testing.T, limit, grace string) {
 		pod := base.DeepCopy()
 		pod.Annotations = map[string]string{names.BurstLimit: limit, names.Grace: grace}
-		d := Decide(NewPod(pod), facts, capacity.NoFit, Timing{Rescue: true, PendingFor: math.MaxInt64})
+		d := Decide(NewPod(pod), facts, Room{}, Timing{Rescue: true, PendingFor: math.MaxInt64})
 		if _, err := quantity.ParseCap(limit); (err != nil) != (d.Reason == BadCap) || d.Action != Spill && d.Reason != BadCap && d.Reason != CapReached {
 			t.Errorf("got %+v", d)
 		}

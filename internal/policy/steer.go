@@ -14,8 +14,7 @@ import (
 // affinity: real nodes first, then the target, and never a node where the pod must not land. A pod's affinity
 // cannot change later, so for a rescue such a node is an obstacle.
 func steer(d *Decision, p *Pod, f *Facts, rescue bool) Obstacle {
-	plugin := f.Burst.SchedulerName != "" && p.Object.Spec.SchedulerName == f.Burst.SchedulerName
-	opensOthers := false
+	plugin, opensOthers := usesPlugin(p, f), false
 	for _, v := range f.Fleet.Nodes {
 		if v.ToleratedBy(p.Object) || !v.reachedBy(p, d.Tolerations) {
 			continue
@@ -41,7 +40,11 @@ func steer(d *Decision, p *Pod, f *Facts, rescue bool) Obstacle {
 		if field != "" {
 			return Obstacle{Unsupported, fmt.Sprintf("its tolerations also open the node %s, which cannot run %s", v.Node.Name, field) + remedy}
 		}
-		if _, o := checkCaps(p, f, v, Used.All); o.Reason == CapReached && v.Target != nil && v.Target.Cap != nil {
+		if v.Target == nil || v.Target.Cap == nil {
+			continue
+		}
+		d.Capped = true
+		if _, o := checkCaps(p, f, v, Used.All); o.Reason == CapReached {
 			return Obstacle{CapReached, fmt.Sprintf("its tolerations also open the node %s, and %s", v.Node.Name, o.Detail) + remedy}
 		}
 	}

@@ -24,16 +24,19 @@ type UseReader interface {
 }
 
 // Used is how much of a resource a scope's pods count for. Placed pods are bound to a virtual node, or reserved on one.
-type Used struct{ Placed, Pending int64 }
+type Used struct{ Placed, Pending, WouldSpill int64 }
 
 // All is what counts against a cap.
-func (u Used) All() int64 { return quantity.Add(u.Placed, u.Pending) }
+func (u Used) All() int64 { return quantity.Add(u.Actual(), u.WouldSpill) }
+
+// Actual leaves out the pods that warn mode only reports.
+func (u Used) Actual() int64 { return quantity.Add(u.Placed, u.Pending) }
 
 type useKey struct {
 	scope Scope
 	// resource is in lower case, as in a cap.
-	resource string
-	pending  bool
+	resource            string
+	pending, wouldSpill bool
 }
 
 // Set counts a pod, in place of what it counted for before.
@@ -57,7 +60,7 @@ func (u *Use) Delete(uid types.UID) {
 func (u *Use) apply(sign int64, share *Share) {
 	for _, scope := range share.scopes() {
 		for name, amount := range share.Resources.All() {
-			key := useKey{scope, strings.ToLower(string(name)), share.Pending}
+			key := useKey{scope, strings.ToLower(string(name)), share.Pending, share.WouldSpill}
 			total := u.totals[key]
 			if total.Add(sign * amount); total.Value() == 0 {
 				delete(u.totals, key)
@@ -77,14 +80,14 @@ func (u *Use) Share(uid types.UID) (Share, bool) {
 // Of returns a scope's use of a resource. It leaves out the pod except, which must not stand in its own way.
 func (u *Use) Of(scope Scope, name v1.ResourceName, except types.UID) Used {
 	own, counted := u.shares[except]
-	sum := func(pending bool) int64 {
-		total := u.totals[useKey{scope, strings.ToLower(string(name)), pending}]
-		if counted && own.Pending == pending && slices.Contains(own.scopes(), scope) {
+	sum := func(pending, wouldSpill bool) int64 {
+		total := u.totals[useKey{scope, strings.ToLower(string(name)), pending, wouldSpill}]
+		if counted && own.Pending == pending && own.WouldSpill == wouldSpill && slices.Contains(own.scopes(), scope) {
 			total.Add(-own.amount(name))
 		}
 		return total.Value()
 	}
-	return Used{Placed: sum(false), Pending: sum(true)}
+	return Used{Placed: sum(false, false), Pending: sum(true, false), WouldSpill: sum(true, true)}
 }
 
 // Copy returns a Use that changes apart from this one.

@@ -1,59 +1,19 @@
 package policy
 
 import (
-	"cmp"
-	"regexp"
-	"strings"
-
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spillway-k8s/spillway/internal/names"
 )
 
-// Workload names what a pod is a replica of. All revisions of a Deployment are one workload, as are all runs of
-// a CronJob. A bare pod is its own.
-type Workload struct {
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-}
+// Workload names what a pod is a replica of.
+type Workload = names.Workload
 
-// String returns "kind/name".
-func (w Workload) String() string { return w.Kind + "/" + w.Name }
-
-// Qualified returns "kind namespace/name".
-func (w Workload) Qualified() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
-
-// Compare orders workloads by namespace, kind and name.
-func (w Workload) Compare(o Workload) int {
-	return cmp.Or(cmp.Compare(w.Namespace, o.Namespace), cmp.Compare(w.Kind, o.Kind), cmp.Compare(w.Name, o.Name))
-}
-
-// scheduledJob matches the names that a CronJob gives: its own, and the minutes since 1970. A date such as
-// 20261225 is too small a number.
-var scheduledJob = regexp.MustCompile(`^(.+)-(?:2[7-9]|[3-9]\d)\d{6}$`)
-
-// WorkloadOf reads a pod's workload off its controller reference.
+// WorkloadOf returns a pod's workload, whatever its revision.
 func WorkloadOf(pod *v1.Pod) Workload {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return Workload{"Pod", pod.Namespace, cmp.Or(pod.Name, pod.GenerateName)}
-	}
-	if owner.Kind == "ReplicaSet" {
-		// Deployments and Argo Rollouts name each ReplicaSet after themselves and its template's hash.
-		if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok {
-			return Workload{"Deployment", pod.Namespace, name}
-		}
-		if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels["rollouts-pod-template-hash"]); ok {
-			return Workload{"Rollout", pod.Namespace, name}
-		}
-	}
-	if owner.Kind == "Job" {
-		if match := scheduledJob.FindStringSubmatch(owner.Name); match != nil {
-			return Workload{"CronJob", pod.Namespace, match[1]}
-		}
-	}
-	return Workload{owner.Kind, pod.Namespace, owner.Name}
+	w, _ := names.WorkloadOf(pod)
+	return w
 }
 
 // Owners returns an object's controller and, for a pod, its workload after that. It is empty if nothing controls it.
@@ -62,7 +22,7 @@ func Owners(obj metav1.Object) []Workload {
 	if ref == nil {
 		return nil
 	}
-	owners := []Workload{{ref.Kind, obj.GetNamespace(), ref.Name}}
+	owners := []Workload{{Kind: ref.Kind, Namespace: obj.GetNamespace(), Name: ref.Name}}
 	if pod, ok := obj.(*v1.Pod); ok {
 		owners = append(owners, WorkloadOf(pod))
 	}

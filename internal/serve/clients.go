@@ -1,6 +1,10 @@
 package serve
 
 import (
+	"cmp"
+	"errors"
+	"net/http"
+
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -14,7 +18,8 @@ type clients struct {
 	watch, webhooks, controllers, events, certs, lease kubernetes.Interface
 }
 
-func newClients(api *rest.Config) (*clients, error) {
+// newClients lets the controllers write only while held reports true.
+func newClients(api *rest.Config, held func() bool) (*clients, error) {
 	api = rest.CopyConfig(api)
 	api.UserAgent = "spillway/" + version.Get()
 	api.ContentType = runtime.ContentTypeProtobuf
@@ -28,9 +33,31 @@ func newClients(api *rest.Config) (*clients, error) {
 		&c.watch: 50, &c.webhooks: 100, &c.controllers: 200, &c.events: 50, &c.certs: 20, &c.lease: 10,
 	} {
 		api.QPS, api.Burst = float32(perSecond), 2*perSecond
-		if *client, err = kubernetes.NewForConfigAndClient(api, connection); err != nil {
+		through := *connection
+		if client == &c.controllers {
+			through.Transport = fenced{cmp.Or(connection.Transport, http.DefaultTransport), held}
+		}
+		if *client, err = kubernetes.NewForConfigAndClient(api, &through); err != nil {
 			return nil, err
 		}
 	}
 	return c, nil
+}
+
+// fenced checks the Lease at the last moment: after the wait for the rate limit, and before each retry.
+type fenced struct {
+	next http.RoundTripper
+	held func() bool
+}
+
+var errLeaseUnsure = errors.New("the lease may have lapsed")
+
+func (f fenced) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method == http.MethodGet || f.held() {
+		return f.next.RoundTrip(request)
+	}
+	if request.Body != nil {
+		_ = request.Body.Close() // it is in memory
+	}
+	return nil, errLeaseUnsure
 }

@@ -32,6 +32,7 @@ func (r gauges) Collect(out chan<- prometheus.Metric) {
 	}
 	put(metrics.BuildInfo, 1, version.Get())
 	put(metrics.Leader, oneIf(r.leading.Load()))
+	put(metrics.DecidesCaps, oneIf(r.mayGrant() || r.leader.address.Load() != nil))
 	put(metrics.Stale, oneIf(!r.watcher.Current()))
 	put(metrics.StalenessSeconds, r.watcher.Staleness().Seconds())
 	put(metrics.SettingsValid, oneIf(!r.badSettings.Load()))
@@ -53,9 +54,9 @@ func (r gauges) Collect(out chan<- prometheus.Metric) {
 		scope := policy.TargetScope(target.Name)
 		put(metrics.TargetReady, float64(fleet.Ready(target)), target.Name)
 		put(metrics.TargetResting, oneIf(r.state.Failures().Resting(target.Name, now)), target.Name)
-		put(metrics.VirtualPods, float64(r.state.Use.Of(scope, v1.ResourcePods, "").All()), target.Name)
+		put(metrics.VirtualPods, float64(r.state.Use.Of(scope, v1.ResourcePods, "").Actual()), target.Name)
 		for _, name := range []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
-			put(metrics.VirtualRequests, inBaseUnits(name, r.state.Use.Of(scope, name, "").All()), target.Name, string(name))
+			put(metrics.VirtualRequests, inBaseUnits(name, r.state.Use.Of(scope, name, "").Actual()), target.Name, string(name))
 		}
 	}
 	var oldest time.Duration

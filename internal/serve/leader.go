@@ -3,34 +3,39 @@ package serve
 import (
 	"context"
 	"os"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
 
+	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/controller"
 )
 
+// handoverTimeout bounds each step of a leader's leaving.
+const handoverTimeout = 3 * time.Second
+
 // lead stands for election until ctx ends. Losing the lease stops the controllers, and not the webhooks.
-func (r *replica) lead(ctx context.Context) error {
+func (r *replica) lead(ctx context.Context, address string) error {
 	host, err := os.Hostname()
 	if err != nil {
 		return err
 	}
-	lock := &resourcelock.LeaseLock{
+	r.lease.Interface = &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: r.Certs.Namespace, Name: r.Certs.Name},
 		Client:     r.clients.lease.CoordinationV1(),
-		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())},
+		LockConfig: resourcelock.ResourceLockConfig{Identity: identity(host, address)},
 	}
 	select {
 	case <-r.watcher.WhenSynced():
 	case <-ctx.Done():
 	}
 	for ctx.Err() == nil {
-		if err := r.term(ctx, lock); err != nil {
+		if err := r.term(ctx); err != nil {
 			return err
 		}
 	}
@@ -38,10 +43,10 @@ func (r *replica) lead(ctx context.Context) error {
 }
 
 // term waits for the lease, and runs the controllers while it is held. They stop before it is given up.
-func (r *replica) term(ctx context.Context, lock resourcelock.Interface) error {
+func (r *replica) term(ctx context.Context) error {
 	won, over := make(chan context.Context, 1), make(chan struct{})
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
+		Lock: r.lease, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(held context.Context) { won <- held }, OnStoppedLeading: func() {}},
 	})
 	if err != nil {
@@ -56,7 +61,7 @@ func (r *replica) term(ctx context.Context, lock resourcelock.Interface) error {
 	case held := <-won:
 		held, cancel := context.WithCancel(held)
 		stop := context.AfterFunc(ctx, cancel)
-		r.control(held)
+		r.control(held, r.lease.begin(cancel))
 		stop()
 		cancel()
 	case <-ctx.Done():
@@ -64,33 +69,62 @@ func (r *replica) term(ctx context.Context, lock resourcelock.Interface) error {
 	resign()
 	<-over
 	if ctx.Err() != nil && elector.IsLeader() {
-		release(ctx, lock)
+		r.handOver(context.WithoutCancel(ctx))
 	}
 	return nil
 }
 
-// release lets another replica lead at once. client-go can do this too, but after a failed renewal it tries
-// that first, and the controllers would run on beyond the lease meanwhile.
-func release(ctx context.Context, lock resourcelock.Interface) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+// handOver gives this leader's last spills a moment to appear, which spares the next one a wait.
+func (r *replica) handOver(ctx context.Context) {
+	unconfirmed := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, handoverTimeout, true,
+		func(context.Context) (bool, error) { return !r.state.Unconfirmed(), nil }) != nil
+	ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
 	defer cancel()
-	record, _, err := lock.Get(ctx)
-	if err == nil && record.HolderIdentity == lock.Identity() {
-		record.HolderIdentity = ""
-		err = lock.Update(ctx, *record)
-	}
-	if err != nil {
+	if err := r.lease.release(ctx, unconfirmed); err != nil {
 		klog.ErrorS(err, "Cannot release the lease; it will expire")
 	}
 }
 
-func (r *replica) control(ctx context.Context) {
-	if r.watcher.CatchUp(ctx) != nil {
+// control leads until the term ends. If unsettled is set, the last leader left without saying that its spills had appeared.
+func (r *replica) control(term context.Context, unsettled bool) {
+	waitedOut := time.After(cluster.PlaceLife)
+	if r.watcher.CatchUp(term) != nil {
 		return
+	}
+	options := &controller.Options{Client: r.clients.controllers, State: r.state, Events: r.events, Metrics: r.metrics,
+		Current: func() bool { return r.watcher.Current() && r.lease.held() }}
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	if unsettled {
+		wg.Go(func() { r.waitOutPredecessor(term, options, waitedOut) })
+	} else {
+		r.granting.Store(&term)
 	}
 	klog.InfoS("Leading")
 	r.leading.Store(true)
 	defer r.leading.Store(false)
-	controller.Run(ctx, &controller.Options{Client: r.clients.controllers, State: r.state, Current: r.watcher.Current, Events: r.events, Metrics: r.metrics})
+	controller.Run(term, options)
 	klog.InfoS("No longer leading")
+}
+
+func (r *replica) waitOutPredecessor(term context.Context, options *controller.Options, waitedOut <-chan time.Time) {
+	klog.InfoS("The last leader's spills may still be on their way; spilling nothing under a cap until they are counted", "wait", cluster.PlaceLife)
+	if controller.FenceOldRescues(term, options) != nil {
+		return
+	}
+	select {
+	case <-waitedOut:
+	case <-term.Done():
+	}
+	if r.watcher.CatchUp(term) == nil {
+		r.lease.settle(term)
+		r.granting.Store(&term)
+		klog.InfoS("Spilling under caps again")
+	}
+}
+
+// mayGrant reports whether this replica may give out places under caps now.
+func (r *replica) mayGrant() bool {
+	term := r.granting.Load()
+	return term != nil && (*term).Err() == nil && r.lease.held()
 }

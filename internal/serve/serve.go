@@ -38,6 +38,8 @@ type Options struct {
 	SettingsFile string
 
 	Listen, MetricsListen string
+	// AdvertiseAddress is the IP address at which other replicas reach Listen's port. It defaults to Listen's own.
+	AdvertiseAddress string
 	// ShutdownDelay is how long to go on serving once unready, while the API server learns of it.
 	ShutdownDelay time.Duration
 }
@@ -50,6 +52,10 @@ type replica struct {
 	source  *certs.Source
 	metrics *metrics.Metrics
 	events  record.EventRecorder
+	lease   *lease
+	leader  *leaderClient
+	// granting is the latest term in which this replica was ready to give out places under caps.
+	granting atomic.Pointer[context.Context]
 
 	leading, draining, badSettings atomic.Bool
 }
@@ -65,6 +71,10 @@ func Run(ctx context.Context, opts Options) error {
 	hooks, err := listen.Listen(ctx, "tcp", opts.Listen)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
+	}
+	address, err := ownAddress(hooks.Addr(), opts.AdvertiseAddress)
+	if err != nil {
+		return errors.Join(err, hooks.Close())
 	}
 	probes, err := listen.Listen(ctx, "tcp", opts.MetricsListen)
 	if err != nil {
@@ -83,8 +93,8 @@ func Run(ctx context.Context, opts Options) error {
 	defer stop()
 	defer fail()
 	//nolint:staticcheck // Options is deprecated for other modules, and this is its one user.
-	webhooks := newServer(r.closeWhenDraining(admission.New(admission.Options{
-		Settings: r.state.Settings, State: r.state, View: r.watcher, Client: r.clients.webhooks, Events: r.events, Metrics: r.metrics})))
+	webhooks := newServer(r.closeWhenDraining(r.withLeaderRoutes(admission.New(admission.Options{PassToLeader: r.leader.pass,
+		Settings: r.state.Settings, State: r.state, View: r.watcher, Client: r.clients.webhooks, Events: r.events, Metrics: r.metrics}))))
 	webhooks.TLSConfig = r.source.TLSConfig()
 	status := newServer(r.statusHandler())
 
@@ -100,8 +110,9 @@ func Run(ctx context.Context, opts Options) error {
 	vital("serving webhooks", func() error { return webhooks.ServeTLS(limited(hooks), "", "") })
 	vital("serving metrics", func() error { return status.Serve(limited(probes)) })
 	vital("certificates", func() error { return r.source.Run(background) })
-	vital("leader election", func() error { return r.lead(ctx) })
+	vital("leader election", func() error { return r.lead(ctx, address) })
 	wg.Go(func() { r.watcher.Run(background) })
+	wg.Go(func() { r.leader.run(background, r.lease.held) })
 	wg.Go(func() { wait.UntilWithContext(background, r.settingsPoll(settingsText), pollPeriod) })
 	wg.Go(func() { r.reportChanges(background) })
 	klog.InfoS("Serving", "version", version.Get(), "webhooks", hooks.Addr().String(), "metrics", probes.Addr().String())
@@ -119,15 +130,16 @@ func newReplica(opts Options) (*replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &replica{Options: opts, metrics: metrics.New()}
-	if r.clients, err = newClients(opts.API); err != nil {
+	r := &replica{Options: opts, metrics: metrics.New(), lease: &lease{now: time.Now}}
+	if r.clients, err = newClients(opts.API, r.lease.held); err != nil {
 		return nil, fmt.Errorf("connecting to the API server: %w", err)
 	}
-	r.state = cluster.New(cluster.Options{Settings: settings, Namespace: opts.Certs.Namespace})
+	r.state = cluster.New(cluster.Options{Settings: settings, Namespace: opts.Certs.Namespace, MayGrant: r.mayGrant})
 	r.watcher = watch.New(r.clients.watch, r.state)
 	r.Certs.Client = r.clients.certs
 	if r.source, err = certs.New(r.Certs); err != nil {
 		return nil, err
 	}
+	r.leader = newLeaderClient(r.source.PeerTLSConfig(), r.leaderAddress, r.metrics.PassedReviews)
 	return r, r.metrics.Registry.Register(gauges{r})
 }

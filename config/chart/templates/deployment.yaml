@@ -54,6 +54,9 @@ spec:
             {{- if $clientCA.configMap }}
             - --client-ca-file=/etc/spillway/client-ca/{{ $clientCA.key }}
             {{- end }}
+          env:
+            # The leader puts this in the Lease, and the others pass it the reviews of capped pods.
+            - {name: SPILLWAY_ADVERTISE_ADDRESS, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           ports:
             - {name: webhook, containerPort: {{ .Values.ports.webhook }}}
             - {name: metrics, containerPort: {{ .Values.ports.metrics }}}

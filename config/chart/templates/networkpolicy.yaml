@@ -1,5 +1,5 @@
 {{- if .Values.networkPolicy.enabled -}}
-# Ingress only: the API server's address, Spillway's one destination, differs in every cluster.
+# Ingress only: the API server's address differs in every cluster.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -19,4 +19,9 @@ spec:
       {{- with .Values.networkPolicy.metricsFrom }}
       from: {{ toJson . }}
       {{- end }}
+    # Replicas pass the reviews of capped pods to the leader.
+    - ports: [{port: {{ .Values.ports.webhook }}}]
+      from:
+        - podSelector:
+            matchLabels: {{- include "spillway.selector" (list . "webhook") | nindent 14 }}
 {{- end }}

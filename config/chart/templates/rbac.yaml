@@ -21,9 +21,10 @@ rules:
   {{- if ne .Values.config.burst.mode "disabled" }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
   {{- end }}
   {{- if .Values.config.burst.moveBack }}
-  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
   - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
   {{- end }}
   {{- if ne .Values.config.guards.replicaSets "disabled" }}

@@ -16,9 +16,9 @@ func (w *world) addQueue(rescue bool) (rescued int) {
 	r := &run{world: w}
 	var batch []policy.Rescue
 	for _, p := range w.queue {
-		verdict := w.state.Index.Try(p.Request)[0].Verdict
-		if rescue && w.Settings.Burst.Mode == config.Enforce && r.needsRescue(p, verdict) {
-			batch = append(batch, policy.Rescue{Pod: p, Verdict: verdict, Timing: policy.AfterEveryWait(p)})
+		room := w.room(p)
+		if rescue && w.Settings.Burst.Mode == config.Enforce && r.needsRescue(p, room.Verdict) {
+			batch = append(batch, policy.Rescue{Pod: p, Room: room, Timing: policy.AfterEveryWait(p)})
 			w.addPod(p.Object, nil)
 		} else {
 			w.addPod(source.Slim(p.Object), nil)
@@ -52,7 +52,7 @@ func (r *run) applyPlan(batch []policy.Rescue) (spilled int, again []policy.Resc
 		spilled++
 		p := step.Spilled(step.Pod)
 		if p.Object.Spec.NodeName = r.pickVirtual(p); p.Object.Spec.NodeName == "" {
-			again = append(again, policy.Rescue{Pod: p, Verdict: step.Verdict, Timing: policy.AfterEveryWait(p)})
+			again = append(again, policy.Rescue{Pod: p, Room: step.Room, Timing: policy.AfterEveryWait(p)})
 		}
 		r.addPod(p.Object, nil)
 	}

@@ -38,7 +38,7 @@ func (r *run) noRoom(request *capacity.Request) string {
 }
 
 // whyNoSpill describes a decision that leaves a pod pending.
-func (w *world) whyNoSpill(pod *policy.Pod, facts policy.Facts, d *policy.Decision, verdict capacity.Verdict) string {
+func (w *world) whyNoSpill(pod *policy.Pod, facts policy.Facts, d *policy.Decision, room policy.Room) string {
 	switch {
 	case d.Action == policy.Spill:
 		return fmt.Sprintf("burst.mode is %s, and enforce would spill it to the target %s", config.Warn, d.Target.Name)
@@ -53,11 +53,11 @@ func (w *world) whyNoSpill(pod *policy.Pod, facts policy.Facts, d *policy.Decisi
 	}
 	optedIn.Name, optedIn.Labels = pod.Key.Namespace, labels.Merge(optedIn.Labels, map[string]string{names.Burst: names.Enabled})
 	facts.Namespace = optedIn
-	then := policy.Decide(pod, &facts, verdict, policy.AfterEveryWait(pod))
+	then := policy.Decide(pod, &facts, room, policy.AfterEveryWait(pod))
 	if then.Action == policy.Spill {
 		return "it would spill to the target " + then.Target.Name + " if its namespace opted in"
 	}
-	return "even if its namespace opted in, " + w.whyNoSpill(pod, facts, &then, verdict)
+	return "even if its namespace opted in, " + w.whyNoSpill(pod, facts, &then, room)
 }
 
 // noteNamespace says so if the pod's namespace keeps it from spilling.
@@ -114,13 +114,13 @@ func (w *world) describe(key policy.Workload, pod *v1.Pod) Result {
 	case node != "":
 		r.record(onReal, "", 1, func() string { return join("it is on the real node "+node, why) })
 	default:
-		verdict := w.state.Index.Try(p.Request)[0].Verdict
-		d := policy.Decide(p, &facts, verdict, policy.AfterEveryWait(p))
+		room := w.room(p)
+		d := policy.Decide(p, &facts, room, policy.AfterEveryWait(p))
 		r.record(pending, "", 1, func() string {
 			if d.Action == policy.Spill && facts.Burst.Mode == config.Enforce {
 				return join(r.noRoom(p.Request), "if it finds no node, a running Spillway spills it to the target "+d.Target.Name+", after any grace")
 			}
-			return join(r.noRoom(p.Request), why, w.whyNoSpill(p, facts, &d, verdict))
+			return join(r.noRoom(p.Request), why, w.whyNoSpill(p, facts, &d, room))
 		})
 		if c := capacity.Unschedulable(pod); c != nil {
 			r.note("the scheduler says: %s", c.Message)

@@ -60,8 +60,7 @@ func (w *world) newRun(each *workload.Spec) *run {
 	if r.invalid == nil {
 		r.invalid = builtin.CheckQuotas(r.pod, w.state.Quotas.In(each.Namespace))
 	}
-	facts := w.state.Facts(each.Namespace)
-	if name := policy.SchedulerFor(r.pod, &facts); name != "" && facts.Burst.Mode == config.Enforce {
+	if name := w.state.SchedulerFor(policy.NewPod(r.pod)); name != "" && w.Settings.Burst.Mode == config.Enforce {
 		r.pod.Spec.SchedulerName = name
 	}
 	r.selfAntiAffinity = newSelfAntiAffinity(r.pod)

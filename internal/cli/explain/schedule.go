@@ -52,13 +52,13 @@ func (r *run) schedule(p *policy.Pod) *group {
 // overflow follows a pod that no node has room for. It may spill at admission, then preempt, and then be rescued
 // to one target after another, until a node takes it.
 func (r *run) overflow(admitted *policy.Pod) *group {
-	p, facts, verdict := admitted, r.state.Facts(admitted.Key.Namespace), r.state.Index.Try(admitted.Request)[0].Verdict
+	p, facts, room := admitted, r.state.Facts(admitted.Key.Namespace), r.room(admitted)
 	var steps []string
 	record := func(f outcome, cause string, last func() string) *group {
 		return r.record(f, join(append(steps, cause)...), 1, func() string { return join(r.noRoom(admitted.Request), join(steps...), last()) })
 	}
 	for timing := (policy.Timing{}); ; timing = policy.AfterEveryWait(p) {
-		d := policy.Decide(p, &facts, verdict, timing)
+		d := policy.Decide(p, &facts, room, timing)
 		r.note("%s", d.Note)
 		switch {
 		case d.Action == policy.Spill && facts.Burst.Mode == config.Enforce:
@@ -78,7 +78,7 @@ func (r *run) overflow(admitted *policy.Pod) *group {
 		case timing.Rescue && p != admitted:
 			return record(pending, "", func() string { return "" })
 		case timing.Rescue:
-			return record(pending, string(d.Reason), func() string { return r.whyNoSpill(p, facts, &d, verdict) })
+			return record(pending, string(d.Reason), func() string { return r.whyNoSpill(p, facts, &d, room) })
 		case d.Reason == policy.Grace:
 			steps = append(steps, d.Detail)
 		}

@@ -205,3 +205,9 @@ func (w *world) realNodes(yield func(*v1.Node) bool) {
 		}
 	}
 }
+
+// room is the real nodes' answer to a pod. The prediction is for the cluster as it stands, with every scheduler running,
+// so no room is on its way.
+func (w *world) room(p *policy.Pod) policy.Room {
+	return w.state.Room(p, capacity.Claim{Verdict: w.state.Index.Try(p.Request)[0].Verdict})
+}

@@ -4,7 +4,6 @@ package watch
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,14 +13,10 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/cluster"
 )
 
@@ -69,7 +64,7 @@ func keep[T object](w *Watcher, client cache.Getter, resource string, example T,
 }
 
 func slimNode(n *v1.Node) *v1.Node {
-	return &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels}, Spec: n.Spec,
+	return &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels, CreationTimestamp: n.CreationTimestamp}, Spec: n.Spec,
 		Status: v1.NodeStatus{Allocatable: n.Status.Allocatable, Conditions: n.Status.Conditions}}
 }
 
@@ -80,7 +75,10 @@ func (w *Watcher) Run(ctx context.Context) {
 	for _, run := range w.runs {
 		wg.Go(func() { run(ctx) })
 	}
-	wg.Go(func() { wait.UntilWithContext(ctx, w.probe, probePeriod) })
+	// Probes overlap, so that an API server that is slow does not pass for one that is gone.
+	wg.Go(func() {
+		wait.UntilWithContext(ctx, func(context.Context) { wg.Go(func() { w.probe(ctx) }) }, probePeriod)
+	})
 	for _, h := range w.all {
 		select {
 		case <-h.synced:
@@ -92,10 +90,12 @@ func (w *Watcher) Run(ctx context.Context) {
 		}
 	}
 	close(w.synced)
-	for {
+	for tick := time.Tick(time.Second); ; {
 		select {
 		case <-w.state.PodsMissing():
 			w.pods.requestList()
+		case <-tick:
+			w.state.ExpirePlaces(w.state.Now().Add(-w.Staleness()))
 		case <-ctx.Done():
 			return
 		}
@@ -103,7 +103,7 @@ func (w *Watcher) Run(ctx context.Context) {
 }
 
 func (w *Watcher) probe(ctx context.Context) {
-	err := w.client.Discovery().RESTClient().Get().AbsPath("/version").Throttle(nil).MaxRetries(0).Timeout(probePeriod).Do(ctx).Error()
+	err := w.client.Discovery().RESTClient().Get().AbsPath("/version").Throttle(nil).MaxRetries(0).Timeout(staleAfter).Do(ctx).Error()
 	if _, refused := errors.AsType[*apierrors.StatusError](err); err == nil || refused {
 		w.answered.Store(new(w.state.Now()))
 	}
@@ -136,37 +136,3 @@ func (w *Watcher) Staleness() time.Duration {
 
 // Current reports whether the State is fit to spill on.
 func (w *Watcher) Current() bool { return w.Synced() && w.Staleness() < staleAfter }
-
-// CatchUp returns once the State has seen every change that was made to a pending pod before the call. A new
-// leader needs that, to count its predecessor's last spills against the caps.
-func (w *Watcher) CatchUp(ctx context.Context) error {
-	return wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		list, err := w.client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName="})
-		if err != nil {
-			klog.ErrorS(err, "Cannot list the pending pods")
-			return false, nil
-		}
-		live := map[types.UID]string{}
-		for i := range list.Items {
-			if pod := &list.Items[i]; !capacity.Finished(pod) {
-				live[pod.UID] = pod.ResourceVersion
-			}
-		}
-		// On a busy cluster the watch soon passes the list. On a quiet one it holds the same pods.
-		err = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
-			order, err := resourceversion.CompareResourceVersion(w.pods.reflector.Load().LastSyncResourceVersion(), list.ResourceVersion)
-			return err == nil && order >= 0 || maps.Equal(live, w.pending()), nil
-		})
-		return err == nil, nil
-	})
-}
-
-func (w *Watcher) pending() map[types.UID]string {
-	versions := map[types.UID]string{}
-	for _, p := range w.state.Pods() {
-		if p.Node == "" {
-			versions[p.UID] = p.ResourceVersion
-		}
-	}
-	return versions
-}

@@ -26,7 +26,7 @@ type Options struct {
 
 	// CertFile and KeyFile, if set, replace the self-managed certificate.
 	CertFile, KeyFile string
-	// ClientCAFile, if set, admits only callers certified by one of its CAs.
+	// ClientCAFile, if set, admits only other replicas, and callers certified by one of its CAs.
 	ClientCAFile string
 }
 
@@ -94,6 +94,27 @@ func (s *Source) TLSConfig() *tls.Config {
 	return c
 }
 
+// PeerTLSConfig returns a configuration for calling another replica. Replicas share one certificate, so each knows
+// the other by that it holds the same key. The certificate names the Service, and may be for servers alone.
+func (s *Source) PeerTLSConfig() *tls.Config {
+	return &tls.Config{
+		MinVersion:           tls.VersionTLS13,
+		InsecureSkipVerify:   true, // VerifyConnection is stricter
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return s.certificate() },
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if !s.isOwn(state.PeerCertificates[0]) {
+				return errors.New("its certificate is not the one that this replica serves")
+			}
+			return nil
+		},
+	}
+}
+
+func (s *Source) isOwn(leaf *x509.Certificate) bool {
+	own := s.serving.Load()
+	return own != nil && own.Leaf.Equal(leaf)
+}
+
 // Ready returns nil if there is a certificate to serve, or else why not.
 func (s *Source) Ready() error {
 	cert, err := s.certificate()
@@ -127,6 +148,9 @@ func (s *Source) certificate() (*tls.Certificate, error) {
 func (s *Source) verifyClient(state tls.ConnectionState) error {
 	if len(state.PeerCertificates) == 0 {
 		return errors.New("a client certificate is required")
+	}
+	if s.isOwn(state.PeerCertificates[0]) {
+		return nil
 	}
 	_, err := state.PeerCertificates[0].Verify(x509.VerifyOptions{
 		Roots:         s.clientCAs.Load(),

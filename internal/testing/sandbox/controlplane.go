@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,9 @@ func (c *Cluster) startControlPlane(ctx context.Context) error {
 		return err
 	}
 	c.Config = admin.Config()
+	if err := errors.Join(os.WriteFile(c.path(clientCertFile), c.Config.CertData, 0o600), os.WriteFile(c.path(clientKeyFile), c.Config.KeyData, 0o600)); err != nil {
+		return err
+	}
 	fast := rest.CopyConfig(c.Config)
 	fast.ContentType = runtime.ContentTypeProtobuf
 	client, err := kubernetes.NewForConfig(fast)
@@ -55,8 +59,8 @@ func (c *Cluster) startControlPlane(ctx context.Context) error {
 	// With no kubelets to renew their leases, the node lifecycle controller would mark every node unreachable.
 	controllers := strings.Join(append([]string{"*", "node-lifecycle-controller"}, c.opts.DisableControllers...), ",-")
 	return errors.Join(
-		c.runComponent("kube-controller-manager", "--controllers="+controllers),
-		c.runComponent("kube-scheduler"))
+		c.runComponent("kube-controller-manager", c.opts.QPS, "--controllers="+controllers),
+		c.runComponent("kube-scheduler", cmp.Or(c.opts.SchedulerQPS, c.opts.QPS)))
 }
 
 func (c *Cluster) configureControlPlane() error {
@@ -87,6 +91,15 @@ func (c *Cluster) configureControlPlane() error {
 		Set("enable-aggregator-routing", "true").
 		Set("authorization-mode", "Node,RBAC").
 		Set("disable-admission-plugins", "TaintNodesByCondition")
+	for _, plugin := range c.opts.AdmissionPlugins {
+		args.Append("enable-admission-plugins", plugin)
+	}
+	if c.opts.ClientCA {
+		args.Set("admission-control-config-file", c.path("admission.yaml"))
+		if err := c.writeAdmissionConfig(); err != nil {
+			return err
+		}
+	}
 	if !c.opts.Audit {
 		return nil
 	}
@@ -94,13 +107,13 @@ func (c *Cluster) configureControlPlane() error {
 	return os.WriteFile(c.path("audit-policy.yaml"), []byte(auditPolicy), 0o600)
 }
 
-func (c *Cluster) runComponent(name string, args ...string) error {
+func (c *Cluster) runComponent(name string, qps int, args ...string) error {
 	path, err := asset(name)
 	if err != nil {
 		return err
 	}
 	_, err = c.run(name, path, nil, append(args, "--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--secure-port=0",
-		fmt.Sprintf("--kube-api-qps=%d", c.opts.QPS), fmt.Sprintf("--kube-api-burst=%d", 2*c.opts.QPS))...)
+		fmt.Sprintf("--kube-api-qps=%d", qps), fmt.Sprintf("--kube-api-burst=%d", 2*qps))...)
 	return err
 }
 

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 )
@@ -24,18 +25,21 @@ const Manual = "sandbox.spillway.dev/manual"
 
 // kubelet plays the kubelet of every real node, from one watch. It admits every pod, whether or not it fits.
 type kubelet struct {
-	client  kubernetes.Interface
-	pods    corelisters.PodLister
-	queue   workqueue.TypedRateLimitingInterface[cache.ObjectName]
-	real    sync.Map // names of the nodes that it plays
-	virtual sync.Map // names of the nodes that virtual-kubelet runs
+	client              kubernetes.Interface
+	pods                corelisters.PodLister
+	queue               workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	real                sync.Map // names of the nodes that it plays
+	virtual             sync.Map // names of the nodes that virtual-kubelet runs
+	startTime, stopTime time.Duration
+	// starts and stops hold when each pod's is due, by UID.
+	starts, stops sync.Map
 }
 
 func (c *Cluster) startKubelet(ctx context.Context) error {
 	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0,
 		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = "spec.nodeName!=" }))
 	pods := factory.Core().V1().Pods()
-	k := &kubelet{client: c.Client, pods: pods.Lister(), queue: workqueue.NewTypedRateLimitingQueue(
+	k := &kubelet{startTime: c.opts.StartTime, stopTime: c.opts.StopTime, client: c.Client, pods: pods.Lister(), queue: workqueue.NewTypedRateLimitingQueue(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](10*time.Millisecond, time.Second))}
 	c.kubelet = k
 	if c.opts.InertNodes {
@@ -45,6 +49,12 @@ func (c *Cluster) startKubelet(ctx context.Context) error {
 	enqueue := func(object any) { k.queue.Add(cache.MetaObjectToName(object.(*v1.Pod))) }
 	if _, err := pods.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: enqueue, UpdateFunc: func(_, object any) { enqueue(object) },
+		DeleteFunc: func(object any) {
+			if pod, ok := object.(*v1.Pod); ok {
+				k.starts.Delete(pod.UID)
+				k.stops.Delete(pod.UID)
+			}
+		},
 	}); err != nil {
 		return err
 	}
@@ -85,12 +95,25 @@ func (k *kubelet) sync(ctx context.Context, name cache.ObjectName) error {
 	case !ours || manual:
 		return nil
 	case pod.DeletionTimestamp != nil:
-		return finishTerminating(ctx, k.client, pod)
+		if k.isDue(&k.stops, pod, k.stopTime) {
+			return finishTerminating(ctx, k.client, pod)
+		}
+	case pod.Status.Phase == v1.PodPending && !k.isDue(&k.starts, pod, k.startTime):
 	// A new generation may be a resize, which is granted at once.
 	case pod.Status.Phase == v1.PodPending, pod.Status.Phase == v1.PodRunning && pod.Status.ObservedGeneration != pod.Generation:
 		_, err = k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, started(pod), metav1.UpdateOptions{})
 	}
 	return err
+}
+
+// isDue reports whether so long has passed since the first call for a pod. If not, the pod is synced again by then.
+func (k *kubelet) isDue(times *sync.Map, pod *v1.Pod, after time.Duration) bool {
+	due, _ := times.LoadOrStore(pod.UID, time.Now().Add(after))
+	left := time.Until(due.(time.Time))
+	if left > 0 {
+		k.queue.AddAfter(cache.MetaObjectToName(pod), left)
+	}
+	return left <= 0
 }
 
 func finishTerminating(ctx context.Context, client kubernetes.Interface, pod *v1.Pod) error {
@@ -138,7 +161,7 @@ func started(pod *v1.Pod) *v1.Pod {
 	return pod
 }
 
-// AddNodes creates real nodes. Pods bound to them become running and ready, and finish terminating, at once.
+// AddNodes creates real nodes. Pods bound to them become ready after Options.StartTime, and go after Options.StopTime.
 func (c *Cluster) AddNodes(ctx context.Context, nodes ...*v1.Node) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
@@ -151,6 +174,32 @@ func (c *Cluster) AddNodes(ctx context.Context, nodes ...*v1.Node) error {
 		})
 	}
 	return group.Wait()
+}
+
+// SetNodesReady changes real nodes' Ready condition, and their taints as the node lifecycle controller would.
+func (c *Cluster) SetNodesReady(ctx context.Context, ready bool, names ...string) error {
+	api := c.Client.CoreV1().Nodes()
+	for _, name := range names {
+		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			node, err := api.Get(ctx, name, metav1.GetOptions{})
+			if err != nil {
+				return err
+			}
+			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == v1.TaintNodeNotReady })
+			if !ready {
+				node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: v1.TaintNodeNotReady, Effect: v1.TaintEffectNoSchedule})
+			}
+			if node, err = api.Update(ctx, node, metav1.UpdateOptions{}); err == nil {
+				node.Status.Conditions = readyCondition(ready)
+				_, err = api.UpdateStatus(ctx, node, metav1.UpdateOptions{})
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // RemoveNodes deletes real nodes and their pods, as the pod garbage collector would after a minute.

@@ -130,6 +130,9 @@ func Grant(namespace, class, hard string) *v1.ResourceQuota {
 
 // AddNamespace creates a namespace, and waits for the ServiceAccount without which it admits no pod.
 func (c *Cluster) AddNamespace(ctx context.Context, namespace *v1.Namespace) error {
+	if c.opts.NamespaceCap != "" && !metav1.HasAnnotation(namespace.ObjectMeta, names.BurstLimit) {
+		metav1.SetMetaDataAnnotation(&namespace.ObjectMeta, names.BurstLimit, c.opts.NamespaceCap)
+	}
 	if _, err := c.Client.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err != nil {
 		return err
 	}

@@ -1,11 +1,12 @@
 package sandbox
 
 import (
+	"bytes"
 	"context"
-	"io"
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // proxy forwards TCP connections to its backends in turn. Like a Service, it leaves a connection with a backend that
@@ -17,6 +18,8 @@ type proxy struct {
 	conns    sync.Map // of the accepted net.Conn
 	// flow is held for writing while the proxy is frozen.
 	flow sync.RWMutex
+	// delay is a time.Duration, by which replies are late.
+	delay atomic.Int64
 }
 
 func (c *Cluster) startProxy(backends func() []string) (*proxy, error) {
@@ -53,13 +56,36 @@ func (p *proxy) forward(client net.Conn) {
 	if err != nil {
 		return
 	}
-	go p.copy(server, client)
-	p.copy(client, server)
+	go p.copy(server, client, new(atomic.Int64))
+	p.copy(client, server, &p.delay)
 }
 
-// copy closes to when from ends, which ends the copy in the other direction too.
-func (p *proxy) copy(to, from net.Conn) {
-	_, _ = io.Copy(gatedWriter{to, &p.flow}, from)
+// copy closes to when from ends, which ends the copy in the other direction too. What was sent before still arrives,
+// as it would over a network.
+func (p *proxy) copy(to, from net.Conn, delay *atomic.Int64) {
+	type packet struct {
+		data []byte
+		due  time.Time
+	}
+	packets := make(chan packet, 4096)
+	go func() {
+		defer close(packets)
+		for buffer := make([]byte, 32<<10); ; {
+			n, err := from.Read(buffer)
+			if err != nil {
+				return
+			}
+			packets <- packet{bytes.Clone(buffer[:n]), time.Now().Add(time.Duration(delay.Load()))}
+		}
+	}()
+	for next := range packets {
+		time.Sleep(time.Until(next.due))
+		p.flow.RLock()
+		_, err := to.Write(next.data)
+		if p.flow.RUnlock(); err != nil {
+			_ = from.Close()
+		}
+	}
 	_ = to.Close()
 }
 
@@ -68,15 +94,4 @@ func (p *proxy) hangUp() {
 		_ = conn.(net.Conn).Close()
 		return true
 	})
-}
-
-type gatedWriter struct {
-	io.Writer
-	gate *sync.RWMutex
-}
-
-func (w gatedWriter) Write(data []byte) (int, error) {
-	w.gate.RLock()
-	defer w.gate.RUnlock()
-	return w.Writer.Write(data)
 }

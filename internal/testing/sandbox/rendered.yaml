@@ -190,6 +190,7 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -466,6 +467,9 @@ spec:
             - --listen=:9443
             - --metrics-listen=:8080
             - --shutdown-delay=5s
+          env:
+            # The leader puts this in the Lease, and the others pass it the reviews of capped pods.
+            - {name: SPILLWAY_ADVERTISE_ADDRESS, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           ports:
             - {name: webhook, containerPort: 9443}
             - {name: metrics, containerPort: 8080}

@@ -31,6 +31,8 @@ type Replica struct {
 const (
 	probePeriod   = 100 * time.Millisecond
 	shutdownDelay = time.Second
+	// probeTimeout is about how long a Service goes on using a replica that is frozen.
+	probeTimeout = 6 * time.Second
 )
 
 // StartReplica starts one more replica, and waits until it is ready and the webhooks are in force.
@@ -104,6 +106,9 @@ func (c *Cluster) launch(ctx context.Context, binary string) (*Replica, error) {
 	} else {
 		args = append(args, "--tls-san", loopback)
 	}
+	if c.opts.ClientCA {
+		args = append(args, "--client-ca-file", c.path(clientCAFile))
+	}
 	// The API server speaks HTTP/1.1 to a Service, which spreads calls over the replicas, but HTTP/2 to loopback.
 	if r.process, err = c.run(r.Name, binary, []string{"GODEBUG=http2server=0"}, append(args, c.opts.ServeArgs...)...); err != nil {
 		return nil, err
@@ -138,12 +143,23 @@ func (c *Cluster) Replicas() []*Replica {
 }
 
 func (c *Cluster) readyReplicas() (addresses []string) {
+	c.mu.Lock()
+	only := c.only
+	c.mu.Unlock()
 	for _, r := range c.Replicas() {
-		if r.ready.Load() {
+		if r.ready.Load() && (only == nil || r == only) {
 			addresses = append(addresses, r.Address)
 		}
 	}
 	return addresses
+}
+
+// SendReviewsTo gives one replica all reviews, or with nil every ready one. Call it while none is under way.
+func (c *Cluster) SendReviewsTo(only *Replica) {
+	c.mu.Lock()
+	c.only = only
+	c.mu.Unlock()
+	c.service.hangUp()
 }
 
 // Leader waits for a running replica to lead, and returns it.
@@ -176,6 +192,15 @@ func (r *Replica) Stop(ctx context.Context) error {
 // Kill is kill -9.
 func (r *Replica) Kill() { r.process.kill() }
 
+// Freeze stops the process, as a paused machine would, until thaw is called.
+func (r *Replica) Freeze() (thaw func() error, err error) {
+	process := r.process.cmd.Process
+	return sync.OnceValue(func() error { return process.Signal(syscall.SIGCONT) }), process.Signal(syscall.SIGSTOP)
+}
+
+// DelayReplies makes all that the API server sends to the replica arrive that much later.
+func (r *Replica) DelayReplies(d time.Duration) { r.api.delay.Store(int64(d)) }
+
 // Partition silently holds all traffic between the replica and the API server until heal is called. The API server can
 // still call the replica's webhooks.
 func (r *Replica) Partition() (heal func()) {
@@ -191,6 +216,8 @@ func (r *Replica) Log() (string, error) {
 
 // Get fetches a path from MetricsAddress. A status other than 200 is an error.
 func (r *Replica) Get(ctx context.Context, path string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.MetricsAddress+path, http.NoBody)
 	if err != nil {
 		return nil, err

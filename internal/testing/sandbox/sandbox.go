@@ -43,6 +43,14 @@ type Options struct {
 	ServeArgs []string
 	// FileCertificates gives the replicas a certificate by flag, where they would manage their own.
 	FileCertificates bool
+	// ClientCA makes the replicas require the API server's client certificate.
+	ClientCA bool
+	// NamespaceCap is the cap that AddNamespace gives a namespace that has none.
+	NamespaceCap string
+	// StartTime and StopTime are how long a pod takes to become ready once bound, and to go once deleted, on any node.
+	StartTime, StopTime time.Duration
+	// AdmissionPlugins are enabled beside the API server's default ones.
+	AdmissionPlugins []string
 	// Scheduler runs spillway-scheduler beside the stock scheduler.
 	Scheduler bool
 	// SchedulerConfig is a KubeSchedulerConfiguration, in YAML, to use in place of the chart's.
@@ -53,8 +61,20 @@ type Options struct {
 	InertNodes bool
 	// QPS limits the controller manager and the schedulers. Zero means 1,000.
 	QPS int
+	// SchedulerQPS replaces QPS for the stock scheduler, which then binds about that many pods a second.
+	SchedulerQPS int
 	// Audit records every API write, for Writes.
 	Audit bool
+}
+
+// Production returns the options of a cluster as people run one: two replicas, a cap on every namespace, and pods that
+// take seconds to start and stop. Instant pods and a single replica hide faults.
+func Production(changes ...func(*Options)) Options {
+	opts := Options{Replicas: 2, NamespaceCap: "pods=500", StartTime: 2 * time.Second, StopTime: 3 * time.Second}
+	for _, change := range changes {
+		change(&opts)
+	}
+	return opts
 }
 
 // Cluster is a running sandbox. Its methods may be called concurrently, except those that start or stop processes.
@@ -87,6 +107,7 @@ type Cluster struct {
 	mu        sync.Mutex
 	processes []*process
 	replicas  []*Replica // all that were ever started
+	only      *Replica   // if set, the one that gets the reviews
 }
 
 // Start starts a cluster with no nodes, and returns once the webhooks are in force. ctx bounds only the start.

@@ -36,7 +36,8 @@ func (c *Cluster) AddVirtualNode(ctx context.Context, node *v1.Node) (*VirtualNo
 	// These are required, but read only to resolve containers' variables, so they are never started.
 	unused := informers.NewSharedInformerFactory(c.Client, 0).Core().V1()
 	v := &VirtualNode{Name: node.Name, cluster: c, node: node.DeepCopy(), status: vk.NewNaiveNodeProvider(),
-		provider: &provider{client: c.Client, bound: own.Core().V1().Pods().Lister(), pods: map[cache.ObjectName]*v1.Pod{}}}
+		provider: &provider{client: c.Client, startTime: c.opts.StartTime, stopTime: c.opts.StopTime,
+			bound: own.Core().V1().Pods().Lister(), pods: map[cache.ObjectName]*v1.Pod{}}}
 	// The default limiters allow 10 pods a second.
 	limiter := func() workqueue.TypedRateLimiter[any] {
 		return workqueue.NewTypedItemExponentialFailureRateLimiter[any](5*time.Millisecond, 10*time.Second)
@@ -96,9 +97,10 @@ func (v *VirtualNode) Remove(ctx context.Context) error {
 
 // provider implements vk.PodLifecycleHandler and vk.PodNotifier.
 type provider struct {
-	client kubernetes.Interface
-	bound  corelisters.PodLister
-	notify func(*v1.Pod) // set before any other call
+	client              kubernetes.Interface
+	bound               corelisters.PodLister
+	notify              func(*v1.Pod) // set before any other call
+	startTime, stopTime time.Duration
 
 	mu   sync.Mutex
 	fail func(*v1.Pod) error
@@ -116,18 +118,35 @@ func (p *provider) CreatePod(ctx context.Context, pod *v1.Pod) error {
 			return err
 		}
 	}
-	return p.UpdatePod(ctx, pod)
+	if p.startTime == 0 {
+		p.report(started(pod))
+		return nil
+	}
+	p.report(pod)
+	time.AfterFunc(p.startTime, func() {
+		if latest, err := p.GetPod(ctx, pod.Namespace, pod.Name); err == nil && latest.UID == pod.UID {
+			p.report(started(latest))
+		}
+	})
+	return nil
 }
 
 // UpdatePod reports the pod again, because virtual-kubelet writes the last reported labels and annotations back with
 // each status.
-func (p *provider) UpdatePod(_ context.Context, pod *v1.Pod) error {
-	pod = started(pod)
+func (p *provider) UpdatePod(ctx context.Context, pod *v1.Pod) error {
+	if known, err := p.GetPod(ctx, pod.Namespace, pod.Name); err == nil && known.Status.Phase == v1.PodRunning {
+		pod = started(pod)
+	}
+	p.report(pod)
+	return nil
+}
+
+func (p *provider) report(pod *v1.Pod) {
+	pod = pod.DeepCopy()
 	p.mu.Lock()
 	p.pods[cache.MetaObjectToName(pod)] = pod
 	p.mu.Unlock()
 	p.notify(pod)
-	return nil
 }
 
 // DeletePod removes the API object too, which virtual-kubelet would do only after the whole grace period.
@@ -135,7 +154,9 @@ func (p *provider) DeletePod(ctx context.Context, pod *v1.Pod) error {
 	p.mu.Lock()
 	delete(p.pods, cache.MetaObjectToName(pod))
 	p.mu.Unlock()
-	return finishTerminating(ctx, p.client, pod)
+	// If this fails, virtual-kubelet removes the object after the grace period.
+	time.AfterFunc(p.stopTime, func() { _ = finishTerminating(ctx, p.client, pod) })
+	return nil
 }
 
 func (p *provider) GetPod(_ context.Context, namespace, name string) (*v1.Pod, error) {

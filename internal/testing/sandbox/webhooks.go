@@ -16,6 +16,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/utils/ptr"
 )
@@ -177,4 +179,22 @@ func (c *Cluster) certificateChain() ([]byte, error) {
 		return nil, err
 	}
 	return chain, errors.Join(os.WriteFile(certFile, chain, 0o600), os.WriteFile(keyFile, key, 0o600))
+}
+
+// Under Options.ClientCA the API server calls webhooks with the administrator's certificate, which envtest's CA signed.
+const clientCertFile, clientKeyFile, clientCAFile = "pki/admin.crt", "pki/admin.key", "pki/client-cert-auth-ca.crt"
+
+func (c *Cluster) writeAdmissionConfig() error {
+	const config = `
+apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+  - {name: MutatingAdmissionWebhook, configuration: %[1]s}
+  - {name: ValidatingAdmissionWebhook, configuration: %[1]s}
+`
+	kubeconfig := c.path("webhooks.kubeconfig")
+	plugin := fmt.Sprintf("{apiVersion: apiserver.config.k8s.io/v1, kind: WebhookAdmissionConfiguration, kubeConfigFile: %q}", kubeconfig)
+	users := map[string]*clientcmdapi.AuthInfo{"*": {ClientCertificate: c.path(clientCertFile), ClientKey: c.path(clientKeyFile)}}
+	return errors.Join(clientcmd.WriteToFile(clientcmdapi.Config{AuthInfos: users}, kubeconfig),
+		os.WriteFile(c.path("admission.yaml"), fmt.Appendf(nil, config, plugin), 0o600))
 }

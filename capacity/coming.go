@@ -1,0 +1,226 @@
+package capacity
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+
+	"github.com/spillway-k8s/spillway/internal/quantity"
+)
+
+// Awaited names room that is neither free nor claimed, but on its way. Each such place is promised to one pod.
+type Awaited uint8
+
+// What a pod can wait for.
+const (
+	AwaitsNothing Awaited = iota
+	// AwaitsWorkload is room that the pod's own workload is giving up: that of its terminating pods, and of its older
+	// revisions. A new revision is progress, and so is a pod that becomes ready, begins to terminate, or goes.
+	AwaitsWorkload
+	// AwaitsNode is room on a node that has just joined, or has just stopped being ready. The loss of one of the
+	// taints that say so is progress.
+	AwaitsNode
+)
+
+// Recheck is Try for an unschedulable pod that SetPod has seen. It also renews the pod's promise of room that is on its
+// way, or makes or ends one. It does so whatever the verdict, since the scheduler has found no node.
+func (x *Index) Recheck(pod types.NamespacedName, r *Request) Claim {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	now := x.expire()
+	h, verdict := x.choose(r)
+	result := Claim{Verdict: verdict}
+	if h != nil {
+		result.Node = h.name
+	}
+	w := x.waiting[pod]
+	if w == nil || w.stage != unschedulable {
+		return result
+	}
+	if c := w.claim; c != nil && c.host != nil && x.stillComing(c, verdict, now) {
+		result.Awaits = c.awaits
+		return result
+	}
+	x.release(w.claim)
+	at := x.findComing(r, verdict, now)
+	w.claim, result.Awaits = x.take(at, r), at.awaits
+	return result
+}
+
+// search is all that a search of a workload's room depends on, besides that workload.
+type search struct {
+	use                   usage
+	revision              revisionKey
+	tolerations, selector digest
+	verdict               Verdict
+	epoch                 uint64
+}
+
+func (s *search) equal(o *search) bool {
+	return s != nil && s.use.equal(&o.use) && s.revision == o.revision && s.tolerations == o.tolerations &&
+		s.selector == o.selector && s.verdict == o.verdict && s.epoch == o.epoch
+}
+
+// coming tests hosts for room that is on its way for one pod.
+type coming struct {
+	query
+	request *Request
+	// since is the earliest progress that still counts.
+	since time.Time
+	// workload is nil unless the pod's has made progress since then. own is nil if its revision is new.
+	workload *workload
+	own      *revision
+	// oneForOne is set if real nodes have room already. Then something else stands in the way, such as
+	// anti-affinity, and a pod that leaves makes way for one other.
+	oneForOne bool
+}
+
+// prepareComing reports false if no room can be on its way.
+func (x *Index) prepareComing(c *coming, r *Request, verdict Verdict, now time.Time) bool {
+	if x.opts.WaitForRoom == nil || !x.prepare(&c.query, r) {
+		return false
+	}
+	c.claims, c.displacing = true, r.displaces
+	c.request, c.since, c.oneForOne = r, now.Add(-x.opts.WaitForRoom()), verdict != NoFit
+	if r.revision != (revisionKey{}) {
+		if w := x.workloads[r.revision.Value().workload]; w != nil {
+			if c.own = w.revision(r.revision); w.lastProgress(c.own, now).After(c.since) {
+				c.workload = w
+			}
+		}
+	}
+	return true
+}
+
+// findComing returns a place that is on its way and not promised yet, or an empty spot.
+func (x *Index) findComing(r *Request, verdict Verdict, now time.Time) spot {
+	var c coming
+	if !x.prepareComing(&c, r, verdict, now) {
+		return spot{}
+	}
+	if w := c.workload; w != nil {
+		if s := (search{r.use, r.revision, r.tolerationKey, r.selectionKey, verdict, x.epoch}); !w.exhausted.equal(&s) {
+			if h := c.findGivenUp(); h != nil {
+				return spot{host: h, awaits: AwaitsWorkload, workload: w}
+			}
+			w.exhausted = new(s)
+		}
+	}
+	for slot := range x.unready.all() {
+		if h := x.slots[slot]; c.fitsOnceReady(h) {
+			return spot{host: h, awaits: AwaitsNode}
+		}
+	}
+	return spot{}
+}
+
+func (x *Index) stillComing(promise *claim, verdict Verdict, now time.Time) bool {
+	r, h := &promise.request, promise.host
+	var c coming
+	if h.slot == absent || !x.prepareComing(&c, r, verdict, now) {
+		return false
+	}
+	x.reserve(removing, promise.spot, r)
+	defer x.reserve(adding, promise.spot, r)
+	if promise.awaits == AwaitsNode {
+		return x.unready.has(h.slot) && c.fitsOnceReady(h)
+	}
+	return c.workload == promise.workload && c.fitsOnceGivenUp(h)
+}
+
+func (c *coming) leaves(b *boundPod) bool {
+	return b.revision != nil && b.revision.workload == c.workload && (b.terminating || b.revision.yieldsTo(c.own))
+}
+
+func (c *coming) findGivenUp() *host {
+	tried := make(bitset, len(c.tolerated))
+	for _, r := range c.workload.revisions {
+		if r.terminating == 0 && !r.yieldsTo(c.own) {
+			continue
+		}
+		for _, b := range r.bound {
+			if h := b.host; h.slot != absent && !tried.has(h.slot) && c.leaves(b) {
+				if tried.put(h.slot, true); c.fitsOnceGivenUp(h) {
+					return h
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (c *coming) fitsOnceGivenUp(h *host) bool {
+	if !c.allows(h) {
+		return false
+	}
+	var leaving tally
+	for _, b := range h.pods {
+		if c.leaves(b) {
+			leaving.apply(adding, &b.use)
+		}
+	}
+	promised := c.workload.promised[h]
+	if leaving.empty() || c.oneForOne && promised != nil && promised.get(v1.ResourcePods) >= leaving.get(v1.ResourcePods) {
+		return false
+	}
+	return c.fitsWith(h, &leaving, promised)
+}
+
+func (c *coming) fitsOnceReady(h *host) bool {
+	if !h.unreadySince.After(c.since) || !c.selected.has(h.slot) || c.tolerated.has(h.slot) {
+		return false
+	}
+	lasting := func(t *v1.Taint) bool { return !passes(*t) }
+	_, untolerated := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), h.taints, c.request.tolerations, lasting, true)
+	return !untolerated && (!h.cordoned || toleratesCordon(c.request.tolerations)) && c.fitsWith(h, nil, h.promised)
+}
+
+// fitsWith is fitsHost, once some pods have left the node and others have taken what they were promised.
+func (c *coming) fitsWith(h *host, leaving, promised *tally) bool {
+	for i := range c.len() {
+		n := c.need(i)
+		if quantity.Add(max(c.free(h, n.column), 0), leaving.of(n.column))-promised.of(n.column) < n.amount {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(c.ports, func(p Port) bool { return c.clashes(h, p)-leaving.clashes(p)+promised.clashes(p) > 0 })
+}
+
+// passes reports whether a taint is one that a node sheds once it is ready. Any other may be there to stay.
+func passes(t v1.Taint) bool {
+	switch t.Key {
+	case v1.TaintNodeNotReady, v1.TaintNodeUnreachable, v1.TaintNodeNetworkUnavailable,
+		"node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered":
+		return true
+	}
+	// The suffix is that of Cilium and of several storage drivers.
+	return strings.HasSuffix(t.Key, "/agent-not-ready") || strings.HasPrefix(t.Key, "startup-taint.cluster-autoscaler.kubernetes.io/") ||
+		strings.HasPrefix(t.Key, "ignore-taint.cluster-autoscaler.kubernetes.io/")
+}
+
+// noteReadiness looks at a node's new taints, while h still has the old.
+func (x *Index) noteReadiness(h *host, node *v1.Node, taints []v1.Taint, joins bool) {
+	count := func(taints []v1.Taint) int {
+		return len(slices.DeleteFunc(slices.Clone(taints), func(t v1.Taint) bool { return !passes(t) }))
+	}
+	was, is := count(h.taints), count(taints)
+	x.unready.put(h.slot, is > 0)
+	switch {
+	case is == 0:
+	case joins:
+		changed := node.CreationTimestamp.Unix()
+		for _, c := range node.Status.Conditions {
+			if c.Type == v1.NodeReady {
+				changed = max(changed, c.LastTransitionTime.Unix())
+			}
+		}
+		h.unreadySince = happened(changed, x.opts.Now())
+	case was == 0 || is < was:
+		h.unreadySince = x.opts.Now()
+	}
+}

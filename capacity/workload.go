@@ -1,0 +1,185 @@
+package capacity
+
+import (
+	"time"
+	"unique"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/spillway-k8s/spillway/internal/names"
+)
+
+// This file follows workloads, to know which of their pods are giving up room, and whether they are getting on.
+
+// revisionKey is interned, so that a cluster's pods share few strings. It is zero for a pod with no controller.
+type revisionKey = unique.Handle[revisionName]
+
+type revisionName struct {
+	workload names.Workload
+	hash     string
+}
+
+func revisionOf(pod *v1.Pod) (key revisionKey) {
+	if metav1.GetControllerOfNoCopy(pod) == nil {
+		return key
+	}
+	w, hash := names.WorkloadOf(pod)
+	return unique.Make(revisionName{w, hash})
+}
+
+// workload lives while it has a pod.
+type workload struct {
+	revisions []*revision
+	// progressAt is when a pod last became ready for the first time, began to terminate, or went.
+	progressAt time.Time
+	// shrinking is the revision that last lost a pod. In a rollback that is the newer one.
+	shrinking *revision
+	// promised is the room that its waiting pods count on, and exhausted the last search that found no more.
+	promised  map[*host]*tally
+	exhausted *search
+}
+
+type revision struct {
+	key      revisionKey
+	workload *workload
+	// began is when its first pod was created.
+	began time.Time
+	// members counts all of its pods, and terminating those that are.
+	members, terminating int
+	bound                []*boundPod
+}
+
+// member is a pod's part in its workload.
+type member struct {
+	key revisionKey
+	// revision is nil unless the workload is followed.
+	revision              *revision
+	wasReady, terminating bool
+}
+
+func (p *Pod) readProgress(pod *v1.Pod) {
+	p.revision = revisionOf(pod)
+	for i := range pod.Status.Conditions {
+		if c := &pod.Status.Conditions[i]; c.Type == v1.PodReady && c.Status == v1.ConditionTrue {
+			p.ready, p.changed = true, c.LastTransitionTime.Unix()
+		}
+	}
+	if at := pod.DeletionTimestamp; at != nil {
+		p.terminating, p.changed = true, at.Unix()-ptr.Deref(pod.DeletionGracePeriodSeconds, 0)
+	}
+}
+
+// happened dates what the index did not see happen. A timestamp is rounded down, and its clock may be ahead of ours.
+func happened(unixSeconds int64, now time.Time) time.Time {
+	if at := time.Unix(unixSeconds+1, 0); at.Before(now) {
+		return at
+	}
+	return now
+}
+
+// follow brings m into line with the pod's latest version.
+func (x *Index) follow(m *member, p *Pod) {
+	if m.key != p.revision {
+		x.leave(m)
+		x.join(m, p)
+	}
+	r := m.revision
+	if r == nil {
+		return
+	}
+	// Only the first readiness counts, or a pod that flaps would keep others waiting for ever.
+	if p.ready && !m.wasReady {
+		m.wasReady, r.workload.progressAt = true, x.opts.Now()
+	}
+	if p.terminating && !m.terminating {
+		m.terminating, r.workload.progressAt, r.workload.shrinking = true, x.opts.Now(), r
+		r.terminating++
+	}
+	r.workload.exhausted = nil
+}
+
+func (x *Index) join(m *member, p *Pod) {
+	if *m = (member{key: p.revision}); p.revision == (revisionKey{}) || x.opts.WaitForRoom == nil {
+		return
+	}
+	name, now := p.revision.Value().workload, x.opts.Now()
+	w := x.workloads[name]
+	if w == nil {
+		w = &workload{}
+		x.workloads[name] = w
+	}
+	r := w.revision(p.revision)
+	if r == nil {
+		r = &revision{key: p.revision, workload: w, began: now}
+		w.revisions = append(w.revisions, r)
+	}
+	if created := happened(p.created, now); created.Before(r.began) {
+		r.began = created
+	}
+	if p.ready || p.terminating {
+		w.progressAt = later(w.progressAt, happened(p.changed, now))
+	}
+	if r.members++; p.terminating {
+		r.terminating++
+	}
+	m.revision, m.wasReady, m.terminating = r, p.ready, p.terminating
+}
+
+func (x *Index) leave(m *member) {
+	r := m.revision
+	if r == nil {
+		return
+	}
+	w := r.workload
+	w.progressAt, w.exhausted = x.opts.Now(), nil
+	if m.terminating {
+		r.terminating--
+	} else {
+		w.shrinking = r
+	}
+	if r.members--; r.members == 0 {
+		w.revisions = without(w.revisions, r)
+	}
+	if len(w.revisions) == 0 {
+		delete(x.workloads, r.key.Value().workload)
+	}
+}
+
+// revision returns nil for one that has no pod yet.
+func (w *workload) revision(key revisionKey) *revision {
+	for _, r := range w.revisions {
+		if r.key == key {
+			return r
+		}
+	}
+	return nil
+}
+
+// lastProgress counts the start of a rollout to own too, which is now if own is nil.
+func (w *workload) lastProgress(own *revision, now time.Time) time.Time {
+	if own == nil {
+		return now
+	}
+	return later(w.progressAt, own.began)
+}
+
+// yieldsTo reports whether all of a revision's pods are to make way for those of own, which is nil if it is new.
+func (r *revision) yieldsTo(own *revision) bool {
+	return r != own && (own == nil || !own.began.Before(r.began) || r.workload.shrinking == r)
+}
+
+func (r *revision) add(b *boundPod) {
+	if r != nil {
+		b.position, r.bound = int32(len(r.bound)), append(r.bound, b)
+	}
+}
+
+func (r *revision) remove(b *boundPod) {
+	if r != nil {
+		last := len(r.bound) - 1
+		r.bound[b.position], r.bound[last].position = r.bound[last], b.position
+		r.bound[last], r.bound = nil, r.bound[:last]
+	}
+}

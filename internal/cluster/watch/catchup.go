@@ -1,0 +1,65 @@
+package watch
+
+import (
+	"context"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/names"
+)
+
+// CatchUp returns once the State has seen every spill that was stored before the call, and every other change to a
+// pending pod. A new leader needs that, to count its predecessor's last spills against the caps.
+func (w *Watcher) CatchUp(ctx context.Context) error {
+	// In this order, since a pod that leaves the first list may join the second.
+	for _, selection := range []metav1.ListOptions{
+		{FieldSelector: "spec.nodeName="},
+		{FieldSelector: "spec.nodeName!=", LabelSelector: names.Spilled},
+	} {
+		err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+			list, err := w.client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, selection)
+			if err != nil {
+				klog.ErrorS(err, "Cannot list the pending and spilled pods")
+				return false, nil
+			}
+			return wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 5*time.Second, true,
+				func(context.Context) (bool, error) { return w.hasSeen(list), nil }) == nil, nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// hasSeen goes by the watch's version, which on a busy cluster soon passes the list's. On a quiet one it goes by the pods'.
+func (w *Watcher) hasSeen(list *v1.PodList) bool {
+	if atLeast(w.pods.reflector.Load().LastSyncResourceVersion(), list.ResourceVersion) {
+		return true
+	}
+	versions := map[types.UID]string{}
+	for _, p := range w.state.Pods() {
+		versions[p.UID] = p.ResourceVersion
+	}
+	fleet := w.state.Fleet()
+	for i := range list.Items {
+		pod := &list.Items[i]
+		tracked := !capacity.Finished(pod) && (pod.Spec.NodeName == "" || fleet.Node(pod.Spec.NodeName) != nil)
+		if tracked && !atLeast(versions[pod.UID], pod.ResourceVersion) {
+			return false
+		}
+	}
+	return true
+}
+
+func atLeast(version, other string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, other)
+	return err == nil && order >= 0
+}

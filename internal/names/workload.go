@@ -1,0 +1,59 @@
+package names
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Workload names what a pod is a replica of. All revisions of a Deployment are one workload, as are all runs of
+// a CronJob. A bare pod is its own.
+type Workload struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// String returns "kind/name".
+func (w Workload) String() string { return w.Kind + "/" + w.Name }
+
+// Qualified returns "kind namespace/name".
+func (w Workload) Qualified() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
+
+// Compare orders workloads by namespace, kind and name.
+func (w Workload) Compare(o Workload) int {
+	return cmp.Or(cmp.Compare(w.Namespace, o.Namespace), cmp.Compare(w.Kind, o.Kind), cmp.Compare(w.Name, o.Name))
+}
+
+// scheduledJob matches the names that a CronJob gives: its own, and the minutes since 1970. A date such as
+// 20261225 is too small a number.
+var scheduledJob = regexp.MustCompile(`^(.+)-(?:2[7-9]|[3-9]\d)\d{6}$`)
+
+// WorkloadOf reads a pod's workload off its controller reference. revision is its template's hash if the workload
+// runs two revisions side by side in a rollout, and otherwise empty.
+func WorkloadOf(pod *v1.Pod) (_ Workload, revision string) {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return Workload{"Pod", pod.Namespace, cmp.Or(pod.Name, pod.GenerateName)}, ""
+	}
+	if owner.Kind == "ReplicaSet" {
+		// Deployments and Argo Rollouts name each ReplicaSet after themselves and its template's hash.
+		for _, by := range [...]struct{ kind, label string }{
+			{"Deployment", appsv1.DefaultDeploymentUniqueLabelKey}, {"Rollout", "rollouts-pod-template-hash"},
+		} {
+			if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[by.label]); ok {
+				return Workload{by.kind, pod.Namespace, name}, pod.Labels[by.label]
+			}
+		}
+	}
+	if owner.Kind == "Job" {
+		if match := scheduledJob.FindStringSubmatch(owner.Name); match != nil {
+			return Workload{"CronJob", pod.Namespace, match[1]}, ""
+		}
+	}
+	return Workload{owner.Kind, pod.Namespace, owner.Name}, ""
+}

@@ -1,0 +1,40 @@
+package policy
+
+import (
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/internal/names"
+)
+
+// A gang's pods are of use only together. Spilling some would split it across a slow network, or bill for members that
+// wait for the rest.
+
+// groupKeys mark a member, as a label or an annotation.
+var groupKeys = [...]string{
+	"kueue.x-k8s.io/pod-group-name",
+	"scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name", // Volcano
+	"scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io", "pod-group.scheduling.sigs.k8s.io/name", // coscheduling
+	"jobset.sigs.k8s.io/jobset-name",
+	"leaderworkerset.sigs.k8s.io/name",
+}
+
+// groupMark names what makes a pod a member of a gang, or returns "".
+func groupMark(pod *v1.Pod) string {
+	if pod.Spec.SchedulingGroup != nil {
+		return "spec.schedulingGroup"
+	}
+	for _, key := range groupKeys {
+		if pod.Labels[key] != "" || pod.Annotations[key] != "" {
+			return key
+		}
+	}
+	return ""
+}
+
+// gangMark is groupMark, unless the pod has opted in to spilling by itself.
+func gangMark(pod *v1.Pod) string {
+	if pod.Labels[names.Burst] == names.Enabled {
+		return ""
+	}
+	return groupMark(pod)
+}
