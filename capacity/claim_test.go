@@ -21,9 +21,12 @@ type scene struct {
 	now time.Time
 }
 
-func newScene() *scene {
-	s := &scene{}
-	s.Index = capacity.New(capacity.Options{Now: func() time.Time { return s.now }})
+func newScene() *scene { return newSceneWith(capacity.Options{}) }
+
+func newSceneWith(opts capacity.Options) *scene {
+	s := &scene{now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)}
+	opts.Now = func() time.Time { return s.now }
+	s.Index = capacity.New(opts)
 	s.SetNode(node("a", "cpu=1"))
 	return s
 }
@@ -182,4 +185,10 @@ func TestConcurrentClaimsTakeExactlyTheRoom(t *testing.T) {
 	if stats := x.Stats(); fitted.Load() != 350 || stats.Pods != 350 || stats.Claims != 0 || stats.Free.MilliCPU != 0 {
 		t.Errorf("%d pods fitted, want 350; stats %+v", fitted.Load(), stats)
 	}
+}
+
+func (s *scene) remove(p *v1.Pod) { s.DeletePod(keyOf(p), p.UID) }
+
+func keyOf(p *v1.Pod) types.NamespacedName {
+	return types.NamespacedName{Namespace: p.Namespace, Name: p.Name}
 }

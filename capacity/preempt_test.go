@@ -88,3 +88,32 @@ func TestDisplaceable(t *testing.T) {
 		t.Errorf("once the placeholders are gone: got %v", got)
 	}
 }
+
+func TestWhoWouldPreempt(t *testing.T) {
+	ranked := func(p *v1.Pod, priority int32) *v1.Pod { p.Spec.Priority = &priority; return p }
+	polite := ranked(pod("polite", "cpu=500m"), 100)
+	polite.Spec.PreemptionPolicy = new(v1.PreemptNever)
+	for name, tc := range map[string]struct {
+		lower              int32
+		pod                *v1.Pod
+		outranks, preempts bool
+	}{
+		"evicting makes room":   {0, ranked(pod("p", "cpu=500m"), 100), true, true},
+		"too little":            {0, ranked(pod("p", "cpu=501m"), 100), true, false},
+		"an equal":              {100, ranked(pod("p", "cpu=500m"), 100), false, false},
+		"only a placeholder":    {-1, ranked(pod("p", "cpu=500m"), 100), true, false},
+		"it never preempts":     {0, polite, false, false},
+		"the lower pod's equal": {0, pod("p", "cpu=500m"), false, false},
+	} {
+		s := newScene()
+		gone := ranked(on("a", pod("gone", "")), -5)
+		for _, p := range []*v1.Pod{gone, ranked(on("a", pod("high", "cpu=500m")), 100), ranked(on("a", pod("lower", "cpu=500m")), tc.lower)} {
+			s.see(p)
+		}
+		s.remove(gone)
+		r := capacity.NewRequest(tc.pod)
+		if outranks, preempts := s.Outranks(&r), s.Preempts(&r); outranks != tc.outranks || preempts != tc.preempts {
+			t.Errorf("%s: outranks is %t, and preempts %t", name, outranks, preempts)
+		}
+	}
+}

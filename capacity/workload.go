@@ -34,8 +34,6 @@ type workload struct {
 	revisions []*revision
 	// progressAt is when a pod last became ready for the first time, began to terminate, or went.
 	progressAt time.Time
-	// shrinking is the revision that last lost a pod. In a rollback that is the newer one.
-	shrinking *revision
 	// promised is the room that its waiting pods count on, and exhausted the last search that found no more.
 	promised  map[*host]*tally
 	exhausted *search
@@ -49,6 +47,22 @@ type revision struct {
 	// members counts all of its pods, and terminating those that are.
 	members, terminating int
 	bound                []*boundPod
+	// formerSize is how many pods it had before it began to shrink, until it outgrows that. shrunkAt is its last loss.
+	formerSize int
+	shrunkAt   time.Time
+}
+
+// A revision that has lost no pod for this long has finished shrinking.
+const shrinkPause = 10 * time.Minute
+
+func (r *revision) size() int { return r.members - r.terminating }
+
+// noteLoss is called while the pod still counts in the size.
+func (r *revision) noteLoss(now time.Time) {
+	if r.formerSize == 0 || now.Sub(r.shrunkAt) > shrinkPause {
+		r.formerSize = r.size()
+	}
+	r.shrunkAt = now
 }
 
 // member is a pod's part in its workload.
@@ -94,7 +108,8 @@ func (x *Index) follow(m *member, p *Pod) {
 		m.wasReady, r.workload.progressAt = true, x.opts.Now()
 	}
 	if p.terminating && !m.terminating {
-		m.terminating, r.workload.progressAt, r.workload.shrinking = true, x.opts.Now(), r
+		m.terminating, r.workload.progressAt = true, x.opts.Now()
+		r.noteLoss(r.workload.progressAt)
 		r.terminating++
 	}
 	r.workload.exhausted = nil
@@ -124,6 +139,9 @@ func (x *Index) join(m *member, p *Pod) {
 	if r.members++; p.terminating {
 		r.terminating++
 	}
+	if r.size() > r.formerSize {
+		r.formerSize = 0
+	}
 	m.revision, m.wasReady, m.terminating = r, p.ready, p.terminating
 }
 
@@ -137,7 +155,7 @@ func (x *Index) leave(m *member) {
 	if m.terminating {
 		r.terminating--
 	} else {
-		w.shrinking = r
+		r.noteLoss(w.progressAt)
 	}
 	if r.members--; r.members == 0 {
 		w.revisions = without(w.revisions, r)
@@ -166,8 +184,9 @@ func (w *workload) lastProgress(own *revision, now time.Time) time.Time {
 }
 
 // yieldsTo reports whether all of a revision's pods are to make way for those of own, which is nil if it is new.
+// An older revision that grows back to its former size is a rollback. Beyond that it is being scaled up.
 func (r *revision) yieldsTo(own *revision) bool {
-	return r != own && (own == nil || !own.began.Before(r.began) || r.workload.shrinking == r)
+	return r != own && (own == nil || !own.began.Before(r.began) || own.formerSize > 0)
 }
 
 func (r *revision) add(b *boundPod) {

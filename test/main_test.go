@@ -2,8 +2,10 @@
 package test
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -26,6 +28,8 @@ import (
 // patience bounds each wait. It is long because a loaded machine is not a failure.
 const patience = 90 * time.Second
 
+var program = flag.String("program", "", `the build that replicas run, such as "released/spillway", to see a fault's test fail`)
+
 func TestMain(m *testing.M) {
 	// The tests' own clients complain whenever a cluster stops. The processes' logs are printed on failure.
 	klog.SetLogger(logr.Discard())
@@ -45,6 +49,7 @@ type cluster struct {
 // start runs a cluster with no nodes until the test ends.
 func start(t testing.TB, opts sandbox.Options) *cluster {
 	t.Helper()
+	opts.Program = cmp.Or(opts.Program, *program)
 	c, err := sandbox.Start(t.Context(), opts)
 	must(t, err)
 	t.Cleanup(func() {

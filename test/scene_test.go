@@ -1,6 +1,7 @@
 package test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,15 +9,19 @@ import (
 	"sync"
 	"testing"
 
+	admissionv1 "k8s.io/api/admission/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
@@ -137,4 +142,90 @@ func spreadByHost(app string) v1.PodAffinityTerm {
 
 func claimVolume(claim string) v1.Volume {
 	return v1.Volume{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}
+}
+
+// roomFor60 is a scene of six nodes, which hold 60 pods of 400m.
+func (c *cluster) roomFor60(t *testing.T, namespace *v1.Namespace) string {
+	t.Helper()
+	return c.scene(t, namespace, 6, "cpu=4")
+}
+
+// deploy creates a Deployment that fits the real nodes, and waits until it is ready and the replicas have seen that.
+func (c *cluster) deploy(t *testing.T, d *appsv1.Deployment) {
+	t.Helper()
+	c.create(t, d)
+	c.waitRolledOut(t, d)
+	c.waitSplit(t, d.Namespace, d.Name, sandbox.Split{Real: int(*d.Spec.Replicas)})
+	c.waitIndexed(t)
+}
+
+func (c *cluster) waitRolledOut(t *testing.T, d *appsv1.Deployment) {
+	t.Helper()
+	eventually(t, func() error { return c.RolledOut(t.Context(), d.Namespace, d.Name) })
+}
+
+// everSeen follows a namespace. The function that it returns ends that, and gives the pods that ever matched.
+func (c *cluster) everSeen(t *testing.T, namespace string, matches func(*v1.Pod) bool) func() sets.Set[types.UID] {
+	t.Helper()
+	seen := sets.New[types.UID]()
+	stop := c.follow(t, namespace, func(pods map[types.UID]*v1.Pod) {
+		for uid, pod := range pods {
+			if matches(pod) {
+				seen.Insert(uid)
+			}
+		}
+	})
+	return func() sets.Set[types.UID] { stop(); return seen }
+}
+
+func failedScheduling(pod *v1.Pod) bool { return capacity.Unschedulable(pod) != nil }
+func isTerminating(pod *v1.Pod) bool    { return pod.DeletionTimestamp != nil }
+
+// atMost is a check that logs the figure too.
+func atMost(t *testing.T, what string, got, most int) {
+	t.Helper()
+	if t.Logf("%s: %d", what, got); got > most {
+		t.Errorf("%s: got %d, want at most %d", what, got, most)
+	}
+}
+
+// grant lets a namespace use the class "high", and waits until the API server admits pods under it.
+func (c *cluster) grant(t *testing.T, namespace string) {
+	t.Helper()
+	must(t, client.IgnoreAlreadyExists(c.objects.Create(t.Context(), sandbox.PriorityClass("high", 1000))))
+	c.create(t, sandbox.Grant(namespace, "high", "pods=1000"))
+	c.waitQuotasCounted(t, namespace)
+}
+
+// leaderAndFollower needs two replicas.
+func (c *cluster) leaderAndFollower(t *testing.T) (leader, follower *sandbox.Replica) {
+	t.Helper()
+	must(t, c.WaitForCaps(t.Context()))
+	leader, err := c.Leader(t.Context())
+	must(t, err)
+	replicas := c.Replicas()
+	return leader, replicas[1-slices.Index(replicas, leader)]
+}
+
+// startProduction starts sandbox.Production with a virtual node, beside other tests.
+func startProduction(t *testing.T, changes ...func(*sandbox.Options)) *cluster {
+	t.Helper()
+	t.Parallel()
+	c := start(t, sandbox.Production(changes...))
+	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
+	return c
+}
+
+func withSettings(text string) func(*sandbox.Options) {
+	return func(o *sandbox.Options) { o.Settings = text }
+}
+
+// addInjector adds a sidecar to each new pod of a namespace, after Spillway's first look at it.
+func (c *cluster) addInjector(t *testing.T, namespace, requests string) {
+	t.Helper()
+	c.addWebhook(t, sandbox.Webhook{Name: "zz-injector", Rule: sandbox.OnCreate("", "pods"), Namespace: namespace,
+		Review: func(*admissionv1.AdmissionRequest) (string, error) {
+			sidecar, err := json.Marshal(sandbox.Container("proxy", requests))
+			return `[{"op":"add","path":"/spec/containers/-","value":` + string(sidecar) + `}]`, err
+		}})
 }

@@ -1,7 +1,6 @@
 package test
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	admissionv1 "k8s.io/api/admission/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -110,11 +108,7 @@ func TestSpill(t *testing.T) {
 
 	t.Run("a later webhook's sidecar is seen on reinvocation", func(t *testing.T) {
 		ns := c.scene(t, sandbox.BurstNamespace("inject"), 1, "cpu=2")
-		c.addWebhook(t, sandbox.Webhook{Name: "zz-injector", Rule: sandbox.OnCreate("", "pods"), Namespace: ns,
-			Review: func(*admissionv1.AdmissionRequest) (string, error) {
-				sidecar, err := json.Marshal(sandbox.Container("proxy", "cpu=500m"))
-				return `[{"op":"add","path":"/spec/containers/-","value":` + string(sidecar) + `}]`, err
-			}})
+		c.addInjector(t, ns, "cpu=500m")
 		wantSpilled(t, c.admit(t, sandbox.Pod(ns, "large", "cpu=1600m")), "needs 2.1, most free 2")
 		// These fill the node only if the first holds no claim, and each of them holds one.
 		for _, name := range []string{"a", "b"} {

@@ -53,7 +53,7 @@ func populate(ctx context.Context, c *sandbox.Cluster, s *setup, t *trace) error
 	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
 		for _, r := range c.Replicas() {
 			m, err := r.Metrics(ctx)
-			if err != nil || int(m.Sum("spillway_real_nodes")) != len(t.nodes) || m.Sum("spillway_leader") == 0 ||
+			if err != nil || int(m.Sum("spillway_real_nodes")) != len(t.nodes) ||
 				int(m.Sum("spillway_target_ready_nodes")) != len(nodes)-len(t.nodes) {
 				return false, err
 			}

@@ -46,7 +46,7 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer) error
 	every := flags.Int("every", 1, "take a slice: every `Nth` node and pod")
 	everyPod := flags.Int("every-pod", 0, "take every `Nth` pod instead, to change the load")
 	chosen := flags.StringSlice("setups", known, "the set-ups to run")
-	perSecond := flags.Float64("rate", 30, "pods to submit a second; the default is one that a scheduler on two cores keeps up with")
+	perSecond := flags.Float64("rate", 80, "pods to submit a second; the default is more than a scheduler on two cores keeps up with")
 	patience := flags.Duration("patience", 30*time.Second, "how long nothing may happen before pending pods count as stranded")
 	if err := flags.Parse(args); err != nil {
 		return err

@@ -27,9 +27,11 @@ type setup struct {
 var setups = []setup{
 	{name: "always", title: "Always tolerate, prefer real nodes", prepare: tolerateAndPrefer},
 	{name: "after-failure", title: "Tolerate after a failure", repair: tolerate},
-	{name: "webhook", title: "Spillway webhook", cluster: sandbox.Options{Replicas: 1}},
+	{name: "webhook", title: "Spillway webhook", cluster: sandbox.Options{Replicas: 2}},
+	// The cap has room for every pod, so it costs only what deciding under one does.
+	{name: "capped", title: "Spillway webhook, under a cap", cluster: sandbox.Options{Replicas: 2, NamespaceCap: "pods=100000"}},
 	{name: "plugin", title: "Spillway webhook and plugin", cluster: sandbox.Options{
-		Replicas: 1, Scheduler: true, Settings: "burst: {schedulerName: " + sandbox.SchedulerName + "}",
+		Replicas: 2, Scheduler: true, Settings: "burst: {schedulerName: " + sandbox.SchedulerName + "}",
 	}},
 }
 

@@ -138,7 +138,7 @@ func TestWarnModePlansNoWrite(t *testing.T) {
 	s.add("away", "cpu=1", onVirtual, failing)
 	s.clock.Step(2 * time.Hour)
 	want(t, "writes", len(newRescuer(s.Options).plan(s.State.Pods()))+len(newMarker(s.Options).plan(s.State.Pods()))+len(newFailureEvictor(s.Options).due()), 0)
-	want(t, "pods that count", s.State.Use.Of(policy.NamespaceScope("shop"), v1.ResourcePods, "").All(), 1)
+	want(t, "pods that count", s.State.Use.Of(policy.NamespaceScope("shop"), v1.ResourcePods, ""), policy.Used{Placed: 1, WouldSpill: 1})
 	want(t, "events", s.reasons(), "WouldSpill SpillHeld")
 }
 

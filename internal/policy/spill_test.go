@@ -63,12 +63,18 @@ func newFacts(t testing.TB, settings, namespace string, nodes ...string) *Facts 
 }
 
 func TestDecide(t *testing.T) {
+	const capped = "burst: {defaultLimit: pods=1}"
 	rescue := Timing{Rescue: true}
+	whitelist := func(list string) string {
+		return "metadata: {annotations: {" + whitelistAnnotation + ": '" + list + "'}}"
+	}
 	for name, tc := range map[string]struct {
 		settings, namespace, pod, node string
 		second                         string
 		verdict                        capacity.Verdict
 		timing                         Timing
+		awaits                         capacity.Awaited
+		preempts, unserved, follower   bool
 		action                         Action
 		reason                         Reason
 		// says is part of the detail, the note or the target's name.
@@ -114,6 +120,29 @@ func TestDecide(t *testing.T) {
 		"grace lifted":   {settings: "burst: {grace: 5s}", pod: "metadata: {annotations: {spillway.dev/grace: ' 0 S'}}", action: Spill, reason: NoRealRoom},
 		"grace misspelt": {settings: "burst: {grace: 5s}", pod: "metadata: {annotations: {spillway.dev/grace: soon}}", action: Wait, reason: Grace, says: `"soon"`},
 
+		"cap on a follower": {settings: capped, follower: true, action: Wait, reason: LeftToLeader},
+		"rescue under a cap by a leader that is not sure": {settings: capped, follower: true, timing: rescue, action: Wait, reason: LeftToLeader},
+		"no cap on a follower":                            {follower: true, action: Spill, reason: NoRealRoom},
+		"no scheduler under a target's cap":               {settings: "burst: {targets: [{name: a, preset: generic, limit: pods=1}]}", unserved: true, action: Wait, reason: NoScheduler},
+		"no scheduler under its own cap":                  {settings: capped, unserved: true, action: Spill, reason: NoRealRoom},
+
+		"room on its way": {awaits: capacity.AwaitsWorkload, action: Wait, reason: RoomOnItsWay, says: "Pod/web are giving up, until 30s after"},
+		"a node on its way, and no room under the cap": {settings: "burst: {defaultLimit: pods=0}", awaits: capacity.AwaitsNode, timing: rescue,
+			action: Wait, reason: RoomOnItsWay, says: "not ready"},
+		"spill before preempting, with room on its way": {awaits: capacity.AwaitsWorkload, preempts: true, action: Spill, reason: NoRealRoom},
+		"spill before preempting, in a grace":           {settings: "burst: {grace: 5s}", preempts: true, action: Spill, reason: NoRealRoom},
+
+		"scheduling group":      {pod: "spec: {schedulingGroup: {}}", action: Hold, reason: Gang, says: "spec.schedulingGroup"},
+		"gang by a label":       {pod: "metadata: {labels: {kueue.x-k8s.io/pod-group-name: a}}", timing: rescue, action: Hold, reason: Gang, says: "kueue"},
+		"gang by an annotation": {pod: "metadata: {annotations: {scheduling.k8s.io/group-name: a}}", action: Hold, reason: Gang},
+		"gang that opts in":     {pod: "{metadata: {labels: {spillway.dev/burst: enabled}}, spec: {schedulingGroup: {}}}", action: Spill, reason: NoRealRoom},
+
+		"whitelist":                   {namespace: whitelist(`[{"key":"other"}]`), action: Hold, reason: Unsupported, says: "tolerationsWhitelist does not allow"},
+		"whitelist of another effect": {namespace: whitelist(`[{"operator":"Exists","effect":"NoExecute"}]`), action: Hold, reason: Unsupported},
+		"whitelist that allows it":    {namespace: whitelist(`[{"key":"virtual-kubelet.io/provider","value":"a"}]`), action: Spill, reason: NoRealRoom},
+		"empty whitelist":             {namespace: whitelist("[]"), action: Spill, reason: NoRealRoom},
+		"broken whitelist":            {namespace: whitelist("["), action: Hold, reason: Unsupported, says: "not a JSON list"},
+
 		"just spilled":      {settings: twoTargets, second: secondNode, pod: spilledToA, timing: rescue, action: Stay, reason: Tolerates},
 		"spilled and stuck": {settings: twoTargets, second: secondNode, pod: spilledToA, timing: Timing{Rescue: true, SinceSpill: NextTargetAfter}, action: Spill, reason: Unschedulable, says: "b"},
 		"spilled to a target that then went": {settings: twoTargets, second: secondNode, pod: spilledToA, node: "status: {conditions: []}",
@@ -124,7 +153,10 @@ func TestDecide(t *testing.T) {
 			if tc.second != "" {
 				nodes = append(nodes, tc.second)
 			}
-			d := Decide(newPod(t, tc.pod), newFacts(t, tc.settings, tc.namespace, nodes...), Room{Claim: capacity.Claim{Verdict: tc.verdict}}, tc.timing)
+			facts := newFacts(t, tc.settings, tc.namespace, nodes...)
+			facts.Follower = tc.follower
+			room := Room{capacity.Claim{Verdict: tc.verdict, Awaits: tc.awaits, Unserved: tc.unserved}, func() bool { return tc.preempts }}
+			d := Decide(newPod(t, tc.pod), facts, room, tc.timing)
 			said := d.Detail + d.Note
 			if d.Target != nil {
 				said += d.Target.Name
@@ -145,6 +177,37 @@ func TestAFullTargetPassesPodsOn(t *testing.T) {
 		f.Use = use
 		if got := Decide(pod, f, Room{}, Timing{}).Target.Name; got != want {
 			t.Errorf("beside %s: got %s, want %s", uid, got, want)
+		}
+	}
+}
+
+func TestOnlyAWorkloadsOwnPendingPodsFillATarget(t *testing.T) {
+	f, pod := newFacts(t, twoTargets, "", "status: {allocatable: {cpu: 3}}", secondNode), newPod(t)
+	for name, want := range map[string]string{"web": "b", "other": "a"} {
+		use := &Use{}
+		share, _ := ShareOf(newPod(t, spilledToA, "metadata: {name: "+name+"}"), f.Namespace, f.Fleet)
+		use.Set("pending", share)
+		f.Use = use
+		if got := Decide(pod, f, Room{}, Timing{}).Target.Name; got != want {
+			t.Errorf("behind a pod of %s: got %s, want %s", name, got, want)
+		}
+	}
+}
+
+func TestWhichPodsAreRouted(t *testing.T) {
+	for pod, want := range map[string]string{
+		"":                             "ours",
+		"spec: {schedulerName: batch}": "",
+		"spec: {priority: 1}":          "",
+		"spec: {priority: 1, preemptionPolicy: Never}": "ours",
+		"spec: {schedulingGroup: {}}":                  "",
+		"spec: {schedulingGates: [{name: a}]}":         "ours",
+	} {
+		f, priority := newFacts(t, "burst: {schedulerName: ours}", ""), &PriorityFacts{Priority: &config.Default().Priority}
+		for outranks, want := range map[bool]string{false: want, true: ""} {
+			if got := SchedulerFor(newPod(t, pod), f, priority, func(*capacity.Request) bool { return outranks }); got != want {
+				t.Errorf("%q, outranking a bound pod %t: got %q, want %q", pod, outranks, got, want)
+			}
 		}
 	}
 }

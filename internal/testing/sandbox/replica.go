@@ -176,6 +176,19 @@ func (c *Cluster) Leader(ctx context.Context) (leader *Replica, err error) {
 	return leader, err
 }
 
+// WaitForCaps waits until every replica can have capped pods decided at admission. A build that cannot passes.
+func (c *Cluster) WaitForCaps(ctx context.Context) error {
+	const gauge = "spillway_decides_caps"
+	return until(ctx, "the replicas to reach a leader", func(ctx context.Context) error {
+		for _, r := range c.Replicas() {
+			if m, err := r.Metrics(ctx); err != nil || m[gauge] != nil && m.Sum(gauge) == 0 {
+				return errors.Join(err, errors.New(r.Name+" has not"))
+			}
+		}
+		return nil
+	})
+}
+
 // Stop sends SIGTERM, and waits for the replica to exit. An exit status other than 0 is an error.
 func (r *Replica) Stop(ctx context.Context) error {
 	if err := r.process.cmd.Process.Signal(syscall.SIGTERM); err != nil {

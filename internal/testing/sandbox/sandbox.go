@@ -146,7 +146,10 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return errors.Join(c.startReplicas(ctx, c.opts.Replicas),
+	if err := c.startReplicas(ctx, c.opts.Replicas); err != nil {
+		return err
+	}
+	return errors.Join(c.WaitForCaps(ctx),
 		c.waitForServiceAccount(ctx, metav1.NamespaceDefault), c.waitForServiceAccount(ctx, metav1.NamespaceSystem))
 }
 
@@ -170,7 +173,10 @@ func (c *Cluster) Configure(ctx context.Context, settings string) error {
 			return err
 		}
 	}
-	return c.startReplicas(ctx, len(replicas))
+	if err := c.startReplicas(ctx, len(replicas)); err != nil {
+		return err
+	}
+	return c.WaitForCaps(ctx)
 }
 
 // Stop ends every process and removes Dir. Calling it again does nothing.

@@ -1,0 +1,98 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+)
+
+func forScheduler(name string) func(*v1.PodSpec) {
+	return func(spec *v1.PodSpec) { spec.SchedulerName = name }
+}
+
+func TestNeighbours(t *testing.T) {
+	c := startProduction(t, func(o *sandbox.Options) { o.AdmissionPlugins = []string{"PodTolerationRestriction"} })
+
+	for name, change := range map[string]func(*v1.PodSpec){
+		"no-scheduler": forScheduler("nobody"),
+		"unmet-affinity": func(spec *v1.PodSpec) {
+			spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{spreadByHost("absent")}}}
+		},
+	} {
+		t.Run("a pod as large as the target, with "+name+", leaves it to others", func(t *testing.T) {
+			ns, greedy := c.scene(t, sandbox.BurstNamespace("beside-"+name), 1, "cpu=1"), c.addNamespace(t, sandbox.BurstNamespace(name))
+			huge := sandbox.Pod(greedy, "huge", "cpu=10000")
+			change(&huge.Spec)
+			c.create(t, huge)
+			eventually(t, func() error { return equal("pods for the target", c.metric(t, "spillway_virtual_pods"), 2) })
+			wantSpilled(t, c.admit(t, sandbox.Pod(ns, "web", "cpu=2")), "lacks cpu")
+			c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 1})
+		})
+	}
+
+	t.Run("pods for a missing scheduler make no neighbour spill", func(t *testing.T) {
+		ns, careless := c.roomFor60(t, sandbox.BurstNamespace("tidy")), c.addNamespace(t, sandbox.PlainNamespace("careless"))
+		c.create(t, deploymentWith(careless, "lost", 60, "cpu=400m", forScheduler("nobody")))
+		c.waitSplit(t, careless, "", sandbox.Split{Pending: 60})
+		spilled := c.everSeen(t, ns, toleratesVirtual)
+		c.deploy(t, sandbox.Deployment(ns, "web", 20, "cpu=400m"))
+		atMost(t, "pods spilled", len(spilled()), 0)
+	})
+
+	t.Run("a whitelist of tolerations holds a pod, and refuses none", func(t *testing.T) {
+		const key, usual = "scheduler.alpha.kubernetes.io/tolerationsWhitelist", `{"operator":"Exists","effect":"NoExecute"},{"operator":"Exists","key":"node.kubernetes.io/memory-pressure"}`
+		namespace := annotatedNamespace("whitelist", key, "["+usual+"]")
+		ns := c.scene(t, namespace, 1, "cpu=1")
+		wantKept(t, c.admit(t, sandbox.Pod(ns, "web", "cpu=2")))
+		c.waitEvent(t, ns, "web", "tolerationsWhitelist does not allow its toleration of "+sandbox.VirtualTaint.Key)
+		c.mergePatch(t, namespace, `{"metadata":{"annotations":{%q:%q}}}`, key, "["+usual+`,{"key":"virtual-kubelet.io/provider","value":"sandbox"}]`)
+		c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 1})
+	})
+
+	t.Run("a gang's members spill only if they opt in", func(t *testing.T) {
+		ns := c.scene(t, sandbox.BurstNamespace("gang"), 1, "cpu=2")
+		gang := sandbox.Deployment(ns, "train", 4, "cpu=1")
+		gang.Spec.Template.Labels["jobset.sigs.k8s.io/jobset-name"] = "train"
+		c.create(t, gang)
+		c.waitHeld(t, "Gang", 2)
+		c.waitEvent(t, ns, "train", "member of a gang")
+		c.waitSplit(t, ns, "train", sandbox.Split{Real: 2, Pending: 2})
+		for _, pod := range c.pods(t, ns, "train") {
+			c.mergePatch(t, &pod, `{"metadata":{"labels":{%q:%q}}}`, names.Burst, names.Enabled)
+		}
+		c.waitSplit(t, ns, "train", sandbox.Split{Real: 2, Virtual: 2})
+	})
+}
+
+func TestASchedulerThatIsFarBehind(t *testing.T) {
+	c := startProduction(t, func(o *sandbox.Options) { o.SchedulerQPS = 1 })
+	ns := c.roomFor60(t, sandbox.BurstNamespace("shop"))
+
+	t.Run("overflow still spills at admission", func(t *testing.T) {
+		c.create(t, sandbox.Deployment(ns, "web", 60, "cpu=400m"))
+		eventually(t, func() error {
+			split, err := c.Split(t.Context(), ns, "web")
+			return errors.Join(err, equal("40 s of binding", split.Real >= 42, true))
+		})
+		for i := range 10 {
+			wantSpilled(t, c.admit(t, sandbox.Pod(ns, fmt.Sprint("late-", i), "cpu=400m")), "lack cpu")
+		}
+		split, err := c.Split(t.Context(), ns, "web")
+		must(t, errors.Join(err, equal("the scheduler is still behind", split.Pending >= 10, true)))
+	})
+
+	t.Run("2,000 pods in its queue that lack their volume make no neighbour spill", func(t *testing.T) {
+		c.addNodes(t, sandbox.Nodes("empty", 6, "cpu=4")...)
+		careless := c.addNamespace(t, sandbox.PlainNamespace("careless"))
+		c.create(t, deploymentWith(careless, "lost", 2000, "cpu=400m", func(spec *v1.PodSpec) { spec.Volumes = []v1.Volume{claimVolume("missing")} }))
+		c.waitSplit(t, careless, "", sandbox.Split{Pending: 2000})
+		for i := range 20 {
+			wantKept(t, c.admit(t, sandbox.Pod(ns, fmt.Sprint("neighbour-", i), "cpu=400m")))
+		}
+	})
+}

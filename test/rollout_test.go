@@ -1,0 +1,117 @@
+package test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+)
+
+func withSurge(d *appsv1.Deployment, surge int32) *appsv1.Deployment {
+	d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(surge)), MaxUnavailable: new(intstr.FromInt32(0))}
+	return d
+}
+
+func TestRoomOnItsWay(t *testing.T) {
+	c := startProduction(t)
+
+	t.Run("a restart of 54 replicas on room for 60 spills nothing", func(t *testing.T) {
+		ns := c.roomFor60(t, sandbox.BurstNamespace("restart"))
+		web := sandbox.Deployment(ns, "web", 54, "cpu=400m")
+		c.deploy(t, web)
+		spilled := c.everSeen(t, ns, toleratesVirtual)
+		must(t, c.Restart(t.Context(), ns, "web"))
+		c.waitRolledOut(t, web)
+		atMost(t, "pods spilled", len(spilled()), 0)
+		c.waitSplit(t, ns, "web", sandbox.Split{Real: 54})
+		c.waitEvent(t, ns, "web", "waits for room that other pods of Deployment/web are giving up")
+	})
+
+	t.Run("nor does a rollout that is undone halfway, with no cap", func(t *testing.T) {
+		namespace := sandbox.BurstNamespace("undone")
+		ns := c.roomFor60(t, namespace)
+		c.mergePatch(t, namespace, `{"metadata":{"annotations":{%q:null}}}`, names.BurstLimit)
+		web := sandbox.Deployment(ns, "web", 60, "cpu=400m")
+		c.deploy(t, web)
+		spilled := c.everSeen(t, ns, toleratesVirtual)
+		c.mergePatch(t, web, `{"spec":{"template":{"metadata":{"labels":{"revision":"two"}}}}}`)
+		eventually(t, func() error {
+			updated := slices.DeleteFunc(c.pods(t, ns, "web"), func(p v1.Pod) bool { return p.Labels["revision"] == "" || p.Status.Phase != v1.PodRunning })
+			return equal("halfway", len(updated) >= 20, true)
+		})
+		c.mergePatch(t, web, `{"spec":{"template":{"metadata":{"labels":{"revision":null}}}}}`)
+		c.waitRolledOut(t, web)
+		atMost(t, "pods spilled", len(spilled()), 0)
+	})
+
+	t.Run("nor does a rollout of replicas that must be apart", func(t *testing.T) {
+		ns := c.scene(t, sandbox.BurstNamespace("apart"), 4, "cpu=4")
+		web := deploymentWith(ns, "web", 4, "cpu=400m", func(spec *v1.PodSpec) {
+			spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{spreadByHost("web")}}}
+		})
+		c.deploy(t, web)
+		spilled := c.everSeen(t, ns, toleratesVirtual)
+		must(t, c.Restart(t.Context(), ns, "web"))
+		c.waitRolledOut(t, web)
+		atMost(t, "pods spilled", len(spilled()), 0)
+	})
+
+	t.Run("a scale-up waits for nodes that are not ready for a moment", func(t *testing.T) {
+		ns := c.roomFor60(t, sandbox.BurstNamespace("blip"))
+		var nodes []string
+		for _, node := range sandbox.Nodes(ns, 6, "") {
+			nodes = append(nodes, node.Name)
+		}
+		must(t, c.SetNodesReady(t.Context(), false, nodes...))
+		c.create(t, sandbox.Deployment(ns, "web", 40, "cpu=400m"))
+		c.waitSplit(t, ns, "web", sandbox.Split{Pending: 40})
+		consistently(t, 3*time.Second, c.hasSplit(t, ns, "web", sandbox.Split{Pending: 40}))
+		c.waitEvent(t, ns, "web", "a real node that is not ready yet")
+
+		// The nodes have 20 places left to promise.
+		c.create(t, sandbox.Deployment(ns, "other", 25, "cpu=400m"))
+		c.waitSplit(t, ns, "other", sandbox.Split{Virtual: 5, Pending: 20})
+		must(t, c.SetNodesReady(t.Context(), true, nodes...))
+		c.waitSplit(t, ns, "", sandbox.Split{Real: 60, Virtual: 5})
+	})
+}
+
+func TestRoomThatDoesNotCome(t *testing.T) {
+	c := startProduction(t)
+
+	t.Run("a rollout that cannot progress spills its surge after the wait, and no more", func(t *testing.T) {
+		ns := c.roomFor60(t, sandbox.BurstNamespace("stuck"))
+		web := withSurge(sandbox.Deployment(ns, "web", 60, "cpu=400m"), 10)
+		c.deploy(t, web)
+		spilled := c.everSeen(t, ns, toleratesVirtual)
+		must(t, c.Restart(t.Context(), ns, "web"))
+		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Pending: 10})
+		consistently(t, 15*time.Second, c.hasSplit(t, ns, "web", sandbox.Split{Real: 60, Pending: 10}))
+		c.waitRolledOut(t, web)
+		atMost(t, "pods spilled", len(spilled()), 10)
+	})
+
+	t.Run("growth beyond the room that is coming spills at admission", func(t *testing.T) {
+		must(t, c.Configure(t.Context(), "burst: {waitForRoom: 1h}"))
+		ns := c.roomFor60(t, sandbox.BurstNamespace("growth"))
+		web := sandbox.Deployment(ns, "web", 60, "cpu=400m")
+		c.deploy(t, web)
+		for _, pod := range c.pods(t, ns, "web")[:5] {
+			c.mergePatch(t, &pod, `{"metadata":{"labels":{%q:""}}}`, sandbox.Manual)
+			must(t, c.objects.Delete(t.Context(), &pod))
+		}
+		c.waitSplit(t, ns, "web", sandbox.Split{Real: 55, Pending: 5, Terminating: 5})
+		must(t, c.Scale(t.Context(), ns, "web", 80))
+		c.waitSplit(t, ns, "web", sandbox.Split{Real: 55, Virtual: 20, Pending: 5, Terminating: 5})
+		atMost(t, "rescues", int(c.metric(t, "spillway_rescues_total")), 0)
+
+		must(t, c.WriteSettings("burst: {waitForRoom: 0s}"))
+		c.waitSplit(t, ns, "web", sandbox.Split{Real: 55, Virtual: 25, Terminating: 5})
+	})
+}
