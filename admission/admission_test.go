@@ -29,9 +29,9 @@ type fixedView struct{ synced, current bool }
 func (v fixedView) Synced() bool  { return v.synced }
 func (v fixedView) Current() bool { return v.current }
 
-// podHandler knows a real node of 1 CPU, a virtual node, and the opted-in namespace "shop".
-func podHandler(view fixedView) http.Handler {
-	state := cluster.New(cluster.Options{Settings: config.Default()})
+// podOptions knows a real node of 1 CPU, a virtual node, and the opted-in namespace "shop".
+func podOptions(view fixedView, from cluster.Options) Options {
+	state := cluster.New(from)
 	for name, cpu := range map[string]string{"real": "1", "virtual-kubelet": "100"} {
 		node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"type": name}}}
 		node.Status.Allocatable = v1.ResourceList{v1.ResourceCPU: resource.MustParse(cpu), v1.ResourcePods: resource.MustParse("100")}
@@ -42,7 +42,11 @@ func podHandler(view fixedView) http.Handler {
 		state.SetNode(node)
 	}
 	state.Namespaces.Set(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{names.Burst: names.Enabled}}})
-	return New(Options{Settings: state.Settings, State: state, View: view, Metrics: metrics.New()})
+	return Options{Settings: state.Settings, State: state, View: view, Metrics: metrics.New()}
+}
+
+func podHandler(view fixedView) http.Handler {
+	return New(podOptions(view, cluster.Options{Settings: config.Default()}))
 }
 
 func podReview(pod string) string {

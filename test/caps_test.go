@@ -34,7 +34,7 @@ func (c *cluster) surgeUnderCap(t *testing.T, namespace *v1.Namespace) (web *app
 }
 
 func TestCapsAtAdmission(t *testing.T) {
-	c := startProduction(t, withSettings("burst: {defaultLimit: pods=30}"), func(o *sandbox.Options) { o.NamespaceCap = "" })
+	c := startProduction(t, withSettings("burst: {defaultLimit: pods=30}"), withoutCap)
 	leader, follower := c.leaderAndFollower(t)
 
 	for name, only := range map[string]*sandbox.Replica{"leader": leader, "follower": follower, "both": nil} {

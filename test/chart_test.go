@@ -2,6 +2,7 @@ package test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -15,7 +16,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"sigs.k8s.io/yaml"
@@ -266,4 +269,30 @@ func TestMonitoringUsesRealMetrics(t *testing.T) {
 			t.Errorf("the runbook says nothing of %s", q.Alert)
 		}
 	}
+}
+
+func TestChartLetsReplicasReachEachOther(t *testing.T) {
+	manifests, err := sandbox.Render(t.Context(), "networkPolicy: {enabled: true, webhookFrom: [{ipBlock: {cidr: 127.0.0.1/32}}]}", "--no-hooks")
+	must(t, err)
+	objects, err := sandbox.Decode(manifests)
+	must(t, err)
+	var policy networkingv1.NetworkPolicy
+	var deployment appsv1.Deployment
+	for _, o := range objects {
+		if into, ok := map[string]runtime.Object{"NetworkPolicy": &policy, "Deployment": &deployment}[o.GetKind()]; ok {
+			must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, into))
+		}
+	}
+	container := deployment.Spec.Template.Spec.Containers[0]
+	isReplica := func(peer networkingv1.NetworkPolicyPeer) bool {
+		selector, err := metav1.LabelSelectorAsSelector(peer.PodSelector)
+		return err == nil && selector.Matches(labels.Set(deployment.Spec.Template.Labels))
+	}
+	must(t, errors.Join(
+		equal("a rule admits replicas to the webhooks' port", slices.ContainsFunc(policy.Spec.Ingress, func(r networkingv1.NetworkPolicyIngressRule) bool {
+			return r.Ports[0].Port.IntVal == container.Ports[0].ContainerPort && slices.ContainsFunc(r.From, isReplica)
+		}), true),
+		equal("each knows its address", slices.ContainsFunc(container.Env, func(e v1.EnvVar) bool {
+			return e.Name == "SPILLWAY_ADVERTISE_ADDRESS" && e.ValueFrom.FieldRef.FieldPath == "status.podIP"
+		}), true)))
 }

@@ -39,7 +39,7 @@ func (c *cluster) waitHeld(t *testing.T, reason string, n int) {
 }
 
 func TestCostControl(t *testing.T) {
-	c := start(t, sandbox.Options{Replicas: 2})
+	c := start(t, sandbox.Production(withoutCap))
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 
 	t.Run("scaling in empties the virtual node first", func(t *testing.T) {

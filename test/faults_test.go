@@ -39,7 +39,7 @@ type fault struct {
 
 func TestFaultsDuringASurge(t *testing.T) {
 	t.Parallel()
-	c := start(t, sandbox.Options{Replicas: 2, Audit: true})
+	c := start(t, sandbox.Production(withAudit))
 	c.addNodes(t, sandbox.Nodes("real", 6, "cpu=4")...)
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	c.create(t, sandbox.PriorityClass(faultClass, 1000))

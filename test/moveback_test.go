@@ -22,7 +22,7 @@ func serving(pod *v1.Pod) bool {
 }
 
 func TestMoveBack(t *testing.T) {
-	c := start(t, sandbox.Options{Replicas: 1, Settings: "burst: {moveBack: true, moveBackAfter: 1s}"})
+	c := start(t, sandbox.Production(withSettings("burst: {moveBack: true, moveBackAfter: 1s}")))
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	// evictedSince returns a check on the number of pods moved back from now on.
 	evictedSince := func(t *testing.T) func(int) func() error {

@@ -109,7 +109,7 @@ func TestEveryReplicaDown(t *testing.T) {
 
 func TestOperation(t *testing.T) {
 	t.Parallel()
-	c := start(t, sandbox.Options{Replicas: 2, Audit: true})
+	c := start(t, sandbox.Production(withAudit))
 	c.addNodes(t, sandbox.Node("real", "cpu=1"))
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	tenant := c.addNamespace(t, sandbox.BurstNamespace("tenant"))

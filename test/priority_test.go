@@ -82,7 +82,7 @@ func TestGrantHoldsBeforeItHasAStatus(t *testing.T) {
 }
 
 func TestPriorityGuard(t *testing.T) {
-	c := start(t, sandbox.Options{Replicas: 2})
+	c := start(t, sandbox.Production())
 	c.addNodes(t, sandbox.Node("real", "cpu=4"))
 
 	t.Run("a refusal shows a grant that works", func(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/spillway-k8s/spillway/internal/metrics"
+	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
@@ -177,6 +178,10 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	must(t, c.hasSplit(t, shop, "web", sandbox.Split{Real: 2, Virtual: 2, Pending: 2})())
 	must(t, c.objects.Delete(t.Context(), unbound))
 	c.waitSplit(t, shop, "web", sandbox.Split{Real: 2, Virtual: 3, Pending: 1})
+	eventually(t, func() error {
+		labelled := slices.DeleteFunc(c.pods(t, shop, "web"), func(p v1.Pod) bool { return !c.IsVirtual(p.Spec.NodeName) || p.Labels[names.Spilled] != "true" })
+		return equal("labelled pods on the virtual node", len(labelled), 3)
+	})
 	for original, restore := range restores {
 		c.create(t, restore)
 		must(t, equal("restored from the released record", secretState(restore), secretState(original)))

@@ -229,3 +229,9 @@ func (c *cluster) addInjector(t *testing.T, namespace, requests string) {
 			return `[{"op":"add","path":"/spec/containers/-","value":` + string(sidecar) + `}]`, err
 		}})
 }
+
+func withAudit(o *sandbox.Options)  { o.Audit = true }
+func withoutCap(o *sandbox.Options) { o.NamespaceCap = "" }
+func withPlugin(o *sandbox.Options) {
+	o.Scheduler, o.Settings = true, "burst: {schedulerName: "+sandbox.SchedulerName+"}"
+}

@@ -245,7 +245,7 @@ func TestSchedulerRealFirst(t *testing.T) {
 
 // The webhook, the rescue and the plugin together, with the chart's profile.
 func TestSchedulerWithWebhook(t *testing.T) {
-	c := start(t, sandbox.Options{Replicas: 2, Scheduler: true, Settings: "burst: {schedulerName: spillway-scheduler}"})
+	c := start(t, sandbox.Production(withPlugin))
 	c.addNodes(t, sandbox.Nodes("real", 6, "")...)
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	c.schedulerSees(t, metav1.NamespaceDefault, "virtual")

@@ -21,7 +21,7 @@ var soak = flag.Duration("soak", 8*time.Second, "how long TestSoak churns")
 
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	c := start(t, sandbox.Options{Replicas: 2})
+	c := start(t, sandbox.Production())
 	c.addNodes(t, sandbox.Nodes("real", 6, "cpu=4")...)
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	ns, refusing := c.addNamespace(t, sandbox.BurstNamespace("churn")), c.addNamespace(t, sandbox.BurstNamespace("refusing"))

@@ -11,14 +11,13 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
+// One replica and no cap, since these count its claims.
 func TestSpill(t *testing.T) {
 	c := start(t, sandbox.Options{Replicas: 1})
 	virtual := sandbox.GenericVirtualNode("virtual")
@@ -29,21 +28,10 @@ func TestSpill(t *testing.T) {
 
 	t.Run("a surge fills the real nodes and spills the rest", func(t *testing.T) {
 		ns := c.scene(t, sandbox.BurstNamespace("surge"), 6, "cpu=4")
-		failed := map[types.UID]bool{}
-		stop := c.follow(t, ns, func(pods map[types.UID]*v1.Pod) {
-			for uid, pod := range pods {
-				if capacity.Unschedulable(pod) != nil {
-					failed[uid] = true
-				}
-			}
-		})
+		failed := c.everSeen(t, ns, failedScheduling)
 		c.create(t, sandbox.Deployment(ns, "web", 100, "cpu=400m,memory=100Mi"))
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 40})
-		stop()
-		t.Logf("%d pods failed scheduling", len(failed))
-		if len(failed) > 8 {
-			t.Errorf("%d pods failed scheduling, want at most 8", len(failed))
-		}
+		atMost(t, "pods that failed scheduling", len(failed()), 8)
 		eventually(t, func() error { return equal("claims", c.metric(t, "spillway_claims"), 0) })
 	})
 

@@ -37,7 +37,7 @@ func (c *cluster) waitOn(t *testing.T, namespace, app string, want map[string]in
 
 func TestPresets(t *testing.T) {
 	t.Setenv("KUBE_FEATURE_WatchListClient", "false") // the replica lists in pages, as it must on an older API server
-	c := start(t, sandbox.Options{Replicas: 1})
+	c := start(t, sandbox.Production())
 	aci := c.addVirtualNode(t, providerNode("aci", "azure"))
 	c.addVirtualNode(t, providerNode("admiralty", "admiralty"))
 
@@ -122,7 +122,7 @@ func TestPresets(t *testing.T) {
 }
 
 func TestTargetsInOrder(t *testing.T) {
-	c := start(t, sandbox.Options{Replicas: 1, Settings: `
+	c := start(t, sandbox.Production(withSettings(`
 burst:
   failureTimeout: 1s
   targets:
@@ -135,7 +135,7 @@ burst:
   - name: dear
     nodeSelector: pool=dear
     tolerations: [{key: virtual-kubelet.io/provider, value: dear}]
-`})
+`)))
 	cheap := c.addVirtualNode(t, providerNode("cheap", "cheap"))
 	c.addVirtualNode(t, providerNode("dear", "dear"))
 	c.addNodes(t, sandbox.Node("real", "cpu=1"))

@@ -13,7 +13,7 @@ import (
 )
 
 func TestTwoSchedulersDoNotEvictForEver(t *testing.T) {
-	c := startProduction(t, withSettings("burst: {schedulerName: "+sandbox.SchedulerName+"}"), func(o *sandbox.Options) { o.Scheduler = true })
+	c := startProduction(t, withPlugin)
 	c.create(t, sandbox.PriorityClass("placeholder", -10))
 	const plugin, stock = sandbox.SchedulerName, v1.DefaultSchedulerName
 

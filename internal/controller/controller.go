@@ -8,10 +8,13 @@ package controller
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
@@ -81,6 +84,15 @@ func (o *Options) whenCurrent(work func(context.Context)) func(context.Context) 
 			work(ctx)
 		}
 	}
+}
+
+// patchMetadata merges the fields that are set into a pod's.
+func (o *Options) patchMetadata(ctx context.Context, p *cluster.Pod, fields metav1.ObjectMeta) error {
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: fields})
+	if err == nil {
+		_, err = o.Client.CoreV1().Pods(p.Key.Namespace).Patch(ctx, p.Key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	}
+	return err
 }
 
 // reference lets an event name a pod whose object we do not keep.

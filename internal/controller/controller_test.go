@@ -62,6 +62,7 @@ func unschedulable(p *v1.Pod) {
 
 func onVirtual(p *v1.Pod) {
 	p.Spec.NodeName, p.Spec.Tolerations, p.Annotations[names.Target] = "virtual", []v1.Toleration{sandbox.VirtualToleration}, "generic"
+	p.Labels[names.Spilled] = "true"
 }
 
 func onReal(p *v1.Pod)  { p.Spec.NodeName = "real" }
@@ -116,6 +117,47 @@ func TestWhenARescueComes(t *testing.T) {
 	}
 }
 
+func TestAPodWaitsForRoomUntilProgressStops(t *testing.T) {
+	s := newScene(t, "burst: {waitForRoom: 20s}")
+	old := []*v1.Pod{s.add("a", "cpu=2", onReal), s.add("b", "cpu=2", onReal)}
+	terminate := func(p *v1.Pod) { p.DeletionTimestamp = new(metav1.NewTime(s.clock.Now())); s.State.SetPod(p) }
+	terminate(old[0])
+	s.add("replacement", "cpu=2", unschedulable)
+	r := newRescuer(s.Options)
+	rescues := func() bool { return len(r.plan(s.State.Pods())) > 0 }
+	want(t, "rescues at first", s.seconds(15, rescues), "[]")
+	terminate(old[1])
+	want(t, "rescues after the last progress", s.seconds(21, rescues), "[20]")
+	want(t, "events", s.reasons(), "SpillDelayed")
+}
+
+func TestAHoldIsReportedOnceOnItsController(t *testing.T) {
+	s := newScene(t, "burst: {defaultLimit: pods=0}")
+	r := newRescuer(s.Options)
+	reports := func() int { r.plan(s.State.Pods()); return len(r.owners.due()) }
+	a, b := s.add("a", "cpu=5", unschedulable), s.add("b", "cpu=5", unschedulable)
+	s.add("bare", "cpu=5", unschedulable, func(p *v1.Pod) { p.OwnerReferences = nil })
+	want(t, "at first", reports(), 1)
+	s.clock.Step(time.Hour)
+	want(t, "while it lasts", reports(), 0)
+	s.State.DeletePod(a)
+	s.State.DeletePod(b)
+	s.clock.Step(forgetHoldsAfter)
+	want(t, "once it is over", reports(), 0)
+	s.add("c", "cpu=5", unschedulable)
+	want(t, "when it comes back", reports(), 1)
+}
+
+func TestARescueYieldsAPlaceThatAdmissionHasTaken(t *testing.T) {
+	s := newScene(t, "burst: {defaultLimit: pods=1}")
+	s.add("held", "cpu=5", unschedulable)
+	r := newRescuer(s.Options)
+	step := policy.PlanRescues(r.batch(s.State.Pods()), s.State.Facts)[0]
+	want(t, "the plan", step.Action, policy.Spill)
+	s.State.HoldPlace(step.Spilled(policy.NewPod(sandbox.Pod("shop", "new", "cpu=5"))), "token")
+	want(t, "it goes ahead", r.assume(&step, s.State.Pods()[0], true), false)
+}
+
 func TestRescuesKeepToTheCapBeforeTheirPatchesLand(t *testing.T) {
 	s := newScene(t, "burst: {defaultLimit: pods=2}")
 	for _, name := range []string{"old", "new"} {
@@ -140,6 +182,19 @@ func TestWarnModePlansNoWrite(t *testing.T) {
 	want(t, "writes", len(newRescuer(s.Options).plan(s.State.Pods()))+len(newMarker(s.Options).plan(s.State.Pods()))+len(newFailureEvictor(s.Options).due()), 0)
 	want(t, "pods that count", s.State.Use.Of(policy.NamespaceScope("shop"), v1.ResourcePods, ""), policy.Used{Placed: 1, WouldSpill: 1})
 	want(t, "events", s.reasons(), "WouldSpill SpillHeld")
+
+	// Enforce would not take a place back for a pod that comes later.
+	r := newRescuer(s.Options)
+	r.plan(s.State.Pods())
+	s.reasons()
+	s.add("urgent", "cpu=5", unschedulable, func(p *v1.Pod) { p.Spec.Priority = new(int32(1)) })
+	r.plan(s.State.Pods())
+	want(t, "events of a pod of higher priority", s.reasons(), "SpillHeld")
+
+	enforce := *s.State.Settings()
+	enforce.Burst.Mode = config.Enforce
+	s.State.SetSettings(&enforce)
+	want(t, "writes once it is enforced", len(r.plan(s.State.Pods())), 1)
 }
 
 func TestASweepMakesABoundedNumberOfRescues(t *testing.T) {
@@ -171,6 +226,12 @@ func TestAMarkThatDoesNotStickIsTriedLessAndLess(t *testing.T) {
 	s.add("home", "cpu=1", onReal)
 	m := newMarker(s.Options)
 	want(t, "times of one write", s.seconds(40, func() bool { return len(m.plan(s.State.Pods())) == 1 }), "[0 2 6 14 30]")
+}
+
+func TestAPodThatAnEarlierReleaseSpilledIsLabelled(t *testing.T) {
+	s := newScene(t, "")
+	s.add("old", "cpu=1", onVirtual, func(p *v1.Pod) { p.Labels, p.Annotations[v1.PodDeletionCost] = nil, deletionCost })
+	want(t, "writes", len(newMarker(s.Options).plan(s.State.Pods())), 1)
 }
 
 func TestFailedPodsAreEvictedAfterTheTimeout(t *testing.T) {

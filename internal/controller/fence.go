@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -50,8 +49,7 @@ func FenceOldRescues(ctx context.Context, o *Options) error {
 
 // touch changes a pod's token, which means nothing once the pod exists. It reports false if that is worth trying again.
 func (o *Options) touch(ctx context.Context, p *cluster.Pod) bool {
-	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:%[1]q}}}`, p.ResourceVersion, names.Claim)
-	_, err := o.Client.CoreV1().Pods(p.Key.Namespace).Patch(ctx, p.Key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	err := o.patchMetadata(ctx, p, metav1.ObjectMeta{ResourceVersion: p.ResourceVersion, Annotations: map[string]string{names.Claim: p.ResourceVersion}})
 	// One pod that cannot be patched must not stop all spills under caps, and cannot be rescued either.
 	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || refused(err) {
 		return true

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
@@ -20,7 +20,8 @@ import (
 const deletionCost = "-1000"
 
 // marker makes pods on virtual nodes the first to go when their ReplicaSet shrinks. It waits for the binding,
-// because a spilled pod may yet land on a real node.
+// because a spilled pod may yet land on a real node. It also labels spilled pods that lack the label, as those of
+// an earlier release do.
 type marker struct {
 	*Options
 	// Back off after a success too, so that a controller that removes the annotation starts no write fight.
@@ -41,7 +42,7 @@ func (m *marker) plan(pods []*cluster.Pod) []write {
 			continue
 		}
 		retry := m.pods.of(p.UID)
-		if p.HasDeletionCost || retry.waiting(now) || len(writes) == writesPerSweep {
+		if p.HasDeletionCost && !lacksLabel(p) || retry.waiting(now) || len(writes) == writesPerSweep {
 			continue
 		}
 		if namespace, _ := m.State.Namespaces.Get("", p.Key.Namespace); policy.OptedIn(namespace) {
@@ -52,11 +53,18 @@ func (m *marker) plan(pods []*cluster.Pod) []write {
 	return writes
 }
 
+func lacksLabel(p *cluster.Pod) bool { return p.Target != "" && p.Object.Labels[names.Spilled] == "" }
+
 func (m *marker) mark(ctx context.Context, p *cluster.Pod) {
 	// The UID cannot change, so this fails on another pod of the same name.
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, p.UID, v1.PodDeletionCost, deletionCost)
-	_, err := m.Client.CoreV1().Pods(p.Key.Namespace).Patch(ctx, p.Key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
-	if err != nil && !apierrors.IsNotFound(err) {
-		klog.InfoS("Cannot set a pod's deletion cost", "pod", p.Key, "cause", cause(err))
+	marks := metav1.ObjectMeta{UID: p.UID}
+	if !p.HasDeletionCost {
+		marks.Annotations = map[string]string{v1.PodDeletionCost: deletionCost}
+	}
+	if lacksLabel(p) {
+		marks.Labels = map[string]string{names.Spilled: "true"}
+	}
+	if err := m.patchMetadata(ctx, p, marks); err != nil && !apierrors.IsNotFound(err) {
+		klog.InfoS("Cannot mark a pod on a virtual node", "pod", p.Key, "cause", cause(err))
 	}
 }

@@ -123,10 +123,11 @@ func TestRunNamesWhatStopsItsStart(t *testing.T) {
 	taken := httptest.NewServer(http.NotFoundHandler())
 	defer taken.Close()
 	for want, change := range map[string]func(*Options){
-		"--listen":         func(o *Options) { o.Listen = taken.Listener.Addr().String() },
-		"--metrics-listen": func(o *Options) { o.MetricsListen = taken.Listener.Addr().String() },
-		"settings.yaml":    func(o *Options) { must(t, os.Remove(o.SettingsFile)) },
-		"given together":   func(o *Options) { o.Certs.CertFile = "tls.crt" },
+		"--listen":            func(o *Options) { o.Listen = taken.Listener.Addr().String() },
+		"--metrics-listen":    func(o *Options) { o.MetricsListen = taken.Listener.Addr().String() },
+		"--advertise-address": func(o *Options) { o.AdvertiseAddress = "127.0.0.1:9443" },
+		"settings.yaml":       func(o *Options) { must(t, os.Remove(o.SettingsFile)) },
+		"given together":      func(o *Options) { o.Certs.CertFile = "tls.crt" },
 	} {
 		opts := options(t)
 		change(&opts)

@@ -14,6 +14,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No replica holds the lease, so unschedulable pods are not rescued.
+      - alert: SpillwayLeaderUnreachable
+        expr: spillway_decides_caps == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} cannot pass reviews to the leader. Capped pods fail scheduling, and may preempt, before they spill."
       - alert: SpillwayViewStale
         expr: spillway_view_stale == 1
         for: 2m

@@ -191,6 +191,37 @@ func TestClientCA(t *testing.T) {
 	}
 }
 
+func TestReplicasAcceptOnlyTheirOwnCertificate(t *testing.T) {
+	t.Parallel()
+	_, clientCA := caller(t, x509.ExtKeyUsageClientAuth)
+	source := func(pair pemSet) *Source {
+		o := writePair(t, t.TempDir(), pair)
+		o.ClientCAFile = writeFile(t, filepath.Join(t.TempDir(), "ca.crt"), clientCA)
+		s, err := New(o)
+		must(t, err)
+		return s
+	}
+	shared := issued(t, 0, time.Hour)
+	leader, follower, stranger := source(shared), source(shared), source(issued(t, 0, time.Hour))
+	call := func(from, to *tls.Config) error {
+		transport := &http.Transport{TLSClientConfig: from}
+		defer transport.CloseIdleConnections()
+		response, err := (&http.Client{Transport: transport}).Get(listen(t, to, http.NotFoundHandler()))
+		if err != nil {
+			return err
+		}
+		return response.Body.Close()
+	}
+	must(t, call(follower.PeerTLSConfig(), leader.TLSConfig()))
+
+	trusting, open := stranger.PeerTLSConfig(), stranger.TLSConfig()
+	trusting.VerifyConnection, open.VerifyConnection = nil, nil
+	if call(trusting, leader.TLSConfig()) == nil {
+		t.Error("the leader admitted a stranger")
+	}
+	must(t, mentions(call(follower.PeerTLSConfig(), open), "not the one that this replica serves"))
+}
+
 func TestExpiredCertificateIsNotReady(t *testing.T) {
 	t.Parallel()
 	s, err := New(writePair(t, t.TempDir(), issued(t, -2*time.Hour, -time.Hour)))

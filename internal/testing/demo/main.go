@@ -42,17 +42,18 @@ func main() {
 	}
 }
 
-var withSpillway = sandbox.Options{Replicas: 2, Scheduler: true}
+var withSpillway = sandbox.Production(func(o *sandbox.Options) { o.Scheduler, o.NamespaceCap = true, shopCap })
 
 func playAll(ctx context.Context, out *term.Printer) error {
 	out.Blank()
 	out.Line(term.Plain, "etcd, the API server, the controllers, the schedulers and Spillway are real processes on loopback.")
 	out.Line(term.Plain, "The real nodes are simulated, the virtual node is virtual-kubelet, and no container runs.")
+	out.Line(term.Plain, "Spillway has two replicas, and a pod takes %s to start and %s to stop.", withSpillway.StartTime, withSpillway.StopTime)
 	out.Line(term.Plain, "Bars show requested CPU. The virtual node's is drawn against all the real nodes together.")
 	if err := play(ctx, out, withSpillway, overflow, realFirst); err != nil {
 		return err
 	}
-	if err := play(ctx, out, sandbox.Options{}, priority); err != nil {
+	if err := play(ctx, out, sandbox.Production(func(o *sandbox.Options) { o.Replicas = 0 }), priority); err != nil {
 		return err
 	}
 	out.Blank()

@@ -11,7 +11,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-const shop = "shop"
+const shop, shopCap = "shop", "pods=40"
 
 func addShop(s *stage) {
 	s.do(func() error {
@@ -32,9 +32,17 @@ func overflow(s *stage) {
 		s.draw()
 	}
 
-	s.say("Six 4-CPU nodes hold 60 nginx pods of 400m. The namespace is labelled %s=%s.", names.Burst, names.Enabled)
-	s.note("Scale to 30:")
-	scale(30, sandbox.Split{Real: 30})
+	s.say("Six 4-CPU nodes hold 60 nginx pods of 400m. The namespace is labelled %s=%s,", names.Burst, names.Enabled)
+	s.note("and has the cap %s. Scale to 54:", shopCap)
+	scale(54, sandbox.Split{Real: 54})
+
+	s.say("A rolling update needs more than the 6 free places. Its pods wait for the room that the old ones give up:")
+	s.do(func() error { return s.Restart(s.ctx, shop, "nginx") })
+	s.quote(s.event(shop, "SpillDelayed"))
+	s.until(func() error { return s.RolledOut(s.ctx, shop, "nginx") })
+	s.expect(shop, "nginx", sandbox.Split{Real: 54})
+	s.say("It ends with nothing spilled:")
+	s.draw()
 	s.say("Scale to 100. The real nodes fill first:")
 	scale(100, sandbox.Split{Real: 60, Virtual: 40})
 
@@ -55,7 +63,11 @@ func overflow(s *stage) {
 	s.say("Each spilled pod says why, in %s:", names.Reason)
 	s.quote(reason)
 
-	s.say("Scale in to 70. Pods on the virtual node go first:")
+	s.say("Scale to 110. The cap holds the rest, and the Deployment says so:")
+	scale(110, sandbox.Split{Real: 60, Virtual: 40, Pending: 10})
+	s.quote(s.event(shop, "SpillHeld"))
+
+	s.say("Scale in to 70. Of the running pods, those on the virtual node go first:")
 	scale(70, sandbox.Split{Real: 60, Virtual: 10})
 	s.say("Scale in to 50. The virtual node is empty before a real node loses a pod:")
 	scale(50, sandbox.Split{Real: 50})

@@ -52,7 +52,9 @@ func priority(s *stage) {
 	undisturbed()
 
 	s.say("Remove that pod, install Spillway, and ask again:")
-	s.do(func() error { _, err := s.StartReplica(s.ctx); return err })
+	for range withSpillway.Replicas {
+		s.do(func() error { _, err := s.StartReplica(s.ctx); return err })
+	}
 	s.refused(pod("greedy", "cpu=3300m", nodeCritical))
 	undisturbed()
 	s.draw()

@@ -111,6 +111,19 @@ func (s *stage) expect(namespace, app string, want sandbox.Split) {
 	s.settle(namespace, app, func(got sandbox.Split) bool { return got == want })
 }
 
+// event waits for an event with a reason, and returns its message.
+func (s *stage) event(namespace, reason string) (message string) {
+	s.until(func() error {
+		events, err := s.Client.CoreV1().Events(namespace).List(s.ctx, metav1.ListOptions{FieldSelector: "reason=" + reason})
+		if err != nil || len(events.Items) == 0 {
+			return errors.Join(err, errors.New("no event has the reason "+reason))
+		}
+		message = events.Items[0].Message
+		return nil
+	})
+	return message
+}
+
 // draw shows each node's requested CPU and its pods, and gives a reader at a terminal time to look.
 func (s *stage) draw() {
 	s.do(func() error {

@@ -1,0 +1,115 @@
+package admission
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/names"
+)
+
+func cappedOptions(limit string, leads bool) Options {
+	settings := config.Default()
+	settings.Burst.DefaultLimit = limit
+	return podOptions(fixedView{true, true}, cluster.Options{Settings: settings, MayGrant: func() bool { return leads }})
+}
+
+// admitted returns the pod after a review, whose UID is the one given.
+func admitted(t *testing.T, handler http.Handler, uid, pod string) string {
+	t.Helper()
+	return patched(t, pod, answerTo(t, handler, "/mutate/pods", strings.Replace(podReview(pod), `"uid":"u"`, `"uid":"`+uid+`"`, 1)))
+}
+
+func hasSpilled(pod string) bool { return strings.Contains(pod, "virtual-kubelet.io/provider") }
+
+func TestConcurrentReviewsTakeExactlyTheCap(t *testing.T) {
+	handler := New(cappedOptions("pods=10", true))
+	dryRun := strings.Replace(podReview(podAsking("2")), `"uid"`, `"dryRun":true,"uid"`, 1)
+	if !hasSpilled(patched(t, podAsking("2"), answerTo(t, handler, "/mutate/pods", dryRun))) {
+		t.Error("a dry run does not show the spill")
+	}
+	var spilled atomic.Int32
+	var wg sync.WaitGroup
+	for i := range 64 {
+		wg.Go(func() {
+			if hasSpilled(admitted(t, handler, fmt.Sprint(i), podAsking("2"))) {
+				spilled.Add(1)
+			}
+		})
+	}
+	if wg.Wait(); spilled.Load() != 10 {
+		t.Errorf("%d pods spilled under a cap of 10", spilled.Load())
+	}
+}
+
+func TestASpillIsWithdrawnIfItsPlaceIsInDoubt(t *testing.T) {
+	for name, tc := range map[string]struct {
+		cpu         string
+		leads, want bool
+	}{
+		"unchanged":                {"2", true, true},
+		"grown within the cap":     {"3", true, true},
+		"grown beyond it":          {"4", true, false},
+		"with the leader now gone": {"2", false, false},
+	} {
+		handler := New(cappedOptions("cpu=3", true))
+		first := admitted(t, handler, "first", podAsking("2"))
+		if !tc.leads {
+			handler = New(cappedOptions("cpu=3", false))
+		}
+		second := admitted(t, handler, "second", strings.Replace(first, `"cpu":2`, `"cpu":`+tc.cpu, 1))
+		if !hasSpilled(first) || hasSpilled(second) != tc.want || strings.Contains(second, names.Spilled) != tc.want {
+			t.Errorf("%s: got %s", name, second)
+		}
+	}
+}
+
+func TestAPodThatAQuotaWillRefuseTakesNoPlace(t *testing.T) {
+	opts := cappedOptions("pods=1", true)
+	quota := &v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: "shop"}, Spec: v1.ResourceQuotaSpec{Hard: v1.ResourceList{"cpu": resource.MustParse("2")}}}
+	opts.State.Quotas.Set(quota)
+	handler := New(opts)
+	if hasSpilled(admitted(t, handler, "large", podAsking("3"))) || !hasSpilled(admitted(t, handler, "small", podAsking("2"))) {
+		t.Error("the place did not go to the pod that the quota admits")
+	}
+}
+
+func TestWhichReviewsAFollowerPassesOn(t *testing.T) {
+	for name, tc := range map[string]struct {
+		limit, cpu     string
+		answers        bool
+		passed, spills bool
+	}{
+		"no cap":             {"", "2", true, false, true},
+		"a cap":              {"pods=1", "2", true, true, true},
+		"a cap, and it fits": {"pods=1", "1", true, true, false},
+		"no answer":          {"pods=1", "2", false, true, false},
+	} {
+		leader, follower, passed := New(cappedOptions(tc.limit, true)), cappedOptions(tc.limit, false), false
+		follower.PassToLeader = func(ctx context.Context, review []byte) []byte {
+			if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > 200*time.Second {
+				t.Errorf("%s: the leader gets more than a third of the time", name)
+			}
+			if passed = true; !tc.answers {
+				return nil
+			}
+			return post(leader, "/mutate/pods", bytes.NewReader(review)).Body.Bytes()
+		}
+		pod := patched(t, podAsking(tc.cpu), answerTo(t, New(follower), "/mutate/pods?timeout=600s", podReview(podAsking(tc.cpu))))
+		if passed != tc.passed || hasSpilled(pod) != tc.spills {
+			t.Errorf("%s: passed is %t, and the pod is %s", name, passed, pod)
+		}
+	}
+}
