@@ -82,14 +82,14 @@ func (r *spillReview) decide() policy.Decision {
 	if !r.View.Current() {
 		return policy.Decision{Action: policy.Wait, Reason: staleView}
 	}
-	if reason := policy.Ineligible(pod.Object, &r.facts); reason != "" {
-		return policy.Decision{Action: policy.Stay, Reason: reason}
-	}
-	if policy.HasSpilled(pod, r.facts.Fleet) {
-		if r.enforcing() {
+	reason := policy.Ineligible(pod.Object, &r.facts)
+	if (reason == "" || reason == policy.Gated || reason == policy.OptedOut) && policy.HasSpilled(pod, r.facts.Fleet) {
+		if reason = cmp.Or(reason, policy.Tolerates); r.enforcing() {
 			r.reviewAgain()
 		}
-		return policy.Decision{Action: policy.Stay, Reason: policy.Tolerates}
+	}
+	if reason != "" {
+		return policy.Decision{Action: policy.Stay, Reason: reason}
 	}
 
 	// A controller that keeps retrying against a full quota must hold no room, and no place under a cap.
@@ -154,8 +154,8 @@ func (r *spillReview) spilled(d *policy.Decision) *v1.Pod {
 
 // reviewAgain handles a pod that spilled on an earlier invocation, and that may have changed since.
 func (r *spillReview) reviewAgain() {
-	keeps := true
-	if token := r.pod.Object.Annotations[names.Claim]; token != "" && !r.dryRun {
+	keeps := policy.MayStaySpilled(r.pod, &r.facts)
+	if token := r.pod.Object.Annotations[names.Claim]; keeps && token != "" && !r.dryRun {
 		r.State.Grant(func() {
 			facts, holder, capped := r.State.Facts(r.pod.Key.Namespace), *r.pod, false
 			facts.Fleet, holder.UID = r.facts.Fleet, cluster.PlaceUID(holder.Key.Namespace, token)

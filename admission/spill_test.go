@@ -56,20 +56,22 @@ func TestConcurrentReviewsTakeExactlyTheCap(t *testing.T) {
 
 func TestASpillIsWithdrawnIfItsPlaceIsInDoubt(t *testing.T) {
 	for name, tc := range map[string]struct {
-		cpu         string
+		from, to    string
 		leads, want bool
 	}{
-		"unchanged":                {"2", true, true},
-		"grown within the cap":     {"3", true, true},
-		"grown beyond it":          {"4", true, false},
-		"with the leader now gone": {"2", false, false},
+		"unchanged":                {"", "", true, true},
+		"grown within the cap":     {`"cpu":2`, `"cpu":3`, true, true},
+		"grown beyond it":          {`"cpu":2`, `"cpu":4`, true, false},
+		"gated":                    {`"containers"`, `"schedulingGates":[{"name":"queue"}],"containers"`, true, false},
+		"put in a gang":            {`"containers"`, `"schedulingGroup":{},"containers"`, true, false},
+		"with the leader now gone": {"", "", false, false},
 	} {
 		handler := New(cappedOptions("cpu=3", true))
 		first := admitted(t, handler, "first", podAsking("2"))
 		if !tc.leads {
 			handler = New(cappedOptions("cpu=3", false))
 		}
-		second := admitted(t, handler, "second", strings.Replace(first, `"cpu":2`, `"cpu":`+tc.cpu, 1))
+		second := admitted(t, handler, "second", strings.Replace(first, tc.from, tc.to, 1))
 		if !hasSpilled(first) || hasSpilled(second) != tc.want || strings.Contains(second, names.Spilled) != tc.want {
 			t.Errorf("%s: got %s", name, second)
 		}

@@ -175,8 +175,10 @@ func (x *Index) reserve(sign int64, at spot, r *Request) {
 	switch h := at.host; {
 	case at.awaits == AwaitsWorkload:
 		at.workload.promised = appliedAt(at.workload.promised, h, sign, &r.use)
+	case at.awaits == AwaitsNode && at.doubtful:
+		h.promised = appliedAt(h.promised, r.claimKey.namespace, sign, &r.use)
 	case at.awaits == AwaitsNode:
-		h.promised = applied(h.promised, sign, &r.use)
+		h.promised = appliedAt(h.promised, everyNamespace, sign, &r.use)
 	case at.doubtful:
 		h.doubtful = appliedAt(h.doubtful, r.claimKey.namespace, sign, &r.use)
 	default:
@@ -231,7 +233,7 @@ func (x *Index) redeem(p *Pod) (at spot) {
 		return at
 	}
 	c := x.tickets[p.claimKey]
-	if c != nil && p.request != nil && c.request.use.equal(&p.request.use) && c.host.slot != absent {
+	if c != nil && p.request != nil && c.request.use.equal(&p.request.use) && !x.isGone(c.host) {
 		at = c.spot
 	}
 	x.release(c)

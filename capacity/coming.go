@@ -20,7 +20,8 @@ type Awaited uint8
 const (
 	AwaitsNothing Awaited = iota
 	// AwaitsWorkload is room that the pod's own workload is giving up: that of its terminating pods, and of its older
-	// revisions. A new revision is progress, and so is a pod that becomes ready, begins to terminate, or goes.
+	// revisions. In a rollout it includes room that has gone to others meanwhile, who may be giving up theirs.
+	// A new revision is progress, and so is a pod that becomes ready, begins to terminate, or goes.
 	AwaitsWorkload
 	// AwaitsNode is room on a node that has just joined, or has just stopped being ready. The loss of one of the
 	// taints that say so is progress.
@@ -42,14 +43,36 @@ func (x *Index) Recheck(pod types.NamespacedName, r *Request) Claim {
 	if w == nil || w.stage != unschedulable {
 		return result
 	}
-	if c := w.claim; c != nil && c.host != nil && x.stillComing(c, verdict, now) {
-		result.Awaits = c.awaits
-		return result
+	var at spot
+	if c := w.claim; c != nil {
+		at = c.spot
 	}
-	x.release(w.claim)
-	at := x.findComing(r, verdict, now)
-	w.claim, result.Awaits = x.take(at, r), at.awaits
+	if at.host == nil || !x.stillComing(w.claim, verdict, now) {
+		x.release(w.claim)
+		found := x.findComing(r, verdict, now)
+		// The room may have come, and the scheduler be about to try again. The verdict Fits shows that, and Unknown does not.
+		if found.host == nil && verdict == Unknown && x.mayHaveCome(at, w, now) {
+			w.claim, result.Awaits = x.take(at, r), at.awaits
+			return result
+		}
+		at = found
+		at.doubtful = x.mayNeverBind(r)
+		w.claim = x.take(at, r)
+	}
+	w.promisedAt, result.Awaits = now, at.awaits
 	return result
+}
+
+// mayHaveCome reports whether a promise that has just ended did so by progress.
+func (x *Index) mayHaveCome(at spot, w *waitingPod, now time.Time) bool {
+	if at.host == nil {
+		return false
+	}
+	since := now.Add(-x.opts.WaitForRoom())
+	if at.awaits == AwaitsNode {
+		return at.host.slot != absent && !x.unready.has(at.host.slot) && at.host.readinessAt.After(since)
+	}
+	return at.workload.progressAt.After(since) && w.promisedAt.After(since)
 }
 
 // search is all that a search of a workload's room depends on, besides that workload.
@@ -108,6 +131,9 @@ func (x *Index) findComing(r *Request, verdict Verdict, now time.Time) spot {
 			if h := c.findGivenUp(); h != nil {
 				return spot{host: h, awaits: AwaitsWorkload, workload: w}
 			}
+			if c.fitsInLostRoom(&x.elsewhere) {
+				return spot{host: &x.elsewhere, awaits: AwaitsWorkload, workload: w}
+			}
 			w.exhausted = new(s)
 		}
 	}
@@ -122,16 +148,24 @@ func (x *Index) findComing(r *Request, verdict Verdict, now time.Time) spot {
 func (x *Index) stillComing(promise *claim, verdict Verdict, now time.Time) bool {
 	r, h := &promise.request, promise.host
 	var c coming
-	if h.slot == absent || !x.prepareComing(&c, r, verdict, now) {
+	if x.isGone(h) || !x.prepareComing(&c, r, verdict, now) {
 		return false
 	}
 	x.reserve(removing, promise.spot, r)
 	defer x.reserve(adding, promise.spot, r)
-	if promise.awaits == AwaitsNode {
+	switch {
+	case promise.awaits == AwaitsNode:
 		return x.unready.has(h.slot) && c.fitsOnceReady(h)
+	case c.workload != promise.workload:
+		return false
+	case h == &x.elsewhere:
+		return c.fitsInLostRoom(h)
 	}
-	return c.workload == promise.workload && c.fitsOnceGivenUp(h)
+	return c.fitsOnceGivenUp(h)
 }
+
+// isGone reports whether the node of a claim or a promise has been removed.
+func (x *Index) isGone(h *host) bool { return h.slot == absent && h != &x.elsewhere }
 
 func (c *coming) leaves(b *boundPod) bool {
 	return b.revision != nil && b.revision.workload == c.workload && (b.terminating || b.revision.yieldsTo(c.own))
@@ -171,25 +205,71 @@ func (c *coming) fitsOnceGivenUp(h *host) bool {
 	return c.fitsWith(h, &leaving, promised)
 }
 
+// fitsInLostRoom reports whether a rollout holds so much less real room than it began with. Rollouts that run together
+// take each other's room, and each gets as much back in the end.
+func (c *coming) fitsInLostRoom(elsewhere *host) bool {
+	w := c.workload
+	if c.own != nil && !w.rolling(c.since) {
+		return false
+	}
+	var had, has tally
+	for _, h := range w.had.hosts {
+		if h.slot != absent && c.allows(h) {
+			had.apply(adding, &w.had.each)
+		}
+	}
+	for _, r := range w.revisions {
+		for _, b := range r.bound {
+			if b.host.slot != absent && c.allows(b.host) {
+				has.apply(adding, &b.use)
+			}
+		}
+	}
+	for i := range c.len() {
+		if n := c.need(i); had.of(n.column)-quantity.Add(has.of(n.column), w.promised[elsewhere].of(n.column)) < n.amount {
+			return false
+		}
+	}
+	return true
+}
+
 func (c *coming) fitsOnceReady(h *host) bool {
-	if !h.unreadySince.After(c.since) || !c.selected.has(h.slot) || c.tolerated.has(h.slot) {
+	if !h.readinessAt.After(c.since) || !c.selected.has(h.slot) || c.tolerated.has(h.slot) {
 		return false
 	}
 	lasting := func(t *v1.Taint) bool { return !passes(*t) }
 	_, untolerated := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), h.taints, c.request.tolerations, lasting, true)
-	return !untolerated && (!h.cordoned || toleratesCordon(c.request.tolerations)) && c.fitsWith(h, nil, h.promised)
+	return !untolerated && (!h.cordoned || toleratesCordon(c.request.tolerations)) &&
+		c.fitsWith(h, nil, h.promised[everyNamespace], h.promised[c.namespace])
 }
 
-// fitsWith is fitsHost, once some pods have left the node and others have taken what they were promised.
-func (c *coming) fitsWith(h *host, leaving, promised *tally) bool {
+// fitsWith is fitsHost, once some pods have left the node and others have taken what they were promised. A claim that
+// the node has no room for is a wrong guess, and takes nothing of what is given up. A preemptor's does.
+func (c *coming) fitsWith(h *host, leaving *tally, promised ...*tally) bool {
+	var nominated tally
+	for _, claim := range h.claims {
+		if claim.nominated {
+			nominated.apply(adding, &claim.request.use)
+		}
+	}
 	for i := range c.len() {
 		n := c.need(i)
-		if quantity.Add(max(c.free(h, n.column), 0), leaving.of(n.column))-promised.of(n.column) < n.amount {
+		taken := nominated.of(n.column)
+		free := quantity.Add(max(c.free(h, n.column)+taken, 0), leaving.of(n.column))
+		for _, t := range promised {
+			taken = quantity.Add(taken, t.of(n.column))
+		}
+		if free-taken < n.amount {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(c.ports, func(p Port) bool { return c.clashes(h, p)-leaving.clashes(p)+promised.clashes(p) > 0 })
+	return !slices.ContainsFunc(c.ports, func(p Port) bool {
+		return c.clashes(h, p) > leaving.clashes(p) || slices.ContainsFunc(promised, func(t *tally) bool { return t.clashes(p) > 0 })
+	})
 }
+
+// everyNamespace is no namespace's name.
+const everyNamespace = "*"
 
 // passes reports whether a taint is one that a node sheds once it is ready. Any other may be there to stay.
 func passes(t v1.Taint) bool {
@@ -211,7 +291,7 @@ func (x *Index) noteReadiness(h *host, node *v1.Node, taints []v1.Taint, joins b
 	was, is := count(h.taints), count(taints)
 	x.unready.put(h.slot, is > 0)
 	switch {
-	case is == 0:
+	case is == 0 && was == 0:
 	case joins:
 		changed := node.CreationTimestamp.Unix()
 		for _, c := range node.Status.Conditions {
@@ -219,8 +299,8 @@ func (x *Index) noteReadiness(h *host, node *v1.Node, taints []v1.Taint, joins b
 				changed = max(changed, c.LastTransitionTime.Unix())
 			}
 		}
-		h.unreadySince = happened(changed, x.opts.Now())
+		h.readinessAt = happened(changed, x.opts.Now())
 	case was == 0 || is < was:
-		h.unreadySince = x.opts.Now()
+		h.readinessAt = x.opts.Now()
 	}
 }

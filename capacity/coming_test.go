@@ -70,6 +70,7 @@ func TestRoomOnItsWay(t *testing.T) {
 	}
 	// replace has a pod of "web-new" take the place of an old one.
 	replace := func(s *scene, old *v1.Pod, i int) *v1.Pod {
+		s.terminate(old)
 		s.remove(old)
 		p := on("a", s.replica("web-new", i))
 		s.see(p)
@@ -107,6 +108,31 @@ func TestRoomOnItsWay(t *testing.T) {
 			s.wait(time.Hour)
 			s.see(p)
 		}, "web-new", 0},
+		"a rollout whose room went to a neighbour": {func(s *scene, old []*v1.Pod) {
+			replace(s, old[0], 0)
+			s.remove(old[1])
+			s.see(on("a", s.replica("api-new", 0)))
+		}, "web-new", 3},
+		"a scale-up long after that": {func(s *scene, old []*v1.Pod) {
+			p := replace(s, old[0], 0)
+			for i, each := range old[1:] {
+				s.remove(each)
+				s.see(on("a", s.replica("api-new", i)))
+			}
+			s.wait(time.Hour)
+			s.setReady(p, v1.ConditionTrue)
+		}, "web-new", 0},
+		"a rollout off a cordoned node": {func(s *scene, old []*v1.Pod) {
+			s.SetNode(tainted(node("a", "cpu=1"), v1.TaintNodeUnschedulable))
+			s.see(on("virtual", s.replica("web-new", 0)))
+			s.remove(old[0])
+		}, "web-new", 0},
+		"a pod that was preempted": {func(s *scene, old []*v1.Pod) {
+			preemptor := pod("preemptor", "cpu=250m")
+			preemptor.Status.NominatedNodeName = "a"
+			s.see(preemptor)
+			s.terminate(old[0])
+		}, "web-old", 0},
 		"a rollback": {func(s *scene, old []*v1.Pod) { replace(s, old[0], 0); replace(s, old[1], 1) }, "web-old", 2},
 		"the old revision outgrows itself": {func(s *scene, old []*v1.Pod) {
 			replace(s, old[0], 0)
@@ -127,6 +153,13 @@ func TestRoomOnItsWay(t *testing.T) {
 			joining(s, 0, v1.TaintNodeNotReady, v1.TaintNodeUnreachable)
 		}, "api-a", 0},
 		"one that another workload waits for": {func(s *scene, _ []*v1.Pod) { joining(s, 0, v1.TaintNodeNotReady); s.admit(s.replica("db-a", 0)) }, "api-a", 1},
+		"one that two other namespaces wait for, one of them with a volume": {func(s *scene, _ []*v1.Pod) {
+			joining(s, 0, v1.TaintNodeNotReady)
+			plain, doubtful := s.replica("db-a", 0), withVolume(s.replica("db-a", 1))
+			plain.Namespace, doubtful.Namespace = "one", "two"
+			s.recheck(plain)
+			s.recheck(doubtful)
+		}, "api-a", 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newWaitingScene()
@@ -154,16 +187,49 @@ func TestAPodThatLeavesMakesWayForOneThatMustBeApart(t *testing.T) {
 	}
 }
 
-// However the controllers, the scheduler and the kubelets interleave, a rollout that fits leaves no pod without room
-// or a promise, and holds nothing once it is over.
-func TestARolloutThatFitsNeverRunsOutOfRoom(t *testing.T) {
+func withVolume(p *v1.Pod) *v1.Pod {
+	p.Spec.Volumes = []v1.Volume{{VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{}}}}
+	return p
+}
+
+// Nothing else tells a pod whose fit is Unknown that the scheduler is about to try again.
+func TestAPromiseOutlastsTheArrivalOfItsRoom(t *testing.T) {
+	for name, start := range map[string]func(*scene) (arrive func()){
+		"from its workload": func(s *scene) func() {
+			old := on("a", s.replica("web-a", 0))
+			s.terminate(old)
+			s.see(on("virtual", s.replica("web-a", 1)))
+			return func() { s.remove(old) }
+		},
+		"on a node": func(s *scene) func() {
+			s.SetNode(tainted(node("a", "cpu=1"), v1.TaintNodeNotReady))
+			return func() { s.SetNode(node("a", "cpu=1")) }
+		},
+	} {
+		s := newWaitingScene()
+		arrive, p := start(s), withVolume(s.replica("web-a", 2))
+		var waits []bool
+		for _, step := range []func(){func() {}, arrive, func() { s.wait(waitForRoom - 1) }, func() { s.wait(1) }} {
+			step()
+			waits = append(waits, s.recheck(p).Awaits != capacity.AwaitsNothing)
+		}
+		if !slices.Equal(waits, []bool{true, true, true, false}) {
+			t.Errorf("%s: it waits %v", name, waits)
+		}
+	}
+}
+
+// However the controllers, the scheduler and the kubelets interleave, two rollouts that fit leave no pod without room
+// or a promise, and hold nothing once they are over.
+func TestRolloutsThatFitNeverRunOutOfRoom(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s, nodes := newWaitingScene(), []string{"a", "b", "c"}
 		const replicas = 12
+		workloads := []string{"web", "api"}
 		var bound, waiting []*v1.Pod
 		for i := range replicas {
 			s.SetNode(node(nodes[i%3], "cpu=1"))
-			bound = append(bound, on(nodes[i%3], s.replica("web-old", i)))
+			bound = append(bound, on(nodes[i%3], s.replica(workloads[i%2]+"-old", i)))
 			s.see(bound[i])
 		}
 		s.wait(time.Hour)
@@ -185,7 +251,7 @@ func TestARolloutThatFitsNeverRunsOutOfRoom(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"create": func(*rapid.T) {
 				if created < replicas {
-					p := s.replica("web-new", created)
+					p := s.replica(workloads[created%2]+"-new", created)
 					if rapid.Bool().Draw(t, "reviewed here") {
 						hasHope(p.Name, s.admit(p))
 					}

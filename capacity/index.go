@@ -71,6 +71,8 @@ type Index struct {
 	priorities map[int32]int
 	// workloads is empty without Options.WaitForRoom.
 	workloads map[names.Workload]*workload
+	// elsewhere is the host of promises that name no node.
+	elsewhere host
 
 	// claims counts promises too. unseen holds those whose pod has not appeared, in order of deadline.
 	claims  int
@@ -100,6 +102,7 @@ func New(opts Options) *Index {
 		waiting: map[types.NamespacedName]*waitingPod{},
 		tickets: map[claimKey]*claim{},
 
+		elsewhere:  host{slot: absent},
 		priorities: map[int32]int{},
 		workloads:  map[names.Workload]*workload{},
 		schedulers: map[string]*queue{v1.DefaultSchedulerName: {}},

@@ -19,19 +19,20 @@ type host struct {
 	cordoned    bool
 	allocatable Resources
 
-	// unreadySince is the node's last step towards being ready, or when it stopped being so.
-	unreadySince time.Time
+	// readinessAt is the node's last step towards being ready, or when it stopped being so.
+	readinessAt time.Time
 
 	// pods are those that SetPod has bound here, and lowest is their lowest priority, if there are any.
 	pods   []*boundPod
 	lowest int32
-	// used sums the bound pods, placeholders included. The others are nil when they are empty. promised is room that
-	// pods wait for while the node is not ready.
-	used                            tally
-	placeholders, claimed, promised *tally
+	// used sums the bound pods, placeholders included. The others are nil when they are empty.
+	used                  tally
+	placeholders, claimed *tally
 	// claims are those in claimed. doubtful sums the claims that count in their own namespace alone.
 	claims   []*claim
 	doubtful map[string]*tally
+	// promised is room that pods wait for while the node is not ready, by the namespace that it counts in.
+	promised map[string]*tally
 	// summed is what SetUsage last added to used, and summedPlaceholders what SetPlaceholders added to placeholders.
 	summed, summedPlaceholders *usage
 }

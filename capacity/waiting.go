@@ -22,6 +22,8 @@ type waitingPod struct {
 	member
 	// claim is nil or ended when the pod holds no room.
 	claim *claim
+	// promisedAt is when room was last found to be on its way, if the claim is a promise.
+	promisedAt time.Time
 	// nominatedNode is the node that the pod was last nominated for.
 	nominatedNode string
 	// scheduler is set until the scheduler has had its first try at the pod.
@@ -37,7 +39,8 @@ type waitingPod struct {
 // those of all the pods that were ever ahead of it. So one that the scheduler passes over gains nothing from that.
 type queue struct {
 	pods list.List
-	// workedAt is when the scheduler last dealt with a pod. stalled is set once a pod's time ran out with none.
+	// workedAt is when the scheduler last dealt with a pod. stalled is set once it has left a pod alone that
+	// needed only room, and dealt with none meanwhile.
 	workedAt time.Time
 	stalled  bool
 }
@@ -129,7 +132,9 @@ func (x *Index) expire() time.Time {
 
 func (x *Index) expireQueue(q *queue, now time.Time) {
 	for w := q.front(); w != nil && !now.Before(w.deadline); w = q.front() {
-		q.stalled = now.Sub(q.workedAt) >= seenLife
+		if w.claim != nil && w.claim.shared() && now.Sub(q.workedAt) >= seenLife {
+			q.stalled = true
+		}
 		w.dequeue()
 		x.release(w.claim)
 	}
@@ -155,6 +160,7 @@ func (x *Index) setWaiting(p *Pod, admitted spot) *waitingPod {
 	if p.scheduler != "" {
 		x.enqueue(w, x.queueOf(p.scheduler), now)
 	}
+	w.promisedAt = now
 	switch {
 	case p.stage == nominated:
 		x.enqueue(w, &x.timed, now)

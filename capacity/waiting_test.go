@@ -67,10 +67,12 @@ func TestClaimsFollowTheScheduler(t *testing.T) {
 			s.wait(time.Minute)
 			s.see(other(p))
 		}, 400, 1000},
-		"a volume that may be missing": {func(s *scene, p *v1.Pod) {
-			p.Spec.Volumes = []v1.Volume{{VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{}}}}
+		"a volume that may be missing": {func(s *scene, p *v1.Pod) { s.see(withVolume(p)) }, 400, 1000},
+		"after a pod that the scheduler rightly left alone": {func(s *scene, p *v1.Pod) {
+			s.see(withVolume(pod("first", "")))
+			s.wait(time.Minute)
 			s.see(p)
-		}, 400, 1000},
+		}, 400, 400},
 		"a group that may be incomplete": {func(s *scene, p *v1.Pod) { p.Spec.SchedulingGroup = &v1.PodSchedulingGroup{}; s.see(p) }, 400, 1000},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -34,9 +34,36 @@ type workload struct {
 	revisions []*revision
 	// progressAt is when a pod last became ready for the first time, began to terminate, or went.
 	progressAt time.Time
+	// had is the real room that it held when its latest rollout began. That rollout was last under way at rolledAt.
+	had      formerRoom
+	rolledAt time.Time
 	// promised is the room that its waiting pods count on, and exhausted the last search that found no more.
 	promised  map[*host]*tally
 	exhausted *search
+}
+
+// formerRoom has the node of each pod, and the size of one.
+type formerRoom struct {
+	hosts []*host
+	each  usage
+	at    time.Time
+}
+
+// noteRoom is called when a rollout may be beginning: its first old pods can go before a new one is seen.
+func (x *Index) noteRoom(w *workload, now time.Time) {
+	pods := 0
+	for _, r := range w.revisions {
+		pods += len(r.bound)
+	}
+	if pods <= len(w.had.hosts) && now.Sub(w.had.at) < x.opts.WaitForRoom() {
+		return
+	}
+	w.had = formerRoom{at: now}
+	for _, r := range w.revisions {
+		for _, b := range r.bound {
+			w.had.hosts, w.had.each = append(w.had.hosts, b.host), b.use
+		}
+	}
 }
 
 type revision struct {
@@ -108,8 +135,12 @@ func (x *Index) follow(m *member, p *Pod) {
 		m.wasReady, r.workload.progressAt = true, x.opts.Now()
 	}
 	if p.terminating && !m.terminating {
-		m.terminating, r.workload.progressAt = true, x.opts.Now()
-		r.noteLoss(r.workload.progressAt)
+		w, now := r.workload, x.opts.Now()
+		if !w.rolling(now.Add(-x.opts.WaitForRoom())) {
+			x.noteRoom(w, now)
+		}
+		m.terminating, w.progressAt = true, now
+		r.noteLoss(now)
 		r.terminating++
 	}
 	r.workload.exhausted = nil
@@ -127,6 +158,7 @@ func (x *Index) join(m *member, p *Pod) {
 	}
 	r := w.revision(p.revision)
 	if r == nil {
+		x.noteRoom(w, now)
 		r = &revision{key: p.revision, workload: w, began: now}
 		w.revisions = append(w.revisions, r)
 	}
@@ -158,7 +190,7 @@ func (x *Index) leave(m *member) {
 		r.noteLoss(w.progressAt)
 	}
 	if r.members--; r.members == 0 {
-		w.revisions = without(w.revisions, r)
+		w.revisions, w.rolledAt = without(w.revisions, r), w.progressAt
 	}
 	if len(w.revisions) == 0 {
 		delete(x.workloads, r.key.Value().workload)
@@ -173,6 +205,11 @@ func (w *workload) revision(key revisionKey) *revision {
 		}
 	}
 	return nil
+}
+
+// rolling reports whether it has had several revisions at any time since then.
+func (w *workload) rolling(since time.Time) bool {
+	return len(w.revisions) > 1 || w.rolledAt.After(since)
 }
 
 // lastProgress counts the start of a rollout to own too, which is now if own is nil.

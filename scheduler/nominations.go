@@ -6,10 +6,12 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 )
 
 // A scheduler does not see another's nominations, so it would refill the room that the other has cleared, and the
@@ -88,7 +90,7 @@ func (p *plugin) leavesNominatedRoom(ctx context.Context, c *cycle, state fwk.Cy
 			return status
 		}
 	}
-	status := p.handle.RunFilterPluginsWithNominatedPods(context.WithValue(ctx, withNominated{}, true), state, c.pod.Object, info)
+	status := p.handle.RunFilterPlugins(context.WithValue(ctx, withNominated{}, true), state, c.pod.Object, info)
 	if status.IsRejected() {
 		return fwk.NewStatus(fwk.Unschedulable, "node(s) keep room for a pod that another scheduler nominated")
 	}
@@ -130,15 +132,19 @@ func (p *plugin) noteLoss(pod *v1.Pod) {
 	for _, info := range n.info.GetPods() {
 		switch other := info.GetPod(); {
 		case corev1helpers.PodPriority(other) >= corev1helpers.PodPriority(pod):
-		case other.DeletionTimestamp != nil:
+		case preemption.PodTerminatingByPreemption(other):
 			return // the preemption is still under way
-		case other.Spec.SchedulerName != pod.Spec.SchedulerName && !other.CreationTimestamp.Before(&pod.CreationTimestamp):
+		case other.Spec.SchedulerName != pod.Spec.SchedulerName && boundSince(other, &pod.CreationTimestamp):
 			winner = other
 		}
 	}
 	if l, _ := p.losses.Get(pod.UID); winner != nil && winner.UID != l.lastWinner {
 		p.losses.Add(pod.UID, losses{l.count + 1, winner.UID})
 	}
+}
+
+func boundSince(pod *v1.Pod, since *metav1.Time) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled && !c.LastTransitionTime.Before(since) })
 }
 
 // preemptsInVain reports whether another scheduler keeps taking the room that the pod clears.

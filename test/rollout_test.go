@@ -33,6 +33,22 @@ func TestRoomOnItsWay(t *testing.T) {
 		c.waitEvent(t, ns, "web", "waits for room that other pods of Deployment/web are giving up")
 	})
 
+	t.Run("nor do three at once, which take each other's room", func(t *testing.T) {
+		ns := c.roomFor60(t, sandbox.BurstNamespace("together"))
+		all := []*appsv1.Deployment{sandbox.Deployment(ns, "a", 30, "cpu=400m"), sandbox.Deployment(ns, "b", 18, "cpu=400m"), sandbox.Deployment(ns, "c", 20, "cpu=200m")}
+		for _, d := range all {
+			c.deploy(t, d)
+		}
+		spilled := c.everSeen(t, ns, toleratesVirtual)
+		for _, d := range all {
+			must(t, c.Restart(t.Context(), ns, d.Name))
+		}
+		for _, d := range all {
+			c.waitRolledOut(t, d)
+		}
+		atMost(t, "pods spilled", len(spilled()), 0)
+	})
+
 	t.Run("nor does a rollout that is undone halfway, with no cap", func(t *testing.T) {
 		namespace := sandbox.BurstNamespace("undone")
 		ns := c.roomFor60(t, namespace)

@@ -19,6 +19,9 @@ import (
 
 // FenceOldRescues makes sure that no rescue that an earlier leader sent can still apply, however long the network
 // holds it back. A rescue names the pod's version, so this gives every pod that waits under a cap a new one.
+//
+// It gives up on pods that it still cannot patch after cluster.PlaceLife, as when a webhook of their namespace is down.
+// They must not stop all spills under caps, and what stops these patches stops rescues too.
 func FenceOldRescues(ctx context.Context, o *Options) error {
 	// A pod that has changed since is fenced by that.
 	versions := map[types.UID]string{}
@@ -27,6 +30,7 @@ func FenceOldRescues(ctx context.Context, o *Options) error {
 			versions[p.UID] = p.ResourceVersion
 		}
 	}
+	giveUp := o.State.Now().Add(cluster.PlaceLife)
 	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		if o.State.Settings().Burst.Mode != config.Enforce {
 			return true, nil
@@ -43,14 +47,13 @@ func FenceOldRescues(ctx context.Context, o *Options) error {
 			}
 		}
 		send(ctx, writes)
-		return !failed.Load(), ctx.Err()
+		return !failed.Load() || o.Current() && o.State.Now().After(giveUp), ctx.Err()
 	})
 }
 
 // touch changes a pod's token, which means nothing once the pod exists. It reports false if that is worth trying again.
 func (o *Options) touch(ctx context.Context, p *cluster.Pod) bool {
 	err := o.patchMetadata(ctx, p, metav1.ObjectMeta{ResourceVersion: p.ResourceVersion, Annotations: map[string]string{names.Claim: p.ResourceVersion}})
-	// One pod that cannot be patched must not stop all spills under caps, and cannot be rescued either.
 	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || refused(err) {
 		return true
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/internal/names"
 )
 
 // Tolerations name taints, not targets. Where targets share a taint, a pod that spills to one tolerates all, and the
@@ -73,6 +75,12 @@ func (f *Fleet) preferences(target *Target, opensOthers bool) []v1.PreferredSche
 func HasSpilled(p *Pod, fleet *Fleet) bool {
 	target := fleet.Target(p.Target)
 	return target != nil && slices.ContainsFunc(fleet.Of(target), func(v *VirtualNode) bool { return v.ToleratedBy(p.Object) })
+}
+
+// MayStaySpilled reports false if a later webhook has gated a pod that spilled, opted it out, or put it in a gang. A gated
+// pod counts against no cap. The label tells our spill from tolerations that the pod's owner wrote.
+func MayStaySpilled(p *Pod, f *Facts) bool {
+	return p.Object.Labels[names.Spilled] == "" || Ineligible(p.Object, f) == "" && gangMark(p.Object) == ""
 }
 
 // SteerAgain returns a spilled pod that is still being created, kept off the virtual nodes that cannot run it. There
