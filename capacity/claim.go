@@ -51,8 +51,9 @@ type spot struct {
 	// doubtful is set if it counts in its own namespace alone.
 	doubtful bool
 	// awaits is set for a promise, which counts against other promises alone. workload is the one that gives up the room.
-	awaits   Awaited
-	workload *workload
+	awaits          Awaited
+	workload        *workload
+	replacesVirtual bool
 }
 
 // Claim is the outcome of Index.Claim.
@@ -73,7 +74,7 @@ type Claim struct {
 //
 // If the pod carries the token of its own earlier claim, that claim is replaced. A claim ends when its pod is
 // bound, deleted, spilled or marked unschedulable, after 30 s unbound, or after 3 s if SetPod never sees the pod.
-// Options.FollowSchedulers changes the 30 s. With Options.WaitForRoom, NoFit may come with a promise and its token.
+// Options.FollowSchedulers changes the 30 s. With Options.WaitForRoom, NoFit may come with a token too.
 func (x *Index) Claim(r *Request) Claim {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -84,25 +85,30 @@ func (x *Index) Claim(r *Request) Claim {
 	} else {
 		t.token = newToken()
 	}
-	result, at := x.find(r, now)
+	result, at := x.find(r, x.unseenOf[r.revision], now)
 	at.doubtful = x.opts.FollowSchedulers
 	if c := x.take(at, r); c != nil {
 		c.claimKey, c.deadline, c.place = t, now.Add(unseenLife), x.unseen.PushBack(c)
 		x.tickets[t], result.Token = c, t.token
+		x.unseenOf[r.revision]++
 	}
 	return result
 }
 
-// find looks for free room, and then for room that is on its way.
-func (x *Index) find(r *Request, now time.Time) (Claim, spot) {
+// find looks for free room, and then for room that is on its way. others is as for replacesVirtualPod. A pod that does
+// replace one gets a spot with no room, so that it is counted before it appears.
+func (x *Index) find(r *Request, others int, now time.Time) (Claim, spot) {
 	h, verdict := x.choose(r)
 	result := Claim{Verdict: verdict, Unserved: x.queueOf(r.scheduler) == &x.unserved}
 	if h != nil {
 		result.Node = h.name
 		return result, spot{host: h}
 	}
-	at := x.findComing(r, verdict, now)
-	result.Awaits = at.awaits
+	replaces := x.replacesVirtualPod(r, others)
+	at := x.findComing(r, verdict, replaces, now)
+	if result.Awaits = at.awaits; replaces && at.host == nil {
+		at = spot{host: &x.elsewhere, replacesVirtual: true}
+	}
 	return result, at
 }
 
@@ -117,7 +123,7 @@ func (x *Index) Try(requests ...*Request) []Claim {
 	now, results := x.expire(), make([]Claim, len(requests))
 	for i, r := range requests {
 		var at spot
-		if results[i], at = x.find(r, now); results[i].Verdict != NoFit {
+		if results[i], at = x.find(r, x.unseenOf[r.revision], now); results[i].Verdict != NoFit {
 			x.reserve(adding, at, r)
 			defer x.reserve(removing, at, r)
 		}
@@ -215,6 +221,9 @@ func (x *Index) release(c *claim) {
 	if c.place != nil {
 		delete(x.tickets, c.claimKey)
 		x.unseen.Remove(c.place)
+		if x.unseenOf[c.request.revision]--; x.unseenOf[c.request.revision] == 0 {
+			delete(x.unseenOf, c.request.revision)
+		}
 	}
 	x.claims--
 	if x.reserve(removing, c.spot, &c.request); c.shared() {

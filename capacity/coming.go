@@ -49,7 +49,7 @@ func (x *Index) Recheck(pod types.NamespacedName, r *Request) Claim {
 	}
 	if at.host == nil || !x.stillComing(w.claim, verdict, now) {
 		x.release(w.claim)
-		found := x.findComing(r, verdict, now)
+		found := x.findComing(r, verdict, w.replacesVirtual, now)
 		// The room may have come, and the scheduler be about to try again. The verdict Fits shows that, and Unknown does not.
 		if found.host == nil && verdict == Unknown && x.mayHaveCome(at, w, now) {
 			w.claim, result.Awaits = x.take(at, r), at.awaits
@@ -82,11 +82,12 @@ type search struct {
 	tolerations, selector digest
 	verdict               Verdict
 	epoch                 uint64
+	terminatingOnly       bool
 }
 
 func (s *search) equal(o *search) bool {
 	return s != nil && s.use.equal(&o.use) && s.revision == o.revision && s.tolerations == o.tolerations &&
-		s.selector == o.selector && s.verdict == o.verdict && s.epoch == o.epoch
+		s.selector == o.selector && s.verdict == o.verdict && s.epoch == o.epoch && s.terminatingOnly == o.terminatingOnly
 }
 
 // coming tests hosts for room that is on its way for one pod.
@@ -101,6 +102,8 @@ type coming struct {
 	// oneForOne is set if real nodes have room already. Then something else stands in the way, such as
 	// anti-affinity, and a pod that leaves makes way for one other.
 	oneForOne bool
+	// terminatingOnly leaves out the room of older revisions.
+	terminatingOnly bool
 }
 
 // prepareComing reports false if no room can be on its way.
@@ -110,28 +113,26 @@ func (x *Index) prepareComing(c *coming, r *Request, verdict Verdict, now time.T
 	}
 	c.claims, c.displacing = true, r.displaces
 	c.request, c.since, c.oneForOne = r, now.Add(-x.opts.WaitForRoom()), verdict != NoFit
-	if r.revision != (revisionKey{}) {
-		if w := x.workloads[r.revision.Value().workload]; w != nil {
-			if c.own = w.revision(r.revision); w.lastProgress(c.own, now).After(c.since) {
-				c.workload = w
-			}
+	if w := x.workloadOf(r); w != nil {
+		if c.own = w.revision(r.revision); w.lastProgress(c.own, now).After(c.since) {
+			c.workload = w
 		}
 	}
 	return true
 }
 
 // findComing returns a place that is on its way and not promised yet, or an empty spot.
-func (x *Index) findComing(r *Request, verdict Verdict, now time.Time) spot {
-	var c coming
+func (x *Index) findComing(r *Request, verdict Verdict, replacesVirtual bool, now time.Time) spot {
+	c := coming{terminatingOnly: replacesVirtual}
 	if !x.prepareComing(&c, r, verdict, now) {
 		return spot{}
 	}
 	if w := c.workload; w != nil {
-		if s := (search{r.use, r.revision, r.tolerationKey, r.selectionKey, verdict, x.epoch}); !w.exhausted.equal(&s) {
+		if s := (search{r.use, r.revision, r.tolerationKey, r.selectionKey, verdict, x.epoch, replacesVirtual}); !w.exhausted.equal(&s) {
 			if h := c.findGivenUp(); h != nil {
 				return spot{host: h, awaits: AwaitsWorkload, workload: w}
 			}
-			if c.fitsInLostRoom(&x.elsewhere) {
+			if !replacesVirtual && c.fitsInLostRoom(&x.elsewhere) {
 				return spot{host: &x.elsewhere, awaits: AwaitsWorkload, workload: w}
 			}
 			w.exhausted = new(s)
@@ -168,7 +169,7 @@ func (x *Index) stillComing(promise *claim, verdict Verdict, now time.Time) bool
 func (x *Index) isGone(h *host) bool { return h.slot == absent && h != &x.elsewhere }
 
 func (c *coming) leaves(b *boundPod) bool {
-	return b.revision != nil && b.revision.workload == c.workload && (b.terminating || b.revision.yieldsTo(c.own))
+	return b.revision != nil && b.revision.workload == c.workload && (b.terminating || !c.terminatingOnly && b.revision.yieldsTo(c.own))
 }
 
 func (c *coming) findGivenUp() *host {

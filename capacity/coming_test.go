@@ -133,6 +133,19 @@ func TestRoomOnItsWay(t *testing.T) {
 			s.see(preemptor)
 			s.terminate(old[0])
 		}, "web-old", 0},
+		"a revision with one pod left on a virtual node": {func(s *scene, _ []*v1.Pod) {
+			for i := range 8 {
+				s.see(on("virtual", s.replica("web-old", 10+i)))
+			}
+			for i := range 7 {
+				s.terminate(on("virtual", s.replica("web-old", 10+i)))
+			}
+		}, "web-new", 2},
+		"one with none left": {func(s *scene, _ []*v1.Pod) {
+			for i := range 8 {
+				s.terminate(on("virtual", s.replica("web-old", 10+i)))
+			}
+		}, "web-new", 4},
 		"a rollback": {func(s *scene, old []*v1.Pod) { replace(s, old[0], 0); replace(s, old[1], 1) }, "web-old", 2},
 		"the old revision outgrows itself": {func(s *scene, old []*v1.Pod) {
 			replace(s, old[0], 0)

@@ -75,9 +75,10 @@ type Index struct {
 	elsewhere host
 
 	// claims counts promises too. unseen holds those whose pod has not appeared, in order of deadline.
-	claims  int
-	unseen  list.List
-	tickets map[claimKey]*claim
+	claims   int
+	unseen   list.List
+	tickets  map[claimKey]*claim
+	unseenOf map[revisionKey]int
 	// A pod that may hold a claim is in its scheduler's queue, in unserved, or in timed, where nothing extends it.
 	schedulers      map[string]*queue
 	unserved, timed queue
@@ -94,13 +95,14 @@ func New(opts Options) *Index {
 		opts.MaxClaims = 20_000
 	}
 	x := &Index{
-		opts:    opts,
-		hosts:   map[string]*host{},
-		other:   map[v1.ResourceName]*column{},
-		allowed: newAllowedCache(),
-		bound:   map[types.NamespacedName]*boundPod{},
-		waiting: map[types.NamespacedName]*waitingPod{},
-		tickets: map[claimKey]*claim{},
+		opts:     opts,
+		hosts:    map[string]*host{},
+		other:    map[v1.ResourceName]*column{},
+		allowed:  newAllowedCache(),
+		bound:    map[types.NamespacedName]*boundPod{},
+		waiting:  map[types.NamespacedName]*waitingPod{},
+		tickets:  map[claimKey]*claim{},
+		unseenOf: map[revisionKey]int{},
 
 		elsewhere:  host{slot: absent},
 		priorities: map[int32]int{},

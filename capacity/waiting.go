@@ -24,6 +24,8 @@ type waitingPod struct {
 	claim *claim
 	// promisedAt is when room was last found to be on its way, if the claim is a promise.
 	promisedAt time.Time
+	// replacesVirtual is decided once, by the order in which the rollout's pods came.
+	replacesVirtual bool
 	// nominatedNode is the node that the pod was last nominated for.
 	nominatedNode string
 	// scheduler is set until the scheduler has had its first try at the pod.
@@ -170,7 +172,11 @@ func (x *Index) setWaiting(p *Pod, admitted spot) *waitingPod {
 		}
 		x.forgetIfUnused(h)
 	case p.stage == queued:
-		w.claim = x.take(x.spotInQueue(p.request, admitted, now), p.request)
+		if at := x.spotInQueue(p.request, admitted, now); at.replacesVirtual {
+			w.replacesVirtual = true
+		} else {
+			w.claim = x.take(at, p.request)
+		}
 	case p.stage == unschedulable && admitted.awaits != AwaitsNothing:
 		w.claim = x.take(admitted, p.request)
 	}
@@ -181,7 +187,7 @@ func (x *Index) setWaiting(p *Pod, admitted spot) *waitingPod {
 func (x *Index) spotInQueue(r *Request, at spot, now time.Time) spot {
 	if at.host == nil {
 		// A node's room is promised only to a pod that is asked about, since many never spill.
-		if _, at = x.find(r, now); at.awaits == AwaitsNode {
+		if _, at = x.find(r, -1, now); at.awaits == AwaitsNode {
 			return spot{}
 		}
 	}

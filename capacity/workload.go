@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"slices"
 	"time"
 	"unique"
 
@@ -42,11 +43,12 @@ type workload struct {
 	exhausted *search
 }
 
-// formerRoom has the node of each pod, and the size of one.
+// formerRoom has the node of each pod, and the size of one. virtual counts the pods that were on no real node.
 type formerRoom struct {
-	hosts []*host
-	each  usage
-	at    time.Time
+	hosts   []*host
+	each    usage
+	virtual int
+	at      time.Time
 }
 
 // noteRoom is called when a rollout may be beginning: its first old pods can go before a new one is seen.
@@ -62,6 +64,9 @@ func (x *Index) noteRoom(w *workload, now time.Time) {
 	for _, r := range w.revisions {
 		for _, b := range r.bound {
 			w.had.hosts, w.had.each = append(w.had.hosts, b.host), b.use
+			if b.host.slot == absent {
+				w.had.virtual++
+			}
 		}
 	}
 }
@@ -205,6 +210,33 @@ func (w *workload) revision(key revisionKey) *revision {
 		}
 	}
 	return nil
+}
+
+// replacesVirtualPod reports whether a new pod of a rollout takes over from one on a virtual node. Those go first at
+// scale-in, so the older revision gives up no real room until they have. others corrects the count of the revision's
+// pods to those that came before this one.
+func (x *Index) replacesVirtualPod(r *Request, others int) bool {
+	w := x.workloadOf(r)
+	if w == nil {
+		return false
+	}
+	own := w.revision(r.revision)
+	if own == nil {
+		x.noteRoom(w, x.opts.Now())
+	} else {
+		others += own.size()
+	}
+	runsVirtual := func(b *boundPod) bool { return b.host.slot == absent && !b.terminating }
+	return others < w.had.virtual &&
+		slices.ContainsFunc(w.revisions, func(old *revision) bool { return old.yieldsTo(own) && slices.ContainsFunc(old.bound, runsVirtual) })
+}
+
+// workloadOf returns nil for a workload that has no pod, or is not followed.
+func (x *Index) workloadOf(r *Request) *workload {
+	if r.revision == (revisionKey{}) {
+		return nil
+	}
+	return x.workloads[r.revision.Value().workload]
 }
 
 // rolling reports whether it has had several revisions at any time since then.

@@ -113,6 +113,17 @@ func TestRoomThatDoesNotCome(t *testing.T) {
 		atMost(t, "pods spilled", len(spilled()), 10)
 	})
 
+	t.Run("a workload that has spilled rolls with no wait, and ends as it began", func(t *testing.T) {
+		must(t, c.Configure(t.Context(), "burst: {waitForRoom: 1h}"))
+		ns := c.roomFor60(t, sandbox.BurstNamespace("spilled"))
+		web := sandbox.Deployment(ns, "web", 100, "cpu=400m")
+		c.create(t, web)
+		c.waitRolledOut(t, web)
+		must(t, c.Restart(t.Context(), ns, "web"))
+		c.waitRolledOut(t, web)
+		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 40})
+	})
+
 	t.Run("growth beyond the room that is coming spills at admission", func(t *testing.T) {
 		must(t, c.Configure(t.Context(), "burst: {waitForRoom: 1h}"))
 		ns := c.roomFor60(t, sandbox.BurstNamespace("growth"))
