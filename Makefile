@@ -90,14 +90,14 @@ sandbox: announce control-plane build bin/demo ## Run a cluster with Spillway un
 	@bin/demo -sandbox
 
 # Packages are compiled on all cores, and then tested one at a time. Go's test cache cannot see the binaries and the
-# chart that the end-to-end tests use. "make lint" runs vet.
-run-tests = @go list -export -test -deps $(1) >/dev/null && go test -count=1 -p=1 -vet=off -timeout=30m $(1)
+# chart that the end-to-end tests use. Those mostly wait, so three run at once. "make lint" runs vet.
+run-tests = @go list -export -test -deps $(1) >/dev/null && go test -count=1 -p=1 -vet=off -timeout=45m $(2) $(1)
 
 test: control-plane build $(HELM) ## Run the unit and end-to-end tests, most of them under the race detector
 	@$(if $(RACE),:,echo "NOT RUN: the race detector needs a C compiler")
 	$(call run-tests,$(LINK_KUBERNETES))
 	$(call run-tests,$(RACE) $(filter-out $(LINK_KUBERNETES) $(END_TO_END),$(shell go list ./...)))
-	$(call run-tests,$(END_TO_END))
+	$(call run-tests,$(END_TO_END),-parallel=3)
 
 bin/race/spillway: FORCE
 	@go build -race -ldflags '$(LDFLAGS)' -o $@ ./cmd/spillway

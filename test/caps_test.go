@@ -123,6 +123,7 @@ func TestCapsAtAdmission(t *testing.T) {
 }
 
 func TestReplicasKnowEachOtherByTheirCertificate(t *testing.T) {
+	t.Parallel()
 	for name, fromFiles := range map[string]bool{"self-managed": false, "from files": true} {
 		t.Run(name+", with a client CA", func(t *testing.T) {
 			c := startProduction(t, func(o *sandbox.Options) { o.FileCertificates, o.ClientCA = fromFiles, true })

@@ -80,6 +80,7 @@ func newRandomScene(seed int) (s randomScene) {
 }
 
 func TestExplainPredictsRandomScenes(t *testing.T) {
+	t.Parallel()
 	c := start(t, sandbox.Options{Replicas: 2}) // Each scene draws its own caps, and the end does not depend on how long pods take.
 	for i := range 2 {
 		node := sandbox.GenericVirtualNode(fmt.Sprint("virtual-", i))

@@ -31,6 +31,7 @@ var strikes = map[string]func(*testing.T, *sandbox.Replica) (restore func()){
 // The leader goes while it releases held pods and admits new ones. Its successor has pods of higher priority to
 // spend the cap on, and the old leader comes back once it has.
 func TestACapHoldsWhenTheLeaderGoes(t *testing.T) {
+	t.Parallel()
 	const limit = 150
 	for name, strike := range strikes {
 		t.Run(name, func(t *testing.T) {

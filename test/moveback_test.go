@@ -22,6 +22,7 @@ func serving(pod *v1.Pod) bool {
 }
 
 func TestMoveBack(t *testing.T) {
+	t.Parallel()
 	c := start(t, sandbox.Production(withSettings("burst: {moveBack: true, moveBackAfter: 1s}")))
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	// evictedSince returns a check on the number of pods moved back from now on.

@@ -116,7 +116,7 @@ func TestPresets(t *testing.T) {
 		c.settle(t, sandbox.Pod(ns, "tenant", "cpu=1"))
 		must(t, c.WriteSettings("burst: {targets: [{name: rented, nodeSelector: pool=rented}]}"))
 		eventually(t, func() error {
-			return errors.Join(equal("real nodes", c.metric(t, "spillway_real_nodes"), 0), equal("pods on the target", c.metric(t, "spillway_virtual_pods", "target=rented"), 1))
+			return errors.Join(equal("real nodes", c.metric(t, "spillway_real_nodes"), 0), equal("pods on the target, by two replicas", c.metric(t, "spillway_virtual_pods", "target=rented"), 2))
 		})
 	})
 }
