@@ -103,7 +103,7 @@ func TestRoomOnItsWay(t *testing.T) {
 			s.setReady(p, v1.ConditionFalse)
 			s.setReady(p, v1.ConditionTrue)
 		}, "web-new", 0},
-		"one that stopped before the index began": {func(s *scene, old []*v1.Pod) {
+		"one that stopped before the index began": {func(s *scene, _ []*v1.Pod) {
 			p := on("virtual", s.replica("web-new", 0))
 			s.wait(time.Hour)
 			s.see(p)

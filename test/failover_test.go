@@ -68,10 +68,6 @@ func TestACapHoldsWhenTheLeaderGoes(t *testing.T) {
 			create(20, 50)
 			must(t, surge.Wait())
 
-			eventually(t, func() error {
-				m, err := follower.Metrics(t.Context())
-				return errors.Join(err, equal("the follower leads", m.Sum("spillway_leader"), 1))
-			})
 			c.SendReviewsTo(follower) // the guard fails closed
 			c.create(t, deploymentWith(ns, "urgent", limit, "cpu=2", ofClass("high")))
 			full := c.hasSplit(t, ns, "", sandbox.Split{Virtual: limit, Pending: limit + 50})

@@ -37,6 +37,7 @@ func TestNeighbours(t *testing.T) {
 
 	t.Run("pods for a missing scheduler make no neighbour spill", func(t *testing.T) {
 		ns, careless := c.roomFor60(t, sandbox.BurstNamespace("tidy")), c.addNamespace(t, sandbox.PlainNamespace("careless"))
+		c.uncap(t, ns)
 		c.create(t, deploymentWith(careless, "lost", 60, "cpu=400m", forScheduler("nobody")))
 		c.waitSplit(t, careless, "", sandbox.Split{Pending: 60})
 		spilled := c.everSeen(t, ns, toleratesVirtual)
@@ -89,10 +90,16 @@ func TestASchedulerThatIsFarBehind(t *testing.T) {
 	t.Run("2,000 pods in its queue that lack their volume make no neighbour spill", func(t *testing.T) {
 		c.addNodes(t, sandbox.Nodes("empty", 6, "cpu=4")...)
 		careless := c.addNamespace(t, sandbox.PlainNamespace("careless"))
+		c.uncap(t, ns)
 		c.create(t, deploymentWith(careless, "lost", 2000, "cpu=400m", func(spec *v1.PodSpec) { spec.Volumes = []v1.Volume{claimVolume("missing")} }))
-		c.waitSplit(t, careless, "", sandbox.Split{Pending: 2000})
-		for i := range 20 {
-			wantKept(t, c.admit(t, sandbox.Pod(ns, fmt.Sprint("neighbour-", i), "cpu=400m")))
+		for _, pending := range []int{100, 2000} {
+			eventually(t, func() error {
+				split, err := c.Split(t.Context(), careless, "")
+				return errors.Join(err, equal("enough are pending", split.Pending >= pending, true))
+			})
+			for i := range 10 {
+				wantKept(t, c.admit(t, sandbox.Pod(ns, fmt.Sprint("neighbour-", pending+i), "cpu=400m")))
+			}
 		}
 	})
 }

@@ -9,7 +9,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
@@ -50,9 +49,8 @@ func TestRoomOnItsWay(t *testing.T) {
 	})
 
 	t.Run("nor does a rollout that is undone halfway, with no cap", func(t *testing.T) {
-		namespace := sandbox.BurstNamespace("undone")
-		ns := c.roomFor60(t, namespace)
-		c.mergePatch(t, namespace, `{"metadata":{"annotations":{%q:null}}}`, names.BurstLimit)
+		ns := c.roomFor60(t, sandbox.BurstNamespace("undone"))
+		c.uncap(t, ns)
 		web := sandbox.Deployment(ns, "web", 60, "cpu=400m")
 		c.deploy(t, web)
 		spilled := c.everSeen(t, ns, toleratesVirtual)

@@ -235,3 +235,9 @@ func withoutCap(o *sandbox.Options) { o.NamespaceCap = "" }
 func withPlugin(o *sandbox.Options) {
 	o.Scheduler, o.Settings = true, "burst: {schedulerName: "+sandbox.SchedulerName+"}"
 }
+
+// uncap lets every replica decide a namespace's pods by itself.
+func (c *cluster) uncap(t *testing.T, namespace string) {
+	t.Helper()
+	c.mergePatch(t, sandbox.PlainNamespace(namespace), `{"metadata":{"annotations":{%q:null}}}`, names.BurstLimit)
+}
