@@ -52,7 +52,7 @@ func churn(ctx context.Context, state *cluster.State) {
 func BenchmarkWebhookTLS(b *testing.B) {
 	reviews := newReviews(b)
 	for _, c := range webhookCases {
-		state := sync.OnceValue(func() *cluster.State { return webhookState(c.fill) })
+		state := sync.OnceValue(func() *cluster.State { return webhookState(c.fill, c.limit) })
 		for _, impl := range []string{"spillway", "upstream"} {
 			b.Run(fmt.Sprintf("case=%s/impl=%s", c.name, impl), func(b *testing.B) {
 				handler, want := ourWebhook(state()), patchMember

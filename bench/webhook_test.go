@@ -40,14 +40,20 @@ var webhookCases = []struct {
 	fill fill
 	// mark is the annotation that the patch must add.
 	mark string
-}{{"fits", halfFull, names.Claim}, {"spill", halfAndHalf, names.Reason}}
+	// limit is the namespace's cap, if it has one.
+	limit string
+}{{"fits", halfFull, names.Claim, ""}, {"spill", halfAndHalf, names.Reason, ""}, {"capped", halfAndHalf, names.Reason, "pods=100,cpu=400"}}
 
 // webhookState has a clock that gains a millisecond at each reading, so that claims lapse as fast as they are made.
-func webhookState(f fill) *cluster.State {
+func webhookState(f fill, limit string) *cluster.State {
 	var ticks atomic.Int64
 	state := newState(cluster.Options{Now: func() time.Time { return time.UnixMilli(ticks.Add(1)) }}, f)
 	state.SetNode(sandbox.GenericVirtualNode("virtual"))
-	state.Namespaces.Set(sandbox.BurstNamespace("shop"))
+	shop := sandbox.BurstNamespace("shop")
+	if limit != "" {
+		shop.Annotations[names.BurstLimit] = limit
+	}
+	state.Namespaces.Set(shop)
 	return state
 }
 
@@ -142,7 +148,7 @@ var patchMember = []byte(`"patchType":"JSONPatch"`)
 func BenchmarkWebhook(b *testing.B) {
 	reviews := newReviews(b)
 	for _, c := range webhookCases {
-		state := sync.OnceValue(func() *cluster.State { return webhookState(c.fill) })
+		state := sync.OnceValue(func() *cluster.State { return webhookState(c.fill, c.limit) })
 		for _, impl := range []struct {
 			name string
 			new  func(*cluster.State) http.Handler

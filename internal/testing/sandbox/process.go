@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -135,10 +136,16 @@ func startReaper(dir string) (*reaper, error) {
 
 func (r *reaper) stop() error { return errors.Join(r.input.Close(), r.cmd.Wait()) }
 
+// Ports are picked in turn, so that clusters which start together never get the same one.
+var (
+	firstPort   = rand.IntN(12000)
+	portsPicked atomic.Int32
+)
+
 // freeAddress picks a port below the ephemeral range, where no outgoing connection can take it before a child binds it.
 func freeAddress() (address string, err error) {
 	for range 100 {
-		address = net.JoinHostPort(loopback, strconv.Itoa(20000+rand.IntN(12000)))
+		address = net.JoinHostPort(loopback, strconv.Itoa(20000+(firstPort+int(portsPicked.Add(1)))%12000))
 		var l net.Listener
 		if l, err = net.Listen("tcp", address); err == nil {
 			return address, l.Close()
