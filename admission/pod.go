@@ -22,12 +22,17 @@ type reviewedPod struct {
 
 type reviewedContainer struct {
 	v1.Container
-	Env          skipped `json:"env"`
-	EnvFrom      skipped `json:"envFrom"`
-	VolumeMounts skipped `json:"volumeMounts"`
+	Env          skipped         `json:"env"`
+	EnvFrom      skipped         `json:"envFrom"`
+	VolumeMounts []reviewedMount `json:"volumeMounts"`
 	// Of these, and of a projected volume, only the presence is kept.
 	LivenessProbe  *skipped `json:"livenessProbe"`
 	ReadinessProbe *skipped `json:"readinessProbe"`
+}
+
+// reviewedMount keeps what may need a feature of the node.
+type reviewedMount struct {
+	BindMountOptions []string `json:"bindMountOptions"`
 }
 
 type reviewedVolume struct {
@@ -61,6 +66,11 @@ func containers(reviewed []reviewedContainer) []v1.Container {
 		c := &reviewed[i]
 		list[i] = c.Container
 		list[i].LivenessProbe, list[i].ReadinessProbe = emptyIf[v1.Probe](c.LivenessProbe), emptyIf[v1.Probe](c.ReadinessProbe)
+		for _, m := range c.VolumeMounts {
+			if len(m.BindMountOptions) > 0 {
+				list[i].VolumeMounts = append(list[i].VolumeMounts, v1.VolumeMount{BindMountOptions: m.BindMountOptions})
+			}
+		}
 	}
 	return list
 }

@@ -3,6 +3,7 @@ package admission
 import (
 	"encoding/json"
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -30,7 +31,11 @@ func dropUnread(pod *v1.Pod) {
 	for _, containers := range [][]v1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
 		for i := range containers {
 			c := &containers[i]
-			c.Env, c.EnvFrom, c.VolumeMounts, c.LivenessProbe, c.ReadinessProbe = nil, nil, nil, emptied(c.LivenessProbe), emptied(c.ReadinessProbe)
+			c.Env, c.EnvFrom, c.LivenessProbe, c.ReadinessProbe = nil, nil, emptied(c.LivenessProbe), emptied(c.ReadinessProbe)
+			c.VolumeMounts = slices.DeleteFunc(c.VolumeMounts, func(m v1.VolumeMount) bool { return len(m.BindMountOptions) == 0 })
+			for j, m := range c.VolumeMounts {
+				c.VolumeMounts[j] = v1.VolumeMount{BindMountOptions: m.BindMountOptions}
+			}
 		}
 	}
 }

@@ -61,9 +61,9 @@ func (s *server) spill(ctx context.Context, req *request[reviewedPod]) response 
 		r.patch.Add("/spec/schedulerName", routed)
 	}
 	if d.Action == policy.Hold && r.enforcing() {
-		r.warn("Spillway: no real node has room, and this pod cannot spill: " + d.Detail)
+		r.warn("Spillway: no real node has room, and this pod cannot spill: " + d.Explanation())
 	} else if d.Action == policy.Hold {
-		r.warn("Spillway: no real node has room, and this pod would be held: " + d.Detail)
+		r.warn("Spillway: no real node has room, and this pod would be held: " + d.Explanation())
 	}
 	if d.Note != "" {
 		r.warn("Spillway: " + d.Note)
@@ -103,36 +103,39 @@ func (r *spillReview) decide() policy.Decision {
 	}
 	room := r.State.Room(pod, answer)
 	d := policy.Decide(pod, &r.facts, room, policy.Timing{})
-	if d.Capped && !r.dryRun {
-		d = r.takePlace(room, doomed)
+	token := cmp.Or(answer.Token, r.token)
+	if d.BearsOnOthers(pod) && !r.dryRun {
+		d = r.takePlace(room, token, doomed)
 	}
 
 	changed := pod.Object
 	if d.Action == policy.Spill {
 		changed = r.spilled(&d)
 	}
-	token := answer.Token
-	if r.enforcing() && !r.dryRun && (d.Capped || r.passed) {
-		token = cmp.Or(token, r.token)
-	}
 	r.patch = policy.Patch(pod.Object, changed)
-	if token != "" {
+	if answer.Token != "" || r.enforcing() && !r.dryRun && (d.BearsOnOthers(pod) || r.passed) {
 		r.patch.SetKeys("/metadata/annotations", changed.Annotations, jsonpatch.Entry{Key: names.Claim, Value: token})
 	}
 	return d
 }
 
-// takePlace decides again on a pod that would spill under a cap, and counts it in the same step.
-func (r *spillReview) takePlace(room policy.Room, doomed bool) (d policy.Decision) {
+// takePlace decides again on a pod that would spill, and counts it in the same step: under its caps, and on its node.
+func (r *spillReview) takePlace(room policy.Room, token string, doomed bool) (d policy.Decision) {
 	r.State.Grant(func() {
 		facts := r.State.Facts(r.pod.Key.Namespace)
 		// If the pod comes after all, a rescue takes it.
 		facts.Burst, facts.Follower = r.facts.Burst, facts.Follower || doomed
-		switch d = policy.Decide(r.pod, &facts, room, policy.Timing{}); {
-		case d.Capped && r.enforcing():
-			r.State.HoldPlace(d.Spilled(r.pod), cmp.Or(room.Token, r.token))
-		case d.Capped:
-			r.State.HoldPlace(d.Spilled(r.pod), "")
+		if d = policy.Decide(r.pod, &facts, room, policy.Timing{}); d.Action != policy.Spill {
+			return
+		}
+		spilled := d.Spilled(r.pod)
+		if !r.enforcing() {
+			token = ""
+		} else if !doomed {
+			r.State.Index.ClaimVirtual(spilled.Request, token)
+		}
+		if d.Capped {
+			r.State.HoldPlace(spilled, token)
 		}
 	})
 	return d

@@ -3,7 +3,9 @@ package bench
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -23,6 +25,8 @@ const (
 	podsOnEachNode = 30
 	mebibyte       = 1 << 20
 )
+
+const appLabel = "app.kubernetes.io/name"
 
 var (
 	nodeTemplate = sync.OnceValue(func() *v1.Node { return readTemplate[v1.Node]("node") })
@@ -66,6 +70,9 @@ func realisticPod(i int, node string, milliCPU, memoryMi int64) *v1.Pod {
 	app := i / 10
 	pod.Namespace, pod.GenerateName = fmt.Sprint("team-", app%250), fmt.Sprintf("app-%06d-7d9c6b5f48-", app)
 	pod.Name, pod.UID = fmt.Sprintf("%s%07d", pod.GenerateName, i), types.UID(fmt.Sprintf("c4a8e2f0-61bd-4d37-b259-%012d", i))
+	name := fmt.Sprintf("app-%06d", app)
+	pod.Labels, pod.OwnerReferences = maps.Clone(pod.Labels), slices.Clone(pod.OwnerReferences)
+	pod.Labels[appLabel], pod.Labels["app.kubernetes.io/part-of"], pod.OwnerReferences[0].Name = name, pod.Namespace, name+"-7d9c6b5f48"
 	requests := v1.ResourceList{
 		v1.ResourceCPU:    *resource.NewMilliQuantity(milliCPU-100, resource.DecimalSI),
 		v1.ResourceMemory: *resource.NewQuantity((memoryMi-64)*mebibyte, resource.BinarySI),

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,12 +18,13 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	restwatch "k8s.io/client-go/rest/watch"
 
+	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
 // listServer answers lists and watches of the largest cluster, making each object as it goes. Loading that many
 // pods into a real API server would take longer than all the benchmarks.
-type listServer struct{ streams bool }
+type listServer struct{ streams, busy bool }
 
 type listedKind struct {
 	list  runtime.Object
@@ -30,19 +32,41 @@ type listedKind struct {
 	item  func(i int) runtime.Object
 }
 
-func listedKindOf(resource string) (listedKind, bool) {
+// A busy cluster has so many pending pods more, and as many spilled ones.
+const busyPods = 10_000
+
+func (s listServer) kindOf(resource string) (listedKind, bool) {
+	more := 0
+	if s.busy {
+		more = 2 * busyPods
+	}
 	kind, ok := map[string]listedKind{
-		"nodes": {&v1.NodeList{}, largestCluster, func(i int) runtime.Object { return realisticNode(i) }},
-		"pods": {&v1.PodList{}, largestCluster * podsOnEachNode, func(i int) runtime.Object {
+		"nodes": {&v1.NodeList{}, largestCluster + 1, func(i int) runtime.Object {
+			if i == largestCluster {
+				return sandbox.GenericVirtualNode("virtual")
+			}
+			return realisticNode(i)
+		}},
+		"pods": {&v1.PodList{}, largestCluster*podsOnEachNode + more, func(i int) runtime.Object {
 			pod := realisticPod(i, nameOfNode(i%largestCluster), 200+int64(i%300), 300+int64(i%1000))
 			if i%10 == 0 { // as each node's agents have; it puts them in the ledger
 				pod.Spec.PriorityClassName = "system-node-critical"
 			}
+			switch extra := i - largestCluster*podsOnEachNode; {
+			case extra >= busyPods:
+				pod.Spec.NodeName, pod.Annotations = "virtual", map[string]string{names.Target: "generic"}
+			case extra >= 0:
+				pod.Spec.NodeName, pod.Status = "", v1.PodStatus{Phase: v1.PodPending,
+					Conditions: []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable}}}
+			}
 			return pod
 		}},
-		"namespaces":      {&v1.NamespaceList{}, 250, func(i int) runtime.Object { return sandbox.BurstNamespace("team-" + strconv.Itoa(i)) }},
-		"resourcequotas":  {&v1.ResourceQuotaList{}, 250, func(i int) runtime.Object { return sandbox.Grant("team-"+strconv.Itoa(i), "high", "pods=10") }},
-		"priorityclasses": {&schedulingv1.PriorityClassList{}, 1, func(int) runtime.Object { return sandbox.PriorityClass("high", 1000) }},
+		"namespaces":             {&v1.NamespaceList{}, 250, func(i int) runtime.Object { return sandbox.BurstNamespace("team-" + strconv.Itoa(i)) }},
+		"resourcequotas":         {&v1.ResourceQuotaList{}, 250, func(i int) runtime.Object { return sandbox.Grant("team-"+strconv.Itoa(i), "high", "pods=10") }},
+		"persistentvolumes":      {&v1.PersistentVolumeList{}, 0, func(int) runtime.Object { return &v1.PersistentVolume{} }},
+		"persistentvolumeclaims": {&v1.PersistentVolumeClaimList{}, 0, func(int) runtime.Object { return &v1.PersistentVolumeClaim{} }},
+		"storageclasses":         {&storagev1.StorageClassList{}, 0, func(int) runtime.Object { return &storagev1.StorageClass{} }},
+		"priorityclasses":        {&schedulingv1.PriorityClassList{}, 1, func(int) runtime.Object { return sandbox.PriorityClass("high", 1000) }},
 		"networkpolicies": {&networkingv1.NetworkPolicyList{}, 250, func(i int) runtime.Object {
 			return &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "team-" + strconv.Itoa(i), Name: "deny"}}
 		}},
@@ -51,7 +75,7 @@ func listedKindOf(resource string) (listedKind, bool) {
 }
 
 func (s listServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	kind, ok := listedKindOf(path.Base(r.URL.Path))
+	kind, ok := s.kindOf(path.Base(r.URL.Path))
 	query := r.URL.Query()
 	if !ok || query.Has("sendInitialEvents") && !s.streams {
 		http.NotFound(w, r)
@@ -59,7 +83,7 @@ func (s listServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	info, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
 	codec := scheme.Codecs.WithoutConversion().EncoderForVersion(info.Serializer,
-		schema.GroupVersions{v1.SchemeGroupVersion, schedulingv1.SchemeGroupVersion, networkingv1.SchemeGroupVersion})
+		schema.GroupVersions{v1.SchemeGroupVersion, schedulingv1.SchemeGroupVersion, networkingv1.SchemeGroupVersion, storagev1.SchemeGroupVersion})
 	w.Header().Set("Content-Type", runtime.ContentTypeProtobuf)
 	var err error
 	if query.Has("watch") {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -36,15 +37,20 @@ func TestMain(m *testing.M) {
 }
 
 // BenchmarkMemory syncs the largest cluster from a loopback server, by a streaming list and by a list in pages.
-// The peer is client-go's pod and node informers, on protobuf as we are.
+// The peer is client-go's pod and node informers, on protobuf as we are. They drop managedFields, as kube-scheduler's do.
 func BenchmarkMemory(b *testing.B) {
 	for _, c := range []struct {
-		name    string
-		streams bool
-	}{{"stream", true}, {"list", false}} {
+		name   string
+		server listServer
+		pods   int
+	}{
+		{"stream", listServer{streams: true}, largestCluster * podsOnEachNode},
+		{"list", listServer{}, largestCluster * podsOnEachNode},
+		{"busy", listServer{streams: true, busy: true}, largestCluster*podsOnEachNode + 2*busyPods},
+	} {
 		for _, impl := range []string{"spillway", "upstream"} {
 			b.Run(fmt.Sprintf("case=%s/impl=%s", c.name, impl), func(b *testing.B) {
-				server := httptest.NewServer(listServer{streams: c.streams})
+				server := httptest.NewServer(c.server)
 				defer server.Close()
 				var nodes, pods int
 				var heap, peak float64
@@ -53,7 +59,7 @@ func BenchmarkMemory(b *testing.B) {
 					child.Env, child.Stderr = append(os.Environ(), memoryChild+"="+impl+" "+server.URL), os.Stderr
 					out, err := child.Output()
 					check(b, err)
-					if _, err := fmt.Sscan(string(out), &nodes, &pods, &heap, &peak); err != nil || nodes != largestCluster || pods != largestCluster*podsOnEachNode {
+					if _, err := fmt.Sscan(string(out), &nodes, &pods, &heap, &peak); err != nil || nodes != largestCluster+1 || pods != c.pods {
 						b.Fatalf("got %q: %v", out, err)
 					}
 				}
@@ -77,9 +83,17 @@ func syncAndMeasure(impl, url string) error {
 		watcher := watch.New(client, state)
 		go watcher.Run(ctx)
 		<-watcher.WhenSynced()
-		size = stateSink{state}.size
+		size = func() (int, int) {
+			nodes, bound := stateSink{state}.size()
+			return nodes + len(state.Fleet().Nodes), bound + len(state.Pods()) - len(state.OnVirtualNodes())
+		}
 	} else {
-		factory := informers.NewSharedInformerFactory(client, 0)
+		factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(func(object any) (any, error) {
+			if o, ok := object.(metav1.Object); ok {
+				o.SetManagedFields(nil)
+			}
+			return object, nil
+		}))
 		nodes, pods := factory.Core().V1().Nodes().Informer(), factory.Core().V1().Pods().Informer()
 		factory.Start(ctx.Done())
 		factory.WaitForCacheSync(ctx.Done())

@@ -6,84 +6,93 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	operators "k8s.io/apimachinery/pkg/selection"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 )
 
 const (
 	cachedSets      = 1024
-	cachedLabelKeys = 32
+	cachedLabelKeys = 64
 )
 
-// allowedCache remembers which nodes a pod's constraints allow. Pods and heartbeats do not bear on it.
+// allowedCache remembers which nodes, real and virtual, a pod's constraints allow. Pods and heartbeats do not bear on it.
 type allowedCache struct {
-	tolerated, selected *simplelru.LRU[digest, *allowedSet]
-	// postings maps a label's key and value to slots. It is built on demand, and is good for postingsEpoch.
-	postings      *simplelru.LRU[string, map[string][]int32]
-	postingsEpoch uint64
+	tolerated *simplelru.LRU[digest, *toleratedSet]
+	selected  *simplelru.LRU[digest, selectedSet]
+	labels    *simplelru.LRU[string, *domains]
 }
 
-// allowedSet is right for every slot that has not changed since epoch.
-type allowedSet struct {
+// toleratedSet is right for every slot that has not changed since epoch.
+type toleratedSet struct {
+	// nodes are those whose taints and cordon are tolerated. taints leaves the cordon out of account, as a spread does.
+	nodes, taints bitset
+	// real holds the real ones of nodes, and cordoned counts the real nodes whose cordon is not tolerated.
+	real                bitset
+	realCount, cordoned int
+	epoch               uint64
+}
+
+type selectedSet struct {
 	nodes bitset
 	epoch uint64
 }
 
 func newAllowedCache() allowedCache {
 	return allowedCache{
-		tolerated: newLRU[digest, *allowedSet](cachedSets),
-		selected:  newLRU[digest, *allowedSet](cachedSets),
-		postings:  newLRU[string, map[string][]int32](cachedLabelKeys),
+		tolerated: newLRU[digest, *toleratedSet](cachedSets, nil),
+		selected:  newLRU[digest, selectedSet](cachedSets, nil),
+		labels:    newLRU(cachedLabelKeys, func(_ string, d *domains) { d.dropped = true }),
 	}
 }
 
-func newLRU[K comparable, V any](size int) *simplelru.LRU[K, V] {
-	cache, err := simplelru.NewLRU[K, V](size, nil)
+func newLRU[K comparable, V any](size int, evicted func(K, V)) *simplelru.LRU[K, V] {
+	cache, err := simplelru.NewLRU(size, evicted)
 	if err != nil {
 		panic(err) // only for a size that is not positive
 	}
 	return cache
 }
 
-func (x *Index) invalidate(slot int) {
+// invalidate is called once a slot has its new labels, taints or presence.
+func (x *Index) invalidate(slot int, labels map[string]string) {
 	x.epoch++
+	x.generation++
 	x.changed[slot] = x.epoch
-}
-
-// catchUp tests again the nodes that changed since a set was last right.
-func (x *Index) catchUp(set *allowedSet, allows func(*host) bool) {
-	set.nodes = widen(set.nodes, x.words)
-	for slot, h := range x.slots {
-		if x.changed[slot] > set.epoch {
-			set.nodes.put(slot, h != nil && allows(h))
-		}
+	for _, d := range x.allowed.labels.Values() {
+		d.widen(x.words)
+		d.relabel(x.slots[slot], labels)
 	}
-	set.epoch = x.epoch
 }
 
-// tolerated returns the nodes whose taints and cordon the pod tolerates.
-func (x *Index) tolerated(r *Request) bitset {
+func (x *Index) tolerated(r *Request) *toleratedSet {
 	set, ok := x.allowed.tolerated.Get(r.tolerationKey)
 	if ok && set.epoch == x.epoch {
-		return set.nodes
+		return set
 	}
-	tolerations := r.tolerations
-	cordons := toleratesCordon(tolerations)
-	allows := func(h *host) bool {
-		_, untolerated := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), h.taints, tolerations, nil, true)
-		return !untolerated && (cordons || !h.cordoned)
+	if !ok {
+		set = &toleratedSet{}
+		x.allowed.tolerated.Add(r.tolerationKey, set)
 	}
-	if ok {
-		x.catchUp(set, allows)
-		return set.nodes
+	last := widen(set.taints, x.words)
+	set.taints = slices.Clone(x.present)
+	for slot := range x.tainted.all() {
+		tolerated := last.has(slot)
+		if x.changed[slot] > set.epoch {
+			_, found := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), x.slots[slot].taints, r.tolerations, nil, true)
+			tolerated = !found
+		}
+		set.taints.put(slot, tolerated)
 	}
-	set = &allowedSet{nodes: append(bitset(nil), x.present...), epoch: x.epoch}
-	for slot := range x.restricted.all() {
-		set.nodes.put(slot, allows(x.slots[slot]))
+	set.nodes, set.real, set.cordoned, set.epoch = slices.Clone(set.taints), slices.Clone(x.real), 0, x.epoch
+	if !toleratesCordon(r.tolerations) {
+		set.nodes.andNot(x.cordoned)
+		_, set.cordoned = set.real.keep(nil, x.cordoned)
 	}
-	x.allowed.tolerated.Add(r.tolerationKey, set)
-	return set.nodes
+	set.real.and(set.nodes)
+	set.realCount = set.real.count()
+	return set
 }
 
 // Comparison operators are enabled here and above because the API server stores them only if its gate is on.
@@ -92,108 +101,100 @@ func toleratesCordon(tolerations []v1.Toleration) bool {
 	return corev1helpers.TolerationsTolerateTaint(klog.Background(), tolerations, &cordon, true)
 }
 
-// selected returns the nodes that the pod's node name, selector and required affinity allow.
-func (x *Index) selected(r *Request) bitset {
-	if r.selectionKey == (digest{}) {
+// selected returns the nodes that a selection allows. The caller must not change them.
+func (x *Index) selected(s *selection) bitset {
+	if s.key == (digest{}) {
 		return x.present
 	}
-	set, ok := x.allowed.selected.Get(r.selectionKey)
-	if ok && set.epoch == x.epoch {
+	if set, ok := x.allowed.selected.Get(s.key); ok && set.epoch == x.epoch {
 		return set.nodes
 	}
-	allows := r.selection.matcher()
-	if ok {
-		x.catchUp(set, allows)
-		return set.nodes
-	}
-	set = &allowedSet{nodes: x.shortlist(r.selection), epoch: x.epoch}
-	for slot := range set.nodes.all() {
-		set.nodes.put(slot, allows(x.slots[slot]))
-	}
-	x.allowed.selected.Add(r.selectionKey, set)
-	return set.nodes
-}
-
-func (s selection) matcher() func(*host) bool {
-	required := nodeaffinity.NewRequiredNodeAffinity(s.labels,
-		&v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: s.required}})
-	// Match builds a map of fields for a node that has a name, which is most of its cost.
-	named := s.required != nil && slices.ContainsFunc(s.required.NodeSelectorTerms, func(t v1.NodeSelectorTerm) bool { return len(t.MatchFields) > 0 })
-	node := &v1.Node{}
-	return func(h *host) bool {
-		if node.Labels = h.labels; named {
-			node.Name = h.name
+	nodes := make(bitset, x.words)
+	if s.required == nil {
+		copy(nodes, x.present)
+	} else {
+		for i := range s.required.NodeSelectorTerms {
+			x.addMatching(nodes, &s.required.NodeSelectorTerms[i])
 		}
-		matches, _ := required.Match(node) // a term that cannot be parsed matches nothing, as in the scheduler
-		return matches && (s.nodeName == "" || s.nodeName == h.name)
 	}
-}
-
-// shortlist returns a superset of the nodes that a selection allows, from the values that it asks for by name.
-func (x *Index) shortlist(s selection) bitset {
-	nodes := append(bitset(nil), x.present...)
 	for key, value := range s.labels {
 		x.keepLabelled(nodes, key, []string{value})
 	}
-	if s.required == nil {
-		return nodes
+	if s.nodeName != "" {
+		x.keepNamed(nodes, s.nodeName, true)
 	}
-	anyTerm, term := make(bitset, x.words), make(bitset, x.words)
-	for _, t := range s.required.NodeSelectorTerms {
-		copy(term, nodes)
-		for _, r := range t.MatchExpressions {
-			if r.Operator == v1.NodeSelectorOpIn {
-				x.keepLabelled(term, r.Key, r.Values)
-			}
-		}
-		for _, r := range t.MatchFields {
-			if r.Key == metav1.ObjectNameField && r.Operator == v1.NodeSelectorOpIn && len(r.Values) == 1 {
-				x.keepNamed(term, r.Values[0])
-			}
-		}
-		for w := range anyTerm {
-			anyTerm[w] |= term[w]
-		}
-	}
-	return anyTerm
+	x.allowed.selected.Add(s.key, selectedSet{nodes, x.epoch})
+	return nodes
 }
 
-func (x *Index) keepNamed(nodes bitset, name string) {
+var nodeOperators = map[v1.NodeSelectorOperator]operators.Operator{
+	v1.NodeSelectorOpIn: operators.In, v1.NodeSelectorOpNotIn: operators.NotIn,
+	v1.NodeSelectorOpExists: operators.Exists, v1.NodeSelectorOpDoesNotExist: operators.DoesNotExist,
+	v1.NodeSelectorOpGt: operators.GreaterThan, v1.NodeSelectorOpLt: operators.LessThan,
+}
+
+// addMatching adds the nodes that match a term. One that is empty or cannot be parsed matches none, as in the scheduler.
+func (x *Index) addMatching(nodes bitset, term *v1.NodeSelectorTerm) {
+	if len(term.MatchExpressions)+len(term.MatchFields) == 0 {
+		return
+	}
+	matching := x.scratch.term.from(x.present)
+	for _, e := range term.MatchExpressions {
+		requirement, err := labels.NewRequirement(e.Key, nodeOperators[e.Operator], e.Values)
+		if err != nil {
+			return
+		}
+		switch d := x.domainsOf(e.Key); e.Operator {
+		case v1.NodeSelectorOpIn:
+			x.keepLabelled(matching, e.Key, e.Values)
+		case v1.NodeSelectorOpNotIn:
+			for _, value := range e.Values {
+				d.byValue[value].put(matching, false)
+			}
+		case v1.NodeSelectorOpExists:
+			matching.and(d.labelled)
+		case v1.NodeSelectorOpDoesNotExist:
+			matching.andNot(d.labelled)
+		default:
+			matching.and(d.labelled)
+			for value, in := range d.byValue {
+				if !requirement.Matches(labels.Set{e.Key: value}) {
+					in.put(matching, false)
+				}
+			}
+		}
+	}
+	for _, f := range term.MatchFields {
+		in := f.Operator == v1.NodeSelectorOpIn
+		switch {
+		case len(f.Values) != 1 || !in && f.Operator != v1.NodeSelectorOpNotIn:
+			return
+		case f.Key == metav1.ObjectNameField:
+			x.keepNamed(matching, f.Values[0], in)
+		case in != (f.Values[0] == ""): // any other field is empty
+			return
+		}
+	}
+	nodes.or(matching)
+}
+
+// keepNamed keeps one node alone, or all the others.
+func (x *Index) keepNamed(nodes bitset, name string, alone bool) {
 	h := x.hosts[name]
-	keep := h != nil && h.slot != absent && nodes.has(h.slot)
-	clear(nodes)
-	if keep {
-		nodes.put(h.slot, true)
+	had := h != nil && h.slot != absent && nodes.has(h.slot)
+	if alone {
+		clear(nodes)
+	}
+	if had {
+		nodes.put(h.slot, alone)
 	}
 }
 
 func (x *Index) keepLabelled(nodes bitset, key string, values []string) {
-	labelled, postings := make(bitset, x.words), x.postings(key)
+	d, labelled := x.domainsOf(key), x.scratch.labelled.from(nodes)
+	clear(labelled)
 	for _, value := range values {
-		for _, slot := range postings[value] {
-			labelled.put(int(slot), true)
-		}
+		d.byValue[value].put(labelled, true)
 	}
-	for w := range nodes {
-		nodes[w] &= labelled[w]
-	}
-}
-
-func (x *Index) postings(key string) map[string][]int32 {
-	cache := &x.allowed
-	if cache.postingsEpoch != x.epoch {
-		cache.postings.Purge()
-		cache.postingsEpoch = x.epoch
-	}
-	postings, ok := cache.postings.Get(key)
-	if !ok {
-		postings = map[string][]int32{}
-		for slot := range x.present.all() {
-			if value, ok := x.slots[slot].labels[key]; ok {
-				postings[value] = append(postings[value], int32(slot))
-			}
-		}
-		cache.postings.Add(key, postings)
-	}
-	return postings
+	nodes.and(labelled)
 }

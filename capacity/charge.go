@@ -25,7 +25,7 @@ type Charge struct {
 
 // NewCharge reads a pod.
 func NewCharge(pod *v1.Pod) *Charge {
-	pod = clampQuantities(pod)
+	pod = asStored(clampQuantities(pod))
 	opts := helpers.PodResourcesOptions{UseStatusResources: true}
 	c := &Charge{
 		namespace: pod.Namespace, uid: pod.UID, class: pod.Spec.PriorityClassName,

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"math"
 	"slices"
 
 	"github.com/spillway-k8s/spillway/internal/quantity"
@@ -56,6 +57,7 @@ func (x *Index) Candidates(r *Request, limit int) (names []string, ok bool) {
 // need is one resource of a query.
 type need struct {
 	column *column
+	room   *room
 	amount int64
 	// likely holds every node that has the amount free, and a few that nearly have. sure holds only nodes that
 	// have it. Either is nil if it is empty.
@@ -71,6 +73,10 @@ type query struct {
 
 	ports               []Port
 	tolerated, selected bitset
+	// counters are those of the rules, each once. reachable holds the real nodes that pass the rules with no counter.
+	rules     []rule
+	counters  []*counter
+	reachable bitset
 	// verdict is the answer if a node passes, and unmodelled the reason if that is Unknown.
 	verdict    Verdict
 	unmodelled string
@@ -81,6 +87,8 @@ type query struct {
 	namespace          string
 	// evicted, if set, is room that counts as free on the one node that is asked about.
 	evicted *tally
+	// plan, if set, has pods that count as placed, and as gone.
+	plan *Plan
 }
 
 func (q *query) len() int { return q.fewCount + len(q.more) }
@@ -93,7 +101,11 @@ func (q *query) need(i int) *need {
 }
 
 func (q *query) add(c *column, amount int64) {
-	n := need{c, amount, c.from(c.level(amount)), c.from(c.level(amount-1) + 1)}
+	r := &c.unbound
+	if q.claims {
+		r = &c.unclaimed
+	}
+	n := need{c, r, amount, r.from(c.level(amount)), r.from(c.level(amount-1) + 1)}
 	if q.fewCount < len(q.few) {
 		q.few[q.fewCount] = n
 		q.fewCount++
@@ -102,10 +114,11 @@ func (q *query) add(c *column, amount int64) {
 	}
 }
 
-// prepare fills in q, and reports false if no node can pass it.
+// prepare fills in the rest of q, once its claims and plan are set, and reports false if no node can pass it.
 func (x *Index) prepare(q *query, r *Request) bool {
 	q.ports, q.unmodelled, q.namespace = r.use.ports, r.unmodelled, r.claimKey.namespace
-	q.tolerated, q.selected = x.tolerated(r), x.selected(r)
+	q.tolerated, q.selected = x.tolerated(r).nodes, x.selected(&r.selection)
+	x.addRules(q, r)
 	for i, a := range r.use.Other {
 		switch c := x.other[a.Name]; {
 		case c != nil:
@@ -134,10 +147,11 @@ func (x *Index) scan(q *query, from, to int, visit func(slot int) bool) bool {
 			return true
 		}
 	}
+	open := x.openNodes(q)
 	// Two resources rule out most nodes of a full cluster, so they get a loop of their own.
 	first, second := q.need(0).likely[:to], q.need(min(1, q.len()-1)).likely[:to]
 	for w := nextShared(first, second, from); w < to; w = nextShared(first, second, w+1) {
-		word := q.tolerated[w] & q.selected[w]
+		word := q.tolerated[w] & q.selected[w] & open[w]
 		for i := 0; i < q.len() && word != 0; i++ {
 			word &= q.need(i).likely[w]
 		}
@@ -146,7 +160,7 @@ func (x *Index) scan(q *query, from, to int, visit func(slot int) bool) bool {
 		}
 		for ; word != 0; word &= word - 1 {
 			slot := lowest(w, word)
-			if (len(q.ports) > 0 || q.claims && x.claimed.has(slot)) && !q.fitsHost(x.slots[slot]) {
+			if (len(q.ports) > 0 || q.plan != nil || q.claims && x.doubtful.has(slot)) && !q.fitsHost(x.slots[slot]) {
 				continue
 			}
 			if !visit(slot) {
@@ -178,7 +192,7 @@ func (n *need) exactly(w int, word uint64) uint64 {
 		doubtful &^= n.sure[w]
 	}
 	for ; doubtful != 0; doubtful &= doubtful - 1 {
-		if n.column.free[lowest(w, doubtful)] < n.amount {
+		if n.room.free[lowest(w, doubtful)] < n.amount {
 			word &^= doubtful & -doubtful
 		}
 	}
@@ -203,17 +217,24 @@ func (q *query) freed(h *host) *tally {
 	return q.evicted
 }
 
-func (q *query) allows(h *host) bool { return q.tolerated.has(h.slot) && q.selected.has(h.slot) }
+// allows reports whether a node is real, and would take the pod if no other pod were there.
+func (q *query) allows(h *host) bool {
+	return h.real && q.tolerated.has(h.slot) && q.selected.has(h.slot) && q.reachable.has(h.slot)
+}
 
 func (q *query) free(h *host, c *column) int64 {
-	free := c.free[h.slot]
+	free := c.unbound.free[h.slot]
 	if freed := q.freed(h); freed != nil {
 		free += freed.of(c) // at most what free was reduced by, so this cannot overflow
 	}
-	if q.claims {
-		return max(free, 0) - quantity.Add(h.claimed.of(c), h.doubtful[q.namespace].of(c))
+	if !q.claims {
+		return free
 	}
-	return free
+	claimed := quantity.Add(h.claimed.of(c), h.doubtful[q.namespace].of(c))
+	if p := q.plan; p != nil {
+		free, claimed = min(free, math.MaxInt64-p.freed[h].of(c))+p.freed[h].of(c), quantity.Add(claimed, p.taken[h].of(c))
+	}
+	return max(free, 0) - claimed
 }
 
 func (q *query) portsFree(h *host) bool {
@@ -224,6 +245,9 @@ func (q *query) clashes(h *host, p Port) int64 {
 	n := h.used.clashes(p) - q.freed(h).clashes(p)
 	if q.claims {
 		n += h.claimed.clashes(p) + h.doubtful[q.namespace].clashes(p)
+	}
+	if q.plan != nil {
+		n += q.plan.taken[h].clashes(p) - q.plan.freed[h].clashes(p)
 	}
 	return n
 }

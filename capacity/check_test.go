@@ -6,13 +6,14 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/capacity"
 )
 
 func TestWhatIsNotModelledGivesUnknown(t *testing.T) {
-	term := []v1.PodAffinityTerm{{TopologyKey: "zone"}}
+	term := []v1.PodAffinityTerm{{TopologyKey: "zone", NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"team": "a"}}}}
 	volume := func(source v1.VolumeSource) func(*v1.PodSpec) {
 		return func(s *v1.PodSpec) { s.Volumes = []v1.Volume{{VolumeSource: source}} }
 	}
@@ -28,12 +29,13 @@ func TestWhatIsNotModelledGivesUnknown(t *testing.T) {
 		"claimed volume":   {volume(v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{}}), capacity.Unknown},
 		"ephemeral volume": {volume(v1.VolumeSource{Ephemeral: &v1.EphemeralVolumeSource{}}), capacity.Unknown},
 		"projected volume": {volume(v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}), capacity.Fits},
-		"required spread":  {spread(v1.DoNotSchedule), capacity.Unknown},
+		"attached volume":  {volume(v1.VolumeSource{ISCSI: &v1.ISCSIVolumeSource{}}), capacity.Unknown},
+		"required spread":  {spread(v1.DoNotSchedule), capacity.NoFit},
 		"preferred spread": {spread(v1.ScheduleAnyway), capacity.Fits},
-		"pod affinity": {func(s *v1.PodSpec) {
+		"affinity to namespaces that were not fed": {func(s *v1.PodSpec) {
 			s.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: term}}
 		}, capacity.Unknown},
-		"pod anti-affinity": {func(s *v1.PodSpec) {
+		"anti-affinity to them": {func(s *v1.PodSpec) {
 			s.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: term}}
 		}, capacity.Unknown},
 		"resource claim":          {func(s *v1.PodSpec) { s.ResourceClaims = []v1.PodResourceClaim{{}} }, capacity.Unknown},

@@ -3,7 +3,6 @@ package capacity
 import (
 	"cmp"
 	"container/list"
-	"math"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -11,18 +10,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spillway-k8s/spillway/internal/names"
-	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
 // ClaimAnnotation carries a claim's token on its pod.
 const ClaimAnnotation = names.Claim
 
-const (
-	// unseenLife is short because a quota can refuse a pod after every webhook has admitted it.
-	unseenLife = 3 * time.Second
-	// sampleSize bounds the search for a claim's node. The scheduler too scores only a sample.
-	sampleSize = 128
-)
+// unseenLife is short because a quota can refuse a pod after every webhook has admitted it.
+const unseenLife = 3 * time.Second
 
 // claimKey is a token, with all that identifies a pod before it has a name and a UID. It is good for one pod, and
 // only until that pod appears, so a token that is copied or made up frees nobody's room.
@@ -37,6 +31,8 @@ type claim struct {
 	// Its host is nil once the claim has ended.
 	spot
 	request Request
+	// placed is counted unless this is a promise.
+	placed placement
 	// nominated is set if the scheduler chose the node.
 	nominated bool
 	// These are set while the claim is in Index.unseen.
@@ -85,20 +81,28 @@ func (x *Index) Claim(r *Request) Claim {
 	} else {
 		t.token = newToken()
 	}
-	result, at := x.find(r, x.unseenOf[r.revision], now)
-	at.doubtful = x.opts.FollowSchedulers
-	if c := x.take(at, r); c != nil {
-		c.claimKey, c.deadline, c.place = t, now.Add(unseenLife), x.unseen.PushBack(c)
-		x.tickets[t], result.Token = c, t.token
-		x.unseenOf[r.revision]++
+	result, at := x.find(r, nil, x.unseenOf[r.revision], now)
+	if at.doubtful = x.opts.FollowSchedulers; x.takeUnseen(at, r, t, now) {
+		result.Token = t.token
 	}
 	return result
 }
 
+// takeUnseen makes a claim for a pod that does not exist yet, and reports whether it did.
+func (x *Index) takeUnseen(at spot, r *Request, key claimKey, now time.Time) bool {
+	c := x.take(at, r)
+	if c != nil {
+		c.claimKey, c.deadline, c.place = key, now.Add(unseenLife), x.unseen.PushBack(c)
+		x.tickets[key] = c
+		x.unseenOf[c.request.revision]++
+	}
+	return c != nil
+}
+
 // find looks for free room, and then for room that is on its way. others is as for replacesVirtualPod. A pod that does
 // replace one gets a spot with no room, so that it is counted before it appears.
-func (x *Index) find(r *Request, others int, now time.Time) (Claim, spot) {
-	h, verdict := x.choose(r)
+func (x *Index) find(r *Request, plan *Plan, others int, now time.Time) (Claim, spot) {
+	h, verdict := x.choose(r, plan)
 	result := Claim{Verdict: verdict, Unserved: x.queueOf(r.scheduler) == &x.unserved}
 	if h != nil {
 		result.Node = h.name
@@ -115,68 +119,6 @@ func (x *Index) find(r *Request, others int, now time.Time) (Claim, spot) {
 // newToken draws on the runtime's ChaCha8 generator, which cannot be predicted from its output.
 func newToken() string { return strconv.FormatUint(rand.Uint64(), 36) }
 
-// Try returns what Claim would for each request in turn, and takes nothing. Requests do not compete for room that is
-// on its way.
-func (x *Index) Try(requests ...*Request) []Claim {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	now, results := x.expire(), make([]Claim, len(requests))
-	for i, r := range requests {
-		var at spot
-		if results[i], at = x.find(r, x.unseenOf[r.revision], now); results[i].Verdict != NoFit {
-			x.reserve(adding, at, r)
-			defer x.reserve(removing, at, r)
-		}
-	}
-	return results
-}
-
-// choose returns the node that the default scheduler would most likely pick, or nil.
-func (x *Index) choose(r *Request) (*host, Verdict) {
-	var q query
-	if !x.prepare(&q, r) {
-		return nil, NoFit
-	}
-	q.claims = true
-	var best *host
-	bestScore, seen := math.Inf(-1), 0
-	consider := func(slot int) bool {
-		h := x.slots[slot]
-		if score := h.score(&r.use, q.namespace); score > bestScore {
-			best, bestScore = h, score
-		}
-		seen++
-		x.cursor = (slot>>6 + 1) % x.words
-		return seen < sampleSize
-	}
-	if start := x.cursor; x.scan(&q, start, x.words, consider) {
-		x.scan(&q, 0, start, consider)
-	}
-	if best == nil {
-		x.scanDisplacing(&q, r, consider)
-	}
-	if best == nil {
-		return nil, NoFit
-	}
-	return best, q.verdict
-}
-
-// score follows the default profile: least allocated, plus half of the change in the balance of CPU and memory.
-func (h *host) score(u *usage, namespace string) float64 {
-	var before, after [2]float64
-	claims := [...]*tally{h.claimed, h.doubtful[namespace]}
-	for i, allocatable := range [...]int64{cpu: h.allocatable.MilliCPU, memory: h.allocatable.Memory} {
-		held := float64(h.used.fixed[i].Value())
-		for _, claimed := range claims {
-			if claimed != nil {
-				held += float64(claimed.fixed[i].Value())
-			}
-		}
-		before[i], after[i] = held/float64(max(allocatable, 1)), (held+float64(u.fixed()[i]))/float64(max(allocatable, 1))
-	}
-	return -(after[cpu]+after[memory])/2 + (math.Abs(before[cpu]-before[memory])-math.Abs(after[cpu]-after[memory]))/4
-}
-
 func (x *Index) reserve(sign int64, at spot, r *Request) {
 	switch h := at.host; {
 	case at.awaits == AwaitsWorkload:
@@ -189,12 +131,15 @@ func (x *Index) reserve(sign int64, at spot, r *Request) {
 		h.doubtful = appliedAt(h.doubtful, r.claimKey.namespace, sign, &r.use)
 	default:
 		h.claimed = applied(h.claimed, sign, &r.use)
+		x.refresh(h, r.use.Other)
 	}
 	x.mark(at.host)
 }
 
 // shared reports whether the claim counts against every pod.
 func (s spot) shared() bool { return !s.doubtful && s.awaits == AwaitsNothing }
+
+func (s spot) isVirtual() bool { return s.host != nil && s.host.slot != absent && !s.host.real }
 
 // take makes a claim. It returns nil if the spot is empty, or if there are too many.
 func (x *Index) take(at spot, r *Request) *claim {
@@ -212,6 +157,10 @@ func (x *Index) put(c *claim, at spot) {
 	if x.reserve(adding, at, &c.request); at.shared() {
 		at.host.claims = append(at.host.claims, c)
 	}
+	if at.awaits == AwaitsNothing && !at.replacesVirtual {
+		c.placed = placement{host: at.host, claim: c, doubtful: at.doubtful}
+		x.place(&c.placed, c.request.traits())
+	}
 }
 
 func (x *Index) release(c *claim) {
@@ -225,15 +174,21 @@ func (x *Index) release(c *claim) {
 			delete(x.unseenOf, c.request.revision)
 		}
 	}
+	x.lift(c)
+	x.forgetIfUnused(c.host)
+	c.host = nil
+}
+
+// lift undoes put.
+func (x *Index) lift(c *claim) {
 	x.claims--
+	x.unplace(&c.placed)
 	if x.reserve(removing, c.spot, &c.request); c.shared() {
 		c.host.claims = without(c.host.claims, c)
 	}
 	if c.workload != nil {
 		c.workload.exhausted = nil
 	}
-	x.forgetIfUnused(c.host)
-	c.host = nil
 }
 
 // redeem ends the claim that admission made for a pod. If that still suits the pod, it returns where it was.
@@ -247,29 +202,4 @@ func (x *Index) redeem(p *Pod) (at spot) {
 	}
 	x.release(c)
 	return at
-}
-
-// moveClaims finds other nodes for the claims that a node no longer has room for, the newest first. Otherwise the
-// room that a pod left unused, by being bound elsewhere than its claim, would seem free.
-func (x *Index) moveClaims(h *host) {
-	if !x.opts.FollowSchedulers || h.slot == absent {
-		return
-	}
-	for i := len(h.claims) - 1; i >= 0; i-- {
-		if c := h.claims[i]; !c.nominated && h.overclaimed(&c.request.use) {
-			x.release(c)
-			other, _ := x.choose(&c.request)
-			x.put(c, spot{host: cmp.Or(other, h)})
-		}
-	}
-}
-
-// overclaimed reports whether the node's pods and claims together pass its room in a resource that u needs.
-func (h *host) overclaimed(u *usage) bool {
-	for name := range u.All() {
-		if quantity.Add(h.used.get(name), h.claimed.get(name)) > h.allocatable.Get(name) {
-			return true
-		}
-	}
-	return false
 }

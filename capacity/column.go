@@ -1,14 +1,16 @@
 package capacity
 
 import (
+	"cmp"
 	"math/bits"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
-// column holds one resource's free room on each real node, counting bound pods alone.
+// column holds one resource's free room on each real node.
 //
 // Amounts are graded into levels, eight to each doubling. A node can hold an amount only if its free room is at
 // that amount's level or above, so a check ANDs one bitset for each resource and tests only the survivors.
@@ -16,18 +18,28 @@ type column struct {
 	name v1.ResourceName
 	// position is that of a fixed resource, and otherwise fixedResources.
 	position int
-	// free is by slot. It is zero for a vacant slot, and negative on an overcommitted node.
-	free []int64
-	// atLeast[l-1] holds the slots at level l or above. Levels that no node has reached are left out.
-	atLeast []bitset
+	// unbound counts bound pods alone as taking room. unclaimed counts the claims that hold against every pod too.
+	unbound, unclaimed room
 	// shift drops the bits that are too fine to grade, and top is the highest level worth keeping.
 	shift, top int
 	// advertisers counts the real nodes that have any of an extended resource.
 	advertisers int
 }
 
+type room struct {
+	// free is by slot. It is zero unless that is a real node's, and negative on an overcommitted node.
+	free []int64
+	// atLeast[l-1] holds the slots at level l or above. The levels that no node is at or above are left out.
+	atLeast []bitset
+	// reached[l-1] is the size of atLeast[l-1].
+	reached []int32
+	// highest is the most that a slot of each word has, or zero.
+	highest []int64
+}
+
 func newColumn(name v1.ResourceName, words int) column {
-	c := column{name: name, position: fixedResources, free: make([]int64, words<<6), top: 1 << 10}
+	c := column{name: name, position: fixedResources, top: 1 << 10}
+	c.widen(words)
 	switch {
 	case name == v1.ResourcePods:
 		c.top = 1 // a pod takes one slot
@@ -49,28 +61,77 @@ func (c *column) level(amount int64) int {
 	return min(1+doublings*8+int(units>>doublings), c.top)
 }
 
-// from returns the slots at a level or above, or nil if there never were any.
-func (c *column) from(level int) bitset {
-	if level > len(c.atLeast) {
+// from returns the slots at a level or above, or nil if there are none.
+func (r *room) from(level int) bitset {
+	if level > len(r.atLeast) {
 		return nil
 	}
-	return c.atLeast[level-1]
+	return r.atLeast[level-1]
 }
 
-func (c *column) set(slot int, free int64) {
-	was, is := c.level(c.free[slot]), c.level(free)
-	c.free[slot] = free
-	for len(c.atLeast) < is {
-		c.atLeast = append(c.atLeast, make(bitset, len(c.free)>>6))
+func (c *column) set(slot int, free, claimed int64) {
+	c.move(&c.unbound, slot, free)
+	c.move(&c.unclaimed, slot, max(free, 0)-claimed)
+}
+
+func (c *column) move(r *room, slot int, free int64) {
+	was, is := c.level(r.free[slot]), c.level(free)
+	w, old := slot>>6, r.free[slot]
+	if r.free[slot] = free; free > r.highest[w] {
+		r.highest[w] = free
+	} else if free < old && old == r.highest[w] {
+		r.highest[w] = max(slices.Max(r.free[w<<6:][:64]), 0)
 	}
-	for _, set := range c.atLeast[min(was, is):max(was, is)] {
-		set[slot>>6] ^= 1 << (slot & 63)
+	if was == is {
+		return
+	}
+	for len(r.atLeast) < is {
+		l := len(r.atLeast)
+		r.atLeast, r.reached = slices.Grow(r.atLeast, 1)[:l+1], append(r.reached, 0)
+		r.atLeast[l] = widen(r.atLeast[l], len(r.free)>>6) // one that was left out is empty, and is used again
+	}
+	step := int32(cmp.Compare(is, was))
+	for l := min(was, is); l < max(was, is); l++ {
+		r.atLeast[l][w] ^= 1 << (slot & 63)
+		r.reached[l] += step
+	}
+	for l := len(r.reached); l > 0 && r.reached[l-1] == 0; l-- {
+		r.atLeast, r.reached = r.atLeast[:l-1], r.reached[:l-1]
 	}
 }
 
 func (c *column) widen(words int) {
-	c.free = widen(c.free, words<<6)
-	for l := range c.atLeast {
-		c.atLeast[l] = widen(c.atLeast[l], words)
+	for _, r := range [...]*room{&c.unbound, &c.unclaimed} {
+		r.free, r.highest = widen(r.free, words<<6), widen(r.highest, words)
+		for l := range r.atLeast {
+			r.atLeast[l] = widen(r.atLeast[l], words)
+		}
 	}
+}
+
+// most returns the most room that one of some nodes has, or zero. None of them has more than limit.
+func (c *column) most(r *room, nodes bitset, limit int64) int64 {
+	// Find the highest level that one of them has reached. The first guess is mostly right.
+	low, high := 0, min(c.level(limit), len(r.atLeast))
+	for level := high; low < high; level = (low + high + 1) / 2 {
+		if nextShared(nodes, r.from(level), 0) < len(nodes) {
+			low = level
+		} else {
+			high = level - 1
+		}
+	}
+	var most int64
+	if low == 0 {
+		return 0
+	}
+	for w, word := range r.from(low)[:len(nodes)] {
+		for word &= nodes[w]; word != 0 && r.highest[w] > most; word &= word - 1 {
+			if free := r.free[lowest(w, word)]; free > most {
+				if most = free; most == limit || c.level(most+1) > low {
+					return most
+				}
+			}
+		}
+	}
+	return most
 }

@@ -33,13 +33,15 @@ const (
 func (x *Index) Recheck(pod types.NamespacedName, r *Request) Claim {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	now := x.expire()
-	h, verdict := x.choose(r)
+	now, w := x.expire(), x.waiting[pod]
+	if w != nil && w.stage == unschedulable && w.claim != nil && w.claim.awaits == AwaitsNothing {
+		x.release(w.claim) // the spill that AssumeVirtual counted on has not come
+	}
+	h, verdict := x.choose(r, nil)
 	result := Claim{Verdict: verdict}
 	if h != nil {
 		result.Node = h.name
 	}
-	w := x.waiting[pod]
 	if w == nil || w.stage != unschedulable {
 		return result
 	}
@@ -70,7 +72,7 @@ func (x *Index) mayHaveCome(at spot, w *waitingPod, now time.Time) bool {
 	}
 	since := now.Add(-x.opts.WaitForRoom())
 	if at.awaits == AwaitsNode {
-		return at.host.slot != absent && !x.unready.has(at.host.slot) && at.host.readinessAt.After(since)
+		return at.host.real && !x.unready.has(at.host.slot) && at.host.readinessAt.After(since)
 	}
 	return at.workload.progressAt.After(since) && w.promisedAt.After(since)
 }
@@ -80,14 +82,14 @@ type search struct {
 	use                   usage
 	revision              revisionKey
 	tolerations, selector digest
-	verdict               Verdict
+	oneForOne             bool
 	epoch                 uint64
 	terminatingOnly       bool
 }
 
 func (s *search) equal(o *search) bool {
 	return s != nil && s.use.equal(&o.use) && s.revision == o.revision && s.tolerations == o.tolerations &&
-		s.selector == o.selector && s.verdict == o.verdict && s.epoch == o.epoch && s.terminatingOnly == o.terminatingOnly
+		s.selector == o.selector && s.oneForOne == o.oneForOne && s.epoch == o.epoch && s.terminatingOnly == o.terminatingOnly
 }
 
 // coming tests hosts for room that is on its way for one pod.
@@ -108,17 +110,28 @@ type coming struct {
 
 // prepareComing reports false if no room can be on its way.
 func (x *Index) prepareComing(c *coming, r *Request, verdict Verdict, now time.Time) bool {
-	if x.opts.WaitForRoom == nil || !x.prepare(&c.query, r) {
+	if c.claims = true; x.opts.WaitForRoom == nil {
 		return false
 	}
-	c.claims, c.displacing = true, r.displaces
-	c.request, c.since, c.oneForOne = r, now.Add(-x.opts.WaitForRoom()), verdict != NoFit
+	c.request, c.since = r, now.Add(-x.opts.WaitForRoom())
 	if w := x.workloadOf(r); w != nil {
 		if c.own = w.revision(r.revision); w.lastProgress(c.own, now).After(c.since) {
 			c.workload = w
 		}
 	}
+	if c.workload == nil && !x.readinessAt.After(c.since) || !x.prepare(&c.query, r) {
+		return false
+	}
+	c.oneForOne = verdict != NoFit || c.workload != nil && x.hasRoom(&c.query)
+	c.displacing = r.displaces
 	return true
+}
+
+// hasRoom reports whether a real node would pass q but for the rules that other pods bear on.
+func (x *Index) hasRoom(q *query) bool {
+	alone := *q
+	alone.counters = nil
+	return len(q.counters) > 0 && !x.scan(&alone, 0, x.words, func(int) bool { return false })
 }
 
 // findComing returns a place that is on its way and not promised yet, or an empty spot.
@@ -128,7 +141,7 @@ func (x *Index) findComing(r *Request, verdict Verdict, replacesVirtual bool, no
 		return spot{}
 	}
 	if w := c.workload; w != nil {
-		if s := (search{r.use, r.revision, r.tolerationKey, r.selectionKey, verdict, x.epoch, replacesVirtual}); !w.exhausted.equal(&s) {
+		if s := (search{r.use, r.revision, r.tolerationKey, r.selection.key, c.oneForOne, x.epoch, replacesVirtual}); !w.exhausted.equal(&s) {
 			if h := c.findGivenUp(); h != nil {
 				return spot{host: h, awaits: AwaitsWorkload, workload: w}
 			}
@@ -179,7 +192,7 @@ func (c *coming) findGivenUp() *host {
 			continue
 		}
 		for _, b := range r.bound {
-			if h := b.host; h.slot != absent && !tried.has(h.slot) && c.leaves(b) {
+			if h := b.host; h.real && !tried.has(h.slot) && c.leaves(b) {
 				if tried.put(h.slot, true); c.fitsOnceGivenUp(h) {
 					return h
 				}
@@ -215,13 +228,13 @@ func (c *coming) fitsInLostRoom(elsewhere *host) bool {
 	}
 	var had, has tally
 	for _, h := range w.had.hosts {
-		if h.slot != absent && c.allows(h) {
+		if c.allows(h) {
 			had.apply(adding, &w.had.each)
 		}
 	}
 	for _, r := range w.revisions {
 		for _, b := range r.bound {
-			if b.host.slot != absent && c.allows(b.host) {
+			if c.allows(b.host) {
 				has.apply(adding, &b.use)
 			}
 		}
@@ -235,7 +248,7 @@ func (c *coming) fitsInLostRoom(elsewhere *host) bool {
 }
 
 func (c *coming) fitsOnceReady(h *host) bool {
-	if !h.readinessAt.After(c.since) || !c.selected.has(h.slot) || c.tolerated.has(h.slot) {
+	if !h.readinessAt.After(c.since) || !c.selected.has(h.slot) || c.tolerated.has(h.slot) || c.broken(h) != nil {
 		return false
 	}
 	lasting := func(t *v1.Taint) bool { return !passes(*t) }
@@ -304,4 +317,5 @@ func (x *Index) noteReadiness(h *host, node *v1.Node, taints []v1.Taint, joins b
 	case was == 0 || is < was:
 		h.readinessAt = x.opts.Now()
 	}
+	x.readinessAt = later(x.readinessAt, h.readinessAt)
 }

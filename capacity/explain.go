@@ -1,9 +1,7 @@
 package capacity
 
 import (
-	"math/bits"
 	"strconv"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -12,10 +10,12 @@ import (
 
 // Explanation counts the real nodes by what keeps a pod off them. A node is counted under the first of Cordoned,
 // Tainted and Unselected that applies. Each of the others is counted for every resource that it lacks, and for ports.
+// One that has room is counted under the first of Blocked that applies.
 type Explanation struct {
 	Nodes, Fitting                            int
 	Cordoned, Tainted, Unselected, PortsTaken int
 	Lacking                                   []Shortage
+	Blocked                                   []Block
 	// Unmodelled says what else the pod depends on, if anything.
 	Unmodelled string
 }
@@ -33,30 +33,28 @@ func (x *Index) Explain(r *Request) Explanation {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.expire()
-	var q query
+	q := query{claims: true, displacing: r.displaces}
 	x.prepare(&q, r)
-	q.claims, q.displacing = true, r.displaces
-	e := Explanation{Nodes: x.present.count(), Unmodelled: q.unmodelled}
+	e := Explanation{Nodes: x.reals, Unmodelled: q.unmodelled}
 
-	allowed, cordons := make(bitset, x.words), toleratesCordon(r.tolerations)
-	for w, present := range x.present {
-		untolerated := present &^ q.tolerated[w]
-		if !cordons {
-			e.Cordoned += bits.OnesCount64(x.cordoned[w])
-			untolerated &^= x.cordoned[w]
-		}
-		e.Tainted += bits.OnesCount64(untolerated)
-		e.Unselected += bits.OnesCount64(q.tolerated[w] &^ q.selected[w])
-		allowed[w] = q.tolerated[w] & q.selected[w]
+	tolerated := x.tolerated(r)
+	allowed, nodes := tolerated.real, tolerated.realCount
+	e.Cordoned, e.Tainted = tolerated.cordoned, x.reals-tolerated.cordoned-nodes
+	if r.selection.key != (digest{}) {
+		allowed = x.scratch.allowed.from(allowed)
+		allowed.and(q.selected)
+		e.Unselected = nodes - allowed.count()
+		nodes -= e.Unselected
 	}
-	fitting := append(bitset(nil), allowed...)
+	fitting := x.scratch.fitting.from(allowed)
+	plain, others := x.splitPlain(allowed)
 	for i := range q.len() {
-		if s := x.shortage(&q, q.need(i), allowed, fitting); s.Nodes > 0 {
+		if s := x.shortage(&q, q.need(i), plain, others, fitting); s.Nodes > 0 {
 			e.Lacking = append(e.Lacking, s)
 		}
 	}
-	if n := allowed.count(); q.missing != nil && n > 0 {
-		e.Lacking = append(e.Lacking, Shortage{Name: q.missing.Name, Nodes: n, Needs: q.missing.Value})
+	if q.missing != nil && nodes > 0 {
+		e.Lacking = append(e.Lacking, Shortage{Name: q.missing.Name, Nodes: nodes, Needs: q.missing.Value})
 		clear(fitting)
 	}
 	if len(q.ports) > 0 {
@@ -67,38 +65,72 @@ func (x *Index) Explain(r *Request) Explanation {
 			}
 		}
 	}
-	e.Fitting = fitting.count()
+	x.explainRules(&q, fitting, &e)
 	return e
 }
 
-// shortage counts the allowed nodes that lack a resource, and takes them out of fitting.
-func (x *Index) shortage(q *query, n *need, allowed, fitting bitset) Shortage {
-	c := n.column
-	s := Shortage{Name: c.name, Needs: n.amount}
-	// best is the level of MostFree. Only a node that has reached it can raise MostFree.
-	best := c.from(1)
-	for w, word := range allowed {
-		special := word & (x.claimed[w] | x.placeholders[w])
-		lacking := word &^ special
-		if n.likely != nil {
-			lacking &^= n.exactly(w, lacking&n.likely[w])
+// splitPlain sets apart the nodes whose room depends on who asks.
+func (x *Index) splitPlain(nodes bitset) (plain bitset, others []*host) {
+	if x.marked == 0 {
+		return nodes, nil
+	}
+	plain, others = x.scratch.open.from(nodes), x.scratch.hosts[:0]
+	for w := range plain {
+		for word := plain[w] & (x.doubtful[w] | x.placeholders[w]); word != 0; word &= word - 1 {
+			plain[w], others = plain[w]&^(word&-word), append(others, x.slots[lowest(w, word)])
 		}
-		for ; special != 0; special &= special - 1 {
-			if free := q.free(x.slots[lowest(w, special)], c); free < n.amount {
-				s.Nodes, s.MostFree = s.Nodes+1, max(s.MostFree, free)
-				fitting[w] &^= special & -special
+	}
+	x.scratch.hosts = others
+	return plain, others
+}
+
+// explainRules sorts the nodes that have room into Fitting and Blocked.
+func (x *Index) explainRules(q *query, roomy bitset, e *Explanation) {
+	if q.displacing && len(q.counters) > 0 { // a placeholder may be in the way, or be what the pod needs beside it
+		for slot := range x.placeholders.all() {
+			h, staying := x.slots[slot], *q
+			if staying.displacing = false; roomy.has(slot) && x.passesWithout(q, h, 0) {
+				e.Fitting++
+				roomy.put(slot, false)
+			} else if roomy.has(slot) && !staying.fitsHost(h) && q.broken(h) == nil {
+				roomy.put(slot, false)
 			}
 		}
-		s.Nodes += bits.OnesCount64(lacking)
-		fitting[w] &^= lacking
-		if best == nil || lacking&best[w] == 0 {
-			continue
-		}
-		for rest := lacking & best[w]; rest != 0; rest &= rest - 1 {
-			s.MostFree = max(s.MostFree, c.free[lowest(w, rest)])
-		}
-		best = c.from(max(c.level(s.MostFree), 1))
 	}
+	left := roomy.count()
+	for i := 0; i < len(q.rules) && left > 0; i++ {
+		among, off := q.sets(&q.rules[i])
+		if first, blocked := roomy.keep(among, off); blocked > 0 {
+			e.Blocked, left = append(e.Blocked, x.block(q, &q.rules[i], first, blocked)), left-blocked
+		}
+	}
+	e.Fitting += left
+}
+
+// shortage counts the allowed nodes that lack a resource, and takes them out of fitting. The columns tell all of the
+// plain ones. The others are tested one by one.
+func (x *Index) shortage(q *query, n *need, plain bitset, others []*host, fitting bitset) Shortage {
+	s := Shortage{Name: n.column.name, Needs: n.amount}
+	for _, h := range others {
+		if free := q.free(h, n.column); free < n.amount {
+			s.Nodes, s.MostFree = s.Nodes+1, max(s.MostFree, free)
+			fitting.put(h.slot, false)
+		}
+	}
+	if n.sure != nil && int(n.room.reached[n.column.level(n.amount-1)]) == x.reals {
+		return s
+	}
+	lacking := plain
+	if n.likely != nil {
+		lacking = x.scratch.term.from(plain)
+		for w, likely := range n.likely[:len(lacking)] {
+			if likely &= lacking[w]; likely != 0 {
+				lacking[w] &^= n.exactly(w, likely)
+			}
+		}
+	}
+	fitting.andNot(lacking)
+	s.Nodes, s.MostFree = s.Nodes+lacking.count(), max(s.MostFree, n.column.most(n.room, lacking, n.amount-1))
 	return s
 }
 
@@ -107,8 +139,8 @@ func (e Explanation) String() string {
 	if e.Nodes == 0 {
 		return "there are no real nodes"
 	}
-	var b strings.Builder
-	clause := func(n int, one, many string) {
+	text := make([]byte, 0, 512)
+	clause := func(n int, one, many string, rest ...string) {
 		if n == 0 {
 			return
 		}
@@ -116,23 +148,28 @@ func (e Explanation) String() string {
 		if n == 1 {
 			noun, verb = " node ", one
 		}
-		if b.Len() > 0 {
-			b.WriteString("; ")
-			noun = " "
+		if len(text) > 0 {
+			text, noun = append(text, "; "...), " "
 		}
-		b.WriteString(strconv.Itoa(n) + noun + verb)
+		text = append(append(strconv.AppendInt(text, int64(n), 10), noun...), verb...)
+		for _, part := range rest {
+			text = append(text, part...)
+		}
 	}
 	clause(e.Fitting, "has room", "have room")
-	for _, s := range e.Lacking {
-		what := "a free pod slot"
-		if s.Name != v1.ResourcePods {
-			what = string(s.Name) + ": needs " + quantity.Format(s.Name, s.Needs) + ", most free " + quantity.Format(s.Name, s.MostFree)
-		}
-		clause(s.Nodes, "lacks "+what, "lack "+what)
+	for _, b := range e.Blocked {
+		clause(b.Nodes, "with room is", "with room are", " ruled out by ", b.String())
 	}
-	clause(e.PortsTaken, "has a host port in use", "have a host port in use")
-	clause(e.Tainted, "has an untolerated taint", "have an untolerated taint")
-	clause(e.Cordoned, "is cordoned", "are cordoned")
-	clause(e.Unselected, "does not match the node selector or affinity", "do not match the node selector or affinity")
-	return b.String()
+	for _, s := range e.Lacking {
+		if s.Name == v1.ResourcePods {
+			clause(s.Nodes, "lacks", "lack", " a free pod slot")
+		} else {
+			clause(s.Nodes, "lacks ", "lack ", string(s.Name), ": needs ", quantity.Format(s.Name, s.Needs), ", most free ", quantity.Format(s.Name, s.MostFree))
+		}
+	}
+	clause(e.PortsTaken, "has", "have", " a host port in use")
+	clause(e.Tainted, "has", "have", " an untolerated taint")
+	clause(e.Cordoned, "is", "are", " cordoned")
+	clause(e.Unselected, "does", "do", " not match the node selector or affinity")
+	return string(text)
 }

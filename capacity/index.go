@@ -1,9 +1,12 @@
 // Package capacity answers, in about a microsecond, whether a pod fits on any of a cluster's real nodes.
 //
-// An Index is fed nodes and pods, and does no I/O. It mirrors kube-scheduler for resources, taints, cordons,
-// node selectors, required node affinity and host ports. Counting bound pods alone, its NoFit is never wrong,
-// as long as the scheduler checks every resource and leaves to dynamic resource allocation only those that
-// no real node advertises. Its Fits can be optimistic, since other pods' anti-affinity is not modelled.
+// An Index is fed nodes and pods, and does no I/O. It mirrors kube-scheduler for resources, taints, cordons, node
+// selectors, node affinity, host ports, declared node features, topology spread and affinity between pods. Fed
+// namespaces and storage too, it mirrors namespace selectors and the topology of volumes. If a pod depends on anything
+// else, or on something that was not fed, its verdict is Unknown where it would be Fits.
+//
+// Counting bound pods alone, NoFit is never wrong, as long as the index has every node, the scheduler checks every
+// resource, and it leaves to dynamic resource allocation only those that no real node advertises.
 //
 // A Ledger counts pods against ResourceQuotas, by the API server's rules.
 package capacity
@@ -15,6 +18,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/internal/names"
@@ -22,7 +26,7 @@ import (
 
 // Options configures an Index. The zero value is usable.
 type Options struct {
-	// Real picks the nodes that count. If it is nil, all do.
+	// Real picks the nodes whose room counts. If it is nil, all do. The others are virtual: see SetVirtualNode.
 	Real func(*v1.Node) bool
 	// Now is the clock by which claims expire. If it is nil, time.Now is.
 	Now func() time.Time
@@ -46,24 +50,49 @@ type Index struct {
 	opts Options
 	mu   sync.Mutex
 
-	// hosts has an entry for each real node, and for each other node name that a pod or a claim refers to.
+	// hosts has an entry for each node, and for each other node name that a pod or a claim refers to.
 	hosts map[string]*host
-	// slots maps a position in the columns and bitsets to its real node, or to nil if the position is in vacant.
+	// slots maps a position in the columns and bitsets to its node, real or virtual, or to nil if the position is in vacant.
 	slots  []*host
 	vacant []int
 	// words is the length of every bitset, and covers all slots.
 	words int
 	// fixed holds the resources that every node has. A column in other lives while a real node advertises it.
-	fixed [fixedResources]column
-	other map[v1.ResourceName]*column
-	// restricted marks nodes with a taint or a cordon, and unready those with a taint that passes. The last two mark
-	// those with a claim, and with a placeholder.
-	present, cordoned, restricted, unready, claimed, placeholders bitset
+	fixed                            [fixedResources]column
+	other                            map[v1.ResourceName]*column
+	present, real, cordoned, tainted bitset
+	// These mark real nodes: those with a taint that passes, with a doubtful claim, and with a placeholder.
+	unready, doubtful, placeholders bitset
+	// reals is the size of real, and marked that of doubtful and placeholders together.
+	reals, marked int
+	// readinessAt is the latest of any node's.
+	readinessAt time.Time
+	// summed counts the hosts that SetUsage has told of. Their pods' labels are not known.
+	summed int
 
 	// epoch counts changes to nodes' labels, taints and presence. changed holds each slot's last.
 	epoch   uint64
 	changed []uint64
 	allowed allowedCache
+	// generation counts all changes that could change a verdict.
+	generation uint64
+
+	cohorts      cohorts
+	antiAffinity heldTerms
+	counters     *counters
+	// namespaceEpoch counts changes to namespaces.
+	namespaces     map[string]labels.Set
+	namespaceEpoch uint64
+	storage        storage
+
+	// One query is in use at a time. queries counts them, and scratch is their memory.
+	queries uint64
+	scratch struct {
+		term, labelled, reachable, open, allowed, fitting buffer
+		hosts                                             []*host
+		rules                                             []rule
+		counters                                          []*counter
+	}
 
 	bound   map[types.NamespacedName]*boundPod
 	waiting map[types.NamespacedName]*waitingPod
@@ -104,6 +133,9 @@ func New(opts Options) *Index {
 		tickets:  map[claimKey]*claim{},
 		unseenOf: map[revisionKey]int{},
 
+		cohorts: newCohorts(), antiAffinity: newHeldTerms(), counters: newCounters(),
+		namespaces: map[string]labels.Set{}, storage: newStorage(),
+
 		elsewhere:  host{slot: absent},
 		priorities: map[int32]int{},
 		workloads:  map[names.Workload]*workload{},
@@ -129,15 +161,24 @@ func (x *Index) Stats() Stats {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.expire()
-	s := Stats{Nodes: len(x.slots) - len(x.vacant), Pods: len(x.bound), Claims: x.claims}
+	s := Stats{Nodes: x.reals, Pods: len(x.bound), Claims: x.claims}
 	for slot, h := range x.slots {
-		if h != nil && !x.cordoned.has(slot) {
+		if x.real.has(slot) && !h.cordoned {
 			s.Allocatable.add(&h.allocatable)
 			free := h.free()
 			s.Free.add(&free)
 		}
 	}
 	return s
+}
+
+// Generation grows whenever a verdict may have changed, so a caller that sees the same number need not ask again.
+// Room that is on its way also depends on the time.
+func (x *Index) Generation() uint64 {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.expire()
+	return x.generation
 }
 
 // seeds key the hashes that stand for a pod's constraints. They are secret, so nobody can aim at a collision.

@@ -17,35 +17,20 @@ import (
 const reservationLife = 5 * time.Second
 
 // Ledger counts the pods that it is given against ResourceQuotas. Unlike a quota's status, it needs no
-// controller to have run. It is safe for concurrent use.
+// controller to have run. It keeps running totals, so a check takes no longer with more pods. It is safe for
+// concurrent use.
 type Ledger struct {
 	now func() time.Time
 	mu  sync.Mutex
-	// A pod is in seen, in reserved or in both. Then it costs the larger of the two, as while it is resized.
-	seen, reserved chargesByNamespace
+	// accounts is by namespace, and holds no empty one.
+	accounts map[string]*account
 	// due is in order of deadline. It may name reservations that have ended.
 	due []reservation
 }
 
-// chargesByNamespace holds charges by namespace and UID. It keeps no empty namespace.
-type chargesByNamespace map[string]map[types.UID]*Charge
-
 type reservation struct {
 	charge   *Charge
 	deadline time.Time
-}
-
-func (b chargesByNamespace) put(c *Charge) {
-	if b[c.namespace] == nil {
-		b[c.namespace] = map[types.UID]*Charge{}
-	}
-	b[c.namespace][c.uid] = c
-}
-
-func (b chargesByNamespace) remove(namespace string, uid types.UID) {
-	if delete(b[namespace], uid); len(b[namespace]) == 0 {
-		delete(b, namespace)
-	}
 }
 
 // NewLedger returns an empty Ledger. If now is nil, the clock is time.Now.
@@ -53,36 +38,41 @@ func NewLedger(now func() time.Time) *Ledger {
 	if now == nil {
 		now = time.Now
 	}
-	return &Ledger{now: now, seen: chargesByNamespace{}, reserved: chargesByNamespace{}}
+	return &Ledger{now: now, accounts: map[string]*account{}}
 }
 
 // Set adds or updates a pod that exists.
 func (l *Ledger) Set(c *Charge) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.seen.put(c)
-	if c.finished {
-		l.reserved.remove(c.namespace, c.uid)
-	}
+	l.change(c.namespace, c.uid, func(e *entry) {
+		if e.seen = c; c.finished {
+			e.reserved = nil
+		}
+	})
 }
 
 // Delete removes a pod.
 func (l *Ledger) Delete(namespace string, uid types.UID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.seen.remove(namespace, uid)
-	l.reserved.remove(namespace, uid)
+	l.change(namespace, uid, func(e *entry) { *e = entry{} })
 }
 
 // Replace makes these the only pods that exist. Reservations stay.
 func (l *Ledger) Replace(charges iter.Seq[*Charge]) {
-	seen := chargesByNamespace{}
+	fresh := NewLedger(l.now)
 	for c := range charges {
-		seen.put(c)
+		fresh.Set(c)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.seen = seen
+	for _, r := range l.due {
+		if c := r.charge; l.isReserved(c) {
+			fresh.change(c.namespace, c.uid, func(e *entry) { e.reserved = c })
+		}
+	}
+	l.accounts = fresh.accounts
 }
 
 // Excess says which of a quota's limits a pod would pass. Amounts are in the units of Resources.
@@ -115,7 +105,7 @@ func (l *Ledger) Reserve(c, before *Charge, quotas []*v1.ResourceQuota) *Excess 
 	now := l.expire()
 	excess := l.check(c, before, quotas, now)
 	if excess == nil {
-		l.reserved.put(c)
+		l.change(c.namespace, c.uid, func(e *entry) { e.reserved = c })
 		l.due = append(l.due, reservation{c, now.Add(reservationLife)})
 	}
 	return excess
@@ -143,28 +133,42 @@ func (l *Ledger) check(c, before *Charge, quotas []*v1.ResourceQuota, now time.T
 }
 
 func (l *Ledger) used(quota *v1.ResourceQuota, name v1.ResourceName, except *Charge, now time.Time) int64 {
-	cost := func(c *Charge) int64 {
-		if c == nil || except != nil && c.uid == except.uid || !c.Under(quota) {
-			return 0
-		}
-		return c.Cost(name, now)
+	a := l.accounts[quota.Namespace]
+	if a == nil {
+		return 0
 	}
-	seen, reserved := l.seen[quota.Namespace], l.reserved[quota.Namespace]
-	var sum int64
-	for _, c := range seen {
-		sum = quantity.Add(sum, cost(c))
+	t := a.total(quota, name, now)
+	sum := t.sum
+	if except != nil {
+		sum.Add(-t.cost(a.pods[except.uid], a.asOf))
 	}
-	for uid, c := range reserved {
-		sum = quantity.Add(sum, max(cost(c)-cost(seen[uid]), 0))
+	return sum.Value()
+}
+
+func (l *Ledger) isReserved(c *Charge) bool {
+	a := l.accounts[c.namespace]
+	return a != nil && a.pods[c.uid].reserved == c
+}
+
+func (l *Ledger) change(namespace string, uid types.UID, change func(*entry)) {
+	a := l.accounts[namespace]
+	if a == nil {
+		a = &account{pods: map[types.UID]entry{}}
 	}
-	return sum
+	e := a.pods[uid]
+	change(&e)
+	if a.set(uid, e); len(a.pods) == 0 {
+		delete(l.accounts, namespace)
+	} else {
+		l.accounts[namespace] = a
+	}
 }
 
 func (l *Ledger) expire() time.Time {
 	now := l.now()
 	for len(l.due) > 0 && !now.Before(l.due[0].deadline) {
-		if c := l.due[0].charge; l.reserved[c.namespace][c.uid] == c {
-			l.reserved.remove(c.namespace, c.uid)
+		if c := l.due[0].charge; l.isReserved(c) {
+			l.change(c.namespace, c.uid, func(e *entry) { e.reserved = nil })
 		}
 		l.due[0], l.due = reservation{}, l.due[1:]
 	}

@@ -12,8 +12,10 @@ import (
 // host is a node name, and what is held on it. Pods may arrive before their node, and outlive it.
 type host struct {
 	name string
-	// slot is absent unless this is a real node. The four fields after it are set only then.
+	// slot is absent unless this is a node. The fields after it are set only then, and allocatable for a real one alone.
 	slot        int
+	real        bool
+	features    []string
 	labels      map[string]string
 	taints      []v1.Taint
 	cordoned    bool
@@ -55,14 +57,18 @@ func (x *Index) forgetIfUnused(h *host) {
 	}
 }
 
-// SetNode adds or updates a node. One that Options.Real rejects is removed instead. A change that does not bear
-// on fit, such as a heartbeat, invalidates nothing.
-func (x *Index) SetNode(node *v1.Node) {
-	if x.opts.Real != nil && !x.opts.Real(node) {
-		x.DeleteNode(node.Name)
-		return
+// SetNode adds or updates a node. One that Options.Real rejects is virtual. A change that does not bear on fit, such
+// as a heartbeat, invalidates nothing.
+func (x *Index) SetNode(node *v1.Node) { x.setNode(node, x.opts.Real == nil || x.opts.Real(node)) }
+
+// SetVirtualNode adds or updates a node whose room does not count. To a spread or an affinity it is a node like any other.
+func (x *Index) SetVirtualNode(node *v1.Node) { x.setNode(node, false) }
+
+func (x *Index) setNode(node *v1.Node, isReal bool) {
+	var allocatable Resources
+	if isReal {
+		allocatable = NewResources(node.Status.Allocatable)
 	}
-	allocatable := NewResources(node.Status.Allocatable)
 	var taints []v1.Taint
 	for _, t := range node.Spec.Taints {
 		if t.Effect == v1.TaintEffectNoSchedule || t.Effect == v1.TaintEffectNoExecute {
@@ -72,17 +78,23 @@ func (x *Index) SetNode(node *v1.Node) {
 
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	if h := x.hosts[node.Name]; h != nil && h.slot != absent && h.real != isReal {
+		x.releaseSlot(h)
+	}
 	h := x.host(node.Name)
 	joins := h.slot == absent
 	if joins {
-		x.allocateSlot(h)
+		x.allocateSlot(h, isReal)
 	}
-	if joins || h.cordoned != node.Spec.Unschedulable || !slices.Equal(h.taints, taints) || !maps.Equal(h.labels, node.Labels) {
-		x.noteReadiness(h, node, taints, joins)
-		h.labels, h.taints, h.cordoned = maps.Clone(node.Labels), taints, node.Spec.Unschedulable
+	if joins || h.cordoned != node.Spec.Unschedulable || !slices.Equal(h.taints, taints) || !maps.Equal(h.labels, node.Labels) ||
+		!slices.Equal(h.features, node.Status.DeclaredFeatures) {
+		if isReal {
+			x.noteReadiness(h, node, taints, joins)
+		}
+		h.labels, h.taints, h.cordoned, h.features = maps.Clone(node.Labels), taints, node.Spec.Unschedulable, slices.Clone(node.Status.DeclaredFeatures)
 		x.cordoned.put(h.slot, h.cordoned)
-		x.restricted.put(h.slot, h.cordoned || len(taints) > 0)
-		x.invalidate(h.slot)
+		x.tainted.put(h.slot, len(taints) > 0)
+		x.invalidate(h.slot, h.labels)
 	}
 	if joins || !h.allocatable.equal(&allocatable) {
 		x.setAllocatable(h, allocatable)
@@ -109,7 +121,7 @@ func (x *Index) RetainNodes(keep func(name string) bool) {
 	}
 }
 
-func (x *Index) allocateSlot(h *host) {
+func (x *Index) allocateSlot(h *host, isReal bool) {
 	if n := len(x.vacant); n > 0 {
 		h.slot, x.vacant = x.vacant[n-1], x.vacant[:n-1]
 	} else {
@@ -118,8 +130,11 @@ func (x *Index) allocateSlot(h *host) {
 	if h.slot == x.words<<6 {
 		x.widen()
 	}
-	x.slots[h.slot] = h
+	x.slots[h.slot], h.real = h, isReal
 	x.present.put(h.slot, true)
+	if x.real.put(h.slot, isReal); isReal {
+		x.reals++
+	}
 	x.mark(h)
 }
 
@@ -127,33 +142,48 @@ func (x *Index) releaseSlot(h *host) {
 	if slot := h.slot; slot != absent {
 		x.setAllocatable(h, Resources{})
 		for c := range x.columns() {
-			c.set(slot, 0)
+			c.set(slot, 0, 0)
+		}
+		if h.real {
+			x.reals--
+			x.setMarks(slot, false, false)
 		}
 		for _, set := range x.marks() {
 			set.put(slot, false)
 		}
-		x.invalidate(slot)
+		x.invalidate(slot, nil)
 		x.slots[slot], x.vacant = nil, append(x.vacant, slot)
-		h.slot, h.labels, h.taints = absent, nil, nil
+		h.slot, h.real, h.labels, h.taints, h.features = absent, false, nil, nil, nil
 	}
 	if h.summed != nil {
 		h.used.apply(removing, h.summed)
 		h.summed = nil
+		x.summed--
 	}
 	x.sumPlaceholders(h, nil)
 	x.forgetIfUnused(h)
 }
 
-func (x *Index) marks() [6]*bitset {
-	return [...]*bitset{&x.present, &x.cordoned, &x.restricted, &x.unready, &x.claimed, &x.placeholders}
+func (x *Index) marks() [7]*bitset {
+	return [...]*bitset{&x.present, &x.real, &x.cordoned, &x.tainted, &x.unready, &x.doubtful, &x.placeholders}
 }
 
 // mark brings the bitsets of claims and placeholders up to date with a host.
 func (x *Index) mark(h *host) {
-	if h.slot != absent {
-		x.claimed.put(h.slot, h.claimed != nil || h.doubtful != nil)
-		x.placeholders.put(h.slot, h.placeholders != nil)
+	if h.real {
+		x.setMarks(h.slot, h.doubtful != nil, h.placeholders != nil)
 	}
+}
+
+func (x *Index) setMarks(slot int, doubtful, placeholders bool) {
+	if x.doubtful.has(slot) || x.placeholders.has(slot) {
+		x.marked--
+	}
+	if doubtful || placeholders {
+		x.marked++
+	}
+	x.doubtful.put(slot, doubtful)
+	x.placeholders.put(slot, placeholders)
 }
 
 func (x *Index) widen() {
@@ -199,15 +229,17 @@ func (x *Index) setAllocatable(h *host, allocatable Resources) {
 
 // refresh rewrites a real node's free room in the fixed columns, and in those of the named resources.
 func (x *Index) refresh(h *host, named []Amount) {
-	if h.slot == absent {
+	if !h.real {
 		return
 	}
+	x.generation++
 	for i, allocatable := range h.allocatable.fixed() {
-		x.fixed[i].set(h.slot, allocatable-h.used.fixed[i].Value())
+		c := &x.fixed[i]
+		c.set(h.slot, allocatable-h.used.of(c), h.claimed.of(c))
 	}
 	for _, a := range named {
 		if c := x.other[a.Name]; c != nil {
-			c.set(h.slot, h.allocatable.Get(a.Name)-h.used.get(a.Name))
+			c.set(h.slot, h.allocatable.Get(a.Name)-h.used.of(c), h.claimed.of(c))
 		}
 	}
 }
@@ -221,7 +253,8 @@ func (h *host) free() Resources {
 }
 
 // SetUsage replaces what is held on a node, for a caller that sums the pods itself, as a scheduler does.
-// It adds to what SetPod counts there, and DeleteNode drops it.
+// It adds to what SetPod counts there, and DeleteNode drops it. It tells nothing of the pods' labels, so while it is
+// in use a spread or an affinity between pods gives Unknown.
 func (x *Index) SetUsage(node string, requested Resources, ports []Port) {
 	u := &usage{Resources: requested}
 	for _, p := range ports {
@@ -236,6 +269,8 @@ func (x *Index) SetUsage(node string, requested Resources, ports []Port) {
 	if was != nil {
 		h.used.apply(removing, was)
 		x.refresh(h, was.Other)
+	} else {
+		x.summed++
 	}
 	x.refresh(h, u.Other)
 }
@@ -253,7 +288,7 @@ func (x *Index) Nodes() []Node {
 	defer x.mu.Unlock()
 	nodes := make([]Node, 0, len(x.slots))
 	for _, name := range slices.Sorted(maps.Keys(x.hosts)) {
-		if h := x.hosts[name]; h.slot != absent {
+		if h := x.hosts[name]; h.real {
 			n := Node{Name: name, Cordoned: h.cordoned, Allocatable: h.allocatable, Free: h.free()}
 			n.Allocatable.Other = slices.Clone(n.Allocatable.Other)
 			nodes = append(nodes, n)

@@ -28,6 +28,7 @@ type Pod struct {
 	// scheduler is set until the scheduler has had its first try at the pod.
 	scheduler string
 
+	traits             traits
 	revision           revisionKey
 	ready, terminating bool
 	// In Unix seconds. changed is when the pod became ready or began to terminate, or zero.
@@ -43,7 +44,8 @@ const (
 	queued                     // the scheduler is about to place it
 	nominated                  // the scheduler keeps room for it on a node
 	unschedulable              // it keeps no room from others, and may wait for room
-	stopped                    // spilled, being deleted or a placeholder: it keeps no room from others
+	spilled                    // it keeps no real room from others, and counts as on a virtual node
+	stopped                    // being deleted, or a placeholder: it keeps no room from others
 	bound
 )
 
@@ -57,17 +59,18 @@ func newPod(pod *v1.Pod, r *Request) Pod {
 	p := Pod{key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, uid: pod.UID, stage: stageOf(pod), claimKey: ticketOf(pod)}
 	p.priority, p.created = corev1helpers.PodPriority(pod), pod.CreationTimestamp.Unix()
 	p.readProgress(pod)
-	if untried := p.stage == queued || p.stage == stopped && !p.terminating && Unschedulable(pod) == nil; untried {
+	if untried := p.stage == queued || (p.stage == spilled || p.stage == stopped) && !p.terminating && Unschedulable(pod) == nil; untried {
 		p.scheduler = schedulerOf(pod)
 	}
 	switch p.stage {
 	case bound:
+		p.traits = traitsOf(pod.Namespace, pod.Labels, antiAffinityOf(pod))
 		if p.node = pod.Spec.NodeName; r == nil {
 			p.use = usageOf(pod)
 		} else {
 			p.use = withPorts(r.use.Resources, pod) // a request may have dropped some ports
 		}
-	case queued, nominated, unschedulable:
+	case queued, nominated, unschedulable, spilled:
 		if p.node, p.request = pod.Status.NominatedNodeName, r; r == nil {
 			p.request = new(NewRequest(pod))
 		}
@@ -76,7 +79,7 @@ func newPod(pod *v1.Pod, r *Request) Pod {
 }
 
 func stageOf(pod *v1.Pod) stage {
-	_, spilled := pod.Annotations[names.Target]
+	_, hasTarget := pod.Annotations[names.Target]
 	switch {
 	case Finished(pod):
 		return finished
@@ -88,8 +91,8 @@ func stageOf(pod *v1.Pod) stage {
 		return gated
 	case pod.Status.NominatedNodeName != "":
 		return nominated
-	case spilled:
-		return stopped
+	case hasTarget:
+		return spilled
 	case Unschedulable(pod) != nil:
 		return unschedulable
 	}
@@ -113,8 +116,8 @@ func Unschedulable(pod *v1.Pod) *v1.PodCondition {
 
 // boundPod remembers a pod's contribution, so that an update takes out exactly what was put in.
 type boundPod struct {
+	placement
 	uid      types.UID
-	host     *host
 	use      usage
 	priority int32
 	// position is its place among its revision's pods.
@@ -134,6 +137,11 @@ func (x *Index) setPod(p *Pod) {
 	old, w := x.bound[p.key], x.waiting[p.key]
 	if old != nil && p.stage == bound && old.uid == p.uid && old.host.name == p.node && old.priority == p.priority &&
 		old.use.equal(&p.use) && old.key == p.revision {
+		if old.cohort.key != p.traits || old.deleting != p.terminating {
+			x.unplace(&old.placement)
+			old.deleting = p.terminating
+			x.place(&old.placement, p.traits)
+		}
 		x.follow(&old.member, p)
 		return
 	}
@@ -159,11 +167,18 @@ func (x *Index) setPod(p *Pod) {
 		x.setWaiting(p, admitted).member = m
 		return
 	}
+	var guess *claim
+	if w := x.waiting[p.key]; w != nil && w.claim != nil && w.claim.placed.cohort != nil {
+		guess = new(*w.claim)
+	}
 	x.stopWaiting(p.key)
-	b := &boundPod{uid: p.uid, host: x.host(p.node), use: p.use, priority: p.priority, member: m}
+	b := &boundPod{placement: placement{host: x.host(p.node), deleting: p.terminating}, uid: p.uid, use: p.use, priority: p.priority, member: m}
 	x.bound[p.key] = b
 	x.hold(adding, b)
-	x.moveClaims(b.host)
+	if x.place(&b.placement, p.traits); x.opts.FollowSchedulers {
+		x.swapClaims(guess, b)
+		x.moveClaims(b.host)
+	}
 }
 
 // DeletePod removes a pod, unless its name has passed to a pod with another UID.
@@ -221,6 +236,7 @@ func (x *Index) deleteBound(key types.NamespacedName, b *boundPod) {
 func (x *Index) unbind(key types.NamespacedName, b *boundPod) {
 	delete(x.bound, key)
 	x.hold(removing, b)
+	x.unplace(&b.placement)
 	x.forgetIfUnused(b.host)
 }
 

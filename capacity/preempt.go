@@ -20,11 +20,11 @@ func (x *Index) Displaceable(r *Request) (names []string) {
 
 // scanDisplacing visits the nodes that pass q once their placeholders are gone, until visit returns false.
 func (x *Index) scanDisplacing(q *query, r *Request, visit func(slot int) bool) {
-	if q.displacing = r.displaces; !q.displacing {
+	if q.displacing = r.displaces; !q.displacing || x.marked == 0 {
 		return
 	}
 	for slot := range x.placeholders.all() {
-		if h := x.slots[slot]; q.allows(h) && q.fitsHost(h) && !visit(slot) {
+		if h := x.slots[slot]; q.allows(h) && q.fitsHost(h) && x.passesWithout(q, h, 0) && !visit(slot) {
 			return
 		}
 	}
@@ -37,22 +37,30 @@ func (x *Index) Victims(r *Request, node string, evictable []*Pod) (victims []in
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	q, h := query{evicted: &tally{}}, x.hosts[node]
-	if h == nil || h.slot == absent || !x.prepare(&q, r) || !q.allows(h) {
+	if h == nil || !x.prepare(&q, r) || !q.allows(h) {
 		return nil, false
 	}
+	evict := func(sign int64, p *Pod) {
+		q.evicted.apply(sign, &p.use)
+		if b := x.bound[p.key]; b != nil {
+			x.suppose(&q, int32(-sign), &b.placement)
+		}
+	}
+	passes := func() bool { return q.fitsHost(h) && q.broken(h) == nil }
 	for _, p := range evictable {
-		q.evicted.apply(adding, &p.use)
+		evict(adding, p)
 	}
-	if !q.fitsHost(h) {
-		return nil, false
-	}
+	ok = passes()
 	for i, p := range evictable {
-		if q.evicted.apply(removing, &p.use); !q.fitsHost(h) {
-			q.evicted.apply(adding, &p.use)
+		if evict(removing, p); ok && !passes() {
+			evict(adding, p)
 			victims = append(victims, i)
 		}
 	}
-	return victims, true
+	for _, i := range victims {
+		evict(removing, evictable[i])
+	}
+	return victims, ok
 }
 
 // SetPlaceholders names the placeholders among the pods that SetUsage counted on a node. DeleteNode drops them.
@@ -108,7 +116,7 @@ func (x *Index) Preempts(r *Request) bool {
 	if !x.outranks(r, 0) || !x.prepare(&q, r) {
 		return false
 	}
-	for slot := range x.present.all() {
+	for slot := range x.real.all() {
 		h := x.slots[slot]
 		if h.lowest >= r.priority || !q.allows(h) {
 			continue
@@ -121,7 +129,7 @@ func (x *Index) Preempts(r *Request) bool {
 				ordinary = ordinary || b.priority >= 0
 			}
 		}
-		if q.evicted = &lower; ordinary && q.fitsHost(h) {
+		if q.evicted = &lower; ordinary && q.fitsHost(h) && x.passesWithout(&q, h, r.priority) {
 			return true
 		}
 	}

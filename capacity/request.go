@@ -2,13 +2,14 @@ package capacity
 
 import (
 	"encoding/binary"
+	"fmt"
 	"hash/maphash"
 
 	v1 "k8s.io/api/core/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
-// Request is what a pod asks of a node. It shares the pod's tolerations and selectors, which must not change
+// Request is what a pod asks of a node. It shares the pod's labels, tolerations and selectors, which must not change
 // while it is in use.
 type Request struct {
 	use usage
@@ -24,8 +25,16 @@ type Request struct {
 
 	tolerations []v1.Toleration
 	selection   selection
-	// Equal keys stand for equal constraints. selectionKey is zero if the pod selects every node.
-	tolerationKey, selectionKey digest
+	// Equal keys stand for equal tolerations.
+	tolerationKey digest
+	volumes       []claimRef
+	features      []string
+
+	labels                 map[string]string
+	spreads                []spread
+	affinity, antiAffinity termList
+	// ignoresPods is set if no spread or affinity between pods is checked, not even that of other pods.
+	ignoresPods bool
 
 	claimKey claimKey
 }
@@ -35,7 +44,18 @@ type selection struct {
 	nodeName string
 	labels   map[string]string
 	required *v1.NodeSelector
+	// Equal keys stand for equal selections. It is zero if every node is selected.
+	key digest
 }
+
+func newSelection(nodeName string, labels map[string]string, required *v1.NodeSelector) selection {
+	s := selection{nodeName: nodeName, labels: labels, required: required}
+	s.key = s.digest()
+	return s
+}
+
+// isStored reports whether the API server has finished changing a new pod.
+func isStored(pod *v1.Pod) bool { return !pod.CreationTimestamp.IsZero() }
 
 // NewRequest reads a pod. The API server's defaults, such as requests from limits, must have been applied.
 func NewRequest(pod *v1.Pod) Request {
@@ -47,7 +67,8 @@ func NewRequest(pod *v1.Pod) Request {
 		grouped:     spec.SchedulingGroup != nil,
 		scheduler:   schedulerOf(pod),
 		revision:    revisionOf(pod),
-		unmodelled:  unmodelled(spec),
+		labels:      pod.Labels,
+		features:    featuresOf(pod),
 		tolerations: spec.Tolerations,
 		selection:   selection{nodeName: spec.NodeName, labels: spec.NodeSelector},
 		claimKey:    ticketOf(pod),
@@ -55,15 +76,29 @@ func NewRequest(pod *v1.Pod) Request {
 	if a := spec.Affinity; a != nil && a.NodeAffinity != nil {
 		r.selection.required = a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
+	// No scheduler sees a pod that names its node.
+	if r.ignoresPods = spec.NodeName != ""; !r.ignoresPods {
+		r.spreads, r.affinity, r.antiAffinity = spreadsOf(pod), affinityOf(pod), antiAffinityOf(pod)
+	}
+	var attached bool
+	if r.volumes, attached = volumesOf(pod); attached {
+		r.unmodelled = attachLimits
+	}
+	if len(spec.ResourceClaims) > 0 {
+		r.unmodelled = "resource claims"
+	}
 	r.dropCostlyConstraints()
-	r.tolerationKey, r.selectionKey = digestTolerations(r.tolerations), r.selection.digest()
+	r.tolerationKey, r.selection.key = digestTolerations(r.tolerations), r.selection.digest()
 	return r
 }
+
+// mostItems bounds each list of constraints that is checked.
+const mostItems = 128
 
 // dropCostlyConstraints leaves out what would take long to test on every node, as the index is locked meanwhile.
 // Then more nodes pass, so NoFit stays right.
 func (r *Request) dropCostlyConstraints() {
-	const mostItems, mostValues, tooMany = 128, 10_000, "more constraints than are checked"
+	const mostValues, mostTermBytes, tooMany = 10_000, 4096, "more constraints than are checked"
 	items, values := len(r.selection.labels), 0
 	if required := r.selection.required; required != nil {
 		for _, term := range required.NodeSelectorTerms {
@@ -82,6 +117,14 @@ func (r *Request) dropCostlyConstraints() {
 	if len(r.use.ports) > mostItems {
 		r.use.ports, r.unmodelled = r.use.ports[:mostItems], tooMany
 	}
+	termBytes := len(r.affinity) + len(r.antiAffinity)
+	for i := range r.spreads {
+		termBytes += len(r.spreads[i].term)
+	}
+	// A spread's domains depend on what may have been left out above.
+	if termBytes > mostTermBytes || r.unmodelled == tooMany {
+		r.spreads, r.affinity, r.antiAffinity, r.unmodelled = nil, "", "", tooMany
+	}
 }
 
 // Resources returns the amounts asked for.
@@ -93,35 +136,36 @@ func (r *Request) Displaces() bool { return r.displaces }
 // IsPlaceholder reports whether a pod only holds room for others, by having a negative priority.
 func IsPlaceholder(pod *v1.Pod) bool { return pod.Spec.Priority != nil && *pod.Spec.Priority < 0 }
 
-func unmodelled(spec *v1.PodSpec) string {
-	for i := range spec.Volumes {
-		// All but these are attached, counted against a node's limit, or exclusive.
-		if v := &spec.Volumes[i].VolumeSource; v.Projected == nil && v.ConfigMap == nil && v.Secret == nil && v.EmptyDir == nil &&
-			v.HostPath == nil && v.DownwardAPI == nil && v.Image == nil && v.NFS == nil && v.CSI == nil && *v != (v1.VolumeSource{}) {
-			return "persistent volumes"
-		}
-	}
-	if a := spec.Affinity; a != nil {
-		if a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
-			return "required pod affinity"
-		}
-		if a.PodAntiAffinity != nil && len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
-			return "required pod anti-affinity"
-		}
-	}
-	for i := range spec.TopologySpreadConstraints {
-		if spec.TopologySpreadConstraints[i].WhenUnsatisfiable == v1.DoNotSchedule {
-			return "required topology spread"
-		}
-	}
-	if len(spec.ResourceClaims) > 0 {
-		return "resource claims"
-	}
-	return ""
+// DependsOnPods reports whether it matters which pods a node has, beyond their requests: the pod has a required spread,
+// a required affinity or anti-affinity to pods, or a host port.
+func (r *Request) DependsOnPods() bool { return r.selectsPods() || len(r.use.ports) > 0 }
+
+func (r *Request) selectsPods() bool { return len(r.spreads)+len(r.affinity)+len(r.antiAffinity) > 0 }
+
+// IgnoringPods returns the request without any spread or affinity between pods, whether its own or that of others.
+func (r *Request) IgnoringPods() *Request {
+	alone := *r
+	alone.ignoresPods = true
+	return &alone
+}
+
+func (r *Request) traits() traits { return traitsOf(r.claimKey.namespace, r.labels, r.antiAffinity) }
+
+// Shape stands for what a pod asks of a node. Pods of one shape and namespace get one verdict, unless their own labels
+// set them apart.
+type Shape digest
+
+// Shape returns the request's shape.
+func (r *Request) Shape() Shape {
+	text := appendFields(make([]byte, 0, 512), r.unmodelled, string(r.affinity), string(r.antiAffinity))
+	text = fmt.Append(text, r.use, r.displaces, r.priority, r.tolerationKey, r.selection.key, r.volumes, r.features, r.spreads)
+	return Shape(digestOf(text))
 }
 
 // digest is a keyed hash of 128 bits. As a cache key it has a fixed size, however large the pod's affinity is.
 type digest [2]uint64
+
+func (d *digest) add(o digest) { d[0], d[1] = d[0]+o[0], d[1]+o[1] }
 
 func digestOf(text []byte) digest {
 	return digest{maphash.Bytes(seeds[0], text), maphash.Bytes(seeds[1], text)}
@@ -163,8 +207,7 @@ func (s *selection) digest() digest {
 	}
 	sum := digestOf(text)
 	for key, value := range s.labels { // added up, because a map has no order
-		d := digestOf(appendFields(text[:0], key, value))
-		sum[0], sum[1] = sum[0]+d[0], sum[1]+d[1]
+		sum.add(digestOf(appendFields(text[:0], key, value)))
 	}
 	return sum
 }

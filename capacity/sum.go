@@ -18,11 +18,21 @@ func Requests(pod *v1.Pod) Resources {
 	bound := pod.Spec.NodeName != ""
 	r, ok := quickSum(pod, bound)
 	if !ok {
-		r = NewResources(helpers.PodRequests(clampQuantities(pod), helpers.PodResourcesOptions{
+		r = NewResources(helpers.PodRequests(asStored(clampQuantities(pod)), helpers.PodResourcesOptions{
 			UseStatusResources: bound, InPlacePodLevelResourcesVerticalScalingEnabled: bound}))
 	}
 	r.Pods = 1
 	return r
+}
+
+// asStored gives a new pod the pod-level requests that it will get after the webhooks.
+func asStored(pod *v1.Pod) *v1.Pod {
+	if pod.Spec.Resources == nil || isStored(pod) || pod.Spec.NodeName != "" {
+		return pod
+	}
+	stored := *pod
+	stored.Spec.Resources = &v1.ResourceRequirements{Requests: quantity.PodLevelRequests(pod), Limits: pod.Spec.Resources.Limits}
+	return &stored
 }
 
 // quickSum is PodRequests without its maps, for the usual pod: whole amounts, no pod-level resources, and no

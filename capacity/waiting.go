@@ -3,6 +3,7 @@ package capacity
 import (
 	"cmp"
 	"container/list"
+	"maps"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -149,9 +150,15 @@ func (x *Index) setWaiting(p *Pod, admitted spot) *waitingPod {
 		w = &waitingPod{uid: p.uid}
 		x.waiting[p.key] = w
 	} else if w.stage == p.stage && w.nominatedNode == p.node && w.scheduler == p.scheduler {
-		return w // an update does not renew a claim that has ended
+		// An update does not renew a claim that has ended.
+		if c := w.claim; c != nil && c.host != nil && c.host.real && p.request != nil && !maps.Equal(c.request.labels, p.request.labels) {
+			x.lift(c)
+			c.request = *p.request
+			x.put(c, c.spot)
+		}
+		return w
 	}
-	if w.claim != nil && w.claim.host != nil && w.claim.awaits != AwaitsNothing {
+	if w.claim != nil && w.claim.host != nil && (w.claim.awaits != AwaitsNothing || p.stage == spilled) {
 		admitted = w.claim.spot
 	}
 	w.dequeue()
@@ -177,6 +184,13 @@ func (x *Index) setWaiting(p *Pod, admitted spot) *waitingPod {
 		} else {
 			w.claim = x.take(at, p.request)
 		}
+	case p.stage == spilled:
+		if !admitted.isVirtual() {
+			admitted = x.virtualSpot(p.request)
+		}
+		if w.claim = x.take(admitted, p.request); w.claim != nil && w.queue == nil {
+			x.enqueue(w, &x.timed, now)
+		}
 	case p.stage == unschedulable && admitted.awaits != AwaitsNothing:
 		w.claim = x.take(admitted, p.request)
 	}
@@ -185,9 +199,9 @@ func (x *Index) setWaiting(p *Pod, admitted spot) *waitingPod {
 
 // spotInQueue returns the room for a pod that the scheduler is about to place.
 func (x *Index) spotInQueue(r *Request, at spot, now time.Time) spot {
-	if at.host == nil {
+	if at.host == nil || at.isVirtual() {
 		// A node's room is promised only to a pod that is asked about, since many never spill.
-		if _, at = x.find(r, -1, now); at.awaits == AwaitsNode {
+		if _, at = x.find(r, nil, -1, now); at.awaits == AwaitsNode {
 			return spot{}
 		}
 	}

@@ -64,7 +64,7 @@ func (x *Index) noteRoom(w *workload, now time.Time) {
 	for _, r := range w.revisions {
 		for _, b := range r.bound {
 			w.had.hosts, w.had.each = append(w.had.hosts, b.host), b.use
-			if b.host.slot == absent {
+			if !b.host.real {
 				w.had.virtual++
 			}
 		}
@@ -226,7 +226,7 @@ func (x *Index) replacesVirtualPod(r *Request, others int) bool {
 	} else {
 		others += own.size()
 	}
-	runsVirtual := func(b *boundPod) bool { return b.host.slot == absent && !b.terminating }
+	runsVirtual := func(b *boundPod) bool { return !b.host.real && !b.terminating }
 	return others < w.had.virtual &&
 		slices.ContainsFunc(w.revisions, func(old *revision) bool { return old.yieldsTo(own) && slices.ContainsFunc(old.bound, runsVirtual) })
 }

@@ -29,7 +29,11 @@ func TestNeighbours(t *testing.T) {
 			huge := sandbox.Pod(greedy, "huge", "cpu=10000")
 			change(&huge.Spec)
 			c.create(t, huge)
-			eventually(t, func() error { return equal("pods for the target", c.metric(t, "spillway_virtual_pods"), 2) })
+			if name == "unmet-affinity" {
+				c.waitEvent(t, greedy, "huge", "ruled out by its pod affinity")
+			} else {
+				eventually(t, func() error { return equal("pods for the target", c.metric(t, "spillway_virtual_pods"), 2) })
+			}
 			wantSpilled(t, c.admit(t, sandbox.Pod(ns, "web", "cpu=2")), "lacks cpu")
 			c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 1})
 		})

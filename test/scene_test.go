@@ -58,7 +58,7 @@ func (c *cluster) reread(t *testing.T, pod *v1.Pod) *v1.Pod {
 	return current
 }
 
-func (c *cluster) mergePatch(t *testing.T, object client.Object, format string, args ...any) {
+func (c *cluster) mergePatch(t testing.TB, object client.Object, format string, args ...any) {
 	t.Helper()
 	must(t, c.objects.Patch(t.Context(), object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...))))
 }

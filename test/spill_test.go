@@ -3,7 +3,6 @@ package test
 import (
 	"errors"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -118,15 +117,18 @@ func TestSpill(t *testing.T) {
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 20})
 	})
 
-	t.Run("replicas that must be apart are rescued", func(t *testing.T) {
+	t.Run("replicas that must be apart spill", func(t *testing.T) {
 		ns := c.scene(t, sandbox.BurstNamespace("alone"), 3, "cpu=4")
 		web := sandbox.Deployment(ns, "web", 5, "cpu=100m")
 		web.Spec.Template.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
 			RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{spreadByHost("web")}}}
 		c.create(t, web)
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 3, Virtual: 2})
-		event := c.waitEvent(t, ns, "web", "Rescued")
-		must(t, equal("the event names the cause", strings.Contains(event.Message, "anti-affinity"), true))
+		for _, pod := range c.pods(t, ns, "web") {
+			if c.IsVirtual(pod.Spec.NodeName) {
+				wantSpilled(t, &pod, "anti-affinity")
+			}
+		}
 	})
 
 	t.Run("a DaemonSet's pod is never patched and claims no room", func(t *testing.T) {

@@ -8,12 +8,14 @@ import (
 // In each of these, explain must reach the controller's answer, by the same plan.
 func TestExplainFollowsThePlanner(t *testing.T) {
 	pool := func(name, provider, cpu string) string {
-		return nodeDoc("virtual-"+name, "cpu: "+cpu, "type: virtual-kubelet, pool: "+name, "taints: [{key: virtual-kubelet.io/provider, value: "+provider+", effect: NoSchedule}]")
+		return nodeDoc("virtual-"+name, "ephemeral-storage: 1Gi, cpu: "+cpu, "type: virtual-kubelet, pool: "+name, "taints: [{key: virtual-kubelet.io/provider, value: "+provider+", effect: NoSchedule}]")
 	}
 	targets := func(a, b string) string {
 		return fmt.Sprintf("burst: {targets: [{name: a, nodeSelector: pool=a, %s}, {name: b, nodeSelector: pool=b, %s}]}", a, b)
 	}
 	const apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]}}"
+	// Each virtual node has room for one such pod, which only the scheduler finds out.
+	const oneEach = "initContainers: [{name: i, resources: {requests: {ephemeral-storage: 1Gi}}}]"
 	const capped = "annotations: {spillway.dev/burst-limit: pods=2}"
 	for name, c := range map[string]struct {
 		settings, input string
@@ -25,14 +27,16 @@ func TestExplainFollowsThePlanner(t *testing.T) {
 			podDoc("shop", "urgent", "creationTimestamp: 2026-01-01T00:01:00Z", podSpec("2", "priority: 9, preemptionPolicy: Never"))},
 			input: web("shop", 3, podSpec("2", "")), want: []string{"web 3 0 2 1 0"}},
 		"a pod that finds no node falls back to the next target": {settings: targets("", ""), cluster: []string{pool("a", "a", "100"), pool("b", "b", "100")},
-			input: web("shop", 3, podSpec("2", apart)), want: []string{"web 3 0 2 1 0", "after 30s it spills to the target b"}},
+			input: web("shop", 3, podSpec("2", oneEach)), want: []string{"web 3 0 2 1 0", "after 30s it spills to the target b"}},
+		"anti-affinity passes a pod to the next target at once": {settings: targets("", ""), cluster: []string{pool("a", "a", "100"), pool("b", "b", "100")},
+			input: web("shop", 3, podSpec("2", apart)), want: []string{"web 3 0 2 1 0", "!after 30s", "target b: its nodes are ruled out by its pod anti-affinity", "!uncertain"}},
 		"a target's label brings a pod under a NetworkPolicy": {settings: targets("labels: [tier=burst]", "deny: [networkPolicy]"),
 			cluster: []string{pool("a", "a", "100"), pool("b", "b", "100"), "{kind: NetworkPolicy, metadata: {namespace: shop, name: p}, spec: {podSelector: {matchLabels: {tier: burst}}}}"},
-			input:   web("shop", 2, podSpec("2", apart)), want: []string{"web 2 0 1 1 0"}},
+			input:   web("shop", 2, podSpec("2", oneEach)), want: []string{"web 2 0 1 1 0"}},
 		"affinity keeps a pod off a capped target that shares the taint": {settings: targets("", "limit: pods=0"), cluster: []string{pool("a", "a", "100"), pool("b", "a", "100")},
-			input: web("shop", 2, podSpec("2", apart)), want: []string{"web 2 0 1 1 0"}},
+			input: web("shop", 2, podSpec("2", oneEach)), want: []string{"web 2 0 1 1 0"}},
 		"a shared taint opens a target that has no cap": {settings: targets("", ""), cluster: []string{pool("a", "a", "100"), pool("b", "a", "100")},
-			input: web("shop", 2, podSpec("2", apart)), want: []string{"web 2 0 2 0 0", "its tolerations take it to the node virtual-b"}},
+			input: web("shop", 2, podSpec("2", oneEach)), want: []string{"web 2 0 2 0 0", "its tolerations take it to the node virtual-b"}},
 		"the pods of a CronJob's runs are the CronJob's": {cluster: []string{virtualDoc,
 			podDoc("shop", "nightly-29969280-x", capped+", "+ownedBy("Job", "nightly-29969280"), podSpec("2", "nodeName: virtual"))},
 			input: "{kind: CronJob, metadata: {namespace: shop, name: nightly}, spec: {jobTemplate: {spec: {parallelism: 3, template: {metadata: {" + capped + "}, spec: " + podSpec("2", "") + "}}}}}",

@@ -60,7 +60,7 @@ func TestExplain(t *testing.T) {
 			args: []string{"--burst-scheduler-name=spillway-scheduler", "--burst-default-limit=pods=3"}, want: []string{"web 12 8 3 1 0", "!uncertain"}},
 		"node name": {input: []string{web("shop", 5, podSpec("1", "nodeName: a"))}, want: []string{"web 5 4 0 0 1", "the kubelet of a"}},
 		"ordered, with claims": {input: []string{workloadDoc("StatefulSet", "plain", "db", "replicas: 5, volumeClaimTemplates: [{metadata: {name: data}}]", podSpec("3", ""))},
-			want: []string{"db 5 2 0 3 0", "only once the one before it is ready", "uncertain: it depends on persistent volumes"}},
+			want: []string{"db 5 2 0 3 0", "only once the one before it is ready", "uncertain: it depends on a volume claim"}},
 		"jobs": {input: []string{workloadDoc("Job", "shop", "once", "parallelism: 9, completions: 3", podSpec("1", "")),
 			"{kind: CronJob, metadata: {namespace: shop, name: nightly}, spec: {suspend: true, jobTemplate: {spec: {parallelism: 6, template: {spec: " + podSpec("1", "") + "}}}}}"},
 			want: []string{"once 3 3 0 0 0", "nightly 6 5 1 0 0", "suspended"}},

@@ -15,7 +15,7 @@ import (
 // SetSettings puts validated settings in force. If it reports that the targets changed, the nodes must be fed
 // again: real ones are not kept, and one of them may be virtual now.
 func (t *Tracker) SetSettings(settings *config.Settings) (targetsChanged bool) {
-	defer signal(t.changed)
+	defer t.log.all()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	old := t.settings.Swap(settings)
@@ -95,7 +95,9 @@ func (t *Tracker) place(node *v1.Node, v *policy.VirtualNode) {
 			t.deleteNode(node.Name)
 			signal(t.podsMissing)
 		}
-		t.virtual[node.Name] = v
+		if t.virtual[node.Name] = v; t.index != nil {
+			t.index.SetVirtualNode(node)
+		}
 	}
 	if !inFleet(v) {
 		for key := range t.byNode[node.Name] {
@@ -120,5 +122,5 @@ func (t *Tracker) regroup(targets policy.Targets) {
 	for _, p := range t.tracked {
 		t.count(p)
 	}
-	signal(t.changed)
+	t.log.all()
 }

@@ -11,8 +11,11 @@ import (
 
 // Objects holds the objects of a kind of which there are few. Those with no namespace are in "".
 type Objects[T metav1.Object] struct {
-	changed chan struct{}
-	mu      sync.RWMutex
+	// These, if set, are told of each change once it is made.
+	onSet, onDelete func(T)
+	onReplace       func([]T)
+
+	mu sync.RWMutex
 	// Each list is sorted by name, and is replaced rather than changed, so readers may keep it.
 	lists map[string][]T
 }
@@ -51,14 +54,19 @@ func (o *Objects[T]) All() []T {
 // Set adds or updates an object.
 func (o *Objects[T]) Set(object T) {
 	object.SetManagedFields(nil)
-	o.splice(object, []T{object})
+	if o.splice(object, []T{object}); o.onSet != nil {
+		o.onSet(object)
+	}
 }
 
 // Delete removes an object.
-func (o *Objects[T]) Delete(object T) { o.splice(object, nil) }
+func (o *Objects[T]) Delete(object T) {
+	if o.splice(object, nil); o.onDelete != nil {
+		o.onDelete(object)
+	}
+}
 
 func (o *Objects[T]) splice(at T, with []T) {
-	defer signal(o.changed)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.lists == nil {
@@ -79,7 +87,9 @@ func (o *Objects[T]) splice(at T, with []T) {
 
 // Replace makes these the only objects.
 func (o *Objects[T]) Replace(objects []T) {
-	defer signal(o.changed)
+	if o.onReplace != nil {
+		defer o.onReplace(objects)
+	}
 	lists := map[string][]T{}
 	for _, object := range objects {
 		object.SetManagedFields(nil)

@@ -91,7 +91,6 @@ func (t *Tracker) ExpirePlaces(seenUntil time.Time) {
 	for key := range u.places {
 		for len(u.places[key]) > 0 && !seenUntil.Before(u.places[key][0].deadline) {
 			u.takePlace(key)
-			signal(t.changed)
 		}
 	}
 }

@@ -39,20 +39,42 @@ func (t *Tracker) Pods() []*Pod {
 	return slices.AppendSeq(make([]*Pod, 0, len(t.tracked)), maps.Values(t.tracked))
 }
 
+// Pod returns a tracked pod, or nil.
+func (t *Tracker) Pod(key types.NamespacedName) *Pod {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.tracked[key]
+}
+
+// OnVirtualNodes returns the pods that are bound to the fleet's nodes, in no order.
+func (t *Tracker) OnVirtualNodes() (pods []*Pod) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, v := range t.Fleet().Nodes {
+		pods = slices.AppendSeq(pods, maps.Values(t.byNode[v.Node.Name]))
+	}
+	return pods
+}
+
 // Assume counts a pod as spilled for as long as p is its latest version. The patch that spills it
 // applies to that version alone, so the next one seen tells whether it did. It reports false if p is out of date.
 func (t *Tracker) Assume(p *Pod, d *policy.Decision) bool {
 	// An earlier patch that timed out may still be the one to apply.
-	return t.amend(p, func(p *Pod) { p.Target, p.assumed = d.Target.Name, d.Spilled(p.counted()) })
+	return t.amend(p, func(p *Pod) {
+		p.Target, p.assumed = d.Target.Name, d.Spilled(p.counted())
+		t.index.AssumeVirtual(p.Key, p.assumed.Request)
+	})
 }
 
 // AssumeInWarnMode counts a pod that would have spilled, for as long as it is pending and the mode is warn. It reports
 // false if p is out of date.
 func (t *Tracker) AssumeInWarnMode(p *Pod, d *policy.Decision) bool {
 	return t.amend(p, func(p *Pod) {
-		if share, counts := t.shareOf(d.Spilled(&p.Pod)); counts && t.Settings().Burst.Mode == config.Warn {
+		spilled := d.Spilled(&p.Pod)
+		if share, counts := t.shareOf(spilled); counts && t.Settings().Burst.Mode == config.Warn {
 			share.WouldSpill = true
 			t.Use.update(p, share, true)
+			t.index.AssumeVirtual(p.Key, spilled.Request)
 		}
 	})
 }
@@ -71,7 +93,7 @@ func (t *Tracker) amend(p *Pod, change func(*Pod)) bool {
 	}
 	amended := *current
 	change(&amended)
-	t.tracked[p.Key] = &amended
+	t.tracked[p.Key], t.byNode[p.Node][p.Key] = &amended, &amended
 	t.count(&amended)
 	return true
 }
@@ -102,11 +124,11 @@ func (t *Tracker) track(key types.NamespacedName, p *Pod) {
 	}
 	t.tracked[p.Key] = p
 	if t.byNode[p.Node] == nil {
-		t.byNode[p.Node] = map[types.NamespacedName]struct{}{}
+		t.byNode[p.Node] = map[types.NamespacedName]*Pod{}
 	}
-	t.byNode[p.Node][p.Key] = struct{}{}
+	t.byNode[p.Node][p.Key] = p
 	t.count(p)
-	signal(t.changed)
+	t.log.pod(key)
 }
 
 // stamp sets the times of a pod that is not published yet, and notes a failure at its provider.
@@ -149,7 +171,7 @@ func (t *Tracker) untrack(key types.NamespacedName) {
 		delete(t.tracked, key)
 		t.unlist(p)
 		t.Use.forget(p.UID)
-		signal(t.changed)
+		t.log.pod(key)
 	}
 }
 

@@ -29,7 +29,7 @@ type Options struct {
 // State is a Tracker, with the real nodes' room and the objects that decisions consult. It is safe for concurrent use.
 type State struct {
 	*Tracker
-	// Index holds the real nodes, and Ledger the pods that have a priority class.
+	// Index holds the nodes, pods and volumes, and Ledger the pods that have a priority class.
 	Index  *capacity.Index
 	Ledger *capacity.Ledger
 
@@ -54,14 +54,19 @@ func New(opts Options) *State {
 		namespace, _ := s.Namespaces.Get("", name)
 		return namespace
 	})
-	s.index, s.Namespaces.changed, s.Policies.changed = s.Index, s.changed, s.changed
+	s.index = s.Index
+	s.Namespaces.onSet = func(n *v1.Namespace) { s.Index.SetNamespace(n); s.log.namespace(n.Name) }
+	s.Namespaces.onDelete = func(n *v1.Namespace) { s.Index.DeleteNamespace(n); s.log.namespace(n.Name) }
+	s.Namespaces.onReplace = func(all []*v1.Namespace) { s.Index.ReplaceNamespaces(all); s.log.all() }
+	s.Policies.onSet = func(p *networkingv1.NetworkPolicy) { s.log.namespace(p.Namespace) }
+	s.Policies.onDelete, s.Policies.onReplace = s.Policies.onSet, func([]*networkingv1.NetworkPolicy) { s.log.all() }
 	return s
 }
 
 // Facts returns what bears on spilling a namespace's pods.
 func (s *State) Facts(namespace string) policy.Facts {
 	facts := s.FactsWith(namespace, s.Policies.In(namespace))
-	facts.Follower = s.mayGrant != nil && !s.mayGrant()
+	facts.Index, facts.Follower = s.Index, s.mayGrant != nil && !s.mayGrant()
 	return facts
 }
 

@@ -24,13 +24,14 @@ type Tracker struct {
 
 	// namespace returns nil for one that is not known.
 	namespace func(name string) *v1.Namespace
-	// index gets the real nodes. It is nil in a scheduler, which knows their room itself.
+	// index gets the nodes. It is nil in a scheduler, which knows their room itself.
 	index    *capacity.Index
 	settings atomic.Pointer[config.Settings]
 	fleet    atomic.Pointer[policy.Fleet]
 	failures atomic.Pointer[policy.Failures]
-	// Each of these holds at most one signal.
-	changed, podsMissing chan struct{}
+	log      changeLog
+	// podsMissing holds at most one signal.
+	podsMissing chan struct{}
 
 	// granting makes one step of checking a cap and counting a pod against it. It is taken before mu.
 	granting sync.Mutex
@@ -39,18 +40,19 @@ type Tracker struct {
 	mu      sync.Mutex
 	real    map[string]struct{}
 	virtual map[string]*policy.VirtualNode
-	// tracked holds the unfinished pods that are not on a node known to be real or foreign, and byNode their keys.
+	// tracked holds the unfinished pods that are not on a node known to be real or foreign, and byNode the same by node.
 	tracked map[types.NamespacedName]*Pod
-	byNode  map[string]map[types.NamespacedName]struct{}
+	byNode  map[string]map[types.NamespacedName]*Pod
 }
 
 // NewTracker returns an empty Tracker. namespace returns nil for one that is not known.
 func NewTracker(settings *config.Settings, now func() time.Time, namespace func(name string) *v1.Namespace) *Tracker {
 	t := &Tracker{
-		Now: now, namespace: namespace, changed: make(chan struct{}, 1), podsMissing: make(chan struct{}, 1),
+		Now: now, namespace: namespace, podsMissing: make(chan struct{}, 1),
 		real: map[string]struct{}{}, virtual: map[string]*policy.VirtualNode{},
-		tracked: map[types.NamespacedName]*Pod{}, byNode: map[string]map[types.NamespacedName]struct{}{},
+		tracked: map[types.NamespacedName]*Pod{}, byNode: map[string]map[types.NamespacedName]*Pod{},
 	}
+	t.log.signal, t.log.changes.All, t.Use.log = make(chan struct{}, 1), true, &t.log
 	t.Use.places, t.Use.wouldSpill = map[placeKey][]place{}, sets.New[types.UID]()
 	t.settings.Store(settings)
 	t.fleet.Store(policy.NewFleet(policy.NewTargets(&settings.Burst), nil))
@@ -66,9 +68,6 @@ func (t *Tracker) Fleet() *policy.Fleet { return t.fleet.Load() }
 
 // Failures returns the recent failures at providers.
 func (t *Tracker) Failures() policy.Failures { return *t.failures.Load() }
-
-// Changed signals that a tracked pod, or something that bears on one, has changed. It has one reader.
-func (t *Tracker) Changed() <-chan struct{} { return t.changed }
 
 // PodsMissing signals that a real node has become virtual. Its pods were not tracked, and must be fed again.
 func (t *Tracker) PodsMissing() <-chan struct{} { return t.podsMissing }

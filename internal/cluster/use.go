@@ -16,6 +16,7 @@ import (
 type Use struct {
 	mu  sync.RWMutex
 	use policy.Use
+	log *changeLog
 	// places are those in use that belong to no pod yet, the oldest first. serial numbers those of warn mode.
 	places map[placeKey][]place
 	serial int
@@ -28,13 +29,6 @@ func (u *Use) Of(scope policy.Scope, name v1.ResourceName, except types.UID) pol
 	u.mu.RLock()
 	defer u.mu.RUnlock()
 	return u.use.Of(scope, name, except)
-}
-
-// Copy implements policy.UseReader.
-func (u *Use) Copy() *policy.Use {
-	u.mu.RLock()
-	defer u.mu.RUnlock()
-	return u.use.Copy()
 }
 
 // Share returns what a pod counts against caps, if it counts.
@@ -74,15 +68,17 @@ func (u *Use) forget(uid types.UID) {
 }
 
 func (u *Use) set(uid types.UID, share policy.Share) {
+	u.delete(uid)
 	u.use.Set(uid, share)
 	if share.WouldSpill {
 		u.wouldSpill.Insert(uid)
-	} else {
-		u.wouldSpill.Delete(uid)
 	}
 }
 
 func (u *Use) delete(uid types.UID) {
+	if share, ok := u.use.Share(uid); ok {
+		u.log.freed(share.Workload.Namespace)
+	}
 	u.use.Delete(uid)
 	u.wouldSpill.Delete(uid)
 }

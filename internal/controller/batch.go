@@ -26,7 +26,7 @@ func newBatch(o *Options) *batch { return &batch{Options: o, owners: map[types.U
 func (b *batch) size() int { return len(b.replacements) }
 
 func (b *batch) add(p *cluster.Pod) {
-	b.replacements = append(b.replacements, policy.Replacement(p.Object))
+	b.replacements = append(b.replacements, policy.Replacement(p.Object, b.State.Fleet()))
 	b.owners[metav1.GetControllerOfNoCopy(p.Object).UID].Evicted(p.UID)
 }
 
@@ -34,7 +34,7 @@ func (b *batch) add(p *cluster.Pod) {
 // last eviction in its workload.
 func (b *batch) blockedReason(ctx context.Context, p *cluster.Pod, lastMove time.Time) string {
 	facts := b.State.PriorityFacts(p.Key.Namespace)
-	if refusal := policy.WouldRefuse(policy.Replacement(p.Object), b.replacements, &facts); refusal != "" {
+	if refusal := policy.WouldRefuse(policy.Replacement(p.Object, b.State.Fleet()), b.replacements, &facts); refusal != "" {
 		return refusal
 	}
 	owner := metav1.GetControllerOfNoCopy(p.Object)

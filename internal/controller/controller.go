@@ -1,8 +1,7 @@
 // Package controller does the leader's work: it rescues unschedulable pods, marks pods on virtual nodes to go
 // first at scale-in, evicts those that fail at their provider, moves pods back, and meters what they cost.
 //
-// It sweeps the few pods that the State tracks, rather than queueing each by itself, because room under a cap
-// must go to the pods that have waited longest.
+// Work follows change: a pod is looked at again when something that it depends on changes, or a deadline passes.
 package controller
 
 import (
@@ -26,11 +25,12 @@ import (
 
 const (
 	fieldManager = "spillway"
-	// tick finds what only time changes, such as the end of a grace. pause lets changes gather between sweeps.
+	// tick finds what only time changes, such as the end of a grace. pause lets changes gather between steps.
 	tick, pause = 250 * time.Millisecond, 20 * time.Millisecond
-	// A sweep makes at most writesPerSweep writes of each kind, writers at a time, so that its facts stay fresh.
-	writesPerSweep, writers = 64, 8
-	requestTimeout          = 10 * time.Second
+	// A step makes at most writesPerStep writes of each kind, writers at a time, so that its facts stay fresh.
+	writesPerStep, writers = 64, 8
+	decisionsPerStep       = 1024
+	requestTimeout         = 10 * time.Second
 )
 
 // Options is what the controllers need.
@@ -48,17 +48,17 @@ func Run(ctx context.Context, o *Options) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	// Evictions read from the API server, and must not hold up a rescue.
-	rescuer, marker, failures, mover, meter := newRescuer(o), newMarker(o), newFailureEvictor(o), newMover(o), newMeter(o)
-	for _, work := range []func(context.Context){failures.sweep, mover.sweep, meter.sweep, rescuer.owners.sweep} {
+	planner, failures, mover, meter := newPlanner(o), newFailureEvictor(o), newMover(o), newMeter(o)
+	for _, work := range []func(context.Context){failures.sweep, mover.sweep, meter.sweep, planner.rescuer.owners.sweep} {
 		wg.Go(func() { wait.UntilWithContext(ctx, o.whenCurrent(work), time.Second) })
 	}
 	defer o.Metrics.HeldPods.Reset()
-	sweep := o.whenCurrent(func(ctx context.Context) {
-		pods := o.State.Pods()
-		send(ctx, append(rescuer.plan(pods), marker.plan(pods)...))
-	})
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		sweep(ctx)
+		for ctx.Err() == nil && o.Current() {
+			if send(ctx, planner.step()); planner.idle() {
+				break
+			}
+		}
 		select {
 		case <-o.State.Changed():
 		case <-time.After(tick):
@@ -67,7 +67,7 @@ func Run(ctx context.Context, o *Options) {
 	}, pause)
 }
 
-// write is one call to the API server that a sweep has planned.
+// write is one call to the API server that a step has planned.
 type write func(context.Context)
 
 func send(ctx context.Context, writes []write) {

@@ -22,7 +22,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-// These tests check what each sweep plans, with a given time and no client. Those in test/ check the writes.
+// These tests check what each step plans, with a given time and no client. Those in test/ check the writes.
 
 // scene has a real node of 4 CPUs, a virtual node, and the opted-in namespace "shop".
 type scene struct {
@@ -54,6 +54,10 @@ func (s *scene) add(name, requests string, changes ...func(*v1.Pod)) *v1.Pod {
 	}
 	s.State.SetPod(p)
 	return p
+}
+
+func (*scene) key(name string) types.NamespacedName {
+	return types.NamespacedName{Namespace: "shop", Name: name}
 }
 
 func unschedulable(p *v1.Pod) {
@@ -107,8 +111,8 @@ func TestWhenARescueComes(t *testing.T) {
 			s := newScene(t, tc.settings)
 			s.add("p", tc.requests, unschedulable)
 			s.add("untried", "cpu=5")
-			r, start := newRescuer(s.Options), s.clock.Now()
-			for len(r.plan(s.State.Pods())) == 0 && s.clock.Since(start) < time.Hour {
+			r, start := newPlanner(s.Options), s.clock.Now()
+			for len(r.step()) == 0 && s.clock.Since(start) < time.Hour {
 				s.clock.Step(time.Second)
 			}
 			want(t, "the wait", s.clock.Since(start), tc.after)
@@ -123,8 +127,8 @@ func TestAPodWaitsForRoomUntilProgressStops(t *testing.T) {
 	terminate := func(p *v1.Pod) { p.DeletionTimestamp = new(metav1.NewTime(s.clock.Now())); s.State.SetPod(p) }
 	terminate(old[0])
 	s.add("replacement", "cpu=2", unschedulable)
-	r := newRescuer(s.Options)
-	rescues := func() bool { return len(r.plan(s.State.Pods())) > 0 }
+	r := newPlanner(s.Options)
+	rescues := func() bool { return len(r.step()) > 0 }
 	want(t, "rescues at first", s.seconds(15, rescues), "[]")
 	terminate(old[1])
 	want(t, "rescues after the last progress", s.seconds(21, rescues), "[20]")
@@ -133,8 +137,8 @@ func TestAPodWaitsForRoomUntilProgressStops(t *testing.T) {
 
 func TestAHoldIsReportedOnceOnItsController(t *testing.T) {
 	s := newScene(t, "burst: {defaultLimit: pods=0}")
-	r := newRescuer(s.Options)
-	reports := func() int { r.plan(s.State.Pods()); return len(r.owners.due()) }
+	r := newPlanner(s.Options)
+	reports := func() int { r.step(); return len(r.rescuer.owners.due()) }
 	a, b := s.add("a", "cpu=5", unschedulable), s.add("b", "cpu=5", unschedulable)
 	s.add("bare", "cpu=5", unschedulable, func(p *v1.Pod) { p.OwnerReferences = nil })
 	want(t, "at first", reports(), 1)
@@ -149,13 +153,33 @@ func TestAHoldIsReportedOnceOnItsController(t *testing.T) {
 }
 
 func TestARescueYieldsAPlaceThatAdmissionHasTaken(t *testing.T) {
-	s := newScene(t, "burst: {defaultLimit: pods=1}")
+	s := newScene(t, "")
+	// Facts asks this once for each decision, and admission gets in between the first two.
+	var admit func()
+	s.State = cluster.New(cluster.Options{Settings: s.State.Settings(), Now: s.clock.Now, MayGrant: func() bool { admit(); return true }})
+	admit = func() {}
+	s.State.SetNode(sandbox.GenericVirtualNode("virtual"))
+	s.cap("shop", 1)
 	s.add("held", "cpu=5", unschedulable)
 	r := newRescuer(s.Options)
-	step := policy.PlanRescues(r.batch(s.State.Pods()), s.State.Facts)[0]
-	want(t, "the plan", step.Action, policy.Spill)
-	s.State.HoldPlace(step.Spilled(policy.NewPod(sandbox.Pod("shop", "new", "cpu=5"))), "token")
-	want(t, "it goes ahead", r.assume(&step, s.State.Pods()[0], true), false)
+	r.see(s.key("held"), s.State.Pod(s.key("held")))
+	calls := 0
+	admit = func() {
+		if calls++; calls == 2 {
+			admitted := sandbox.Pod("shop", "new", "cpu=5")
+			onVirtual(admitted)
+			admitted.Spec.NodeName = ""
+			s.State.HoldPlace(policy.NewPod(admitted), "token")
+		}
+	}
+	want(t, "writes", len(r.step(nil)), 0)
+	want(t, "events", s.reasons(), "SpillHeld")
+}
+
+func (s *scene) cap(namespace string, pods int) {
+	capped := sandbox.BurstNamespace(namespace)
+	capped.Annotations[names.BurstLimit] = fmt.Sprint("pods=", pods)
+	s.State.Namespaces.Set(capped)
 }
 
 func TestRescuesKeepToTheCapBeforeTheirPatchesLand(t *testing.T) {
@@ -165,11 +189,11 @@ func TestRescuesKeepToTheCapBeforeTheirPatchesLand(t *testing.T) {
 		s.clock.Step(time.Second)
 	}
 	s.add("urgent", "cpu=5", unschedulable, func(p *v1.Pod) { p.Spec.Priority = new(int32(1)) })
-	r := newRescuer(s.Options)
-	want(t, "writes", len(r.plan(s.State.Pods())), 2)
-	r.plan(s.State.Pods())
+	r := newPlanner(s.Options)
+	want(t, "writes", len(r.step()), 2)
+	r.step()
 	want(t, "spilled", namesOf(slices.DeleteFunc(s.State.Pods(), func(p *cluster.Pod) bool { return p.Target == "" })), "old urgent")
-	want(t, "events of two sweeps", s.reasons(), "SpillHeld")
+	want(t, "events of two steps", s.reasons(), "SpillHeld")
 	want(t, "held", testutil.ToFloat64(s.Metrics.HeldPods.WithLabelValues(string(policy.CapReached))), 1)
 }
 
@@ -179,31 +203,31 @@ func TestWarnModePlansNoWrite(t *testing.T) {
 	s.add("b", "cpu=5", unschedulable)
 	s.add("away", "cpu=1", onVirtual, failing)
 	s.clock.Step(2 * time.Hour)
-	want(t, "writes", len(newRescuer(s.Options).plan(s.State.Pods()))+len(newMarker(s.Options).plan(s.State.Pods()))+len(newFailureEvictor(s.Options).due()), 0)
+	want(t, "writes", len(newPlanner(s.Options).step())+len(newFailureEvictor(s.Options).due()), 0)
 	want(t, "pods that count", s.State.Use.Of(policy.NamespaceScope("shop"), v1.ResourcePods, ""), policy.Used{Placed: 1, WouldSpill: 1})
 	want(t, "events", s.reasons(), "WouldSpill SpillHeld")
 
 	// Enforce would not take a place back for a pod that comes later.
-	r := newRescuer(s.Options)
-	r.plan(s.State.Pods())
+	r := newPlanner(s.Options)
+	r.step()
 	s.reasons()
 	s.add("urgent", "cpu=5", unschedulable, func(p *v1.Pod) { p.Spec.Priority = new(int32(1)) })
-	r.plan(s.State.Pods())
+	r.step()
 	want(t, "events of a pod of higher priority", s.reasons(), "SpillHeld")
 
 	enforce := *s.State.Settings()
 	enforce.Burst.Mode = config.Enforce
 	s.State.SetSettings(&enforce)
-	want(t, "writes once it is enforced", len(r.plan(s.State.Pods())), 1)
+	want(t, "writes once it is enforced: a rescue and a mark", len(r.step()), 2)
 }
 
-func TestASweepMakesABoundedNumberOfRescues(t *testing.T) {
+func TestAStepMakesABoundedNumberOfRescues(t *testing.T) {
 	s := newScene(t, "")
-	for i := range writesPerSweep + 5 {
+	for i := range writesPerStep + 5 {
 		s.add(fmt.Sprint(i), "cpu=5", unschedulable)
 	}
-	want(t, "writes", len(newRescuer(s.Options).plan(s.State.Pods())), writesPerSweep)
-	want(t, "pods that count", s.State.Use.Of(policy.NamespaceScope("shop"), v1.ResourcePods, "").All(), writesPerSweep)
+	want(t, "writes", len(newPlanner(s.Options).step()), writesPerStep)
+	want(t, "pods that count", s.State.Use.Of(policy.NamespaceScope("shop"), v1.ResourcePods, "").All(), writesPerStep)
 }
 
 // seconds returns the seconds, from now to end, at which act did something.
@@ -224,14 +248,14 @@ func TestAMarkThatDoesNotStickIsTriedLessAndLess(t *testing.T) {
 	s.add("marked", "cpu=1", onVirtual, func(p *v1.Pod) { p.Annotations[v1.PodDeletionCost] = "5" })
 	s.add("not-opted-in", "cpu=1", onVirtual, func(p *v1.Pod) { p.Namespace = "plain" })
 	s.add("home", "cpu=1", onReal)
-	m := newMarker(s.Options)
-	want(t, "times of one write", s.seconds(40, func() bool { return len(m.plan(s.State.Pods())) == 1 }), "[0 2 6 14 30]")
+	m := newPlanner(s.Options)
+	want(t, "times of one write", s.seconds(40, func() bool { return len(m.step()) == 1 }), "[0 2 6 14 30]")
 }
 
 func TestAPodThatAnEarlierReleaseSpilledIsLabelled(t *testing.T) {
 	s := newScene(t, "")
 	s.add("old", "cpu=1", onVirtual, func(p *v1.Pod) { p.Labels, p.Annotations[v1.PodDeletionCost] = nil, deletionCost })
-	want(t, "writes", len(newMarker(s.Options).plan(s.State.Pods())), 1)
+	want(t, "writes", len(newPlanner(s.Options).step()), 1)
 }
 
 func TestFailedPodsAreEvictedAfterTheTimeout(t *testing.T) {
@@ -304,8 +328,9 @@ func TestAPodThatHasGoneTakesNoRoomFromOthers(t *testing.T) {
 	s := newScene(t, "burst: {defaultLimit: pods=1}")
 	gone := s.add("a", "cpu=5", unschedulable)
 	s.add("b", "cpu=5", unschedulable)
-	r, stale := newRescuer(s.Options), s.State.Pods()
+	r := newPlanner(s.Options)
+	r.rescuer.see(s.key("a"), s.State.Pod(s.key("a")))
 	s.State.DeletePod(gone)
-	want(t, "writes of two sweeps", len(r.plan(stale))+len(r.plan(s.State.Pods())), 1)
+	want(t, "writes of two steps", len(r.rescuer.step(nil))+len(r.step()), 1)
 	want(t, "events", s.reasons(), "")
 }

@@ -42,8 +42,8 @@ func (f *failureEvictor) due() (pods []*cluster.Pod) {
 	if burst.Mode != config.Enforce {
 		return nil
 	}
-	for _, p := range f.State.Pods() {
-		if p.Target == "" || f.State.Fleet().Node(p.Node) == nil || !policy.ShouldEvictFailed(p.Object, now.Sub(p.FailingSince), burst) {
+	for _, p := range f.State.OnVirtualNodes() {
+		if !p.Failing || p.Target == "" || !policy.ShouldEvictFailed(p.Object, now.Sub(p.FailingSince), burst) {
 			continue
 		}
 		if retry := f.pods.of(p.UID); !retry.waiting(now) && f.pace.AllowN(now, 1) {

@@ -16,7 +16,15 @@ type meter struct {
 	last time.Time
 	// namespaces have series, which go when the namespace does.
 	namespaces map[string]struct{}
+	// rates are those of the State at version.
+	rates   map[series]requested
+	version uint64
 }
+
+type (
+	series    struct{ namespace, target string }
+	requested struct{ cores, bytes float64 }
+)
 
 func newMeter(o *Options) *meter {
 	return &meter{Options: o, last: o.State.Now(), namespaces: map[string]struct{}{}}
@@ -26,12 +34,13 @@ func (m *meter) sweep(context.Context) {
 	now := m.State.Now()
 	seconds := min(now.Sub(m.last), longestInterval).Seconds()
 	m.last = now
-	for _, p := range m.State.Pods() {
-		if share, ok := m.State.Use.Share(p.UID); ok && !share.Pending && !p.Failing {
-			m.namespaces[p.Key.Namespace] = struct{}{}
-			m.Metrics.CPUSeconds.WithLabelValues(p.Key.Namespace, share.Target).Add(float64(share.Resources.MilliCPU) / 1000 * seconds)
-			m.Metrics.MemorySeconds.WithLabelValues(p.Key.Namespace, share.Target).Add(float64(share.Resources.Memory) * seconds)
-		}
+	if version := m.State.Version(); m.rates == nil || version != m.version {
+		m.rates, m.version = m.sum(), version
+	}
+	for s, rate := range m.rates {
+		m.namespaces[s.namespace] = struct{}{}
+		m.Metrics.CPUSeconds.WithLabelValues(s.namespace, s.target).Add(rate.cores * seconds)
+		m.Metrics.MemorySeconds.WithLabelValues(s.namespace, s.target).Add(rate.bytes * seconds)
 	}
 	for namespace := range m.namespaces {
 		if _, exists := m.State.Namespaces.Get("", namespace); !exists {
@@ -40,4 +49,15 @@ func (m *meter) sweep(context.Context) {
 			delete(m.namespaces, namespace)
 		}
 	}
+}
+
+func (m *meter) sum() map[series]requested {
+	rates := map[series]requested{}
+	for _, p := range m.State.OnVirtualNodes() {
+		if share, ok := m.State.Use.Share(p.UID); ok && !share.Pending && !p.Failing {
+			s := series{p.Key.Namespace, share.Target}
+			rates[s] = requested{rates[s].cores + float64(share.Resources.MilliCPU)/1000, rates[s].bytes + float64(share.Resources.Memory)}
+		}
+	}
+	return rates
 }

@@ -31,12 +31,25 @@ type mover struct {
 	// workloads outlive their pods on virtual nodes, since a respill shows only after those have gone.
 	workloads map[policy.Workload]*moves
 	lastBatch time.Time
+	// There is nothing to do before wakeAt, while the State is at version.
+	wakeAt  time.Time
+	version uint64
 }
 
 type movable struct {
 	// fitsSince is zero unless there is real room for the pod, after the pending pods and those ahead of it.
 	fitsSince time.Time
 	evicted   bool
+	// replacement is what would take the place of the pod's version.
+	replacement *capacity.Request
+	version     string
+}
+
+func (n *movable) replacing(p *cluster.Pod, fleet *policy.Fleet) *capacity.Request {
+	if n.replacement == nil || n.version != p.ResourceVersion {
+		n.replacement, n.version = policy.Replacement(p.Object, fleet).Request, p.ResourceVersion
+	}
+	return n.replacement
 }
 
 type moves struct {
@@ -51,8 +64,13 @@ type moves struct {
 func newMover(o *Options) *mover { return &mover{Options: o, workloads: map[policy.Workload]*moves{}} }
 
 func (m *mover) sweep(ctx context.Context) {
+	version, now := m.State.Version(), m.State.Now()
+	if version == m.version && now.Before(m.wakeAt) {
+		return
+	}
+	m.version, m.wakeAt = version, now.Add(recheckAfter)
 	m.pods.startSweep()
-	burst, now := &m.State.Settings().Burst, m.State.Now()
+	burst := &m.State.Settings().Burst
 	if !burst.MoveBack || burst.Mode != config.Enforce {
 		return
 	}
@@ -60,6 +78,9 @@ func (m *mover) sweep(ctx context.Context) {
 	slices.SortFunc(pods, func(a, b *cluster.Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID)) })
 	m.findRespills(pods, now)
 	eligible := m.eligible(pods, now, time.Duration(burst.MoveBackAfter))
+	if len(eligible) > 0 {
+		m.wakeBy(now)
+	}
 	if now.Sub(m.lastBatch) < batchGap {
 		return
 	}
@@ -79,6 +100,12 @@ func (m *mover) sweep(ctx context.Context) {
 			m.pods.of(p.UID).evicted, m.lastBatch = true, m.State.Now()
 			w.blocked, w.evictedAt, w.before = backoff{}, now, spilledOf(pods, p.Workload)
 		}
+	}
+}
+
+func (m *mover) wakeBy(at time.Time) {
+	if at.Before(m.wakeAt) {
+		m.wakeAt = at
 	}
 }
 
@@ -121,7 +148,7 @@ func (m *mover) findRespills(pods []*cluster.Pod, now time.Time) {
 // eligible returns the pods that all fit together after the pending ones, and have each done so for long enough.
 // It takes no claim: the replacement would find the room taken, and spill.
 func (m *mover) eligible(pods []*cluster.Pod, now time.Time, after time.Duration) []*cluster.Pod {
-	var ahead, own []*capacity.Request
+	var ahead []*capacity.Request
 	var candidates []*cluster.Pod
 	for _, p := range pods {
 		if p.Object == nil {
@@ -138,26 +165,35 @@ func (m *mover) eligible(pods []*cluster.Pod, now time.Time, after time.Duration
 		w := m.workloads[p.Workload]
 		switch {
 		case note.evicted && p.Workload.Kind == "StatefulSet": // its replacement comes only once it has gone
-			ahead = append(ahead, policy.Replacement(p.Object).Request)
+			ahead = append(ahead, note.replacing(p, facts.Fleet))
 		case note.evicted || p.Terminating || facts.Fleet.Node(p.Node) == nil || !policy.Movable(p.Object, &facts):
 		case w != nil && w.respilled.waiting(now):
 			note.fitsSince = time.Time{}
-		case w == nil || !w.blocked.waiting(now): // a blocked pod must not keep the room from others
-			candidates, own = append(candidates, p), append(own, policy.Replacement(p.Object).Request)
+			m.wakeBy(w.respilled.until)
+		case w != nil && w.blocked.waiting(now): // a blocked pod must not keep the room from others
+			m.wakeBy(w.blocked.until)
+		default:
+			candidates = append(candidates, p)
 		}
 	}
-	if len(own) == 0 {
+	if len(candidates) == 0 {
 		return nil
 	}
+	plan, fleet := m.State.Index.Plan(), m.State.Fleet()
+	for _, r := range ahead {
+		plan.Try(r)
+	}
 	var eligible []*cluster.Pod
-	for i, room := range m.State.Index.Try(append(ahead, own...)...)[len(ahead):] {
-		note := m.pods.of(candidates[i].UID)
-		if room.Verdict != capacity.Fits {
+	for _, p := range candidates {
+		note := m.pods.of(p.UID)
+		if plan.TryInPlaceOf(note.replacing(p, fleet), p.Key).Verdict != capacity.Fits {
 			note.fitsSince = time.Time{}
 			continue
 		}
 		if note.fitsSince = cmp.Or(note.fitsSince, now); now.Sub(note.fitsSince) >= after {
-			eligible = append(eligible, candidates[i])
+			eligible = append(eligible, p)
+		} else {
+			m.wakeBy(note.fitsSince.Add(after))
 		}
 	}
 	return eligible

@@ -13,9 +13,9 @@ import (
 )
 
 // A hold is reported again on a controller once none of its pods has been held for that cause for this long.
-const forgetHoldsAfter = 5 * time.Minute
+const forgetHoldsAfter = 2 * recheckAfter
 
-// ownerReporter repeats a hold once on the pod's workload, where its owner looks first.
+// ownerReporter repeats a warning, such as a hold, once on the pod's workload, where its owner looks first.
 type ownerReporter struct {
 	*Options
 	mu    sync.Mutex
@@ -23,9 +23,8 @@ type ownerReporter struct {
 }
 
 type hold struct {
-	controller v1.ObjectReference
-	detail     string
-	enforcing  bool
+	controller      v1.ObjectReference
+	reason, message string
 }
 
 type holdState struct {
@@ -46,14 +45,14 @@ func controllerOf(object metav1.Object) (_ v1.ObjectReference, ok bool) {
 	return v1.ObjectReference{APIVersion: ref.APIVersion, Kind: ref.Kind, Namespace: object.GetNamespace(), Name: ref.Name, UID: ref.UID}, true
 }
 
-func (o *ownerReporter) held(p *policy.Pod, detail string, enforcing bool) {
+func (o *ownerReporter) report(p *policy.Pod, reason, message string) {
 	controller, ok := controllerOf(p.Object)
 	if !ok {
 		return
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	key := hold{controller, detail, enforcing}
+	key := hold{controller, reason, message}
 	if o.holds[key] == nil {
 		o.holds[key] = &holdState{}
 	}
@@ -77,7 +76,7 @@ func (o *ownerReporter) due() (holds []hold) {
 func (o *ownerReporter) sweep(ctx context.Context) {
 	for _, h := range o.due() {
 		if workload := o.workloadOf(ctx, h.controller); ctx.Err() == nil {
-			o.Events.Event(&workload, v1.EventTypeWarning, heldReason, holdMessage(h.detail, h.enforcing))
+			o.Events.Event(&workload, v1.EventTypeWarning, h.reason, h.message)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/spillway-k8s/spillway/capacity"
@@ -16,17 +18,29 @@ import (
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
+// recheckAfter is how long a pod goes without a look of its own, as in the scheduler's queue.
+const recheckAfter = 5 * time.Minute
+
 // rescuer gives a target's tolerations to pods that the scheduler marked unschedulable.
 type rescuer struct {
 	*Options
-	pods   notes[types.UID, pendingPod]
-	owners *ownerReporter
+	pods      map[types.NamespacedName]*pendingPod
+	due       *policy.Turns[*pendingPod]
+	deadlines deadlines
+	lines     map[lineKey]*line
+	// generation is the index's at polledAt.
+	polledAt   time.Time
+	generation uint64
+	owners     *ownerReporter
 }
 
 // pendingPod is what the rescuer remembers of an unschedulable pod.
 type pendingPod struct {
-	// pod is its version in this sweep.
+	// pod is its latest version.
 	pod *cluster.Pod
+	// line is nil while it waits for no change. due is set while it is in the rescuer's queue.
+	line *line
+	due  bool
 	// fitsSince is zero unless the engine finds real room for the pod.
 	fitsSince time.Time
 	// reported is the last decision that was counted, and said on the pod if need be.
@@ -36,83 +50,104 @@ type pendingPod struct {
 	retry backoff
 }
 
-type report struct {
-	action       policy.Action
-	reason       policy.Reason
-	detail, note string
+func newRescuer(o *Options) *rescuer {
+	for _, reason := range policy.HoldReasons {
+		o.Metrics.HeldPods.WithLabelValues(string(reason)).Set(0)
+	}
+	return &rescuer{Options: o, pods: map[types.NamespacedName]*pendingPod{}, lines: map[lineKey]*line{}, owners: newOwnerReporter(o),
+		due: policy.NewRescueQueue(func(p *pendingPod) *policy.Pod { return &p.pod.Pod })}
 }
 
-func newRescuer(o *Options) *rescuer { return &rescuer{Options: o, owners: newOwnerReporter(o)} }
-
-func (r *rescuer) plan(pods []*cluster.Pod) (writes []write) {
-	enforcing, held := r.State.Settings().Burst.Mode == config.Enforce, map[policy.Reason]int{}
-	for _, step := range policy.PlanRescues(r.batch(pods), r.State.Facts) {
-		note := r.pods.of(step.Pod.UID)
-		switch {
-		case step.Action == policy.Hold:
-			held[step.Reason]++
-			r.owners.held(step.Pod, step.Detail, enforcing)
-		case step.Action != policy.Spill:
-		case len(writes) == writesPerSweep:
-			continue
-		case !r.assume(&step, note.pod, enforcing):
-			return writes // The rest of the plan counts on this spill. The next sweep has the new facts.
-		case enforcing:
-			writes = append(writes, func(ctx context.Context) { r.rescue(ctx, &step.Decision, note) })
-		}
-		r.report(&step.Decision, note, enforcing)
+// see takes a pod that has changed, or nil for one that has gone.
+func (r *rescuer) see(key types.NamespacedName, p *cluster.Pod) {
+	waits := p != nil && p.Node == "" && stranded(p, new(r.State.Facts(key.Namespace)))
+	if note := r.pods[key]; note != nil && (!waits || note.pod.UID != p.UID) {
+		r.leaveLine(note)
+		r.deadlines.clear(key)
+		delete(r.pods, key)
 	}
-	for _, reason := range policy.HoldReasons {
-		r.Metrics.HeldPods.WithLabelValues(string(reason)).Set(float64(held[reason]))
+	if !waits {
+		return
+	}
+	if r.pods[key] == nil {
+		r.pods[key] = &pendingPod{}
+	}
+	r.pods[key].pod = p
+	r.makeDue(r.pods[key])
+}
+
+func (r *rescuer) makeDue(p *pendingPod) {
+	if !p.due {
+		p.due = true
+		r.due.Push(p.pod.Key.Namespace, p)
+	}
+}
+
+// step decides on some of the pods that are due. freed is as in cluster.Changes.
+func (r *rescuer) step(freed sets.Set[string]) (writes []write) {
+	now := r.State.Now()
+	r.wakeLines(freed, now)
+	for _, key := range r.deadlines.passed(now) {
+		r.makeDue(r.pods[key])
+	}
+	for n := 0; n < decisionsPerStep && len(writes) < writesPerStep; n++ {
+		note, ok := r.due.Pop()
+		if !ok {
+			break
+		}
+		if note.due = false; r.pods[note.pod.Key] == note {
+			if w := r.decide(note); w != nil {
+				writes = append(writes, w)
+			}
+		}
 	}
 	return writes
 }
 
-// assume counts a planned spill. It reports false if the pod has changed, or if admission has given its place away.
-func (r *rescuer) assume(step *policy.Step, p *cluster.Pod, enforcing bool) (ok bool) {
-	r.State.Grant(func() {
-		if step.Capped {
-			facts := r.State.Facts(p.Key.Namespace)
-			if d := policy.Decide(step.Pod, &facts, step.Room, step.Timing); d.Action != policy.Spill || d.Target != step.Target {
-				return
+// decide returns the pod's rescue, or nil. Either way it sets when the pod is next looked at.
+func (r *rescuer) decide(note *pendingPod) write {
+	p, facts := note.pod, r.State.Facts(note.pod.Key.Namespace)
+	again := func(after time.Duration) {
+		r.deadlines.set(p.Key, facts.Now.Add(min(cmp.Or(after, recheckAfter), recheckAfter)))
+	}
+	// A patch is under way. In warn mode, a pod that would have spilled would be gone by now.
+	if share, _ := r.State.Use.Share(p.UID); note.sent == p.ResourceVersion || share.WouldSpill && note.reported.action == policy.Spill {
+		return nil
+	}
+	if note.retry.waiting(facts.Now) {
+		again(note.retry.until.Sub(facts.Now))
+		return nil
+	}
+	room := r.State.Room(&p.Pod, r.State.Index.Recheck(p.Key, p.Request))
+	timing, enforcing := note.timing(room.Verdict, facts.Now), facts.Burst.Mode == config.Enforce
+	d, assumed := policy.Decide(&p.Pod, &facts, room, timing), false
+	if d.Action == policy.Spill {
+		r.State.Grant(func() {
+			if d.BearsOnOthers(&p.Pod) { // admission may have given its place away
+				d = policy.Decide(&p.Pod, new(r.State.Facts(p.Key.Namespace)), room, timing)
 			}
-		}
-		if enforcing {
-			ok = r.State.Assume(p, &step.Decision)
-		} else {
-			ok = r.State.AssumeInWarnMode(p, &step.Decision)
-		}
-	})
-	return ok
+			assumed = d.Action == policy.Spill && (enforcing && r.State.Assume(p, &d) || !enforcing && r.State.AssumeInWarnMode(p, &d))
+		})
+	}
+	if d.Action != policy.Spill {
+		r.stand(note, &d)
+		again(d.Retry.After)
+		r.report(&d, note, enforcing)
+		return nil
+	}
+	if r.leaveLine(note); !assumed { // it has changed, and is about to be seen
+		return nil
+	}
+	again(tick) // in case the patch fails
+	if r.report(&d, note, enforcing); !enforcing {
+		return nil
+	}
+	return func(ctx context.Context) { r.rescue(ctx, &d, note) }
 }
 
 // stranded reports whether the scheduler has found no node for a pod that may spill.
 func stranded(p *cluster.Pod, facts *policy.Facts) bool {
 	return p.Node == "" && !p.Terminating && capacity.Unschedulable(p.Object) != nil && policy.Ineligible(p.Object, facts) == ""
-}
-
-// batch returns the unschedulable pods that may spill, and have no patch under way.
-func (r *rescuer) batch(pods []*cluster.Pod) (batch []policy.Rescue) {
-	r.pods.startSweep()
-	for _, p := range pods {
-		if p.Node != "" {
-			continue
-		}
-		facts := r.State.Facts(p.Key.Namespace)
-		if !stranded(p, &facts) {
-			continue
-		}
-		note := r.pods.of(p.UID)
-		// A pod that would have spilled would be gone by now.
-		if share, _ := r.State.Use.Share(p.UID); share.WouldSpill && note.reported.action == policy.Spill {
-			continue
-		}
-		if note.pod = p; note.sent != p.ResourceVersion && !note.retry.waiting(facts.Now) {
-			room := r.State.Room(&p.Pod, r.State.Index.Recheck(p.Key, p.Request))
-			batch = append(batch, policy.Rescue{Pod: &p.Pod, Room: room, Timing: note.timing(room.Verdict, facts.Now)})
-		}
-	}
-	return batch
 }
 
 func (s *pendingPod) timing(verdict capacity.Verdict, now time.Time) policy.Timing {
@@ -128,37 +163,6 @@ func (s *pendingPod) timing(verdict capacity.Verdict, now time.Time) policy.Timi
 		return max(now.Sub(t), 0)
 	}
 	return policy.Timing{Rescue: true, PendingFor: since(s.pod.PendingSince), FitsFor: since(s.fitsSince), SinceSpill: since(s.pod.SpilledAt)}
-}
-
-// report counts a decision and tells the pod's owner, once for each change of cause.
-func (r *rescuer) report(d *policy.Decision, note *pendingPod, enforcing bool) {
-	p, was, is := note.pod, note.reported, report{d.Action, d.Reason, d.Detail, d.Note}
-	// Real room that appears and is then taken by another pod is not worth an event.
-	if is == was || d.Reason == policy.RealRoom {
-		return
-	}
-	note.reported = is
-	r.Metrics.Decisions.WithLabelValues("rescue", string(d.Action), string(d.Reason)).Inc()
-	if d.Note != "" && d.Note != was.note {
-		r.Events.Event(reference(p), v1.EventTypeWarning, "BadAnnotation", d.Note)
-	}
-	switch {
-	case d.Action == policy.Hold:
-		r.Events.Event(reference(p), v1.EventTypeWarning, heldReason, holdMessage(d.Detail, enforcing))
-	case d.Reason == policy.Grace, d.Reason == policy.RoomOnItsWay, d.Reason == policy.LeftToLeader:
-		r.Events.Event(reference(p), v1.EventTypeNormal, "SpillDelayed", "Not spilled yet: "+d.Detail)
-	case d.Action == policy.Spill && !enforcing:
-		r.Events.Event(reference(p), v1.EventTypeNormal, "WouldSpill", "Would spill to "+d.Target.Name+", but burst.mode is warn")
-	}
-}
-
-const heldReason = "SpillHeld"
-
-func holdMessage(detail string, enforcing bool) string {
-	if enforcing {
-		return "Cannot spill: " + detail
-	}
-	return "With burst.mode enforce the pod would be held: " + detail
 }
 
 func (r *rescuer) why(request *capacity.Request) string {

@@ -24,29 +24,67 @@ const deletionCost = "-1000"
 // an earlier release do.
 type marker struct {
 	*Options
-	// Back off after a success too, so that a controller that removes the annotation starts no write fight.
-	pods notes[types.UID, backoff]
+	pods      map[types.NamespacedName]*markedPod
+	due       policy.Turns[types.NamespacedName]
+	deadlines deadlines
 }
 
-func newMarker(o *Options) *marker { return &marker{Options: o} }
+type markedPod struct {
+	uid types.UID
+	due bool
+	// Back off after a success too, so that a controller that removes the annotation starts no write fight.
+	retry backoff
+}
 
-func (m *marker) plan(pods []*cluster.Pod) []write {
-	m.pods.startSweep()
-	if m.State.Settings().Burst.Mode != config.Enforce {
-		return nil
+func newMarker(o *Options) *marker {
+	return &marker{Options: o, pods: map[types.NamespacedName]*markedPod{}}
+}
+
+// see takes a pod that has changed, or nil for one that has gone.
+func (m *marker) see(key types.NamespacedName, p *cluster.Pod) {
+	if note := m.pods[key]; note != nil && (p == nil || p.UID != note.uid) {
+		delete(m.pods, key)
+		m.deadlines.clear(key)
 	}
-	var writes []write
-	fleet, now := m.State.Fleet(), m.State.Now()
-	for _, p := range pods {
-		if fleet.Node(p.Node) == nil || p.Terminating || p.Daemon {
+	if !m.lacksMarks(p) {
+		return
+	}
+	if m.pods[key] == nil {
+		m.pods[key] = &markedPod{uid: p.UID}
+	}
+	if note := m.pods[key]; note.retry.waiting(m.State.Now()) {
+		m.deadlines.set(key, note.retry.until)
+	} else if !note.due {
+		note.due = true
+		m.due.Push(key.Namespace, key)
+	}
+}
+
+func (m *marker) lacksMarks(p *cluster.Pod) bool {
+	if p == nil || m.State.Fleet().Node(p.Node) == nil || p.Terminating || p.Daemon || p.HasDeletionCost && !lacksLabel(p) {
+		return false
+	}
+	namespace, _ := m.State.Namespaces.Get("", p.Key.Namespace)
+	return m.State.Settings().Burst.Mode == config.Enforce && policy.OptedIn(namespace)
+}
+
+func (m *marker) step() (writes []write) {
+	now := m.State.Now()
+	for _, key := range m.deadlines.passed(now) {
+		m.see(key, m.State.Pod(key))
+	}
+	for len(writes) < writesPerStep {
+		key, ok := m.due.Pop()
+		if !ok {
+			break
+		}
+		note, p := m.pods[key], m.State.Pod(key)
+		if note == nil || !note.due {
 			continue
 		}
-		retry := m.pods.of(p.UID)
-		if p.HasDeletionCost && !lacksLabel(p) || retry.waiting(now) || len(writes) == writesPerSweep {
-			continue
-		}
-		if namespace, _ := m.State.Namespaces.Get("", p.Key.Namespace); policy.OptedIn(namespace) {
-			retry.extend(now, 2*time.Second, 10*time.Minute)
+		if note.due = false; m.lacksMarks(p) {
+			note.retry.extend(now, 2*time.Second, 10*time.Minute)
+			m.deadlines.set(key, note.retry.until)
 			writes = append(writes, func(ctx context.Context) { m.mark(ctx, p) })
 		}
 	}

@@ -23,6 +23,7 @@ type Metrics struct {
 	Evictions         *prometheus.CounterVec
 	CPUSeconds        *prometheus.CounterVec
 	MemorySeconds     *prometheus.CounterVec
+	DroppedEvents     *prometheus.CounterVec
 	SettingsReloads   *prometheus.CounterVec
 	HeldPods          *prometheus.GaugeVec
 
@@ -81,6 +82,7 @@ func New() *Metrics {
 	m.Evictions = m.counter("evictions_total", "Spilled pods evicted.", "reason")
 	m.CPUSeconds = m.counter("virtual_cpu_seconds_total", "Requested core-seconds on virtual nodes. Counted by the leader.", "namespace", "target")
 	m.MemorySeconds = m.counter("virtual_memory_byte_seconds_total", "Requested byte-seconds on virtual nodes. Counted by the leader.", "namespace", "target")
+	m.DroppedEvents = m.counter("dropped_events_total", "Events that were not stored, by cause.", "cause")
 	m.SettingsReloads = m.counter("settings_reloads_total", "Changes of the settings file, by result.", "result")
 
 	const held = prefix + "held_pods"

@@ -81,8 +81,11 @@ func checkCaps(p *Pod, f *Facts, v *VirtualNode, counted func(Used) int64) (capp
 // MayBeCapped reports whether a cap could bear on where a pod spills. Then its review belongs with the leader.
 func MayBeCapped(p *Pod, f *Facts) bool {
 	caps, _ := capsOf(p, f, nil) // any replica can hold a pod whose cap cannot be read
-	return Ineligible(p.Object, f) == "" &&
-		(len(caps) > 0 || slices.ContainsFunc(f.Fleet.Nodes, func(v *VirtualNode) bool { return v.Target != nil && v.Target.Cap != nil }))
+	return Ineligible(p.Object, f) == "" && (len(caps) > 0 || f.Fleet.capped())
+}
+
+func (f *Fleet) capped() bool {
+	return slices.ContainsFunc(f.Nodes, func(v *VirtualNode) bool { return v.Target != nil && v.Target.Cap != nil })
 }
 
 // KeepsPlace looks again at a pod that spilled earlier in its admission, and that a later webhook may have made larger.

@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
@@ -16,6 +17,9 @@ func choose(p *Pod, f *Facts, unserved bool, t Timing) Decision {
 	held := Decision{Action: Hold, Reason: NoVirtualNode}
 	var details []string
 	tolerated := false
+	if f.unboundClaim(p) != "" {
+		held.Retry.On = IndexChanges
+	}
 	for _, target := range f.Fleet.Targets {
 		if len(f.Fleet.Of(target)) == 0 {
 			continue
@@ -26,15 +30,16 @@ func choose(p *Pod, f *Facts, unserved bool, t Timing) Decision {
 			return Decision{Action: Hold, Reason: BadCap, Detail: obstacle.Detail}
 		case obstacle.Reason != "":
 			details = append(details, "target "+target.Name+": "+obstacle.Detail)
+			held.Figures, held.Retry.On = cmp.Or(held.Figures, d.Figures), held.Retry.On|obstacle.causes(f.Fleet)
 			if held.Reason != CapReached { // the one that the pod's owner can most readily act on
 				held.Reason = obstacle.Reason
 			}
 		case len(d.Tolerations) == 0:
 			if tolerated = true; t.SinceSpill < NextTargetAfter {
-				return Decision{Action: Stay, Reason: Tolerates}
+				return Decision{Action: Stay, Reason: Tolerates, Retry: Retry{After: NextTargetAfter - t.SinceSpill}}
 			}
 		case d.Capped && f.Follower:
-			return Decision{Action: Wait, Reason: LeftToLeader, Detail: "a cap applies, and it waits for a leader that is sure of the count"}
+			return Decision{Action: Wait, Reason: LeftToLeader, Retry: Retry{On: TimePasses}, Detail: "a cap applies, and it waits for a leader that is sure of the count"}
 		case t.Rescue:
 			d.Reason = Unschedulable
 			return d
@@ -45,8 +50,8 @@ func choose(p *Pod, f *Facts, unserved bool, t Timing) Decision {
 			return d
 		}
 	}
-	if tolerated {
-		return Decision{Action: Stay, Reason: Tolerates}
+	if tolerated { // what keeps it from the other targets may pass
+		return Decision{Action: Stay, Reason: Tolerates, Detail: strings.Join(details, "; "), Retry: held.Retry}
 	}
 	held.Detail = cmp.Or(strings.Join(details, "; "), "no target has a virtual node")
 	return held
@@ -55,7 +60,7 @@ func choose(p *Pod, f *Facts, unserved bool, t Timing) Decision {
 // try returns the spill to one target, or else the obstacle.
 func try(p *Pod, f *Facts, target *Target, rescue bool) (d Decision, obstacle Obstacle) {
 	d, obstacle = Decision{Action: Spill, Target: target}, Obstacle{NoVirtualNode, "none of its nodes is ready"}
-	var first *VirtualNode
+	var fit []*VirtualNode
 	for _, v := range f.Fleet.Of(target) {
 		if !v.Ready {
 			continue
@@ -64,18 +69,40 @@ func try(p *Pod, f *Facts, target *Target, rescue bool) (d Decision, obstacle Ob
 			obstacle = Obstacle{Unsupported, detail}
 			continue
 		}
-		first, d.Tolerations = cmp.Or(first, v), appendLacking(d.Tolerations, p.Object, v)
+		fit, d.Tolerations = append(fit, v), appendLacking(d.Tolerations, p.Object, v)
 	}
-	if first == nil {
+	if len(fit) == 0 {
 		return d, obstacle
 	}
 	obstacle = cmp.Or(checkWhitelist(f.Namespace, d.Tolerations), checkRoom(p, f, target), steer(&d, p, f, rescue), checkFailures(p, f, target))
 	if obstacle.Reason != "" {
 		return d, obstacle
 	}
+	first, block := firstOpen(p, f, &d, fit)
+	if first == nil {
+		d.Figures = block.Figures
+		return d, Obstacle{Constrained, "its nodes are ruled out by " + block.Constraint}
+	}
 	capped, obstacle := checkCaps(p, f, first, Used.All)
 	d.Capped = d.Capped || capped
 	return d, obstacle
+}
+
+// firstOpen returns the first of the nodes where the pod could be bound once it had spilled, or else what stands in its way.
+func firstOpen(p *Pod, f *Facts, d *Decision, nodes []*VirtualNode) (_ *VirtualNode, block capacity.Block) {
+	if f.Index == nil || len(d.Tolerations) == 0 { // it is counted there already, and would stand in its own way
+		return nodes[0], block
+	}
+	// The spill's tolerations, affinity and labels all bear on it.
+	spilled := capacity.NewRequest(d.Apply(p.Object, ""))
+	for _, v := range nodes {
+		b, blocked := f.Index.Blocks(&spilled, v.Node.Name)
+		if !blocked {
+			return v, block
+		}
+		block = cmp.Or(block, b)
+	}
+	return nil, block
 }
 
 // checkRoom sets a target's use against all of its nodes together. Other workloads' pending pods do not count, since

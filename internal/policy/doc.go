@@ -4,7 +4,8 @@
 //
 //	NewPod            reads a pod into the record that decisions take
 //	Decide            whether a pod spills, and to which target
-//	PlanRescues       the same for a batch of unschedulable pods, in order
+//	Decision.Retry    what could change that decision
+//	NewRescueQueue    the order in which unschedulable pods are decided on
 //	SchedulerFor      whether a new pod is routed to the plugin
 //	Decision.Apply    what a spill does to a pod; Patch encodes that for the API server
 //	CheckVirtualNode  whether a scheduler may put a pod on a virtual node

@@ -72,16 +72,13 @@ func (v *VirtualNode) unfitFor(p *Pod, f *Facts) string {
 	if taint, found := untolerated(v, p.Object.Spec.Tolerations, v.tolerations); found {
 		return "spec.tolerations does not tolerate the taint " + taint.ToString()
 	}
-	if field, key := missingTopology(p.Object, v.Node); field != "" {
-		return fmt.Sprintf("its nodes lack the label %q, which %s requires", key, field)
-	}
 	return v.tooSmallFor(p)
 }
 
 // cannotRun names a field of the pod that the node's provider does not support, or returns "". If the pod is about
 // to spill to a target, the labels that it will get count, because a NetworkPolicy may select them.
 func (v *VirtualNode) cannotRun(p *Pod, f *Facts, spillsTo *Target) string {
-	subject := provider.Subject{Pod: p.Object, Namespace: f.Namespace, Policies: f.Policies, Size: p.size}
+	subject := provider.Subject{Pod: p.Object, Namespace: f.Namespace, Policies: f.Policies, Size: p.size, UnboundClaim: f.unboundClaim(p)}
 	if spillsTo != nil && len(spillsTo.labels)+len(f.Policies) > 0 {
 		subject.Pod = new(*p.Object)
 		subject.Pod.Labels = spillsTo.labelsFor(p.Object)
@@ -123,21 +120,4 @@ func untolerated(v *VirtualNode, own, added []v1.Toleration) (v1.Taint, bool) {
 
 func tolerates(tolerations []v1.Toleration, taint *v1.Taint) bool {
 	return corev1helpers.TolerationsTolerateTaint(klog.Background(), tolerations, taint, true)
-}
-
-// missingTopology finds a label that the scheduler requires a node to have. Anti-affinity requires none.
-func missingTopology(pod *v1.Pod, node *v1.Node) (field, key string) {
-	for _, t := range pod.Spec.TopologySpreadConstraints {
-		if _, ok := node.Labels[t.TopologyKey]; !ok && t.WhenUnsatisfiable == v1.DoNotSchedule {
-			return "spec.topologySpreadConstraints", t.TopologyKey
-		}
-	}
-	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
-		for _, t := range a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-			if _, ok := node.Labels[t.TopologyKey]; !ok {
-				return "spec.affinity.podAffinity", t.TopologyKey
-			}
-		}
-	}
-	return "", ""
 }

@@ -76,3 +76,9 @@ func (f *Fleet) Ready(t *Target) (n int) {
 func (f *Fleet) Reported() []*Target {
 	return slices.DeleteFunc(slices.Clone(f.Targets), func(t *Target) bool { return !t.listed && len(f.Of(t)) == 0 })
 }
+
+// gives reports whether a spill to a target adds a toleration.
+func (f *Fleet) gives(target string, t v1.Toleration) bool {
+	same := func(ours v1.Toleration) bool { return ours.MatchToleration(&t) }
+	return slices.ContainsFunc(f.Of(f.Target(target)), func(v *VirtualNode) bool { return slices.ContainsFunc(v.tolerations, same) })
+}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/names"
 )
 
 // Movable reports whether a spilled pod may be evicted for the sake of real room. Only controllers that are known
@@ -27,10 +29,15 @@ func Movable(pod *v1.Pod, f *Facts) bool {
 	return kind == "apps/v1/ReplicaSet" || kind == "apps/v1/StatefulSet" || kind == "v1/ReplicationController"
 }
 
-// Replacement returns the pod that would take a bound pod's place, as far as that pod tells.
-func Replacement(pod *v1.Pod) *Pod {
+// Replacement returns the pod that would take a pod's place, as far as that pod tells. It has not spilled.
+func Replacement(pod *v1.Pod, fleet *Fleet) *Pod {
 	next := &v1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
 	next.UID, next.DeletionTimestamp, next.Spec.NodeName = "", nil, ""
+	if target := SpilledTo(pod); target != "" {
+		next.Spec.Tolerations = slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t v1.Toleration) bool { return fleet.gives(target, t) })
+		next.Labels = maps.Clone(pod.Labels)
+		delete(next.Labels, names.Spilled)
+	}
 	return NewPod(next)
 }
 

@@ -56,10 +56,8 @@ func changedKeys(before, after map[string]string) (changed []jsonpatch.Entry) {
 // Withdrawal returns the patch that takes a spill back from a pod that is still being created, and for which
 // HasSpilled holds. What steers it to real nodes stays.
 func Withdrawal(p *Pod, fleet *Fleet) (patch jsonpatch.Patch) {
-	nodes := fleet.Of(fleet.Target(p.Target))
 	for i, t := range slices.Backward(p.Object.Spec.Tolerations) {
-		same := func(ours v1.Toleration) bool { return ours.MatchToleration(&t) }
-		if slices.ContainsFunc(nodes, func(v *VirtualNode) bool { return slices.ContainsFunc(v.tolerations, same) }) {
+		if fleet.gives(p.Target, t) {
 			patch.Remove(fmt.Sprintf("/spec/tolerations/%d", i))
 		}
 	}

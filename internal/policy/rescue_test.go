@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	v1 "k8s.io/api/core/v1"
 )
 
-func TestPlanRescues(t *testing.T) {
+func TestTheOrderOfRescues(t *testing.T) {
 	const older, newer = "creationTimestamp: 2026-01-01T00:00:00Z", "creationTimestamp: 2026-01-01T00:01:00Z"
 	pod := func(name, meta, spec string) string {
 		return fmt.Sprintf("{metadata: {name: %s, uid: %[1]s, %s}, spec: {%s}}", name, meta, spec)
@@ -31,24 +29,49 @@ func TestPlanRescues(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			facts := newFacts(t, tc.settings, "", "", secondNode)
-			var batch []Rescue
+			use, queue := &Use{}, NewRescueQueue(func(p *Pod) *Pod { return p })
+			facts.Use = use
 			for _, text := range tc.pods {
-				batch = append(batch, Rescue{Pod: newPod(t, text), Timing: Timing{Rescue: true}})
+				queue.Push("shop", newPod(t, text))
 			}
 			var got []string
-			for _, step := range PlanRescues(batch, func(string) Facts { return *facts }) {
+			for p, ok := queue.Pop(); ok; p, ok = queue.Pop() {
+				step := Decide(p, facts, Room{}, Timing{Rescue: true})
 				outcome := string(step.Reason)
 				if step.Action == Spill {
 					outcome = step.Target.Name
+					share, _ := ShareOf(step.Spilled(p), facts.Namespace, facts.Fleet)
+					use.Set(p.UID, share)
 				}
-				got = append(got, step.Pod.Key.Name+":"+outcome)
+				got = append(got, p.Key.Name+":"+outcome)
 			}
 			if got := strings.Join(got, " "); got != tc.want {
 				t.Errorf("got %q, want %q", got, tc.want)
 			}
-			if used := facts.Use.Of(NamespaceScope("shop"), v1.ResourcePods, "").All(); used != 0 {
-				t.Errorf("planning changed the facts: %d pods count", used)
-			}
 		})
+	}
+}
+
+func TestNamespacesTakeTurns(t *testing.T) {
+	// A script pushes pods, each named by its namespace and its age, with "!" for a higher priority. "." pops one.
+	for script, want := range map[string]string{
+		"a1 a2 a3 b5 b6 c4 . . . . . .": "a1 c4 b5 a2 b6 a3",
+		"a1 a2 a3 . . b9 . .":           "a1 a2 b9 a3",
+		"a1 b8 b9 . a2 . . .":           "a1 b8 a2 b9", // one that runs dry has had its turn all the same
+		"a1 . . a2 b3 . .":              "a1 a2 b3",    // until the whole queue has
+		"a1 b2! b3! . . .":              "b2! b3! a1",
+	} {
+		queue := NewRescueQueue(func(p *Pod) *Pod { return p })
+		var got []string
+		for word := range strings.FieldsSeq(script) {
+			if word != "." {
+				queue.Push(word[:1], newPod(t, fmt.Sprintf(`{metadata: {name: "%s", creationTimestamp: "2026-01-01T00:00:0%cZ"}, spec: {priority: %d}}`, word, word[1], len(word))))
+			} else if p, ok := queue.Pop(); ok {
+				got = append(got, p.Key.Name)
+			}
+		}
+		if got := strings.Join(got, " "); got != want || queue.Len() != 0 {
+			t.Errorf("%s: got %q and %d left, want %q", script, got, queue.Len(), want)
+		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
@@ -26,6 +27,21 @@ type Facts struct {
 	Now       time.Time
 	// Follower is set unless this process may give out places under caps now.
 	Follower bool
+	// Index is nil in a scheduler, whose own filters check what it would.
+	Index Index
+}
+
+// Index is the part of a capacity.Index that knows where a pod can be bound.
+type Index interface {
+	Blocks(r *capacity.Request, node string) (capacity.Block, bool)
+	UnboundClaim(r *capacity.Request) (string, bool)
+}
+
+func (f *Facts) unboundClaim(p *Pod) (name string) {
+	if f.Index != nil {
+		name, _ = f.Index.UnboundClaim(p.Request)
+	}
+	return name
 }
 
 // Room is the real nodes' answer to a pod.
@@ -91,6 +107,7 @@ const (
 	Unschedulable   Reason = "Unschedulable"
 	NoVirtualNode   Reason = "NoVirtualNode"
 	Unsupported     Reason = "Unsupported"
+	Constrained     Reason = "Constrained"
 	TargetFull      Reason = "TargetFull"
 	ProviderFailing Reason = "ProviderFailing"
 	CapReached      Reason = "CapReached"
@@ -99,7 +116,7 @@ const (
 )
 
 // HoldReasons lists the reasons that a Hold can have.
-var HoldReasons = []Reason{NoVirtualNode, Unsupported, TargetFull, ProviderFailing, CapReached, BadCap, Gang}
+var HoldReasons = []Reason{NoVirtualNode, Unsupported, Constrained, TargetFull, ProviderFailing, CapReached, BadCap, Gang}
 
 // Decision says whether a pod spills, and where.
 type Decision struct {
@@ -107,6 +124,9 @@ type Decision struct {
 	Reason Reason
 	// Detail explains a Hold or a Wait. It stays the same for as long as the cause does.
 	Detail string
+	// Figures adds how things stand just now, if that helps.
+	Figures string
+	Retry   Retry
 	// Note reports a bad annotation that was passed over.
 	Note string
 	// For a Spill: the target, and the tolerations that the pod lacks.
@@ -117,6 +137,17 @@ type Decision struct {
 	// For a Spill at admission: the preferences to add, and the nodes to rule out.
 	prefer []v1.PreferredSchedulingTerm
 	avoid  []string
+}
+
+// Explanation is the detail with its figures.
+func (d *Decision) Explanation() string {
+	return capacity.Block{Constraint: d.Detail, Figures: d.Figures}.String()
+}
+
+// BearsOnOthers reports whether this is a spill that may take the last place of its kind. Then no other pod may be decided on
+// before it is counted.
+func (d *Decision) BearsOnOthers(p *Pod) bool {
+	return d.Action == Spill && (d.Capped || p.Request.DependsOnPods())
 }
 
 const (
@@ -170,11 +201,11 @@ func Decide(p *Pod, f *Facts, room Room, t Timing) Decision {
 	case t.Rescue && pod.Status.NominatedNodeName != "":
 		return Decision{Action: Wait, Reason: Preempting, Detail: "a preemption is making room for it"}
 	case room.Awaits != capacity.AwaitsNothing && !waitsForStorage(pod) && !room.preempts():
-		return Decision{Action: Wait, Reason: RoomOnItsWay, Detail: awaited(p, room.Awaits, f.Burst)}
+		return Decision{Action: Wait, Reason: RoomOnItsWay, Retry: soon, Detail: awaited(p, room.Awaits, f.Burst)}
 	case t.Rescue && verdict == capacity.Fits && t.FitsFor < retryWindow:
-		return Decision{Action: Wait, Reason: RealRoom, Detail: "a real node has room, and the scheduler will try again"}
+		return Decision{Action: Wait, Reason: RealRoom, Retry: soon, Detail: "a real node has room, and the scheduler will try again"}
 	case t.Rescue && verdict == capacity.Unknown && t.PendingFor < retryWindow && dependsOnPodsOrDevices(pod):
-		return Decision{Action: Wait, Reason: Uncertain, Detail: "a real node has room, and the pods or devices that it needs may be on their way"}
+		return Decision{Action: Wait, Reason: Uncertain, Retry: soon, Detail: "a real node has room, and the pods or devices that it needs may be on their way"}
 	}
 	d := choose(p, f, room.Unserved, t)
 	if mark := gangMark(pod); mark != "" && d.Action != Stay {
@@ -190,7 +221,10 @@ func Decide(p *Pod, f *Facts, room Room, t Timing) Decision {
 	}
 	grace, note := graceOf(pod, f)
 	if t.PendingFor < grace && !room.preempts() {
-		d = Decision{Action: Wait, Reason: Grace, Detail: fmt.Sprintf("it waits %s for a real node first", grace)}
+		d = Decision{Action: Wait, Reason: Grace, Detail: fmt.Sprintf("it waits %s for a real node first", grace), Retry: Retry{After: grace - t.PendingFor}}
+		if p.Request.Displaces() && corev1helpers.PodPriority(pod) > 0 { // it may come to have victims
+			d.Retry.On = IndexChanges
+		}
 	}
 	d.Note = note
 	return d

@@ -55,10 +55,12 @@ func newFacts(t testing.TB, settings, namespace string, nodes ...string) *Facts 
 	}
 	targets := NewTargets(&s.Burst)
 	var virtual []*VirtualNode
+	index := capacity.New(capacity.Options{})
 	for _, node := range nodes {
 		virtual = append(virtual, targets.Classify(overlay[v1.Node](t, strings.ReplaceAll(baseNode, "\t", " "), node)))
+		index.SetVirtualNode(virtual[len(virtual)-1].Node)
 	}
-	return &Facts{Burst: &s.Burst, Fleet: NewFleet(targets, virtual), Use: &Use{},
+	return &Facts{Index: index, Burst: &s.Burst, Fleet: NewFleet(targets, virtual), Use: &Use{},
 		Namespace: overlay[v1.Namespace](t, "metadata: {name: shop, labels: {spillway.dev/burst: enabled}}", namespace)}
 }
 
@@ -101,7 +103,11 @@ func TestDecide(t *testing.T) {
 		"selector":        {pod: "spec: {nodeSelector: {disk: ssd}}", action: Hold, reason: Unsupported, says: "spec.nodeSelector"},
 		"further taint":   {node: "spec: {taints: [{key: team, effect: NoSchedule}]}", action: Hold, reason: Unsupported, says: "taint team"},
 		"topology key": {pod: "spec: {topologySpreadConstraints: [{topologyKey: zone, whenUnsatisfiable: DoNotSchedule}]}",
-			action: Hold, reason: Unsupported, says: `"zone"`},
+			action: Hold, reason: Constrained, says: "its spread over zone"},
+		"volume claim": {pod: "spec: {volumes: [{persistentVolumeClaim: {claimName: data}}]}", action: Hold, reason: Unsupported, says: `claim "data"`},
+		"volume claim, allowed": {settings: "burst: {targets: [{name: a, preset: generic, allow: [unboundVolumeClaims]}]}",
+			pod: "spec: {volumes: [{persistentVolumeClaim: {claimName: data}}]}", action: Spill, reason: NoRealRoom, says: "a"},
+		"node feature":      {pod: "spec: {containers: [{restartPolicyRules: [{action: RestartAllContainers}]}]}", action: Hold, reason: Constrained, says: "RestartAllContainers"},
 		"extended resource": {pod: "spec: {overhead: {example.com/gpu: 1}}", action: Hold, reason: Unsupported, says: "example.com/gpu"},
 		"allowed feature": {settings: "burst: {targets: [{name: a, preset: generic, allow: [hostPID]}]}", pod: "spec: {hostPID: true}",
 			action: Spill, reason: NoRealRoom},

@@ -63,7 +63,7 @@ func toMap(pairs []string) map[string]string {
 
 // VirtualNode is a node that is not real capacity. It never changes.
 type VirtualNode struct {
-	// Node has the name, labels, taints, cordon, allocatable and readiness alone.
+	// Node has the name, labels, taints, cordon, allocatable, features and readiness alone.
 	Node *v1.Node
 	// Target is nil if no pod may spill here.
 	Target *Target
@@ -121,7 +121,7 @@ func (ts Targets) Classify(node *v1.Node) *VirtualNode {
 	slim := &v1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels},
 		Spec:       v1.NodeSpec{Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable},
-		Status:     v1.NodeStatus{Allocatable: node.Status.Allocatable},
+		Status:     v1.NodeStatus{Allocatable: node.Status.Allocatable, DeclaredFeatures: node.Status.DeclaredFeatures},
 	}
 	v := &VirtualNode{Node: slim, Target: target, Preset: preset, Limits: preset.Limits,
 		Allocatable: capacity.NewResources(node.Status.Allocatable), tolerations: preset.Tolerations(node)}

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -20,7 +19,6 @@ type Use struct {
 // UseReader is a Use, or one that others change meanwhile, behind their lock.
 type UseReader interface {
 	Of(scope Scope, name v1.ResourceName, except types.UID) Used
-	Copy() *Use
 }
 
 // Used is how much of a resource a scope's pods count for. Placed pods are bound to a virtual node, or reserved on one.
@@ -89,6 +87,3 @@ func (u *Use) Of(scope Scope, name v1.ResourceName, except types.UID) Used {
 	}
 	return Used{Placed: sum(false, false), Pending: sum(true, false), WouldSpill: sum(true, true)}
 }
-
-// Copy returns a Use that changes apart from this one.
-func (u *Use) Copy() *Use { return &Use{shares: maps.Clone(u.shares), totals: maps.Clone(u.totals)} }

@@ -39,6 +39,7 @@ const (
 	privileged             Feature = "privileged"
 	projected              Feature = "projected"
 	startupProbes          Feature = "startupProbes"
+	unboundVolumeClaims    Feature = "unboundVolumeClaims"
 	windows                Feature = "windows"
 
 	// No provider lacks these two.
@@ -87,6 +88,7 @@ var finders = map[Feature]finder{
 
 	NetworkPolicy:         selectingPolicy,
 	namespaceNotOffloaded: notOffloaded,
+	unboundVolumeClaims:   unboundClaim,
 }
 
 // Features lists the names that a target may allow or deny.
@@ -194,6 +196,15 @@ func selectingPolicy(s *Subject) string {
 		}
 	}
 	return ""
+}
+
+// unboundClaim matters because the scheduler pins such a claim to the node that it picks. If nothing provisions there,
+// the pod can never start, on any node. No object says what a virtual node provisions, so every preset denies it.
+func unboundClaim(s *Subject) string {
+	if s.UnboundClaim == "" {
+		return ""
+	}
+	return fmt.Sprintf("a pod whose claim %q is not bound to a volume with known nodes", s.UnboundClaim)
 }
 
 // offloadedLabel is set by Liqo on a namespace whose pods may run on its virtual nodes.

@@ -27,6 +27,8 @@ type Subject struct {
 	// Policies are those of the pod's namespace.
 	Policies []*networkingv1.NetworkPolicy
 	Size     Size
+	// UnboundClaim names a volume claim of the pod that is not known to be bound, or is empty.
+	UnboundClaim string
 }
 
 // Size is what a pod asks for.

@@ -36,33 +36,33 @@ var presets = []*Preset{
 		Labels: []Mark{{"eks.amazonaws.com/compute-type", "fargate"}}, Taints: []Mark{{"eks.amazonaws.com/compute-type", "fargate"}}},
 	{Name: "azure-vn2",
 		Labels: []Mark{{"virtualization", "virtualnode2"}}, Taints: []Mark{kubeletTaint},
-		Limits: Limits{CPU: 31_000, Memory: 240 * gigabyte, Denied: []Feature{windows, NetworkPolicy, netAdmin}}},
+		Limits: Limits{CPU: 31_000, Memory: 240 * gigabyte, Denied: []Feature{windows, NetworkPolicy, netAdmin, unboundVolumeClaims}}},
 	{Name: "azure-aci",
 		Labels: []Mark{kubeletLabel}, Taints: []Mark{{kubeletTaint.Key, "azure"}, {Key: "azure.com/aci"}},
 		Limits: Limits{CPU: 4000, Memory: 16 * gigabyte, Containers: 60, Volumes: 20,
 			DefaultCPU: 1000, DefaultMemory: 3 * gigabyte / 2,
 			Denied: []Feature{persistentVolumeClaims, hostPath, downwardAPI, csi, hostAliases, lifecycleHooks, startupProbes,
-				argsWithoutCommand, initContainerResources, initContainerPorts, initContainerProbes, NetworkPolicy, netAdmin}}},
+				argsWithoutCommand, initContainerResources, initContainerPorts, initContainerProbes, NetworkPolicy, netAdmin, unboundVolumeClaims}}},
 	{Name: "alibaba-eci",
 		Labels: []Mark{{"k8s.aliyun.com/vnode", "true"}, kubeletLabel},
 		Taints: []Mark{{kubeletTaint.Key, "alibabacloud"}, {"k8s.aliyun.com/vnode", "true"}},
-		Limits: Limits{CPU: 64_000, Containers: 20, Volumes: 20, Denied: []Feature{hostPath, hostNetwork, privileged}}},
+		Limits: Limits{CPU: 64_000, Containers: 20, Volumes: 20, Denied: []Feature{hostPath, hostNetwork, privileged, unboundVolumeClaims}}},
 	{Name: "tencent-eklet",
 		Labels: []Mark{{v1.LabelInstanceTypeStable, "eklet"}}, Taints: []Mark{{Key: "eks.tke.cloud.tencent.com/eklet"}},
-		Limits: Limits{Denied: []Feature{hostPath, hostPorts}}},
+		Limits: Limits{Denied: []Feature{hostPath, hostPorts, unboundVolumeClaims}}},
 	{Name: "liqo",
 		Labels: []Mark{{"liqo.io/type", "virtual-node"}}, Taints: []Mark{{"virtual-node.liqo.io/not-allowed", "true"}},
-		Limits: Limits{Denied: []Feature{hostNetwork, hostPID, hostIPC, namespaceNotOffloaded}}},
+		Limits: Limits{Denied: []Feature{hostNetwork, hostPID, hostIPC, namespaceNotOffloaded, unboundVolumeClaims}}},
 	{Name: "interlink",
 		Labels: []Mark{{"virtual-node.interlink/type", "virtual-kubelet"}}, Taints: []Mark{{"virtual-node.interlink/no-schedule", "true"}},
-		Limits: Limits{Denied: []Feature{persistentVolumeClaims, hostPath, downwardAPI, projected, csi, azureFiles, otherVolumes}}},
+		Limits: Limits{Denied: []Feature{persistentVolumeClaims, hostPath, downwardAPI, projected, csi, azureFiles, otherVolumes, unboundVolumeClaims}}},
 	Generic,
 }
 
 // Generic is any virtual-kubelet node that no other preset claims.
 var Generic = &Preset{Name: "generic",
 	Labels: []Mark{kubeletLabel}, Taints: []Mark{kubeletTaint},
-	Limits: Limits{Denied: []Feature{hostPath, hostNetwork, hostPID, hostIPC}}}
+	Limits: Limits{Denied: []Feature{hostPath, hostNetwork, hostPID, hostIPC, unboundVolumeClaims}}}
 
 // Named returns the preset that a target may name, or nil.
 func Named(name string) *Preset {

@@ -60,8 +60,8 @@ func (r gauges) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	var oldest time.Duration
-	for _, p := range r.state.Pods() {
-		if p.Target != "" && fleet.Node(p.Node) != nil {
+	for _, p := range r.state.OnVirtualNodes() {
+		if p.Target != "" {
 			oldest = max(oldest, now.Sub(p.Created))
 		}
 	}

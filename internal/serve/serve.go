@@ -11,12 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes/scheme"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
 	"github.com/spillway-k8s/spillway/admission"
@@ -51,7 +47,7 @@ type replica struct {
 	watcher *watch.Watcher
 	source  *certs.Source
 	metrics *metrics.Metrics
-	events  record.EventRecorder
+	events  *recorder
 	lease   *lease
 	leader  *leaderClient
 	// granting is the latest term in which this replica was ready to give out places under caps.
@@ -80,10 +76,6 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return errors.Join(fmt.Errorf("--metrics-listen: %w", err), hooks.Close())
 	}
-	broadcaster := record.NewBroadcaster()
-	defer broadcaster.Shutdown()
-	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: r.clients.events.CoreV1().Events("")})
-	r.events = broadcaster.NewRecorder(scheme.Scheme, v1.EventSource{Component: "spillway"})
 
 	// What the webhooks depend on outlives ctx, for as long as they drain.
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -112,6 +104,7 @@ func Run(ctx context.Context, opts Options) error {
 	vital("certificates", func() error { return r.source.Run(background) })
 	vital("leader election", func() error { return r.lead(ctx, address) })
 	wg.Go(func() { r.watcher.Run(background) })
+	wg.Go(func() { r.events.run(background) })
 	wg.Go(func() { r.leader.run(background, r.lease.held) })
 	wg.Go(func() { wait.UntilWithContext(background, r.settingsPoll(settingsText), pollPeriod) })
 	wg.Go(func() { r.reportChanges(background) })
@@ -135,6 +128,7 @@ func newReplica(opts Options) (*replica, error) {
 		return nil, fmt.Errorf("connecting to the API server: %w", err)
 	}
 	r.state = cluster.New(cluster.Options{Settings: settings, Namespace: opts.Certs.Namespace, MayGrant: r.mayGrant})
+	r.events = newRecorder(r.clients.events, r.metrics.DroppedEvents)
 	r.watcher = watch.New(r.clients.watch, r.state)
 	r.Certs.Client = r.clients.certs
 	if r.source, err = certs.New(r.Certs); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
@@ -140,25 +141,28 @@ func (h *history) actions() map[string]func(*rapid.T) {
 	}
 }
 
+func objectsOf[T runtime.Object](byName map[string]T) (objects []runtime.Object) {
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		objects = append(objects, byName[name])
+	}
+	return objects
+}
+
 func (h *history) compare(t *rapid.T) {
 	realNodes := slices.DeleteFunc(slices.Collect(maps.Values(h.nodes)), func(n *v1.Node) bool { return !isReal(n) })
-	var pods []*v1.Pod
-	for _, pod := range h.pods {
-		pods = append(pods, pod.DeepCopy()) // upstream can write to a pod's quantities
-	}
-	infos := upstream.NodeInfos(realNodes, pods)
 	// A resource that no real node advertises may come from a DeviceClass, so it is not modelled.
 	var ignored []string
 	if !slices.ContainsFunc(realNodes, func(n *v1.Node) bool { return !n.Status.Allocatable.Name(gpu, "").IsZero() }) {
 		ignored = []string{gpu}
 	}
-	filters, err := upstream.Modelled(t.Context(), ignored)
+	filters, infos, err := upstream.Modelled(t.Context(), ignored, slices.Concat(objectsOf(h.nodes), objectsOf(h.pods)))
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, probe := range h.probes {
 		request := capacity.NewRequest(probe)
 		want := filters.Passing(t.Context(), probe.DeepCopy(), infos, len(infos))
+		want = slices.DeleteFunc(want, func(name string) bool { return !isReal(h.nodes[name]) })
 		got, _ := h.index.Candidates(&request, len(infos))
 		if diff := cmp.Diff(want, got, cmpopts.SortSlices(func(a, b string) bool { return a < b }), cmpopts.EquateEmpty()); diff != "" {
 			t.Fatalf("nodes that pass (-upstream +ours):\n%s", diff)
@@ -245,4 +249,28 @@ func TestRequestsAreTheSchedulers(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestANewPodsRequestsAreThoseThatWillBeStored(t *testing.T) {
+	differ := 0
+	rapid.Check(t, func(t *rapid.T) {
+		pod := drawPod(t)
+		pod.Spec.Resources = &v1.ResourceRequirements{Limits: drawRequests(t), Requests: oneOf(t, nil, drawRequests(t))}
+		for _, list := range [][]v1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
+			for i := range list { // the API server insists that huge pages have equal requests and limits
+				delete(list[i].Resources.Limits, hugePages)
+				delete(list[i].Resources.Requests, hugePages)
+			}
+		}
+		want := capacity.Requests(stored(t, pod))
+		if diff := cmp.Diff(want, capacity.Requests(pod), cmpopts.EquateEmpty()); diff != "" {
+			t.Fatalf("(-stored +new):\n%s", diff)
+		}
+		if pod.CreationTimestamp = metav1.Unix(1, 0); !cmp.Equal(want, capacity.Requests(pod), cmpopts.EquateEmpty()) {
+			differ++
+		}
+	})
+	if differ < 10 && !t.Failed() {
+		t.Errorf("the defaults mattered in only %d cases", differ)
+	}
 }

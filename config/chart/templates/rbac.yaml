@@ -14,7 +14,8 @@ metadata:
   name: {{ $name }}
   labels: {{- $labels }}
 rules:
-  - {apiGroups: [""], resources: [namespaces, nodes, pods, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}

@@ -38,9 +38,10 @@ type Report struct {
 	Settings *Settings `json:"settings,omitzero"`
 
 	// TightGrants hold today's pods, but leave no room for their rollouts.
-	TightGrants []policy.Workload `json:"tightGrants"`
-	Webhooks    []Webhook         `json:"replicaSetWebhooks"`
-	Collisions  []Collision       `json:"collisions"`
+	TightGrants      []policy.Workload `json:"tightGrants"`
+	Webhooks         []Webhook         `json:"replicaSetWebhooks"`
+	Collisions       []Collision       `json:"collisions"`
+	DistortedSpreads []DistortedSpread `json:"distortedSpreads"`
 
 	// Grants are the quotas to apply so that nothing is refused.
 	Grants []Grant `json:"-"`
@@ -85,10 +86,11 @@ var wants = []source.Want{
 
 type auditor struct {
 	*source.Cluster
-	// state holds the classes and quotas. Pods are not fed to it, since each is judged as if it were created again.
+	// state holds the nodes, classes and quotas. Pods are not fed to it, since each is judged as if it were created again.
 	state     *cluster.State
 	admission *builtin.Admission
 	census    census
+	spreads   spreads
 	report    Report
 }
 
@@ -96,7 +98,7 @@ type auditor struct {
 func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, error) {
 	enforced, settings := *c, *c.Settings
 	settings.Priority.Mode, enforced.Settings = config.Enforce, &settings
-	a := &auditor{Cluster: &enforced, state: enforced.NewState(), admission: builtin.New(), census: newCensus(settings.Priority.Threshold)}
+	a := &auditor{Cluster: &enforced, state: enforced.NewState(), admission: builtin.New(), spreads: spreads{}, census: newCensus(settings.Priority.Threshold)}
 	matched := false
 	_, err := c.Read(ctx, wants, func(obj manifest.Object) error {
 		if ns := obj.GetNamespace(); namespace == "" || ns == "" || ns == namespace {
@@ -115,6 +117,7 @@ func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, err
 	a.findRefusals(guarded, others)
 	a.suggestSettings(guarded)
 	a.grant(guarded, others)
+	a.findDistortedSpreads()
 
 	r := &a.report
 	slices.SortFunc(r.Collisions, func(x, y Collision) int { return x.Compare(y.Workload) })
@@ -132,8 +135,8 @@ func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, err
 func (r *Report) hasFindings() bool { return len(r.Refused) > 0 || r.Settings != nil }
 
 func (a *auditor) add(obj manifest.Object) {
+	a.spreads.add(obj)
 	switch o := obj.(type) {
-	case *v1.Node:
 	case *v1.Pod:
 		a.census.addPod(o)
 	case *admissionv1.MutatingWebhookConfiguration:

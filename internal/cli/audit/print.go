@@ -42,6 +42,9 @@ func Print(p *term.Printer, r *Report) {
 	section(term.Yellow, "Warning: these Deployments have a high collisionCount, so something changes their ReplicaSets:",
 		rowsOf(r.Collisions, func(c Collision) []string { return []string{c.Namespace, c.Name, strconv.Itoa(int(c.Count))} }),
 		"NAMESPACE", "NAME", "COLLISIONS")
+	section(term.Yellow, "Warning: a virtual node distorts the spread of these workloads, unless the constraint has nodeTaintsPolicy: Honor:",
+		rowsOf(r.DistortedSpreads, func(d DistortedSpread) []string { return []string{d.Namespace, d.Kind, d.Name, d.TopologyKey, d.Node} }),
+		"NAMESPACE", "KIND", "NAME", "TOPOLOGY KEY", "VIRTUAL NODE")
 
 	subject, scope := "The audit", "the cluster"
 	if r.Namespace != "" {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
 // CriticalPriority is the least priority of the system classes, which no other class may reach.
@@ -77,7 +78,9 @@ func (a *Admission) Admit(pod *v1.Pod) error {
 	priorityErr := a.SetPriority(pod)
 	AddDefaultTolerations(&pod.Spec)
 	runtimeErr := a.setRuntime(&pod.Spec)
-	setPodLevelRequests(pod)
+	if r := pod.Spec.Resources; r != nil {
+		r.Requests = quantity.PodLevelRequests(pod)
+	}
 	err := validate(pod)
 	for _, r := range ranges {
 		err = cmp.Or(err, checkLimitRange(pod, r))

@@ -11,7 +11,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validation"
-	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
@@ -40,22 +39,6 @@ func SetDefaults(pod *v1.Pod) {
 			}
 		}
 	}
-}
-
-// setPodLevelRequests fills a missing pod-level request from the containers'
-// requests or, where they have none, from the pod-level limit.
-func setPodLevelRequests(pod *v1.Pod) {
-	r := pod.Spec.Resources
-	if r == nil || len(r.Requests)+len(r.Limits) == 0 {
-		return
-	}
-	sum := resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{})
-	for name := range sum {
-		if name != v1.ResourceCPU && name != v1.ResourceMemory {
-			delete(sum, name)
-		}
-	}
-	r.Requests = withDefaults(r.Requests, sum, r.Limits.DeepCopy())
 }
 
 // AddDefaultTolerations lets a pod stay for a while on a node that is not ready or cannot be reached.

@@ -107,7 +107,15 @@ func workloadsOf(objects []manifest.Object) []*workload.Spec {
 func (w *world) predict(workloads []*workload.Spec, replicas *int) ([]Result, error) {
 	rescued := w.addQueue(true)
 	runs := make([]*run, len(workloads))
-	for i, each := range workloads {
+	left := make([]int, len(workloads))
+	for i := range left {
+		left[i] = i
+	}
+	for len(left) > 0 {
+		// The scheduler tries a pod again once the pods that it needs beside it have come.
+		next := max(slices.IndexFunc(left, func(i int) bool { return !w.needsPartner(workloads[i]) }), 0)
+		i, each := left[next], workloads[left[next]]
+		left = slices.Delete(left, next, next+1)
 		n := each.Replicas
 		if replicas != nil {
 			n = *replicas

@@ -9,6 +9,7 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
 	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/cli/builtin"
@@ -67,7 +68,7 @@ func (r *run) daemons() {
 	// Describe the shortage before its own pods add to it.
 	request := capacity.NewRequest(r.pod)
 	e := r.state.Index.Explain(&request)
-	short := capacity.Explanation{Nodes: e.Nodes, Lacking: e.Lacking, PortsTaken: e.PortsTaken}
+	short := capacity.Explanation{Nodes: e.Nodes, Lacking: e.Lacking, PortsTaken: e.PortsTaken, Blocked: e.Blocked}
 	r.record(pending, "", 0, func() string {
 		if name := r.real.lacks(&request); name != "" {
 			return fmt.Sprintf("no real node has %s; a DaemonSet's pod never spills", name)
@@ -79,19 +80,21 @@ func (r *run) daemons() {
 
 func (r *run) scheduleDaemon(pod *v1.Pod, node string) {
 	pod.Spec.NodeName = ""
-	pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{
+	pod.Spec.Affinity = new(ptr.Deref(pod.Spec.Affinity, v1.Affinity{}))
+	pod.Spec.Affinity.NodeAffinity = &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{
 		NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchFields: []v1.NodeSelectorRequirement{
 			{Key: metav1.ObjectNameField, Operator: v1.NodeSelectorOpIn, Values: []string{node}},
 		}}},
-	}}}
+	}}
 	p := policy.NewPod(pod)
-	if pod.Spec.NodeName = r.virtual.pick(p.Request, r.allows); pod.Spec.NodeName != "" {
+	if len(r.openVirtual(p.Request)) > 0 {
+		pod.Spec.NodeName = node
 		r.record(onVirtual, "", 1, func() string {
 			return "its own tolerations open a virtual node, although no provider runs a DaemonSet's pod"
 		})
 		return
 	}
-	if r.real.pick(p.Request, r.allows) != "" {
+	if r.real.pick(p.Request) != "" {
 		r.bindDisplacing(p, node)
 	} else if !r.bindByPreempting(p) {
 		r.record(pending, "", 1, nil)

@@ -5,14 +5,13 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spillway-k8s/spillway/capacity"
 )
 
-// pool is the real nodes, or the virtual ones.
+// pool is the real nodes, or the virtual ones. Only the real pool's index has all nodes and pods, so any other must be
+// asked with Request.IgnoringPods.
 type pool struct {
 	index *capacity.Index
 	// empty holds the same nodes with no pods.
@@ -44,55 +43,20 @@ func (p *pool) lacks(r *capacity.Request) v1.ResourceName {
 	return ""
 }
 
-// pick returns the allowed node that the scheduler would most likely choose, or "".
-func (p *pool) pick(r *capacity.Request, allowed func(node string) bool) string {
-	best := p.index.Try(r)[0].Node
-	if best == "" || p.lacks(r) != "" {
+// pick returns the node that the scheduler would most likely choose, or "".
+func (p *pool) pick(r *capacity.Request) string {
+	if p.lacks(r) != "" {
 		return ""
 	}
-	if allowed(best) {
-		return best
-	}
-	others, _ := p.index.Candidates(r, math.MaxInt)
-	slices.Sort(others)
-	if i := slices.IndexFunc(others, allowed); i >= 0 {
-		return others[i]
-	}
-	return ""
+	return p.index.Try(r)[0].Node
 }
 
-// selfAntiAffinity models the commonest use of required anti-affinity: replicas that
-// exclude each other. It counts them by topology key, and then by that label's value.
-type selfAntiAffinity map[string]map[string]int
-
-func newSelfAntiAffinity(pod *v1.Pod) selfAntiAffinity {
-	a := selfAntiAffinity{}
-	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAntiAffinity == nil {
-		return a
+// openVirtual returns the virtual nodes that would take a pod as it is, sorted by name.
+func (w *world) openVirtual(r *capacity.Request) []string {
+	if w.virtual.lacks(r) != "" {
+		return nil
 	}
-	for _, term := range pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
-		ownNamespace := len(term.Namespaces) == 0 || slices.Contains(term.Namespaces, pod.Namespace)
-		if err == nil && ownNamespace && len(term.MismatchLabelKeys) == 0 && selector.Matches(labels.Set(pod.Labels)) {
-			a[term.TopologyKey] = map[string]int{}
-		}
-	}
-	return a
-}
-
-func (a selfAntiAffinity) allows(node *v1.Node) bool {
-	for key, counts := range a {
-		if value, ok := node.Labels[key]; ok && counts[value] > 0 {
-			return false
-		}
-	}
-	return true
-}
-
-func (a selfAntiAffinity) count(node *v1.Node, n int) {
-	for key, counts := range a {
-		if value, ok := node.Labels[key]; ok {
-			counts[value] += n
-		}
-	}
+	names, _ := w.virtual.index.Candidates(r.IgnoringPods(), math.MaxInt)
+	slices.Sort(names)
+	return slices.DeleteFunc(names, func(name string) bool { _, blocked := w.state.Index.Blocks(r, name); return blocked })
 }

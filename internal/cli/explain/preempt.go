@@ -20,12 +20,9 @@ func (r *run) preempt(p *policy.Pod) (node string, victims []*resident) {
 	if priority <= r.lowest || policy.NeverPreempts(p.Object) || r.real.lacks(p.Request) != "" {
 		return "", nil
 	}
-	names, _ := r.real.empty.Candidates(p.Request, math.MaxInt)
+	names, _ := r.real.empty.Candidates(p.Request.IgnoringPods(), math.MaxInt)
 	slices.Sort(names)
 	for _, name := range names {
-		if !r.allows(name) {
-			continue
-		}
 		found := r.victimsOn(name, p.Request, priority)
 		if len(found) > 0 && (node == "" || cmp.Or(cmp.Compare(found[0].priority, victims[0].priority), len(found)-len(victims)) < 0) {
 			node, victims = name, found
@@ -92,7 +89,6 @@ func (w *world) evict(h *host, victim *resident) {
 	w.state.DeletePod(pod)
 	w.quotaUse.Delete(pod.Namespace, pod.UID)
 	if victim.run != nil {
-		victim.run.selfAntiAffinity.count(h.node, -1)
 		w.evicted = append(w.evicted, victim)
 	}
 }

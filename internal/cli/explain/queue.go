@@ -10,24 +10,23 @@ import (
 )
 
 // addQueue adds the cluster's pending pods. In the scheduler's order, they claim what room the bound ones leave.
-// With rescue, it applies the controller's plan to the others, and returns how many of them spill.
+// With rescue, it rescues the others in the controller's order, and returns how many of them spill.
 func (w *world) addQueue(rescue bool) (rescued int) {
 	slices.SortFunc(w.queue, policy.QueueOrder)
 	r := &run{world: w}
-	var batch []policy.Rescue
+	stranded := newRescueQueue()
 	for _, p := range w.queue {
-		room := w.room(p)
-		if rescue && w.Settings.Burst.Mode == config.Enforce && r.needsRescue(p, room.Verdict) {
-			batch = append(batch, policy.Rescue{Pod: p, Room: room, Timing: policy.AfterEveryWait(p)})
+		if rescue && w.Settings.Burst.Mode == config.Enforce && r.needsRescue(p, w.room(p).Verdict) {
+			stranded.Push(p.Key.Namespace, p)
 			w.addPod(p.Object, nil)
 		} else {
 			w.addPod(source.Slim(p.Object), nil)
 		}
 	}
 	w.queue = nil
-	rescued, batch = r.applyPlan(batch)
-	for len(batch) > 0 {
-		_, batch = r.applyPlan(batch)
+	rescued, again := r.rescueAll(stranded)
+	for again.Len() > 0 {
+		_, again = r.rescueAll(again)
 	}
 	return rescued
 }
@@ -43,16 +42,29 @@ func (r *run) needsRescue(p *policy.Pod, verdict capacity.Verdict) bool {
 	return node == ""
 }
 
-// applyPlan spills what the plan says. It returns how many, and those that found no node and may try another target.
-func (r *run) applyPlan(batch []policy.Rescue) (spilled int, again []policy.Rescue) {
-	for _, step := range policy.PlanRescues(batch, r.state.Facts) {
-		if step.Action != policy.Spill {
+func newRescueQueue() *policy.Turns[*policy.Pod] {
+	return policy.NewRescueQueue(func(p *policy.Pod) *policy.Pod { return p })
+}
+
+// rescueAll returns how many pods spill, and those that then find no node and may try another target.
+func (r *run) rescueAll(stranded *policy.Turns[*policy.Pod]) (spilled int, again *policy.Turns[*policy.Pod]) {
+	again = newRescueQueue()
+	for p, ok := stranded.Pop(); ok; p, ok = stranded.Pop() {
+		room := r.room(p)
+		if room.Verdict == capacity.Fits { // an earlier spill has evened out its spread
+			r.state.DeletePod(p.Object)
+			p.Object.Status.Conditions = nil
+			r.addPod(p.Object, nil)
+			continue
+		}
+		d := policy.Decide(p, new(r.state.Facts(p.Key.Namespace)), room, policy.AfterEveryWait(p))
+		if d.Action != policy.Spill {
 			continue
 		}
 		spilled++
-		p := step.Spilled(step.Pod)
+		p = d.Spilled(p)
 		if p.Object.Spec.NodeName = r.pickVirtual(p); p.Object.Spec.NodeName == "" {
-			again = append(again, policy.Rescue{Pod: p, Room: step.Room, Timing: policy.AfterEveryWait(p)})
+			again.Push(p.Key.Namespace, p)
 		}
 		r.addPod(p.Object, nil)
 	}

@@ -29,12 +29,7 @@ func (r *run) noRoom(request *capacity.Request) string {
 	if name := r.real.lacks(request); name != "" {
 		return fmt.Sprintf("no real node has %s", name)
 	}
-	e := r.state.Index.Explain(request)
-	if e.Fitting == 0 || len(r.selfAntiAffinity) == 0 {
-		return e.String()
-	}
-	e.Fitting = 0
-	return join("its anti-affinity keeps it off the real nodes that have room", e.String())
+	return r.state.Index.Explain(request).String()
 }
 
 // whyNoSpill describes a decision that leaves a pod pending.
@@ -43,9 +38,9 @@ func (w *world) whyNoSpill(pod *policy.Pod, facts policy.Facts, d *policy.Decisi
 	case d.Action == policy.Spill:
 		return fmt.Sprintf("burst.mode is %s, and enforce would spill it to the target %s", config.Warn, d.Target.Name)
 	case d.Action == policy.Hold:
-		return "it cannot spill: " + d.Detail
+		return "it cannot spill: " + d.Explanation()
 	case d.Reason != policy.NotOptedIn:
-		return cmp.Or(d.Detail, neverSpills[d.Reason], string(d.Reason))
+		return cmp.Or(neverSpills[d.Reason], d.Detail, string(d.Reason))
 	}
 	optedIn := &v1.Namespace{}
 	if facts.Namespace != nil {
@@ -74,19 +69,17 @@ func (r *run) noteNamespace() {
 // caveats says what the prediction could not take into account.
 func (r *run) caveats() {
 	r.noteNamespace()
-	request := capacity.NewRequest(r.pod)
+	request := capacity.NewRequest(r.replica(0))
 	if name := r.real.lacks(&request); name != "" {
 		r.note("uncertain: a DeviceClass could supply %s on a real node, and the prediction takes it that none does", name)
-	} else if what := r.state.Index.Explain(&request).Unmodelled; what != "" && len(r.selfAntiAffinity) > 0 {
-		r.note("uncertain: it depends on %s, and only the anti-affinity among its own replicas is modelled", what)
-	} else if what != "" {
-		r.note("uncertain: it depends on %s, which the prediction does not model; a rescue spills an eligible pod that finds no node", what)
+	} else if what := r.state.Index.Explain(&request).Unmodelled; what != "" {
+		r.note("uncertain: it depends on %s, which the prediction does not model", what)
 	}
 	if name := r.pod.Spec.SchedulerName; name != v1.DefaultSchedulerName && !r.usesPlugin(r.pod) {
 		r.note("uncertain: the scheduler %q is taken to run, and to act as the stock one does", name)
 	}
 	if !r.usesPlugin(r.pod) && r.workload.Kind != workload.DaemonSet && r.pod.Spec.NodeName == "" &&
-		r.virtual.empty.Check(&request) == capacity.Fits && r.real.empty.Check(&request) == capacity.Fits {
+		r.virtual.empty.Check(request.IgnoringPods()) != capacity.NoFit && r.real.empty.Check(request.IgnoringPods()) != capacity.NoFit {
 		r.note("uncertain: both real and virtual nodes are open to it, so the scheduler's scores decide")
 	}
 }
@@ -110,7 +103,7 @@ func (w *world) describe(key policy.Workload, pod *v1.Pod) Result {
 		r.record(onVirtual, "", 1, func() string {
 			return join("it is on the virtual node "+node, cmp.Or(why, "Spillway did not spill it: its own tolerations or spec.nodeName took it there"))
 		})
-		r.note("on the real nodes now: %s", r.noRoom(p.Request))
+		r.note("on the real nodes now: %s", r.noRoom(policy.Replacement(pod, facts.Fleet).Request))
 	case node != "":
 		r.record(onReal, "", 1, func() string { return join("it is on the real node "+node, why) })
 	default:

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cli/builtin"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
@@ -21,9 +22,8 @@ type run struct {
 	*world
 	workload *workload.Spec
 	// pod is what the webhooks would see of each replica. invalid is set if the API server refuses it.
-	pod              *v1.Pod
-	invalid          error
-	selfAntiAffinity selfAntiAffinity
+	pod     *v1.Pod
+	invalid error
 
 	result Result
 	// groups are replicas with the same outcome, and notes say what holds for all.
@@ -63,7 +63,6 @@ func (w *world) newRun(each *workload.Spec) *run {
 	if name := w.state.SchedulerFor(policy.NewPod(r.pod)); name != "" && w.Settings.Burst.Mode == config.Enforce {
 		r.pod.Spec.SchedulerName = name
 	}
-	r.selfAntiAffinity = newSelfAntiAffinity(r.pod)
 	return r
 }
 
@@ -88,10 +87,10 @@ func (r *run) start(replicas int) {
 func (r *run) create(n int, pinned []string) {
 	quotas := r.state.Quotas.In(r.pod.Namespace)
 	room, _ := quantity.QuotaRoom(quotas, policy.NewPod(r.pod).QuotaCost(), r.quotaUse.Used)
-	// Room only shrinks, so a replica that stays pending means that the rest do too.
+	// Room only shrinks, so a replica that stays pending means that the rest do too, unless each has its own volumes.
 	var stuck *group
 	for i := range n {
-		pod := *r.pod
+		pod := *r.replica(r.result.Replicas)
 		r.serial++
 		pod.UID = types.UID(fmt.Sprint("predicted:", r.serial))
 		pod.Name = string(pod.UID)
@@ -114,14 +113,29 @@ func (r *run) create(n int, pinned []string) {
 			g = r.schedule(p)
 		}
 		// One that spilled and found no room counts against caps, so the next may be held instead.
-		if g != nil && g.outcome == pending && (policy.SpilledTo(&pod) == "" || r.workload.Ordered) {
+		if g != nil && g.outcome == pending && (policy.SpilledTo(&pod) == "" && !r.workload.HasClaims() || r.workload.Ordered) {
 			stuck = g
-		}
-		if h := r.hosts[pod.Spec.NodeName]; h != nil && h.node != nil {
-			r.selfAntiAffinity.count(h.node, 1)
 		}
 		r.addPod(&pod, r)
 	}
+}
+
+// replica returns the pod with an ordinal, and creates the volume claims that its controller would.
+func (r *run) replica(ordinal int) *v1.Pod {
+	pod := *r.pod
+	for _, claim := range r.workload.UseClaims(&pod.Spec, ordinal) {
+		r.storage.apply(claim)
+	}
+	return &pod
+}
+
+// needsPartner reports whether the workload's required affinity is to pods that are not there, or not yet.
+func (w *world) needsPartner(each *workload.Spec) bool {
+	pod := each.NewPod()
+	if a := pod.Spec.Affinity; a == nil || a.PodAffinity == nil || len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) == 0 {
+		return false
+	}
+	return w.state.Index.Check(new(capacity.NewRequest(pod))) == capacity.NoFit
 }
 
 // refusal says why admission refuses the pod, or returns "".

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -15,8 +14,6 @@ import (
 
 // pluginProfile is the profile of config/scheduler.yaml.
 const pluginProfile = "spillway-scheduler"
-
-func (r *run) allows(node string) bool { return r.selfAntiAffinity.allows(r.hosts[node].node) }
 
 func (w *world) usesPlugin(pod *v1.Pod) bool {
 	name := pod.Spec.SchedulerName
@@ -32,7 +29,7 @@ func (r *run) schedule(p *policy.Pod) *group {
 	if pod.Spec.NodeName != "" {
 		return r.scheduleByName(pod)
 	}
-	realNode, ownWay := r.real.pick(p.Request, r.allows), r.pickVirtual(p)
+	realNode, ownWay := r.real.pick(p.Request), r.pickVirtual(p)
 	switch {
 	case ownWay != "" && (realNode == "" || !r.usesPlugin(pod) && !hasNodePreference(pod)):
 		pod.Spec.NodeName = ownWay
@@ -90,7 +87,7 @@ func (r *run) overflow(admitted *policy.Pod) *group {
 
 // pickVirtual returns the virtual node that the scheduler would give the pod as it is, or "".
 func (r *run) pickVirtual(p *policy.Pod) string {
-	open, _ := r.virtual.index.Candidates(p.Request, math.MaxInt)
+	open := r.openVirtual(p.Request)
 	if len(open) == 0 {
 		return ""
 	}
@@ -98,7 +95,6 @@ func (r *run) pickVirtual(p *policy.Pod) string {
 	ranks := map[string]int{}
 	for _, name := range open {
 		switch v := cmp.Or(facts.Fleet.Node(name), facts.Fleet.Targets.Classify(r.hosts[name].node)); {
-		case !r.allows(name):
 		case !plugin && v.Ready && v.Target != nil && v.Target.Name == p.Target: // its affinity prefers these
 			ranks[name] = -1
 		case !plugin:
@@ -111,7 +107,11 @@ func (r *run) pickVirtual(p *policy.Pod) string {
 		return ""
 	}
 	best := slices.Min(slices.Collect(maps.Values(ranks)))
-	return r.virtual.pick(p.Request, func(name string) bool { rank, ok := ranks[name]; return ok && rank == best })
+	isBest := func(name string) bool { rank, ok := ranks[name]; return ok && rank == best }
+	if likeliest := r.virtual.pick(p.Request.IgnoringPods()); isBest(likeliest) {
+		return likeliest
+	}
+	return open[slices.IndexFunc(open, isBest)]
 }
 
 func hasNodePreference(pod *v1.Pod) bool {

@@ -29,6 +29,9 @@ var wants = []source.Want{
 	{Kind: "LimitRange", Optional: true, Without: "assuming no default requests"},
 	{Kind: "NetworkPolicy", Optional: true, Without: "assuming that none keeps a pod from spilling"},
 	{Kind: "RuntimeClass", Optional: true},
+	{Kind: "PersistentVolume", Optional: true},
+	{Kind: "PersistentVolumeClaim", Optional: true},
+	{Kind: "StorageClass", Optional: true},
 }
 
 // world is the cluster, with the pods predicted so far.
@@ -36,6 +39,7 @@ type world struct {
 	*source.Cluster
 	state     *cluster.State
 	admission *builtin.Admission
+	storage   *storage
 	// knownKinds holds the kinds of which every object is known.
 	knownKinds sets.Set[string]
 
@@ -76,7 +80,7 @@ type resident struct {
 func newWorld(c *source.Cluster) *world {
 	state := c.NewState()
 	return &world{
-		Cluster: c, state: state, admission: builtin.New(), hosts: map[string]*host{}, lowest: math.MaxInt32,
+		Cluster: c, state: state, admission: builtin.New(), storage: newStorage(state.Index), hosts: map[string]*host{}, lowest: math.MaxInt32,
 		real: newPool(state.Index), virtual: newPool(capacity.New(capacity.Options{})),
 		replaced: map[policy.Workload]int{}, namespaces: sets.New[string](), quotaUse: capacity.NewLedger(c.Clock),
 	}
@@ -101,11 +105,13 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 			}
 		default:
 			source.Feed(w.state, obj)
+			w.storage.add(obj)
 			w.admission.Add(obj)
 		}
 		return nil
 	})
 	w.sortNodes()
+	w.storage.loaded(w.knownKinds)
 	return err
 }
 
@@ -134,6 +140,7 @@ func (w *world) apply(obj manifest.Object) {
 		}
 	}
 	source.Feed(w.state, obj)
+	w.storage.apply(obj)
 	w.admission.Add(obj)
 }
 
@@ -147,6 +154,7 @@ func (w *world) host(name string) *host {
 func (w *world) addNode(node *v1.Node) {
 	slim := &v1.Node{Spec: node.Spec}
 	slim.Name, slim.Labels, slim.Status.Allocatable = node.Name, node.Labels, node.Status.Allocatable
+	slim.Status.DeclaredFeatures = node.Status.DeclaredFeatures
 	h := w.host(node.Name)
 	h.node, h.virtual = slim, !w.state.Fleet().Targets.IsReal(node)
 	w.state.SetNode(node)
@@ -168,6 +176,7 @@ func (w *world) sortNodes() {
 	for _, name := range w.nodes {
 		if h := w.hosts[name]; h.virtual {
 			w.virtual.add(h.node)
+			w.real.index.SetVirtualNode(h.node)
 		} else {
 			w.real.add(h.node)
 		}

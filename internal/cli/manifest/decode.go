@@ -24,6 +24,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -151,7 +152,8 @@ type Object interface {
 var scheme = func() *runtime.Scheme {
 	s := runtime.NewScheme()
 	for group, types := range map[string][]runtime.Object{
-		v1.GroupName:           {&v1.Node{}, &v1.Namespace{}, &v1.Pod{}, &v1.ResourceQuota{}, &v1.LimitRange{}, &v1.ReplicationController{}},
+		v1.GroupName:           {&v1.Node{}, &v1.Namespace{}, &v1.Pod{}, &v1.ResourceQuota{}, &v1.LimitRange{}, &v1.ReplicationController{}, &v1.PersistentVolume{}, &v1.PersistentVolumeClaim{}},
+		storagev1.GroupName:    {&storagev1.StorageClass{}},
 		appsv1.GroupName:       {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{}},
 		"extensions":           {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}, &networkingv1.NetworkPolicy{}},
 		batchv1.GroupName:      {&batchv1.Job{}, &batchv1.CronJob{}},

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/internal/cli/builtin"
@@ -33,7 +34,8 @@ func complete(obj manifest.Object, id string) {
 // API server does.
 func DefaultNamespace(obj manifest.Object, namespace string) {
 	switch obj.(type) {
-	case *v1.Node, *v1.Namespace, *schedulingv1.PriorityClass, *nodev1.RuntimeClass, *admissionv1.MutatingWebhookConfiguration:
+	case *v1.Node, *v1.Namespace, *v1.PersistentVolume, *storagev1.StorageClass,
+		*schedulingv1.PriorityClass, *nodev1.RuntimeClass, *admissionv1.MutatingWebhookConfiguration:
 		obj.SetNamespace("")
 	default:
 		obj.SetNamespace(cmp.Or(obj.GetNamespace(), namespace))

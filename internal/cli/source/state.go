@@ -33,7 +33,9 @@ func (c *Cluster) Clock() time.Time { return c.Now }
 // Slim drops the bulk of an existing pod, which does not bear on what it takes
 // from a node, a cap or a quota. A state keeps pending and spilled pods whole.
 func Slim(pod *v1.Pod) *v1.Pod {
-	pod.ManagedFields, pod.Spec.Volumes, pod.Spec.EphemeralContainers = nil, nil, nil
+	if pod.ManagedFields, pod.Spec.EphemeralContainers = nil, nil; pod.Spec.NodeName != "" {
+		pod.Spec.Volumes = nil
+	}
 	delete(pod.Annotations, v1.LastAppliedConfigAnnotation)
 	for _, list := range [...][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range list {

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -69,4 +70,20 @@ func addDaemonTolerations(spec *v1.PodSpec) {
 	if spec.HostNetwork {
 		tolerate(v1.TaintEffectNoSchedule, v1.TaintNodeNetworkUnavailable)
 	}
+}
+
+// HasClaims reports whether each replica has volume claims of its own.
+func (w *Spec) HasClaims() bool { return len(w.claims) > 0 }
+
+// UseClaims makes the spec of a NewPod name the claims of one replica, and returns those.
+func (w *Spec) UseClaims(spec *v1.PodSpec, replica int) (claims []*v1.PersistentVolumeClaim) {
+	if w.HasClaims() {
+		spec.Volumes = slices.Clone(spec.Volumes)
+	}
+	for i := range w.claims {
+		claim := w.claims[i].DeepCopy()
+		claim.Namespace, claim.Name = w.Namespace, fmt.Sprintf("%s-%s-%d", claim.Name, w.Name, w.firstOrdinal+replica)
+		spec.Volumes[i].PersistentVolumeClaim, claims = &v1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}, append(claims, claim)
+	}
+	return claims
 }

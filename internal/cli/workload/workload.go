@@ -42,9 +42,10 @@ type Spec struct {
 	// Ordered is set if each pod is created only once the one before is ready.
 	Ordered bool
 
-	template *v1.PodTemplateSpec
-	claims   []v1.PersistentVolumeClaim
-	surge    intstr.IntOrString
+	template     *v1.PodTemplateSpec
+	claims       []v1.PersistentVolumeClaim
+	firstOrdinal int
+	surge        intstr.IntOrString
 }
 
 // Of returns the workload that an object is, or nil.
@@ -71,6 +72,7 @@ func Of(obj metav1.Object) *Spec {
 	case *appsv1.StatefulSet:
 		w.Kind, w.Replicas, w.template = StatefulSet, oneIfNil(o.Spec.Replicas), &o.Spec.Template
 		w.claims, w.Ordered = o.Spec.VolumeClaimTemplates, o.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
+		w.firstOrdinal = int(ptr.Deref(o.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
 	case *appsv1.DaemonSet:
 		w.Kind, w.Replicas, w.template = DaemonSet, int(o.Status.DesiredNumberScheduled), &o.Spec.Template
 		if u := o.Spec.UpdateStrategy.RollingUpdate; u != nil && u.MaxSurge != nil {

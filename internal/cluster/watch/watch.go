@@ -11,12 +11,14 @@ import (
 	v1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/cluster"
 )
 
@@ -55,17 +57,38 @@ func New(client kubernetes.Interface, state *cluster.State) *Watcher {
 	keep(w, core, "resourcequotas", &v1.ResourceQuota{}, &state.Quotas)
 	keep(w, client.SchedulingV1().RESTClient(), "priorityclasses", &schedulingv1.PriorityClass{}, &state.Classes)
 	keep(w, client.NetworkingV1().RESTClient(), "networkpolicies", &networkingv1.NetworkPolicy{}, &state.Policies)
+	w.addStorage(state.Index)
 	return w
 }
 
+// addStorage adds feeds that nothing waits for. Without them, as under an older release's role, a pod with a volume
+// claim is not spilled, and all else works.
+func (w *Watcher) addStorage(x *capacity.Index) {
+	now, core := w.state.Now, w.client.CoreV1().RESTClient()
+	volumes := newFeed(now, core, "persistentvolumes", &v1.PersistentVolume{}, sink[*v1.PersistentVolume, capacity.Volume]{
+		func(pv *v1.PersistentVolume) { x.SetVolume(capacity.NewVolume(pv)) },
+		func(pv *v1.PersistentVolume) { x.DeleteVolume(pv.Name) }, capacity.NewVolume, x.ReplaceVolumes})
+	claims := newFeed(now, core, "persistentvolumeclaims", &v1.PersistentVolumeClaim{}, sink[*v1.PersistentVolumeClaim, capacity.VolumeClaim]{
+		func(pvc *v1.PersistentVolumeClaim) { x.SetVolumeClaim(capacity.NewVolumeClaim(pvc)) },
+		func(pvc *v1.PersistentVolumeClaim) {
+			x.DeleteVolumeClaim(cache.MetaObjectToName(pvc).AsNamespacedName())
+		},
+		capacity.NewVolumeClaim, x.ReplaceVolumeClaims})
+	classes := newFeed(now, w.client.StorageV1().RESTClient(), "storageclasses", &storagev1.StorageClass{},
+		sink[*storagev1.StorageClass, *storagev1.StorageClass]{x.SetStorageClass, x.DeleteStorageClass, whole[*storagev1.StorageClass], x.ReplaceStorageClasses})
+	w.runs = append(w.runs, volumes.run, claims.run, classes.run)
+}
+
+func whole[T object](o T) T { return o }
+
 func keep[T object](w *Watcher, client cache.Getter, resource string, example T, into *cluster.Objects[T]) {
-	f := newFeed(w.state.Now, client, resource, example, sink[T, T]{into.Set, into.Delete, func(o T) T { return o }, into.Replace})
+	f := newFeed(w.state.Now, client, resource, example, sink[T, T]{into.Set, into.Delete, whole[T], into.Replace})
 	w.all, w.runs = append(w.all, f.health), append(w.runs, f.run)
 }
 
 func slimNode(n *v1.Node) *v1.Node {
 	return &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels, CreationTimestamp: n.CreationTimestamp}, Spec: n.Spec,
-		Status: v1.NodeStatus{Allocatable: n.Status.Allocatable, Conditions: n.Status.Conditions}}
+		Status: v1.NodeStatus{Allocatable: n.Status.Allocatable, Conditions: n.Status.Conditions, DeclaredFeatures: n.Status.DeclaredFeatures}}
 }
 
 // Run watches until ctx ends.

@@ -1,0 +1,204 @@
+package capacity
+
+// rule is a constraint beyond resources, ports, taints and the pod's own choice of nodes.
+type rule struct {
+	kind ruleKind
+	// For a rule that other pods bear on.
+	counter       *counter
+	spread        *spread
+	selectsItself bool
+	// For any other: the nodes that it allows, and the name of the volume claim or the feature.
+	nodes bitset
+	name  string
+}
+
+type ruleKind uint8
+
+const (
+	volumeAffinity ruleKind = iota
+	volumeTopology
+	declaredFeature
+	topologySpread
+	podAffinity
+	podAntiAffinity
+	othersAntiAffinity
+)
+
+const invalidSelector = "a label selector that cannot be parsed"
+
+// addRules gives a query its rules, and the nodes that pass those that no pod bears on.
+func (x *Index) addRules(q *query, r *Request) {
+	x.queries++
+	q.rules, q.counters, q.reachable = x.scratch.rules[:0], x.scratch.counters[:0], x.real
+	x.addVolumes(q, r)
+	x.addFeatures(q, r)
+	if len(q.rules) > 0 {
+		q.reachable = x.scratch.reachable.from(x.real)
+		for i := range q.rules {
+			q.reachable.and(q.rules[i].nodes)
+		}
+	}
+	if !r.ignoresPods {
+		x.addPodRules(q, r)
+	}
+	x.scratch.rules, x.scratch.counters = q.rules, q.counters
+}
+
+func (x *Index) addPodRules(q *query, r *Request) {
+	if x.summed == 0 {
+		x.addSpreads(q, r)
+		x.addAffinity(q, r)
+	} else if r.selectsPods() {
+		q.unmodelled = "other pods' labels"
+	}
+	if x.addRepelling(q, r, &x.antiAffinity); q.plan != nil {
+		x.addRepelling(q, r, &q.plan.antiAffinity)
+	}
+}
+
+func (x *Index) addRule(q *query, r rule) {
+	q.rules = append(q.rules, r)
+	if c := r.counter; c != nil && c.query != x.queries {
+		// A spread's counter has just been brought up to date.
+		if c.query, q.counters = x.queries, append(q.counters, c); c.counted != spreadPods && !x.isCurrent(c) {
+			x.recount(c, nil)
+		}
+		c.askFrom(q.namespace)
+	}
+}
+
+func (q *query) counts(r *rule) *domainCounts {
+	if q.claims {
+		return &r.counter.all
+	}
+	return &r.counter.bound
+}
+
+// sets returns the nodes that a pod must be among, and those that it must keep off. Either may be nil. They are good
+// until the next call.
+func (q *query) sets(r *rule) (among, off bitset) {
+	switch words := len(q.reachable); r.kind {
+	case topologySpread:
+		return r.counter.domains.labelled, q.counts(r).above(r.mostBefore(q.counts(r)), words)
+	case podAffinity:
+		if r.selectsItself && q.mayBeFirst() {
+			return r.counter.domains.labelled, nil
+		}
+		return q.counts(r).above(0, words), nil
+	case podAntiAffinity, othersAntiAffinity:
+		return nil, q.counts(r).above(0, words)
+	}
+	return r.nodes, nil
+}
+
+// openNodes returns the real nodes that pass every rule.
+func (x *Index) openNodes(q *query) bitset {
+	if len(q.counters) == 0 {
+		return q.reachable
+	}
+	nodes := x.scratch.open.from(q.reachable)
+	for i := range q.rules {
+		among, off := q.sets(&q.rules[i])
+		nodes.andNot(off)
+		if among != nil {
+			nodes.and(among)
+		}
+	}
+	return nodes
+}
+
+// broken returns the first rule that a node does not pass, or nil.
+func (q *query) broken(h *host) *rule {
+	for i := range q.rules {
+		if among, off := q.sets(&q.rules[i]); among != nil && !among.has(h.slot) || off != nil && off.has(h.slot) {
+			return &q.rules[i]
+		}
+	}
+	return nil
+}
+
+// suppose changes the query's counters alone, as if a pod had come or gone. It must be undone while the lock is held.
+func (x *Index) suppose(q *query, n int32, p *placement) {
+	for _, c := range q.counters {
+		if x.selects(c, p.cohort) {
+			c.add(n, p)
+		}
+	}
+}
+
+// passesWithout reports whether a node would pass every rule without those of its pods that are below a priority.
+func (x *Index) passesWithout(q *query, h *host, priority int32) bool {
+	supposeAll := func(n int32) {
+		for _, b := range h.pods {
+			if b.priority < priority && (q.plan == nil || !q.plan.gone.Has(b)) {
+				x.suppose(q, n, &b.placement)
+			}
+		}
+	}
+	if len(q.counters) > 0 {
+		supposeAll(-1)
+		defer supposeAll(1)
+	}
+	return q.broken(h) == nil
+}
+
+// Block is a constraint that keeps a pod off nodes: a spread, an affinity between pods, a volume, a node feature or a
+// host port.
+type Block struct {
+	// Constraint names it, as in "its spread over topology.kubernetes.io/zone".
+	Constraint string
+	// Figures says how things stand, as in "zone a has 21, zone b 20, maxSkew 1". It may be empty.
+	Figures string
+	// Nodes counts those that it rules out.
+	Nodes int
+}
+
+// String gives the constraint with its figures.
+func (b Block) String() string {
+	if b.Figures == "" {
+		return b.Constraint
+	}
+	return b.Constraint + " (" + b.Figures + ")"
+}
+
+// block describes a rule that so many nodes break, among them the one in slot.
+func (x *Index) block(q *query, r *rule, slot, nodes int) Block {
+	b := Block{Nodes: nodes}
+	switch r.kind {
+	case volumeAffinity:
+		b.Constraint = "the node affinity of " + r.name
+	case volumeTopology:
+		b.Constraint = "where " + r.name + " can be provisioned"
+	case declaredFeature:
+		b.Constraint = "its need for the node feature " + r.name
+	case topologySpread:
+		b.Constraint = "its spread over " + r.spread.topologyKey
+	case podAffinity:
+		b.Constraint = "its pod affinity " + r.counter.describe()
+	case podAntiAffinity:
+		b.Constraint = "its pod anti-affinity " + r.counter.describe()
+	case othersAntiAffinity: // they may be another tenant's, so their selector is not shown
+		b.Constraint = "other pods' anti-affinity by " + r.counter.topologyKey()
+	}
+	if c := r.counter; c != nil && c.domains.of[slot] == nil {
+		b.Figures = x.slots[slot].name + " lacks that label"
+	} else if r.kind == topologySpread {
+		b.Figures = x.spreadFigures(q, r, c.domains.of[slot])
+	}
+	return b
+}
+
+func (c *counter) describe() string {
+	const longest = 200
+	if c.description == "" {
+		selector := c.parsed[c.domainsBy].pods.String()
+		if c.description = "by " + c.topologyKey(); selector != "" && len(selector) <= longest {
+			c.description = "to " + selector + " " + c.description
+		}
+	}
+	return c.description
+}
+
+func (c *counter) sharesDomain(a, b *host) bool {
+	return a.slot != absent && b.slot != absent && c.domains.of[a.slot] == c.domains.of[b.slot]
+}

@@ -1,0 +1,288 @@
+package differential
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/testing/upstream"
+)
+
+// topology is a history of the objects that spreads, affinities and volumes depend on.
+type topology struct {
+	history
+	namespaces map[string]*v1.Namespace
+	volumes    map[string]*v1.PersistentVolume
+	claims     map[string]*v1.PersistentVolumeClaim
+	classes    map[string]*storagev1.StorageClass
+	// met counts the constraints that ruled out a node.
+	met map[string]int
+}
+
+func (h *topology) newIndex() *capacity.Index {
+	x := capacity.New(capacity.Options{Real: isReal, FollowSchedulers: true, Now: func() time.Time { return h.now }})
+	x.ReplaceNamespaces(slices.Collect(maps.Values(h.namespaces)))
+	x.ReplaceStorageClasses(slices.Collect(maps.Values(h.classes)))
+	x.ReplaceVolumes(nil)
+	for _, pv := range h.volumes {
+		x.SetVolume(capacity.NewVolume(pv))
+	}
+	for _, pvc := range h.claims {
+		x.SetVolumeClaim(capacity.NewVolumeClaim(pvc))
+	}
+	for _, node := range h.nodes {
+		x.SetNode(node)
+	}
+	x.ReplacePods(h.listPods)
+	return x
+}
+
+func (h *topology) putNode(t *rapid.T, name string) {
+	h.nodes[name] = drawTopologyNode(t, name)
+	h.index.SetNode(h.nodes[name])
+}
+
+func (h *topology) putNamespace(t *rapid.T, name string) {
+	h.namespaces[name] = &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: drawPodLabels(t)}}
+	h.index.SetNamespace(h.namespaces[name])
+}
+
+func (h *topology) putStorage(t *rapid.T, name string) {
+	h.volumes[name], h.claims[name], h.classes[name] = drawVolume(t, name), drawVolumeClaim(t, name), drawStorageClass(t, name)
+	h.index.SetVolume(capacity.NewVolume(h.volumes[name]))
+	h.index.SetVolumeClaim(capacity.NewVolumeClaim(h.claims[name]))
+	h.index.SetStorageClass(h.classes[name])
+}
+
+func (h *topology) addPod(t *rapid.T) {
+	pod := stored(t, drawTopologyPod(t))
+	h.uids++
+	pod.Name, pod.UID, pod.Spec.Priority = fmt.Sprint("pod-", h.uids), types.UID(fmt.Sprint(h.uids)), new(oneOf[int32](t, 0, 0, 0, -1))
+	if !rarely(t, 5) {
+		pod.Spec.NodeName = drawNodeName(t)
+	}
+	h.setPod(pod)
+}
+
+func (h *topology) somePod(t *rapid.T) *v1.Pod {
+	if len(h.pods) == 0 {
+		h.addPod(t)
+	}
+	return h.anyPod(t)
+}
+
+func (h *topology) actions() map[string]func(*rapid.T) {
+	changePod := func(change func(*rapid.T, *v1.Pod)) func(*rapid.T) {
+		return func(t *rapid.T) {
+			pod := h.somePod(t).DeepCopy()
+			change(t, pod)
+			h.setPod(pod)
+		}
+	}
+	return map[string]func(*rapid.T){
+		"set a node":          func(t *rapid.T) { h.putNode(t, drawNodeName(t)) },
+		"relabel a namespace": func(t *rapid.T) { h.putNamespace(t, oneOf(t, namespaceNames...)) },
+		"set storage":         func(t *rapid.T) { h.putStorage(t, drawStorageName(t)) },
+		"create a pod":        h.addPod,
+		"create two pods":     func(t *rapid.T) { h.addPod(t); h.addPod(t) },
+		"relabel a pod":       changePod(func(t *rapid.T, pod *v1.Pod) { pod.Labels = drawPodLabels(t) }),
+		"advance a pod": changePod(func(t *rapid.T, pod *v1.Pod) {
+			switch {
+			case pod.Spec.NodeName == "":
+				pod.Spec.NodeName = drawNodeName(t)
+			case pod.DeletionTimestamp == nil:
+				pod.DeletionTimestamp = &metav1.Time{}
+			default:
+				pod.Status.Phase = v1.PodSucceeded
+			}
+		}),
+		"delete something": func(t *rapid.T) {
+			switch node, name := drawNodeName(t), drawStorageName(t); oneOf(t, "pod", "pod", "node", "namespace", "volume", "claim", "class") {
+			case "pod":
+				pod := h.somePod(t)
+				delete(h.pods, pod.Name)
+				h.forget(pod)
+			case "node":
+				delete(h.nodes, node)
+				h.index.DeleteNode(node)
+			case "namespace":
+				delete(h.namespaces, "c")
+				h.index.DeleteNamespace(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "c"}})
+			case "volume":
+				delete(h.volumes, name)
+				h.index.DeleteVolume(name)
+			case "claim":
+				delete(h.claims, name)
+				h.index.DeleteVolumeClaim(types.NamespacedName{Namespace: "a", Name: name})
+			case "class":
+				delete(h.classes, name)
+				h.index.DeleteStorageClass(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: name}})
+			}
+		},
+		"claim":          func(t *rapid.T) { h.index.Claim(new(capacity.NewRequest(drawTopologyPod(t)))) },
+		"change a probe": func(t *rapid.T) { h.probes[rapid.IntRange(0, len(h.probes)-1).Draw(t, "probe")] = drawTopologyPod(t) },
+		"look closer":    h.compareWhatIfs,
+		"":               h.compare,
+	}
+}
+
+// scheduler returns the nodes, real and virtual, that the scheduler's filters pass for a pod, among these pods.
+func (h *topology) scheduler(t *rapid.T, pods map[string]*v1.Pod) func(*v1.Pod) []string {
+	filters, infos, err := upstream.Modelled(t.Context(), nil,
+		slices.Concat(objectsOf(h.nodes), objectsOf(pods), objectsOf(h.namespaces), objectsOf(h.volumes), objectsOf(h.claims), objectsOf(h.classes)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return func(pod *v1.Pod) []string { return filters.Passing(t.Context(), stored(t, pod), infos, len(infos)) }
+}
+
+func (h *topology) realOnly(names []string) []string {
+	return slices.Sorted(slices.Values(slices.DeleteFunc(names, func(name string) bool { return !isReal(h.nodes[name]) })))
+}
+
+// exact reports whether the engine has all that it needs to name the very nodes that pass, and then whether it must say Fits.
+func (h *topology) exact(pod *v1.Pod) (exact, sure bool) {
+	exact = h.namespaces[pod.Namespace] != nil
+	sure = exact
+	for _, v := range pod.Spec.Volumes {
+		pvc := h.claims[v.PersistentVolumeClaim.ClaimName]
+		if pvc == nil || pod.Namespace != pvc.Namespace {
+			return false, false
+		}
+		pv, class := h.volumes[pvc.Spec.VolumeName], h.classes[*pvc.Spec.StorageClassName]
+		if pvc.Spec.VolumeName != "" {
+			exact = exact && pv != nil && len(pvc.Annotations) > 0 && !strings.Contains(pv.Spec.NodeAffinity.String(), metav1.ObjectNameField)
+			sure = sure && exact && pv.Spec.Local != nil
+			continue
+		}
+		mayServe := func(pv *v1.PersistentVolume) bool {
+			return pv.Spec.StorageClassName == class.Name && (pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.Name == pvc.Name)
+		}
+		exact = exact && class != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer &&
+			(len(pvc.Annotations) > 0 || !slices.ContainsFunc(slices.Collect(maps.Values(h.volumes)), mayServe))
+		sure = false
+	}
+	return exact, sure
+}
+
+func (h *topology) compare(t *rapid.T) {
+	passing := h.scheduler(t, h.pods)
+	for _, probe := range h.probes {
+		request, want := capacity.NewRequest(probe), h.realOnly(passing(probe))
+		got, _ := h.index.Candidates(&request, math.MaxInt)
+		slices.Sort(got)
+		verdict := h.index.Check(&request)
+		exact, sure := h.exact(probe)
+		switch {
+		case (exact || verdict == capacity.Fits) && !slices.Equal(got, want),
+			slices.ContainsFunc(want, func(name string) bool { return !slices.Contains(got, name) }):
+			t.Fatalf("%v: the engine passes %v, and the scheduler %v", verdict, got, want)
+		case sure && verdict == capacity.Unknown, (verdict == capacity.NoFit) != (len(got) == 0):
+			t.Fatalf("got %v for the nodes %v", verdict, got)
+		}
+		h.seen[verdict]++
+		e := h.index.Explain(&request)
+		if tried := h.index.Try(&request)[0]; (e.Fitting == 0) != (tried.Verdict == capacity.NoFit) {
+			t.Fatalf("Explain finds %d nodes, and Try says %v", e.Fitting, tried.Verdict)
+		}
+		for _, b := range e.Blocked {
+			for kind := range h.met {
+				if strings.Contains(b.Constraint, kind) {
+					h.met[kind]++
+				}
+			}
+		}
+	}
+}
+
+// compareWhatIfs lets the claims lapse. Then it checks the answers for virtual nodes, and those of a plan.
+func (h *topology) compareWhatIfs(t *rapid.T) {
+	h.now = h.now.Add(time.Minute)
+	// This pod is held back by nothing but what Blocks reports.
+	free := drawTopologyPod(t)
+	free.Spec.NodeSelector, free.Spec.Tolerations = nil, []v1.Toleration{{Operator: v1.TolerationOpExists}}
+	if exact, _ := h.exact(free); exact {
+		want := h.scheduler(t, h.pods)(free)
+		for name, node := range h.nodes {
+			block, blocked := h.index.Blocks(new(capacity.NewRequest(free)), name)
+			if node.Status.Allocatable.Pods().Value() > 100 && blocked == slices.Contains(want, name) {
+				t.Fatalf("%s: blocked is %t (%s), and the scheduler passes %v", name, blocked, block, want)
+			}
+		}
+	}
+	gone := []*v1.Pod{h.somePod(t), h.somePod(t), h.somePod(t)}
+	plan, pods := h.index.Plan(), maps.Clone(h.pods)
+	for i, old := range gone {
+		next := drawTopologyPod(t)
+		next.Spec.Volumes, next.Spec.PreemptionPolicy = nil, new(v1.PreemptNever)
+		after := maps.Clone(pods)
+		delete(after, old.Name)
+		got := plan.TryInPlaceOf(new(capacity.NewRequest(next)), types.NamespacedName{Namespace: old.Namespace, Name: old.Name})
+		if got.Verdict == capacity.Unknown {
+			return
+		}
+		if want := h.realOnly(h.scheduler(t, after)(next)); got.Node == "" && len(want) > 0 || got.Node != "" && !slices.Contains(want, got.Node) {
+			t.Fatalf("step %d of the plan gives %q, and the scheduler passes %v", i, got.Node, want)
+		}
+		if got.Node != "" {
+			placed := stored(t, next)
+			placed.Name, placed.UID, placed.Spec.NodeName = fmt.Sprint("planned-", i), types.UID(fmt.Sprint("planned-", i)), got.Node
+			pods, after[placed.Name] = after, placed
+		}
+	}
+}
+
+func (h *topology) compareWithRebuilt(t *rapid.T) {
+	rebuilt := h.newIndex()
+	h.now = h.now.Add(time.Minute)
+	explanations := func(x *capacity.Index) (list []capacity.Explanation) {
+		for _, probe := range h.probes {
+			list = append(list, x.Explain(new(capacity.NewRequest(probe))))
+		}
+		return list
+	}
+	// The figures are those of the first node that is ruled out, and the order of the nodes differs.
+	if diff := cmp.Diff(explanations(rebuilt), explanations(h.index), cmpopts.EquateEmpty(), cmpopts.IgnoreFields(capacity.Block{}, "Figures")) +
+		cmp.Diff(rebuilt.Stats(), h.index.Stats(), cmpopts.EquateEmpty()); diff != "" {
+		t.Fatalf("(-rebuilt +incremental):\n%s", diff)
+	}
+}
+
+func TestSpreadsAffinitiesAndVolumesAgreeWithTheSchedulersFilters(t *testing.T) {
+	seen := map[capacity.Verdict]int{}
+	met := map[string]int{"its spread": 0, "its pod affinity": 0, "its pod anti-affinity": 0, "other pods'": 0, "the volume": 0, "provisioned": 0, "node feature": 0}
+	rapid.Check(t, func(t *rapid.T) {
+		h := &topology{history: history{nodes: map[string]*v1.Node{}, pods: map[string]*v1.Pod{}, seen: seen}, met: met, namespaces: map[string]*v1.Namespace{},
+			volumes: map[string]*v1.PersistentVolume{}, claims: map[string]*v1.PersistentVolumeClaim{}, classes: map[string]*storagev1.StorageClass{}}
+		h.index = h.newIndex()
+		for i := range oneOf(t, 6, 4, 6, 2, 66) {
+			h.putNode(t, fmt.Sprint("node-", i))
+		}
+		for i, name := range []string{"x", "y", "z"} {
+			h.putNamespace(t, namespaceNames[i])
+			h.putStorage(t, name)
+			h.addPod(t)
+			h.addPod(t)
+			h.probes = append(h.probes, drawTopologyPod(t), drawTopologyPod(t))
+		}
+		t.Repeat(h.actions())
+		h.compareWithRebuilt(t)
+	})
+	t.Log("verdicts compared:", seen, "constraints met:", met)
+	if least := slices.Min(slices.AppendSeq(slices.Collect(maps.Values(seen)), maps.Values(met))); !t.Failed() && (least < 100 || len(seen) < 3) {
+		t.Errorf("the generator gave too few cases of some kind")
+	}
+}
