@@ -7,6 +7,7 @@ ARCHES ?= amd64 arm64
 SOAK ?= 10m
 BENCH ?= .
 COUNT ?= 5
+PODS ?= 3000
 RUN ?= .
 BUILDAH ?= buildah
 
@@ -39,7 +40,7 @@ END_TO_END := $(MODULE)/test
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help build control-plane announce demo sandbox test lint lint-chart apidiff released-commit render bench replay soak deflake vulncheck image clean FORCE
+.PHONY: help build control-plane announce demo sandbox test lint lint-chart apidiff released-commit render bench bench-sandbox replay soak deflake vulncheck image clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile
@@ -130,7 +131,10 @@ render: $(HELM) ## Refresh the rendering of the chart that the sandbox installs
 	rendering=$$($(RENDER)) && printf '%s\n' "$$rendering" > $(RENDERED)
 
 bench: ## Run the benchmarks beside their peers, and print the ratios (BENCH=regexp, BENCH_FLAGS=...)
-	go test -run '^$$' -bench '$(BENCH)' -timeout=0 $(BENCH_FLAGS) ./bench | go run ./bench/report
+	go test -run '^$$' -bench '$(BENCH)' -timeout=0 -p=1 $(BENCH_FLAGS) ./bench ./internal/controller | go run ./bench/report
+
+bench-sandbox: control-plane bin/spillway ## Measure real replicas beside many held, spilled or granted pods (PODS=3000)
+	go test -run '^$$' -bench '$(BENCH)' -benchtime=1x -timeout=0 ./test -held=$(PODS)
 
 replay: control-plane build ## Replay a trace on the sandbox (TRACE=dir, REPLAY_FLAGS=...)
 	go run ./bench/replay --trace '$(or $(TRACE),$(error Name the directory of the trace: make replay TRACE=dir))' $(REPLAY_FLAGS)

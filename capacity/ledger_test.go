@@ -2,6 +2,7 @@ package capacity_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/capacity"
 )
@@ -66,5 +68,40 @@ func TestConcurrentReservationsFillTheQuotaExactly(t *testing.T) {
 	wg.Wait()
 	if admitted.Load() != 10 {
 		t.Errorf("%d were admitted", admitted.Load())
+	}
+}
+
+func TestRunningTotalsEqualAFreshCount(t *testing.T) {
+	now, random := time.Unix(1000, 0), rand.New(rand.NewPCG(1, 2))
+	clock := func() time.Time { return now }
+	ledger, charges := capacity.NewLedger(clock), map[types.UID]*capacity.Charge{}
+	scoped := quota("")
+	scoped.Spec.Scopes = []v1.ResourceQuotaScope{v1.ResourceQuotaScopeTerminating}
+	for step := range 2000 {
+		p := pod(fmt.Sprint(random.IntN(20)), fmt.Sprint("cpu=", 1+random.IntN(3)))
+		switch random.IntN(6) {
+		case 0:
+			p.DeletionTimestamp, p.DeletionGracePeriodSeconds = &metav1.Time{Time: now}, new(random.Int64N(5))
+		case 1:
+			p.Spec.ActiveDeadlineSeconds = new(int64(1))
+		case 2:
+			now = now.Add(700 * time.Millisecond)
+		}
+		charges[p.UID] = capacity.NewCharge(p)
+		if ledger.Set(charges[p.UID]); random.IntN(4) == 0 {
+			delete(charges, p.UID)
+			ledger.Delete(p.Namespace, p.UID)
+		}
+		for _, q := range []*v1.ResourceQuota{quota(""), scoped} {
+			var want int64
+			for _, c := range charges {
+				if c.Under(q) {
+					want += c.Cost(v1.ResourceCPU, now)
+				}
+			}
+			if got := ledger.Used(q, v1.ResourceCPU); got != want {
+				t.Fatalf("step %d, scopes %v: got %d, want %d", step, q.Spec.Scopes, got, want)
+			}
+		}
 	}
 }

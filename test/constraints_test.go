@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/spillway-k8s/spillway/internal/cli/audit"
+	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
@@ -61,7 +62,18 @@ func TestSpreadsAndAffinities(t *testing.T) {
 		ns := c.zonedScene(t, "apart", "a")
 		failed := c.everSeen(t, ns, failedScheduling)
 		c.wantPredicted(t, deploymentWith(ns, "web", 7, "cpu=100m", keptApart), sandbox.Split{Real: 6, Virtual: 1}, "its pod anti-affinity")
-		atMost(t, "pods that failed scheduling", len(failed()), 0)
+		// A pod that spilled can overtake one that was admitted before it, and take its real node.
+		spilledOnReal, atAdmission := 0, 0
+		for _, pod := range c.pods(t, ns, "web") {
+			if toleratesVirtual(&pod) && !c.IsVirtual(pod.Spec.NodeName) {
+				spilledOnReal++
+			}
+			if strings.HasPrefix(pod.Annotations[names.Reason], "no real node has room: 6 nodes with room are ruled out by its pod anti-affinity") {
+				atAdmission++
+			}
+		}
+		atMost(t, "pods that failed scheduling", len(failed()), spilledOnReal)
+		must(t, equal("pods spilled at admission", atAdmission, 1))
 		c.waitReady(t, ns, "web", 7)
 		c.addNodes(t, sandbox.Node("seventh", "cpu=4"))
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 7})
@@ -69,13 +81,14 @@ func TestSpreadsAndAffinities(t *testing.T) {
 
 	t.Run("pods that a spread keeps off the virtual node are held, and take nothing of the cap", func(t *testing.T) {
 		ns := c.zonedScene(t, "zones", "a")
-		spilled := c.everSeen(t, ns, toleratesVirtual)
 		const figures = "zone a has 21, zone b 20, maxSkew 1"
 		c.wantPredicted(t, deploymentWith(ns, "web", 80, "cpu=400m", spreadOver(v1.LabelTopologyZone, v1.NodeInclusionPolicyIgnore)),
 			sandbox.Split{Real: 60, Virtual: 1, Pending: 19}, figures)
 		c.waitHeld(t, "Constrained", 19)
 		c.waitEvent(t, ns, "web", "its spread over topology.kubernetes.io/zone (zone a has 21, zone ")
-		atMost(t, "pods spilled", len(spilled()), 1)
+		eventually(t, func() error {
+			return equal("pods under the cap, by two replicas", c.metric(t, "spillway_virtual_pods"), 2)
+		})
 
 		// With one more pod in each of the other zones, the virtual node may take the next.
 		more := sandbox.Nodes("more", 2, "cpu=400m")

@@ -21,6 +21,10 @@ func web(namespace string, replicas int, spec string) string {
 	return workloadDoc("Deployment", namespace, "web", fmt.Sprint("replicas: ", replicas), spec)
 }
 
+func spreadByHost(more string) string {
+	return "topologySpreadConstraints: [{topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}, " + more + "}]"
+}
+
 // The tests in test/ hold predictions against a real control plane. These cover what is said, and the rarer paths.
 func TestExplain(t *testing.T) {
 	tolerant := "tolerations: [{operator: Exists}]"
@@ -43,6 +47,18 @@ func TestExplain(t *testing.T) {
 		"no such namespace": {input: []string{web("absent", 1, podSpec("1", ""))}, want: []string{"web 1 1 0 0 0", "absent does not exist"}},
 		"namespace and replicas by flag": {input: []string{web(`""`, 1, podSpec("1", ""))}, args: []string{"-n", "shop", "--replicas", "9"},
 			want: []string{"shop Deployment web 9 8 1 0 0"}},
+		"a spread that the virtual node distorts": {input: []string{web("shop", 4, podSpec("100m", spreadByHost("")))},
+			want: []string{"web 4 3 1 0 0", "(hostname a has 1, hostname virtual 0, maxSkew 1", "nodeTaintsPolicy: Honor", "!uncertain"}},
+		"a partner later in the input": {input: []string{web("shop", 2, podSpec("1", "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: "+
+			"[{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: db}}}]}}")), workloadDoc("Deployment", "shop", "db", "replicas: 1", podSpec("3", ""))},
+			want: []string{"web 2 1 0 1 0", "db 1 1 0 0 0", "ruled out by its pod affinity to app=db", "!uncertain"}},
+		"a StatefulSet's volumes": {cluster: []string{
+			"{kind: PersistentVolumeClaim, metadata: {namespace: shop, name: data-db-0, annotations: {pv.kubernetes.io/bind-completed: 'yes'}}, spec: {volumeName: gone}}",
+			"{kind: PersistentVolume, metadata: {name: gone}, spec: {local: {path: /d}, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [z]}]}]}}}}",
+			"{kind: StorageClass, metadata: {name: late, annotations: {storageclass.kubernetes.io/is-default-class: 'true'}}, provisioner: p, volumeBindingMode: WaitForFirstConsumer, " +
+				"allowedTopologies: [{matchLabelExpressions: [{key: kubernetes.io/hostname, values: [a]}]}]}"},
+			input: []string{workloadDoc("StatefulSet", "shop", "db", "replicas: 3, podManagementPolicy: Parallel, volumeClaimTemplates: [{metadata: {name: data}}]", podSpec("3", ""))},
+			want:  []string{"db 3 1 0 2 0", "the node affinity of the volume gone", `where the claim "data-db-2" can be provisioned`}},
 		"no replicas":    {input: []string{web("shop", 0, podSpec("1", ""))}, want: []string{"web 0 0 0 0 0"}},
 		"last of two":    {input: []string{web("shop", 9, podSpec("1", "")), web("shop", 2, podSpec("1", ""))}, want: []string{"web 2 2 0 0 0", "!web 9"}},
 		"warn mode":      {input: []string{web("shop", 9, podSpec("1", ""))}, args: []string{"--burst-mode=warn"}, want: []string{"web 9 8 0 1 0", "enforce would spill"}},

@@ -29,19 +29,24 @@ type scene struct {
 	*Options
 	clock  *clocktesting.FakeClock
 	events chan string
+	// onFacts is called whenever the facts for a pod are gathered.
+	onFacts func()
 }
 
-func newScene(t *testing.T, settings string) *scene {
+func newScene(t testing.TB, settings string) *scene {
 	t.Helper()
 	parsed, err := config.Parse([]byte(settings))
 	if err != nil {
 		t.Fatal(err)
 	}
-	clock, recorder := clocktesting.NewFakeClock(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)), record.NewFakeRecorder(1000)
-	state := cluster.New(cluster.Options{Settings: parsed, Now: clock.Now})
+	clock, recorder := clocktesting.NewFakeClock(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)), record.NewFakeRecorder(5000)
+	s := &scene{clock: clock, events: recorder.Events}
+	state := cluster.New(cluster.Options{Settings: parsed, Now: clock.Now, MayGrant: func() bool { s.onFacts(); return true }})
+	s.onFacts = func() {}
 	state.ReplaceNodes([]*v1.Node{sandbox.Node("real", "cpu=4"), sandbox.GenericVirtualNode("virtual")})
 	state.Namespaces.Replace([]*v1.Namespace{sandbox.BurstNamespace("shop"), sandbox.PlainNamespace("plain")})
-	return &scene{&Options{State: state, Events: recorder, Metrics: metrics.New()}, clock, recorder.Events}
+	s.Options = &Options{State: state, Events: recorder, Metrics: metrics.New()}
+	return s
 }
 
 // add creates a pod of the ReplicaSet "web" now.
@@ -154,17 +159,12 @@ func TestAHoldIsReportedOnceOnItsController(t *testing.T) {
 
 func TestARescueYieldsAPlaceThatAdmissionHasTaken(t *testing.T) {
 	s := newScene(t, "")
-	// Facts asks this once for each decision, and admission gets in between the first two.
-	var admit func()
-	s.State = cluster.New(cluster.Options{Settings: s.State.Settings(), Now: s.clock.Now, MayGrant: func() bool { admit(); return true }})
-	admit = func() {}
-	s.State.SetNode(sandbox.GenericVirtualNode("virtual"))
 	s.cap("shop", 1)
 	s.add("held", "cpu=5", unschedulable)
 	r := newRescuer(s.Options)
 	r.see(s.key("held"), s.State.Pod(s.key("held")))
 	calls := 0
-	admit = func() {
+	s.onFacts = func() { // admission gets in between the decision and its counting
 		if calls++; calls == 2 {
 			admitted := sandbox.Pod("shop", "new", "cpu=5")
 			onVirtual(admitted)

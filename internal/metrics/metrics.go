@@ -39,7 +39,7 @@ var (
 	StalenessSeconds  = gauge("view_staleness_seconds", "How long this replica has been cut off from the API server.")
 	SettingsValid     = gauge("settings_valid", "0 while the settings file is bad and the last good settings are in use.")
 	CertificateExpiry = gauge("certificate_expiry_timestamp_seconds", "When the serving certificate expires.")
-	Claims            = gauge("claims", "Claims on real room held for pods that are not bound yet.")
+	Claims            = gauge("claims", "Claims held for pods that are not bound yet.")
 	RealNodes         = gauge("real_nodes", "Real nodes in the index.")
 	IndexedPods       = gauge("indexed_pods", "Bound, unfinished pods in the index.")
 	RealAllocatable   = gauge("real_allocatable", "Allocatable room of the uncordoned real nodes, in cores, bytes or units.", "resource")

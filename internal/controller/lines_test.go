@@ -1,0 +1,153 @@
+package controller
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+)
+
+// settle steps until nothing is due, and returns the number of writes.
+func settle(p *planner) (writes int) {
+	for writes = len(p.step()); !p.idle(); {
+		writes += len(p.step())
+	}
+	return writes
+}
+
+// looks counts how often the facts for a pod are gathered during a call.
+func (s *scene) looks(during func()) (n int) {
+	s.onFacts = func() { n++ }
+	during()
+	return n
+}
+
+func marked(p *v1.Pod) { p.Annotations[v1.PodDeletionCost] = deletionCost }
+
+// crowd fills the cap with one pod, which it returns, and leaves so many held.
+func (s *scene) crowd(held int) (*planner, *v1.Pod) {
+	s.cap("shop", 1)
+	running := s.add("running", "cpu=5", onVirtual, marked)
+	for i := range held {
+		s.add(fmt.Sprintf("held-%06d", i), "cpu=5", unschedulable)
+	}
+	p := newPlanner(s.Options)
+	settle(p)
+	return p, running
+}
+
+func TestHeldPodsCostNothingUntilTheirCauseChanges(t *testing.T) {
+	s := newScene(t, "")
+	p, running := s.crowd(3000)
+	want(t, "events", len(s.events), 3000)
+	want(t, "looks while other things change", s.looks(func() {
+		for i := range 60 {
+			s.clock.Step(time.Second)
+			s.add(fmt.Sprint("busy-", i), "cpu=1m", onReal)
+			s.State.Namespaces.Set(sandbox.PlainNamespace("plain"))
+			settle(p)
+		}
+	}), 0)
+	s.State.DeletePod(running)
+	want(t, "looks for a free place: two at the pod that takes it, and one at the next", s.looks(func() { want(t, "writes", settle(p), 1) }), 3)
+	want(t, "the first in line", s.State.Pod(s.key("held-000000")).Target, "generic")
+}
+
+func TestRealRoomDoesNotWakeAWholeLine(t *testing.T) {
+	s := newScene(t, "")
+	p, running := s.crowd(100)
+	s.State.SetNode(sandbox.Node("new", "cpu=5"))
+	s.State.DeletePod(running)
+	want(t, "looks", s.looks(func() { want(t, "writes while the scheduler may retry", settle(p), 0) }), 1)
+	s.add("held-000000", "cpu=5", func(p *v1.Pod) { p.Spec.NodeName = "new" })
+	want(t, "writes once the room is taken", settle(p), 1)
+}
+
+func TestARescueDoesNotWaitBehindAnotherNamespacesRelease(t *testing.T) {
+	s := newScene(t, "")
+	p, _ := s.crowd(3000)
+	s.cap("shop", 5000)
+	for range 3 {
+		p.step()
+	}
+	s.cap("other", 1)
+	other := s.add("late", "cpu=5", unschedulable, func(p *v1.Pod) { p.Namespace = "other" })
+	p.step()
+	want(t, "the neighbour", s.State.Pod(policy.NewPod(other).Key).Target, "generic")
+	want(t, "the crowd", s.State.Use.Of(policy.NamespaceScope("shop"), v1.ResourcePods, "").All(), 4*writesPerStep)
+}
+
+func TestWhatWakesAHeldPod(t *testing.T) {
+	elsewhere := func(p *v1.Pod) { p.Namespace = "plain" }
+	apart := func(p *v1.Pod) {
+		p.Labels[sandbox.App] = "web"
+		p.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{
+			{TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: "web"}}}}}}
+	}
+	withClaim := func(p *v1.Pod) {
+		p.Spec.Volumes = []v1.Volume{{VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+	}
+	leaves := func(s *scene, other *v1.Pod) { s.State.DeletePod(other) }
+	same := func(*v1.Pod) {}
+	for name, tc := range map[string]struct {
+		settings, otherRequests string
+		other, held             func(*v1.Pod)
+		change                  func(*scene, *v1.Pod)
+	}{
+		"a neighbour leaves the target's cap": {"burst: {targets: [{name: generic, preset: generic, limit: pods=1}]}", "cpu=1", elsewhere, same, leaves},
+		"a neighbour leaves a full target":    {"", "cpu=10000", elsewhere, same, leaves},
+		"its twin leaves":                     {"", "cpu=1", apart, apart, leaves},
+		"its claim is bound": {"", "cpu=1", same, withClaim, func(s *scene, _ *v1.Pod) {
+			s.State.Index.SetVolume(capacity.NewVolume(&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}}))
+			s.State.Index.SetVolumeClaim(capacity.NewVolumeClaim(&v1.PersistentVolumeClaim{Spec: v1.PersistentVolumeClaimSpec{VolumeName: "disk"},
+				ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "data", Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "yes"}}}))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, tc.settings)
+			other := s.add("other", tc.otherRequests, onVirtual, marked, tc.other)
+			s.add("held", "cpu=5", unschedulable, tc.held)
+			p := newPlanner(s.Options)
+			rescues := func() bool { return settle(p) > 0 }
+			want(t, "rescues before", s.seconds(5, rescues), "[]")
+			tc.change(s, other)
+			want(t, "rescues after", s.seconds(1, rescues), "[0]")
+		})
+	}
+}
+
+func TestMovingBackRestsUntilSomethingChanges(t *testing.T) {
+	s := newScene(t, "burst: {moveBack: true, moveBackAfter: 1h}")
+	s.add("away", "cpu=5", onVirtual)
+	m := newMover(s.Options)
+	plans := func() bool { return s.looks(func() { m.sweep(t.Context()) }) > 0 }
+	want(t, "plans at rest", s.seconds(60, plans), "[0]")
+	s.State.SetNode(sandbox.Node("new", "cpu=5"))
+	want(t, "plans after a node joins", s.seconds(60, plans), "[0]")
+}
+
+// BenchmarkRescue frees a place under a cap, gives it to the first of the held pods, and holds a new one.
+func BenchmarkRescue(b *testing.B) {
+	for _, held := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint("held=", held), func(b *testing.B) {
+			s := newScene(b, "")
+			s.Events = &record.FakeRecorder{}
+			p, running := s.crowd(held)
+			for i := 0; b.Loop(); i++ {
+				s.State.DeletePod(running)
+				s.add(fmt.Sprintf("held-%06d", held+i), "cpu=5", unschedulable)
+				if writes := settle(p); writes != 1 {
+					b.Fatalf("%d writes", writes)
+				}
+				running = s.State.Pod(s.key(fmt.Sprintf("held-%06d", i))).Object
+			}
+		})
+	}
+}

@@ -1,0 +1,23 @@
+package serve
+
+import (
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/internal/metrics"
+)
+
+func TestAFloodOfEventsIsCountedAndSparesOtherNamespaces(t *testing.T) {
+	dropped := metrics.New().DroppedEvents
+	r := newRecorder(nil, dropped)
+	for range mostEvents + 7 {
+		r.Event(&v1.ObjectReference{Namespace: "crowd", Name: "web"}, v1.EventTypeNormal, "Held", "crowd")
+	}
+	r.Event(&v1.ObjectReference{Namespace: "quiet", Name: "web"}, v1.EventTypeNormal, "Held", "100% %s")
+	r.waiting.Pop()
+	if second, _ := r.waiting.Pop(); second.Message != "100% %s" || testutil.ToFloat64(dropped.WithLabelValues("backlog")) != 7 {
+		t.Errorf("the second event says %q, and %v were dropped", second.Message, testutil.ToFloat64(dropped))
+	}
+}
