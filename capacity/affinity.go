@@ -68,32 +68,45 @@ func (x *Index) addAffinity(q *query, r *Request) {
 	position := 0
 	for range r.affinity.all() {
 		if c := own(r.affinity, position); c != nil {
-			x.addRule(q, rule{kind: podAffinity, counter: c, selectsItself: x.matchesAll(c.parsed, q.namespace, labels.Set(r.labels))})
+			x.addCounted(q, r, rule{kind: podAffinity, counter: c, selectsItself: x.matchesAll(c.parsed, q.namespace, labels.Set(r.labels))})
 		}
 		position++
 	}
 	for text := range r.antiAffinity.all() {
 		if c := own(text, 0); c != nil {
-			x.addRule(q, rule{kind: podAntiAffinity, counter: c})
+			x.addCounted(q, r, rule{kind: podAntiAffinity, counter: c})
 		}
 	}
 }
 
 // addRepelling adds a rule for each of other pods' terms that selects the pod.
-func (x *Index) addRepelling(q *query, r *Request, held *heldTerms) {
-	from := len(q.rules)
-	held.index.visit(q.namespace, labels.Set(r.labels), func(t *heldTerm) {
-		if !t.pods.Matches(labels.Set(r.labels)) {
-			return
+func (x *Index) addRepelling(q *query, r *Request) {
+	terms, bytes := x.scratch.repelling[:0], 0
+	collect := func(t *heldTerm) bool {
+		terms, bytes = append(terms, t.term), bytes+max(len(t.text), leastTermBytes)
+		return bytes <= mostRepellingBytes
+	}
+	pod := labels.Set(r.labels)
+	all := x.antiAffinity.index.visit(q.namespace, pod, collect) && (q.plan == nil || q.plan.antiAffinity.index.visit(q.namespace, pod, collect))
+	// Neither a verdict nor its reason may depend on the order of a map.
+	if x.scratch.repelling = terms; !all {
+		q.unmodelled = tooManyRepelling
+		return
+	}
+	slices.SortFunc(terms, func(a, b *term) int { return strings.Compare(string(a.text), string(b.text)) })
+	for _, t := range terms {
+		switch {
+		case !t.pods.Matches(pod):
+		case t.topologyKey == "": // see checkedAntiAffinity
+			q.unmodelled = tooManyRepelling
+		case x.covers(t, q.namespace):
+			x.addCounted(q, r, rule{kind: othersAntiAffinity, counter: x.counters.counter(counterKey{counted: holdingPods, terms: t.text})})
+		default:
+			if _, known := x.namespaces[q.namespace]; !known && t.needsNamespaceLabels() {
+				q.unmodelled = unknownNamespaces
+			}
 		}
-		if x.covers(t.term, q.namespace) {
-			x.addRule(q, rule{kind: othersAntiAffinity, counter: x.counters.counter(counterKey{counted: holdingPods, terms: t.text})})
-		} else if _, known := x.namespaces[q.namespace]; !known && t.needsNamespaceLabels() {
-			q.unmodelled = unknownNamespaces
-		}
-	})
-	// A reason must not depend on the order of a map.
-	slices.SortFunc(q.rules[from:], func(a, b rule) int { return strings.Compare(string(a.counter.terms), string(b.counter.terms)) })
+	}
 }
 
 // mayBeFirst reports whether no pod matches the query's affinity yet.

@@ -14,7 +14,7 @@ import (
 
 const (
 	cachedSets      = 1024
-	cachedLabelKeys = 64
+	cachedLabelKeys = 256
 )
 
 // allowedCache remembers which nodes, real and virtual, a pod's constraints allow. Pods and heartbeats do not bear on it.
@@ -22,6 +22,9 @@ type allowedCache struct {
 	tolerated *simplelru.LRU[digest, *toleratedSet]
 	selected  *simplelru.LRU[digest, selectedSet]
 	labels    *simplelru.LRU[string, *domains]
+	// carriers counts the nodes that have each label. One that none has gets nowhere, and displaces none in labels.
+	carriers map[string]int
+	nowhere  *domains
 }
 
 // toleratedSet is right for every slot that has not changed since epoch.
@@ -44,6 +47,8 @@ func newAllowedCache() allowedCache {
 		tolerated: newLRU[digest, *toleratedSet](cachedSets, nil),
 		selected:  newLRU[digest, selectedSet](cachedSets, nil),
 		labels:    newLRU(cachedLabelKeys, func(_ string, d *domains) { d.dropped = true }),
+		carriers:  map[string]int{},
+		nowhere:   &domains{},
 	}
 }
 
@@ -55,15 +60,12 @@ func newLRU[K comparable, V any](size int, evicted func(K, V)) *simplelru.LRU[K,
 	return cache
 }
 
-// invalidate is called once a slot has its new labels, taints or presence.
-func (x *Index) invalidate(slot int, labels map[string]string) {
+// invalidate gives a node its labels, once it has its new taints or presence.
+func (x *Index) invalidate(h *host, labels map[string]string) {
 	x.epoch++
 	x.generation++
-	x.changed[slot] = x.epoch
-	for _, d := range x.allowed.labels.Values() {
-		d.widen(x.words)
-		d.relabel(x.slots[slot], labels)
-	}
+	x.changed[h.slot] = x.epoch
+	x.setLabels(h, labels)
 }
 
 func (x *Index) tolerated(r *Request) *toleratedSet {

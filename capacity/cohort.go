@@ -27,10 +27,12 @@ type cohorts struct {
 	byNamespace map[string]map[traits]*cohort
 	// byLabel is by key, then by value. A key is indexed when a term that spans many cohorts first insists on it.
 	byLabel *simplelru.LRU[string, map[string]map[traits]*cohort]
+	// looks counts the cohorts and pods that the current query has gone through.
+	looks int
 }
 
 func newCohorts() cohorts {
-	return cohorts{map[string]map[traits]*cohort{}, newLRU[string, map[string]map[traits]*cohort](cachedPodLabelKeys, nil)}
+	return cohorts{byNamespace: map[string]map[traits]*cohort{}, byLabel: newLRU[string, map[string]map[traits]*cohort](cachedPodLabelKeys, nil)}
 }
 
 func (all *cohorts) add(c *cohort) {
@@ -59,6 +61,7 @@ func (all *cohorts) labelled(key string) map[string]map[traits]*cohort {
 	}
 	byValue = map[string]map[traits]*cohort{}
 	for _, inNamespace := range all.byNamespace {
+		all.looks += len(inNamespace)
 		for _, c := range inNamespace {
 			if value, ok := c.labels.Lookup(key); ok {
 				putInner(byValue, value, c.key, c)

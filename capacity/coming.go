@@ -37,7 +37,9 @@ func (x *Index) Recheck(pod types.NamespacedName, r *Request) Claim {
 	if w != nil && w.stage == unschedulable && w.claim != nil && w.claim.awaits == AwaitsNothing {
 		x.release(w.claim) // the spill that AssumeVirtual counted on has not come
 	}
+	restore := x.setAside(r)
 	h, verdict := x.choose(r, nil)
+	restore()
 	result := Claim{Verdict: verdict}
 	if h != nil {
 		result.Node = h.name

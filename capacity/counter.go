@@ -130,7 +130,8 @@ func (x *Index) recount(c *counter, eligible bitset) {
 		}
 	}
 	x.visitCandidates(c, func(pods *cohort) {
-		if x.selects(c, pods) {
+		if x.cohorts.looks++; x.selects(c, pods) {
+			x.cohorts.looks += len(pods.bound) + len(pods.claims)
 			for _, p := range pods.bound {
 				c.add(1, p)
 			}
@@ -179,10 +180,11 @@ func (x *Index) matchesAll(terms []*term, namespace string, pod labels.Labels) b
 func (x *Index) count(n int32, p *placement) {
 	x.generation++
 	pods := p.cohort
-	x.counters.selecting.visit(pods.namespace, &pods.labels, func(c *counter) {
+	x.counters.selecting.visit(pods.namespace, &pods.labels, func(c *counter) bool {
 		if x.isCurrent(c) && x.selects(c, pods) {
 			c.add(n, p)
 		}
+		return true
 	})
 	for text := range pods.antiAffinity.all() {
 		for _, c := range x.counters.holding[text] {

@@ -26,23 +26,46 @@ type domain struct {
 // domainsOf indexes a label when it is first asked for. From then on the index follows the nodes.
 func (x *Index) domainsOf(key string) *domains {
 	d, ok := x.allowed.labels.Get(key)
+	if !ok && x.allowed.carriers[key] == 0 {
+		return x.allowed.nowhere
+	}
 	if !ok {
 		d = &domains{key: key, byValue: map[string]*domain{}}
 		d.widen(x.words)
 		for slot := range x.present.all() {
-			d.relabel(x.slots[slot], x.slots[slot].labels)
+			d.relabel(x.slots[slot])
 		}
 		x.allowed.labels.Add(key, d)
 	}
 	return d
 }
 
+func (x *Index) setLabels(h *host, labels map[string]string) {
+	all := &x.allowed
+	for key := range labels {
+		if all.carriers[key]++; all.carriers[key] == 1 { // a counter may have been waiting for this label
+			all.nowhere.dropped, all.nowhere = true, &domains{}
+		}
+	}
+	for key := range h.labels {
+		if all.carriers[key]--; all.carriers[key] == 0 {
+			delete(all.carriers, key)
+		}
+	}
+	h.labels = labels
+	all.nowhere.widen(x.words)
+	for _, d := range all.labels.Values() {
+		d.widen(x.words)
+		d.relabel(h)
+	}
+}
+
 func (d *domains) widen(words int) {
 	d.labelled, d.of = widen(d.labelled, words), widen(d.of, words<<6)
 }
 
-func (d *domains) relabel(h *host, labels map[string]string) {
-	value, has := labels[d.key]
+func (d *domains) relabel(h *host) {
+	value, has := h.labels[d.key]
 	slot, old := h.slot, d.of[h.slot]
 	if old == nil && !has || old != nil && has && old.value == value {
 		return

@@ -32,6 +32,6 @@ func (x *Index) addFeatures(q *query, r *Request) {
 			nodes.or(x.real)
 			q.unmodelled = "a node feature, and no node declares any"
 		}
-		x.addRule(q, rule{kind: declaredFeature, nodes: nodes, name: name})
+		q.rules = append(q.rules, rule{kind: declaredFeature, nodes: nodes, name: name})
 	}
 }

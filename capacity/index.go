@@ -92,6 +92,7 @@ type Index struct {
 		hosts                                             []*host
 		rules                                             []rule
 		counters                                          []*counter
+		repelling                                         []*term
 	}
 
 	bound   map[types.NamespacedName]*boundPod

@@ -91,10 +91,10 @@ func (x *Index) setNode(node *v1.Node, isReal bool) {
 		if isReal {
 			x.noteReadiness(h, node, taints, joins)
 		}
-		h.labels, h.taints, h.cordoned, h.features = maps.Clone(node.Labels), taints, node.Spec.Unschedulable, slices.Clone(node.Status.DeclaredFeatures)
+		h.taints, h.cordoned, h.features = taints, node.Spec.Unschedulable, slices.Clone(node.Status.DeclaredFeatures)
 		x.cordoned.put(h.slot, h.cordoned)
 		x.tainted.put(h.slot, len(taints) > 0)
-		x.invalidate(h.slot, h.labels)
+		x.invalidate(h, maps.Clone(node.Labels))
 	}
 	if joins || !h.allocatable.equal(&allocatable) {
 		x.setAllocatable(h, allocatable)
@@ -151,9 +151,9 @@ func (x *Index) releaseSlot(h *host) {
 		for _, set := range x.marks() {
 			set.put(slot, false)
 		}
-		x.invalidate(slot, nil)
+		x.invalidate(h, nil)
 		x.slots[slot], x.vacant = nil, append(x.vacant, slot)
-		h.slot, h.real, h.labels, h.taints, h.features = absent, false, nil, nil, nil
+		h.slot, h.real, h.taints, h.features = absent, false, nil, nil
 	}
 	if h.summed != nil {
 		h.used.apply(removing, h.summed)

@@ -10,14 +10,16 @@ import (
 type Plan struct {
 	x            *Index
 	taken, freed map[*host]*tally
-	// cohorts has the pods that were placed, as claims, and those that are to go, as bound.
+	// cohorts has the pods that were placed, as claims.
 	cohorts      map[traits]*cohort
 	antiAffinity heldTerms
 	gone         sets.Set[*boundPod]
 }
 
 // Plan returns an empty plan.
-func (x *Index) Plan() *Plan { return &Plan{x: x} }
+func (x *Index) Plan() *Plan {
+	return &Plan{x: x, cohorts: map[traits]*cohort{}, antiAffinity: newHeldTerms(), gone: sets.New[*boundPod]()}
+}
 
 // Try returns what Claim would for each request in turn, and takes nothing. Requests do not compete for room that is
 // on its way.
@@ -60,23 +62,14 @@ func (p *Plan) leave(sign int64, b *boundPod) {
 	if b.host.real {
 		p.freed = appliedAt(p.freed, b.host, sign, &b.use)
 	}
-	pods := p.cohort(b.cohort.key)
 	if sign == adding {
-		pods.bound = append(pods.bound, &b.placement)
 		p.gone.Insert(b)
-		return
-	}
-	p.gone.Delete(b)
-	if pods.bound = pods.bound[:len(pods.bound)-1]; len(pods.bound)+len(pods.claims) == 0 {
-		delete(p.cohorts, pods.key)
-		p.antiAffinity.remove(pods)
+	} else {
+		p.gone.Delete(b)
 	}
 }
 
 func (p *Plan) cohort(key traits) *cohort {
-	if p.cohorts == nil {
-		p.cohorts, p.antiAffinity, p.gone = map[traits]*cohort{}, newHeldTerms(), sets.New[*boundPod]()
-	}
 	if p.cohorts[key] == nil {
 		p.cohorts[key] = newCohort(key)
 		p.antiAffinity.add(p.cohorts[key])
@@ -88,16 +81,15 @@ func (p *Plan) cohort(key traits) *cohort {
 func (p *Plan) suppose(q *query, n int32) {
 	for _, c := range q.counters {
 		for _, pods := range p.cohorts {
-			if !p.x.selects(c, pods) {
-				continue
-			}
-			for _, placed := range pods.claims {
-				c.add(n, placed)
-			}
-			for _, gone := range pods.bound {
-				if gone.cohort != nil { // or else it has gone in fact
-					c.add(-n, gone)
+			if p.x.selects(c, pods) {
+				for _, placed := range pods.claims {
+					c.add(n, placed)
 				}
+			}
+		}
+		for b := range p.gone { // since the last try it may have got other labels, or gone in fact
+			if b.cohort != nil && p.x.selects(c, b.cohort) {
+				c.add(-n, &b.placement)
 			}
 		}
 	}

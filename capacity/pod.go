@@ -64,7 +64,7 @@ func newPod(pod *v1.Pod, r *Request) Pod {
 	}
 	switch p.stage {
 	case bound:
-		p.traits = traitsOf(pod.Namespace, pod.Labels, antiAffinityOf(pod))
+		p.traits = traitsOf(pod.Namespace, pod.Labels, checkedAntiAffinity(pod))
 		if p.node = pod.Spec.NodeName; r == nil {
 			p.use = usageOf(pod)
 		} else {

@@ -36,6 +36,7 @@ type Request struct {
 	// ignoresPods is set if no spread or affinity between pods is checked, not even that of other pods.
 	ignoresPods bool
 
+	name     string
 	claimKey claimKey
 }
 
@@ -71,6 +72,7 @@ func NewRequest(pod *v1.Pod) Request {
 		features:    featuresOf(pod),
 		tolerations: spec.Tolerations,
 		selection:   selection{nodeName: spec.NodeName, labels: spec.NodeSelector},
+		name:        pod.Name,
 		claimKey:    ticketOf(pod),
 	}
 	if a := spec.Affinity; a != nil && a.NodeAffinity != nil {
@@ -90,41 +92,6 @@ func NewRequest(pod *v1.Pod) Request {
 	r.dropCostlyConstraints()
 	r.tolerationKey, r.selection.key = digestTolerations(r.tolerations), r.selection.digest()
 	return r
-}
-
-// mostItems bounds each list of constraints that is checked.
-const mostItems = 128
-
-// dropCostlyConstraints leaves out what would take long to test on every node, as the index is locked meanwhile.
-// Then more nodes pass, so NoFit stays right.
-func (r *Request) dropCostlyConstraints() {
-	const mostValues, mostTermBytes, tooMany = 10_000, 4096, "more constraints than are checked"
-	items, values := len(r.selection.labels), 0
-	if required := r.selection.required; required != nil {
-		for _, term := range required.NodeSelectorTerms {
-			items += 1 + len(term.MatchExpressions) + len(term.MatchFields)
-			for _, e := range term.MatchExpressions {
-				values += len(e.Values)
-			}
-		}
-	}
-	if items > mostItems || values > mostValues {
-		r.selection.labels, r.selection.required, r.unmodelled = nil, nil, tooMany
-	}
-	if len(r.tolerations) > mostItems {
-		r.tolerations, r.unmodelled = []v1.Toleration{{Operator: v1.TolerationOpExists}}, tooMany
-	}
-	if len(r.use.ports) > mostItems {
-		r.use.ports, r.unmodelled = r.use.ports[:mostItems], tooMany
-	}
-	termBytes := len(r.affinity) + len(r.antiAffinity)
-	for i := range r.spreads {
-		termBytes += len(r.spreads[i].term)
-	}
-	// A spread's domains depend on what may have been left out above.
-	if termBytes > mostTermBytes || r.unmodelled == tooMany {
-		r.spreads, r.affinity, r.antiAffinity, r.unmodelled = nil, "", "", tooMany
-	}
 }
 
 // Resources returns the amounts asked for.

@@ -28,7 +28,7 @@ const invalidSelector = "a label selector that cannot be parsed"
 
 // addRules gives a query its rules, and the nodes that pass those that no pod bears on.
 func (x *Index) addRules(q *query, r *Request) {
-	x.queries++
+	x.queries, x.cohorts.looks = x.queries+1, 0
 	q.rules, q.counters, q.reachable = x.scratch.rules[:0], x.scratch.counters[:0], x.real
 	x.addVolumes(q, r)
 	x.addFeatures(q, r)
@@ -51,20 +51,22 @@ func (x *Index) addPodRules(q *query, r *Request) {
 	} else if r.selectsPods() {
 		q.unmodelled = "other pods' labels"
 	}
-	if x.addRepelling(q, r, &x.antiAffinity); q.plan != nil {
-		x.addRepelling(q, r, &q.plan.antiAffinity)
-	}
+	x.addRepelling(q, r)
 }
 
-func (x *Index) addRule(q *query, r rule) {
-	q.rules = append(q.rules, r)
-	if c := r.counter; c != nil && c.query != x.queries {
-		// A spread's counter has just been brought up to date.
-		if c.query, q.counters = x.queries, append(q.counters, c); c.counted != spreadPods && !x.isCurrent(c) {
-			x.recount(c, nil)
+// addCounted adds a rule that other pods bear on, and brings its counter up to date.
+func (x *Index) addCounted(q *query, r *Request, added rule) {
+	if c := added.counter; c.query != x.queries {
+		if !x.isCurrent(c) {
+			if !x.mayRecount(q) {
+				return
+			}
+			x.recount(c, x.eligible(r, added.spread))
 		}
+		c.query, q.counters = x.queries, append(q.counters, c)
 		c.askFrom(q.namespace)
 	}
+	q.rules = append(q.rules, added)
 }
 
 func (q *query) counts(r *rule) *domainCounts {
@@ -151,6 +153,8 @@ type Block struct {
 	Figures string
 	// Nodes counts those that it rules out.
 	Nodes int
+	// Repelled is set for other pods' anti-affinity, which may tell pods of one Shape apart by their labels.
+	Repelled bool
 }
 
 // String gives the constraint with its figures.
@@ -163,7 +167,7 @@ func (b Block) String() string {
 
 // block describes a rule that so many nodes break, among them the one in slot.
 func (x *Index) block(q *query, r *rule, slot, nodes int) Block {
-	b := Block{Nodes: nodes}
+	b := Block{Nodes: nodes, Repelled: r.kind == othersAntiAffinity}
 	switch r.kind {
 	case volumeAffinity:
 		b.Constraint = "the node affinity of " + r.name

@@ -38,7 +38,11 @@ func spreadsOf(pod *v1.Pod) (spreads []spread) {
 	return spreads
 }
 
+// eligible returns the nodes whose pods count. With no spread all do, and it returns nil.
 func (x *Index) eligible(r *Request, s *spread) bitset {
+	if s == nil {
+		return nil
+	}
 	nodes := slices.Clone(x.present)
 	for i := range r.spreads {
 		nodes.and(x.domainsOf(r.spreads[i].topologyKey).labelled)
@@ -76,10 +80,7 @@ func (x *Index) addSpreads(q *query, r *Request) {
 			q.unmodelled = invalidSelector
 			continue
 		}
-		if !x.isCurrent(c) {
-			x.recount(c, x.eligible(r, s))
-		}
-		x.addRule(q, rule{kind: topologySpread, counter: c, spread: s, selectsItself: c.parsed[0].pods.Matches(labels.Set(r.labels))})
+		x.addCounted(q, r, rule{kind: topologySpread, counter: c, spread: s, selectsItself: c.parsed[0].pods.Matches(labels.Set(r.labels))})
 	}
 }
 

@@ -87,65 +87,79 @@ func (x *Index) covers(t *term, namespace string) bool {
 
 // termIndex finds the few things whose term may select a pod. Each is filed under its term's namespaces, and under
 // the values of one label that the term insists on. If there is no such label, the key and the value are empty.
-type termIndex[T comparable] map[string]map[string]map[string][]T
+type termIndex[T comparable] map[scope]map[string]map[string][]T
 
-func (t *term) filing() (namespaces []string, key string, values []string) {
-	if namespaces = t.namespaces; t.namespaceSelector != nil {
-		namespaces = []string{everyNamespace}
-	}
+// scope is one namespace, or all. No name can stand for all, since a pod at admission has not been validated.
+type scope struct {
+	namespace string
+	all       bool
+}
+
+func (t *term) filing() (scopes []scope, key string, values []string) {
 	requirements, selectable := t.pods.Requirements()
 	if !selectable {
 		return nil, "", nil
 	}
+	for _, name := range t.namespaces {
+		scopes = append(scopes, scope{namespace: name})
+	}
+	if t.namespaceSelector != nil {
+		scopes = []scope{{all: true}}
+	}
 	for _, r := range requirements {
 		if r.Operator() == operators.In || r.Operator() == operators.Equals {
-			if only := r.Values().UnsortedList(); len(only)*len(namespaces) <= mostItems {
-				return namespaces, r.Key(), only
+			if only := r.Values().UnsortedList(); len(only)*len(scopes) <= mostItems {
+				return scopes, r.Key(), only
 			}
 		}
 	}
-	return namespaces, "", []string{""}
+	return scopes, "", []string{""}
 }
 
 func (index termIndex[T]) add(t *term, item T) {
-	namespaces, key, values := t.filing()
-	for _, namespace := range namespaces {
-		if index[namespace] == nil {
-			index[namespace] = map[string]map[string][]T{}
-		}
-		if index[namespace][key] == nil {
-			index[namespace][key] = map[string][]T{}
+	scopes, key, values := t.filing()
+	for _, in := range scopes {
+		if index[in][key] == nil {
+			putInner(index, in, key, map[string][]T{})
 		}
 		for _, value := range values {
-			index[namespace][key][value] = append(index[namespace][key][value], item)
+			index[in][key][value] = append(index[in][key][value], item)
 		}
 	}
 }
 
 func (index termIndex[T]) remove(t *term, item T) {
-	namespaces, key, values := t.filing()
-	for _, namespace := range namespaces {
-		byValue := index[namespace][key]
+	scopes, key, values := t.filing()
+	for _, in := range scopes {
+		byValue := index[in][key]
 		for _, value := range values {
 			if byValue[value] = without(byValue[value], item); len(byValue[value]) == 0 {
 				delete(byValue, value)
 			}
 		}
 		if len(byValue) == 0 {
-			deleteInner(index, namespace, key)
+			deleteInner(index, in, key)
 		}
 	}
 }
 
-func (index termIndex[T]) visit(namespace string, pod labels.Labels, visit func(T)) {
+// visit stops when its function returns false, and then reports false.
+func (index termIndex[T]) visit(namespace string, pod labels.Labels, visit func(T) bool) bool {
 	if len(index) == 0 {
-		return
+		return true
 	}
-	for _, filed := range [...]string{namespace, everyNamespace} {
-		for key, byValue := range index[filed] {
-			for _, item := range byValue[pod.Get(key)] {
-				visit(item)
+	for _, in := range [...]scope{{namespace: namespace}, {all: true}} {
+		for key, byValue := range index[in] {
+			value := ""
+			if key != "" {
+				value = pod.Get(key)
+			}
+			for _, item := range byValue[value] {
+				if !visit(item) {
+					return false
+				}
 			}
 		}
 	}
+	return true
 }

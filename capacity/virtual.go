@@ -14,8 +14,8 @@ func (x *Index) virtualNodes() bitset {
 	return nodes
 }
 
-// Blocks returns what keeps a pod off one node, real or virtual, counting claims too. It leaves out what the pod and the
-// node alone decide, and resources. A node that the index lacks is not blocked.
+// Blocks returns what keeps a pod off one node, real or virtual, counting other pods' claims too. It leaves out what the
+// pod and the node alone decide, and resources. A node that the index lacks is not blocked.
 func (x *Index) Blocks(r *Request, node string) (Block, bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -24,6 +24,7 @@ func (x *Index) Blocks(r *Request, node string) (Block, bool) {
 	if h == nil || h.slot == absent {
 		return Block{}, false
 	}
+	defer x.setAside(r)()
 	x.prepare(&q, r)
 	if broken := q.broken(h); broken != nil {
 		return x.block(&q, broken, h.slot, 1), true
@@ -32,6 +33,20 @@ func (x *Index) Blocks(r *Request, node string) (Block, bool) {
 		return Block{Constraint: "a host port in use", Nodes: 1}, true
 	}
 	return Block{}, false
+}
+
+// setAside lifts the pod's own claim on a virtual node, if it has one, until the function that it returns is called.
+func (x *Index) setAside(r *Request) (restore func()) {
+	w := x.waiting[types.NamespacedName{Namespace: r.claimKey.namespace, Name: r.name}]
+	if w == nil || w.claim == nil || !w.claim.isVirtual() {
+		return func() {}
+	}
+	generation := x.generation
+	x.lift(w.claim)
+	return func() {
+		x.put(w.claim, w.claim.spot)
+		x.generation = generation
+	}
 }
 
 // virtualSpot returns the virtual node that a spilled pod will most likely get. Only a pod that could stand in the way
@@ -64,12 +79,15 @@ func (x *Index) ClaimVirtual(spilled *Request, token string) {
 }
 
 // AssumeVirtual is ClaimVirtual for an unschedulable pod that SetPod has seen. The claim lasts until the pod is seen
-// to have spilled, or is asked about with Recheck.
+// to have spilled, or is asked about with Recheck. If it has spilled before, it lasts as long as that spill's did.
 func (x *Index) AssumeVirtual(pod types.NamespacedName, spilled *Request) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if w := x.waiting[pod]; w != nil {
 		x.release(w.claim)
-		w.claim = x.take(x.virtualSpot(spilled), spilled)
+		if w.claim = x.take(x.virtualSpot(spilled), spilled); w.stage != unschedulable {
+			w.dequeue()
+			x.enqueue(w, &x.timed, x.expire())
+		}
 	}
 }

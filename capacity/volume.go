@@ -57,14 +57,14 @@ func (x *Index) addVolumes(q *query, r *Request) {
 			if v.counted || v.opaque || c.exclusive {
 				q.unmodelled = attachLimits + " and other limits of its volumes"
 			}
-			x.addRule(q, rule{kind: volumeAffinity, nodes: x.selected(&v.nodes), name: "the volume " + v.name + " of " + name})
+			q.rules = append(q.rules, rule{kind: volumeAffinity, nodes: x.selected(&v.nodes), name: "the volume " + v.name + " of " + name})
 		case ok && c.volume == "" && class.waitsForConsumer:
 			q.unmodelled = attachLimits + " and storage capacity"
 			if c.selectedNode != "" {
-				x.addRule(q, rule{kind: volumeTopology, nodes: x.selected(new(newSelection(c.selectedNode, nil, nil))), name: name})
+				q.rules = append(q.rules, rule{kind: volumeTopology, nodes: x.selected(new(newSelection(c.selectedNode, nil, nil))), name: name})
 			}
 			if c.selectedNode != "" || s.hasVolumes && s.offered[offer{class: c.class}]+s.offered[offer{c.class, c.key}] == 0 {
-				x.addRule(q, rule{kind: volumeTopology, nodes: x.selected(&class.nodes), name: name})
+				q.rules = append(q.rules, rule{kind: volumeTopology, nodes: x.selected(&class.nodes), name: name})
 			}
 		default:
 			q.unmodelled = unknownClaims

@@ -102,7 +102,9 @@ func (m *mirror) readNode(n *node) bool {
 	n.rank = m.targets.Rank(n.virtual)
 	m.tally.tracker.SetNode(n.object)
 	if n.virtual == nil {
-		m.index.SetNode(n.object)
+		node := *n.object
+		node.Status.DeclaredFeatures = nil // the profile may lack that filter, so the index must not narrow by it
+		m.index.SetNode(&node)
 		delete(m.virtual, n.name)
 	} else if !wasVirtual {
 		m.index.DeleteNode(n.name)

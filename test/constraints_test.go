@@ -79,6 +79,21 @@ func TestSpreadsAndAffinities(t *testing.T) {
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 7})
 	})
 
+	t.Run("a pod stays with one that it needs, and that cannot move", func(t *testing.T) {
+		c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
+		ns := c.scene(t, sandbox.BurstNamespace("together"), 0, "")
+		for _, d := range []*appsv1.Deployment{sandbox.Deployment(ns, "db", 1, "cpu=100m"), deploymentWith(ns, "web", 2, "cpu=100m", func(spec *v1.PodSpec) {
+			spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{spreadByHost("db")}}}
+		}), sandbox.Deployment(ns, "free", 2, "cpu=100m")} {
+			c.create(t, d)
+			c.waitReady(t, ns, d.Name, int(*d.Spec.Replicas))
+		}
+		gone := c.everSeen(t, ns, func(p *v1.Pod) bool { return p.DeletionTimestamp != nil && p.Labels[sandbox.App] == "web" })
+		c.addNodes(t, sandbox.Nodes("together", 1, "cpu=4")...)
+		c.waitSplit(t, ns, "free", sandbox.Split{Real: 2})
+		must(t, equal("pods evicted from beside the only replica of db", len(gone()), 0))
+	})
+
 	t.Run("pods that a spread keeps off the virtual node are held, and take nothing of the cap", func(t *testing.T) {
 		ns := c.zonedScene(t, "zones", "a")
 		const figures = "zone a has 21, zone b 20, maxSkew 1"

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
@@ -16,18 +17,45 @@ import (
 // batch is the pods that one sweep moves back.
 type batch struct {
 	*Options
+	// ahead is the pods that get real room first. plan is nil, or has placed those and the batch's replacements.
+	ahead        []*capacity.Request
+	plan         *capacity.Plan
 	replacements []*policy.Pod
 	// owners is read from the API server once for each batch, because the State keeps no pod on a real node.
 	owners map[types.UID]*policy.Replicas
 }
 
-func newBatch(o *Options) *batch { return &batch{Options: o, owners: map[types.UID]*policy.Replicas{}} }
+func newBatch(o *Options, ahead []*capacity.Request) *batch {
+	return &batch{Options: o, ahead: ahead, owners: map[types.UID]*policy.Replicas{}}
+}
 
 func (b *batch) size() int { return len(b.replacements) }
 
 func (b *batch) add(p *cluster.Pod) {
 	b.replacements = append(b.replacements, policy.Replacement(p.Object, b.State.Fleet()))
 	b.owners[metav1.GetControllerOfNoCopy(p.Object).UID].Evicted(p.UID)
+}
+
+// fits places a pod's replacement in the plan. The pod may be eligible only thanks to another, which has not moved.
+func (b *batch) fits(p *cluster.Pod) bool {
+	if b.plan == nil {
+		b.plan = planAfter(b.State.Index, b.ahead)
+		for _, r := range b.replacements {
+			b.plan.TryInPlaceOf(r.Request, r.Key)
+		}
+	}
+	return b.plan.TryInPlaceOf(policy.Replacement(p.Object, b.State.Fleet()).Request, p.Key).Verdict == capacity.Fits
+}
+
+// takeBack undoes fits, for a pod that was not evicted.
+func (b *batch) takeBack() { b.plan = nil }
+
+func planAfter(index *capacity.Index, ahead []*capacity.Request) *capacity.Plan {
+	plan := index.Plan()
+	for _, r := range ahead {
+		plan.Try(r)
+	}
+	return plan
 }
 
 // blockedReason says why a movable pod cannot join the batch, or returns "". lastMove is the time of the

@@ -273,7 +273,8 @@ func (s *scene) eligible(m *mover) string {
 	pods := s.State.Pods()
 	slices.SortFunc(pods, func(a, b *cluster.Pod) int { return strings.Compare(a.Key.Name, b.Key.Name) })
 	m.findRespills(pods, s.clock.Now())
-	return namesOf(m.eligible(pods, s.clock.Now(), 30*time.Second))
+	eligible, _ := m.eligible(pods, s.clock.Now(), 30*time.Second)
+	return namesOf(eligible)
 }
 
 func TestMovingBackNeedsRoomThatLasts(t *testing.T) {

@@ -20,12 +20,12 @@ type line struct {
 }
 
 type lineKey struct {
-	namespace string
-	shape     capacity.Shape
-	action    policy.Action
-	reason    policy.Reason
-	detail    string
-	on        policy.Causes
+	namespace     string
+	shape         capacity.Shape
+	action        policy.Action
+	reason        policy.Reason
+	detail, among string
+	on            policy.Causes
 }
 
 // pollPeriod paces what follows the index or the clock, since on a busy cluster those change all the time.
@@ -58,7 +58,7 @@ func (r *rescuer) wakeLines(freed sets.Set[string], now time.Time) {
 
 // stand puts a pod in the line of a decision that is no spill.
 func (r *rescuer) stand(p *pendingPod, d *policy.Decision) {
-	key := lineKey{p.pod.Key.Namespace, p.pod.Request.Shape(), d.Action, d.Reason, d.Detail, d.Retry.On}
+	key := lineKey{p.pod.Key.Namespace, p.pod.Request.Shape(), d.Action, d.Reason, d.Detail, d.Retry.Among, d.Retry.On}
 	switch l := p.line; {
 	case l != nil && l.lineKey == key:
 		l.awake = false

@@ -88,8 +88,7 @@ func TestWhatWakesAHeldPod(t *testing.T) {
 	elsewhere := func(p *v1.Pod) { p.Namespace = "plain" }
 	apart := func(p *v1.Pod) {
 		p.Labels[sandbox.App] = "web"
-		p.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{
-			{TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: "web"}}}}}}
+		p.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: termFor("web")}}
 	}
 	withClaim := func(p *v1.Pod) {
 		p.Spec.Volumes = []v1.Volume{{VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
@@ -121,6 +120,39 @@ func TestWhatWakesAHeldPod(t *testing.T) {
 			want(t, "rescues after", s.seconds(1, rescues), "[0]")
 		})
 	}
+}
+
+func TestAHeldPodDoesNotWaitBehindOneThatIsHeldForLonger(t *testing.T) {
+	of := func(app string) func(*v1.Pod) {
+		return func(p *v1.Pod) { p.Labels[sandbox.App], p.OwnerReferences[0].Name = app, app }
+	}
+	for name, tc := range map[string]struct {
+		requests string
+		inTheWay func(p *v1.Pod, app string)
+	}{
+		"other pods repel them": {"cpu=1", func(p *v1.Pod, app string) {
+			p.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: termFor(app)}}
+		}},
+		"their own pending pods fill the target": {"cpu=10000", func(p *v1.Pod, app string) { of(app)(p); p.Spec.NodeName = "" }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, "")
+			var last *v1.Pod
+			for _, app := range []string{"a", "b"} {
+				last = s.add("before-"+app, tc.requests, onVirtual, marked, func(p *v1.Pod) { tc.inTheWay(p, app) })
+				s.add(app, "cpu=5", unschedulable, of(app))
+			}
+			p := newPlanner(s.Options)
+			rescues := func() bool { return settle(p) > 0 }
+			want(t, "rescues before", s.seconds(5, rescues), "[]")
+			s.State.DeletePod(last)
+			want(t, "rescues after", s.seconds(1, rescues), "[0]")
+		})
+	}
+}
+
+func termFor(app string) []v1.PodAffinityTerm {
+	return []v1.PodAffinityTerm{{TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: app}}}}
 }
 
 func TestMovingBackRestsUntilSomethingChanges(t *testing.T) {

@@ -77,14 +77,14 @@ func (m *mover) sweep(ctx context.Context) {
 	pods := m.State.Pods()
 	slices.SortFunc(pods, func(a, b *cluster.Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID)) })
 	m.findRespills(pods, now)
-	eligible := m.eligible(pods, now, time.Duration(burst.MoveBackAfter))
+	eligible, ahead := m.eligible(pods, now, time.Duration(burst.MoveBackAfter))
 	if len(eligible) > 0 {
 		m.wakeBy(now)
 	}
 	if now.Sub(m.lastBatch) < batchGap {
 		return
 	}
-	batch := newBatch(m.Options)
+	batch := newBatch(m.Options, ahead)
 	for _, p := range eligible {
 		w := m.movesOf(p.Workload, now)
 		if batch.size() == batchSize || w.blocked.waiting(now) {
@@ -93,7 +93,10 @@ func (m *mover) sweep(ctx context.Context) {
 		if reason := batch.blockedReason(ctx, p, w.evictedAt); reason != "" {
 			klog.V(2).InfoS("Not moving a pod back yet", "pod", p.Key, "cause", reason)
 			w.blocked.extend(now, time.Second, time.Minute)
+		} else if !batch.fits(p) {
+			continue
 		} else if !m.evict(ctx, p, "MoveBack", "Evicted, because a real node has room for its replacement") {
+			batch.takeBack()
 			w.blocked.extend(now, time.Second, 5*time.Minute)
 		} else {
 			batch.add(p)
@@ -145,10 +148,9 @@ func (m *mover) findRespills(pods []*cluster.Pod, now time.Time) {
 	}
 }
 
-// eligible returns the pods that all fit together after the pending ones, and have each done so for long enough.
+// eligible returns the pods that all fit together after those ahead, and have each done so for long enough.
 // It takes no claim: the replacement would find the room taken, and spill.
-func (m *mover) eligible(pods []*cluster.Pod, now time.Time, after time.Duration) []*cluster.Pod {
-	var ahead []*capacity.Request
+func (m *mover) eligible(pods []*cluster.Pod, now time.Time, after time.Duration) (eligible []*cluster.Pod, ahead []*capacity.Request) {
 	var candidates []*cluster.Pod
 	for _, p := range pods {
 		if p.Object == nil {
@@ -177,13 +179,9 @@ func (m *mover) eligible(pods []*cluster.Pod, now time.Time, after time.Duration
 		}
 	}
 	if len(candidates) == 0 {
-		return nil
+		return nil, ahead
 	}
-	plan, fleet := m.State.Index.Plan(), m.State.Fleet()
-	for _, r := range ahead {
-		plan.Try(r)
-	}
-	var eligible []*cluster.Pod
+	plan, fleet := planAfter(m.State.Index, ahead), m.State.Fleet()
 	for _, p := range candidates {
 		note := m.pods.of(p.UID)
 		if plan.TryInPlaceOf(note.replacing(p, fleet), p.Key).Verdict != capacity.Fits {
@@ -196,5 +194,5 @@ func (m *mover) eligible(pods []*cluster.Pod, now time.Time, after time.Duration
 			m.wakeBy(note.fitsSince.Add(after))
 		}
 	}
-	return eligible
+	return eligible, ahead
 }

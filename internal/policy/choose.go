@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/quantity"
@@ -31,6 +32,7 @@ func choose(p *Pod, f *Facts, unserved bool, t Timing) Decision {
 		case obstacle.Reason != "":
 			details = append(details, "target "+target.Name+": "+obstacle.Detail)
 			held.Figures, held.Retry.On = cmp.Or(held.Figures, d.Figures), held.Retry.On|obstacle.causes(f.Fleet)
+			held.Retry.Among += d.Retry.Among
 			if held.Reason != CapReached { // the one that the pod's owner can most readily act on
 				held.Reason = obstacle.Reason
 			}
@@ -74,7 +76,7 @@ func try(p *Pod, f *Facts, target *Target, rescue bool) (d Decision, obstacle Ob
 	if len(fit) == 0 {
 		return d, obstacle
 	}
-	obstacle = cmp.Or(checkWhitelist(f.Namespace, d.Tolerations), checkRoom(p, f, target), steer(&d, p, f, rescue), checkFailures(p, f, target))
+	obstacle = cmp.Or(checkWhitelist(f.Namespace, d.Tolerations), checkRoom(&d, p, f), steer(&d, p, f, rescue), checkFailures(p, f, target))
 	if obstacle.Reason != "" {
 		return d, obstacle
 	}
@@ -90,7 +92,7 @@ func try(p *Pod, f *Facts, target *Target, rescue bool) (d Decision, obstacle Ob
 
 // firstOpen returns the first of the nodes where the pod could be bound once it had spilled, or else what stands in its way.
 func firstOpen(p *Pod, f *Facts, d *Decision, nodes []*VirtualNode) (_ *VirtualNode, block capacity.Block) {
-	if f.Index == nil || len(d.Tolerations) == 0 { // it is counted there already, and would stand in its own way
+	if f.Index == nil || len(d.Tolerations) == 0 { // the scheduler has its answer already
 		return nodes[0], block
 	}
 	// The spill's tolerations, affinity and labels all bear on it.
@@ -100,6 +102,9 @@ func firstOpen(p *Pod, f *Facts, d *Decision, nodes []*VirtualNode) (_ *VirtualN
 		if !blocked {
 			return v, block
 		}
+		if b.Repelled {
+			d.Retry.Among = labels.FormatLabels(p.Object.Labels)
+		}
 		block = cmp.Or(block, b)
 	}
 	return nil, block
@@ -107,14 +112,19 @@ func firstOpen(p *Pod, f *Facts, d *Decision, nodes []*VirtualNode) (_ *VirtualN
 
 // checkRoom sets a target's use against all of its nodes together. Other workloads' pending pods do not count, since
 // they may never be bound. If they are, a pod that then finds no room is rescued to the next target.
-func checkRoom(p *Pod, f *Facts, target *Target) Obstacle {
+func checkRoom(d *Decision, p *Pod, f *Facts) Obstacle {
+	target := d.Target
 	for _, name := range [...]v1.ResourceName{v1.ResourcePods, v1.ResourceCPU, v1.ResourceMemory} {
 		var room int64
 		for _, v := range f.Fleet.Of(target) { // Include unready nodes, because their pods still count.
 			room = quantity.Add(room, v.Allocatable.Get(name))
 		}
-		used := quantity.Add(f.Use.Of(TargetScope(target.Name), name, p.UID).Placed, f.Use.Of(Scope{p.Workload, target.Name}, name, p.UID).All())
+		own := f.Use.Of(Scope{p.Workload, target.Name}, name, p.UID).All()
+		used := quantity.Add(f.Use.Of(TargetScope(target.Name), name, p.UID).Placed, own)
 		if needs := p.requests.Get(name); needs > 0 && quantity.Add(used, needs) > room {
+			if own > 0 {
+				d.Retry.Among = p.Workload.String()
+			}
 			return Obstacle{TargetFull, fmt.Sprintf("its nodes have too little %s left", name)}
 		}
 	}

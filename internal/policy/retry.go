@@ -6,11 +6,14 @@ import "time"
 // settings always could.
 type Retry struct {
 	On Causes
+	// Among is empty, or stands for the workload or the labels of the pods that the causes treat as they do this one.
+	Among string
 	// After is when the pod's own time runs out, or zero.
 	After time.Duration
 }
 
-// Causes is a set of changes. What one of them does for a pod, it does for all that have its shape and its decision.
+// Causes is a set of changes. What one of them does for a pod, it does for all that have its shape, its decision
+// and its Retry.Among.
 type Causes uint8
 
 // The causes.
