@@ -81,7 +81,8 @@ func (x *Index) moveClaims(h *host) {
 	}
 }
 
-// swapClaims moves one claim of a pod's own kind out of each domain that the pod has come to in place of its guess.
+// swapClaims moves one claim out of each domain that a pod has come to in place of its guess, if both are counted there.
+// They need not have the same labels: a StatefulSet's pods differ, and a binding adds the node's zone.
 func (x *Index) swapClaims(guess *claim, b *boundPod) {
 	if guess == nil || !guess.request.selectsPods() {
 		return
@@ -89,16 +90,28 @@ func (x *Index) swapClaims(guess *claim, b *boundPod) {
 	var q query
 	x.prepare(&q, &guess.request)
 	for _, c := range slices.Clone(q.counters) {
-		if c.sharesDomain(guess.host, b.host) {
-			continue
-		}
-		for _, other := range slices.Backward(b.cohort.claims) {
-			if c.sharesDomain(other.host, b.host) && !other.claim.nominated {
-				x.move(other.claim)
-				break
+		if !c.sharesDomain(guess.host, b.host) && x.selects(c, b.cohort) {
+			if other := x.claimBeside(c, b.host); other != nil {
+				x.move(other)
 			}
 		}
 	}
+}
+
+// claimBeside returns a claim that may move, and that a counter counts in a node's domain, or nil.
+func (x *Index) claimBeside(c *counter, h *host) (found *claim) {
+	x.visitCandidates(c, func(pods *cohort) {
+		if found != nil || len(pods.claims) == 0 || !x.selects(c, pods) {
+			return
+		}
+		for _, p := range slices.Backward(pods.claims) {
+			if p.host.real && c.sharesDomain(p.host, h) && !p.claim.nominated {
+				found = p.claim
+				return
+			}
+		}
+	})
+	return found
 }
 
 func (x *Index) move(c *claim) {

@@ -82,6 +82,9 @@ func TestClaimsCountWhereverThePodsAreBound(t *testing.T) {
 			s, random := newZones("d"), rand.New(rand.NewPCG(seed, 0))
 			var pods []*v1.Pod
 			for p := webPod(0, tc.change); s.admit(p).Verdict == capacity.Fits; p = webPod(len(pods), tc.change) {
+				if p = p.DeepCopy(); seed%2 == 1 { // as in a StatefulSet
+					p.Labels["name"] = p.Name
+				}
 				s.see(p)
 				pods = append(pods, p)
 			}
@@ -90,7 +93,9 @@ func TestClaimsCountWhereverThePodsAreBound(t *testing.T) {
 			}
 			for _, p := range pods {
 				allowed, _ := s.Candidates(requestOf(p), 6)
-				s.see(on(allowed[random.IntN(len(allowed))], p))
+				p = on(allowed[random.IntN(len(allowed))], p.DeepCopy())
+				p.Labels[v1.LabelTopologyZone] = p.Spec.NodeName[:1] // the API server adds it with the binding
+				s.see(p)
 				if got := s.Explain(requestOf(webPod(9, tc.change))).String(); got != tc.why {
 					t.Fatalf("%s, seed %d, once %s is bound: %s", name, seed, p.Name, got)
 				}

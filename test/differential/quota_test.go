@@ -42,6 +42,7 @@ func TestChargesAreTheQuotaEvaluators(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		for range 10 {
 			pod, quota := drawPod(t), drawQuota(t)
+			pod.CreationTimestamp = metav1.NewTime(now) // the evaluator sees a pod once it has all its defaults
 			drawStatus(t, pod)
 			pod.Spec.PriorityClassName = oneOf(t, "", "high", "low")
 			pod.Spec.ActiveDeadlineSeconds = oneOf(t, nil, new(int64(5)))
