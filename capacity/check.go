@@ -29,7 +29,7 @@ func (x *Index) Check(r *Request) Verdict {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	var q query
-	if !x.prepare(&q, r) || x.scan(&q, 0, x.words, func(int) bool { return false }) {
+	if !x.prepare(&q, r) || x.scan(&q, 0, func(int) bool { return false }) {
 		return NoFit
 	}
 	return q.verdict
@@ -44,12 +44,12 @@ func (x *Index) Candidates(r *Request, limit int) (names []string, ok bool) {
 		return nil, true
 	}
 	n := 0
-	if !x.scan(&q, 0, x.words, func(int) bool { n++; return n <= limit }) {
+	if !x.scan(&q, 0, func(int) bool { n++; return n <= limit }) {
 		return nil, false
 	}
 	if n > 0 {
 		names = make([]string, 0, n)
-		x.scan(&q, 0, x.words, func(slot int) bool { names = append(names, x.slots[slot].name); return true })
+		x.scan(&q, 0, func(slot int) bool { names = append(names, x.slots[slot].name); return true })
 	}
 	return names, true
 }
@@ -140,23 +140,27 @@ func (x *Index) prepare(q *query, r *Request) bool {
 	return q.missing == nil && q.len() > 0 && x.words > 0
 }
 
-// scan visits the nodes that pass q, in the words from and up to to. It reports false if visit stopped it.
-func (x *Index) scan(q *query, from, to int, visit func(slot int) bool) bool {
+// scan visits the nodes that pass q, going round from the word at start. It reports false if visit stopped it.
+func (x *Index) scan(q *query, start int, visit func(slot int) bool) bool {
 	for i := range q.len() {
 		if q.need(i).likely == nil {
 			return true
 		}
 	}
-	open := x.openNodes(q)
-	// Two resources rule out most nodes of a full cluster, so they get a loop of their own.
-	first, second := q.need(0).likely[:to], q.need(min(1, q.len()-1)).likely[:to]
-	for w := nextShared(first, second, from); w < to; w = nextShared(first, second, w+1) {
-		word := q.tolerated[w] & q.selected[w] & open[w]
+	// The rules and two resources rule out most nodes of a full cluster, so they get a loop of their own.
+	first, second := x.passCounted(q, q.need(0).likely), q.need(min(1, q.len()-1)).likely
+	return x.scanWords(q, first, second, start, visit) && x.scanWords(q, first[:start], second[:start], 0, visit)
+}
+
+// scanWords visits the nodes in both sets that pass q, from a word on.
+func (x *Index) scanWords(q *query, first, second bitset, from int, visit func(slot int) bool) bool {
+	for w := nextShared(first, second, from); w < len(first); w = nextShared(first, second, w+1) {
+		word := q.tolerated[w] & q.selected[w] & q.reachable[w] & first[w]
 		for i := 0; i < q.len() && word != 0; i++ {
 			word &= q.need(i).likely[w]
 		}
 		for i := 0; i < q.len() && word != 0; i++ {
-			word = q.need(i).exactly(w, word)
+			word, _ = q.need(i).exactly(w, word)
 		}
 		for ; word != 0; word &= word - 1 {
 			slot := lowest(w, word)
@@ -185,18 +189,18 @@ func nextShared(a, b bitset, w int) int {
 	return w
 }
 
-// exactly keeps those nodes of the w-th word that have the amount free.
-func (n *need) exactly(w int, word uint64) uint64 {
+// exactly keeps those nodes of the w-th word that have the amount free, and returns the most that one of the others has.
+func (n *need) exactly(w int, word uint64) (enough uint64, nearest int64) {
 	doubtful := word
 	if n.sure != nil {
 		doubtful &^= n.sure[w]
 	}
 	for ; doubtful != 0; doubtful &= doubtful - 1 {
-		if n.room.free[lowest(w, doubtful)] < n.amount {
-			word &^= doubtful & -doubtful
+		if free := n.room.free[lowest(w, doubtful)]; free < n.amount {
+			word, nearest = word&^(doubtful&-doubtful), max(nearest, free)
 		}
 	}
-	return word
+	return word, nearest
 }
 
 // fitsHost is the full test of resources and ports, for the few nodes where the columns do not tell all.

@@ -31,9 +31,7 @@ func (x *Index) choose(r *Request, plan *Plan) (*host, Verdict) {
 		x.cursor = (slot>>6 + 1) % x.words
 		return seen < sampleSize
 	}
-	if start := x.cursor; x.scan(&q, start, x.words, consider) {
-		x.scan(&q, 0, start, consider)
-	}
+	x.scan(&q, x.cursor, consider)
 	if best == nil && plan != nil {
 		for h := range plan.freed { // the columns do not show this room
 			if q.allows(h) && q.fitsHost(h) && q.broken(h) == nil {

@@ -133,7 +133,7 @@ func (x *Index) prepareComing(c *coming, r *Request, verdict Verdict, now time.T
 func (x *Index) hasRoom(q *query) bool {
 	alone := *q
 	alone.counters = nil
-	return len(q.counters) > 0 && !x.scan(&alone, 0, x.words, func(int) bool { return false })
+	return len(q.counters) > 0 && !x.scan(&alone, 0, func(int) bool { return false })
 }
 
 // findComing returns a place that is on its way and not promised yet, or an empty spot.

@@ -191,11 +191,21 @@ func TestRoomOnItsWay(t *testing.T) {
 }
 
 func TestAPodThatLeavesMakesWayForOneThatMustBeApart(t *testing.T) {
-	s := newWaitingScene()
-	s.see(on("a", s.replica("web-old", 0)))
-	for i, want := range []capacity.Awaited{capacity.AwaitsWorkload, capacity.AwaitsNothing} {
-		if got := s.recheck(s.replica("web-new", i)); got.Verdict != capacity.Fits || got.Awaits != want {
-			t.Errorf("pod %d: got %+v, want it to await %v", i, got, want)
+	// With the verdict Fits, only the scheduler knows what keeps them apart.
+	for verdict, constrain := range map[capacity.Verdict]func(*v1.Pod){capacity.Fits: func(*v1.Pod) {}, capacity.NoFit: apartBy(v1.LabelHostname)} {
+		s := newWaitingScene()
+		s.SetNode(zoned("a", "a"))
+		replica := func(replicaSet string, i int) *v1.Pod {
+			p := s.replica(replicaSet, i)
+			p.Labels["app"] = "web"
+			constrain(p)
+			return p
+		}
+		s.see(on("a", replica("web-old", 0)))
+		for i, want := range []capacity.Awaited{capacity.AwaitsWorkload, capacity.AwaitsNothing} {
+			if got := s.recheck(replica("web-new", i)); got.Verdict != verdict || got.Awaits != want {
+				t.Errorf("pod %d: got %+v, want %v and that it awaits %v", i, got, verdict, want)
+			}
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"math/bits"
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
@@ -120,17 +121,18 @@ func (x *Index) shortage(q *query, n *need, plain bitset, others []*host, fittin
 	if n.sure != nil && int(n.room.reached[n.column.level(n.amount-1)]) == x.reals {
 		return s
 	}
-	lacking := plain
-	if n.likely != nil {
-		lacking = x.scratch.term.from(plain)
-		for w, likely := range n.likely[:len(lacking)] {
-			if likely &= lacking[w]; likely != 0 {
-				lacking[w] &^= n.exactly(w, likely)
-			}
+	lacking, count, most := x.scratch.term.from(plain), 0, int64(0)
+	for w, word := range lacking {
+		if n.likely != nil {
+			enough, nearest := n.exactly(w, word&n.likely[w])
+			word, most = word&^enough, max(most, nearest)
 		}
+		lacking[w], fitting[w], count = word, fitting[w]&^word, count+bits.OnesCount64(word)
 	}
-	fitting.andNot(lacking)
-	s.Nodes, s.MostFree = s.Nodes+lacking.count(), max(s.MostFree, n.column.most(n.room, lacking, n.amount-1))
+	if most == 0 {
+		most = n.column.most(n.room, lacking, n.amount-1)
+	}
+	s.Nodes, s.MostFree = s.Nodes+count, max(s.MostFree, most)
 	return s
 }
 

@@ -93,12 +93,12 @@ func (q *query) sets(r *rule) (among, off bitset) {
 	return r.nodes, nil
 }
 
-// openNodes returns the real nodes that pass every rule.
-func (x *Index) openNodes(q *query) bitset {
+// passCounted narrows some nodes by the rules, if other pods bear on any. Otherwise q.reachable tells all.
+func (x *Index) passCounted(q *query, nodes bitset) bitset {
 	if len(q.counters) == 0 {
-		return q.reachable
+		return nodes
 	}
-	nodes := x.scratch.open.from(q.reachable)
+	nodes = x.scratch.open.from(nodes)
 	for i := range q.rules {
 		among, off := q.sets(&q.rules[i])
 		nodes.andNot(off)
