@@ -1,0 +1,74 @@
+package manifest
+
+import (
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Object is a typed API object, such as a *v1.Pod.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// scheme holds the kinds that are read, under each group that has served them. Every version is read into today's
+// type, because the fields that matter here have kept their names.
+var scheme = func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	for group, types := range map[string][]runtime.Object{
+		v1.GroupName:           {&v1.Node{}, &v1.Namespace{}, &v1.Pod{}, &v1.ResourceQuota{}, &v1.LimitRange{}, &v1.ReplicationController{}, &v1.PersistentVolume{}, &v1.PersistentVolumeClaim{}},
+		storagev1.GroupName:    {&storagev1.StorageClass{}},
+		appsv1.GroupName:       {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{}},
+		"extensions":           {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}, &networkingv1.NetworkPolicy{}},
+		batchv1.GroupName:      {&batchv1.Job{}, &batchv1.CronJob{}},
+		schedulingv1.GroupName: {&schedulingv1.PriorityClass{}},
+		nodev1.GroupName:       {&nodev1.RuntimeClass{}},
+		networkingv1.GroupName: {&networkingv1.NetworkPolicy{}},
+		admissionv1.GroupName:  {&admissionv1.MutatingWebhookConfiguration{}},
+	} {
+		s.AddKnownTypes(asV1(group+"/"), append(types, &v1.List{})...)
+		s.AddKnownTypes(asV1(""), types...) // The items of a typed list have no apiVersion, and a bare "v1" is a typing error.
+	}
+	return s
+}()
+
+func asV1(apiVersion string) schema.GroupVersion {
+	return schema.GroupVersion{Group: apiVersion[:max(strings.Index(apiVersion, "/"), 0)], Version: "v1"}
+}
+
+// newObject returns nil for a kind that is not read.
+func newObject(t metav1.TypeMeta) Object {
+	empty, _ := scheme.New(asV1(t.APIVersion).WithKind(t.Kind))
+	obj, _ := empty.(Object)
+	return obj
+}
+
+// isList reports whether a kind's items may be objects that are read. A custom resource's "items" are not.
+func isList(kind string) bool {
+	of, ok := strings.CutSuffix(kind, "List")
+	return ok && (of == "" || intended("", of) != "")
+}
+
+// intended returns the known kind that equals this one but for letter case, width, spaces or punctuation, or "".
+func intended(apiVersion, kind string) string {
+	letters := strings.TrimFunc(norm.NFKC.String(kind), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	for known := range scheme.KnownTypes(asV1(apiVersion)) {
+		if strings.EqualFold(letters, known) {
+			return known
+		}
+	}
+	return ""
+}
