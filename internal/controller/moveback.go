@@ -90,15 +90,15 @@ func (m *mover) sweep(ctx context.Context) {
 		if batch.size() == batchSize || w.blocked.waiting(now) {
 			continue
 		}
-		if reason := batch.blockedReason(ctx, p, w.evictedAt); reason != "" {
+		switch reason := batch.blockedReason(ctx, p, w.evictedAt); {
+		case reason != "":
 			klog.V(2).InfoS("Not moving a pod back yet", "pod", p.Key, "cause", reason)
 			w.blocked.extend(now, time.Second, time.Minute)
-		} else if !batch.fits(p) {
-			continue
-		} else if !m.evict(ctx, p, "MoveBack", "Evicted, because a real node has room for its replacement") {
+		case !batch.fits(p):
+		case !m.evict(ctx, p, "MoveBack", "Evicted, because a real node has room for its replacement"):
 			batch.takeBack()
 			w.blocked.extend(now, time.Second, 5*time.Minute)
-		} else {
+		default:
 			batch.add(p)
 			m.pods.of(p.UID).evicted, m.lastBatch = true, m.State.Now()
 			w.blocked, w.evictedAt, w.before = backoff{}, now, spilledOf(pods, p.Workload)
