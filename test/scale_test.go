@@ -82,7 +82,8 @@ func (c *cluster) rest(b *testing.B) {
 		}
 		last = len(events.Items)
 	}
-	const period, cpu = time.Minute, "process_cpu_seconds_total"
+	// In this time each held pod is looked at once.
+	const period, cpu = 5 * time.Minute, "process_cpu_seconds_total"
 	before := read(cpu)
 	time.Sleep(period)
 	b.ReportMetric(100*(read(cpu)-before)/period.Seconds(), "%-of-a-core")
@@ -114,7 +115,8 @@ func (c *cluster) reviews(b *testing.B, label string, pod *v1.Pod) {
 // BenchmarkSandbox measures real replicas beside -held pods. Run it with -benchtime=1x.
 func BenchmarkSandbox(b *testing.B) {
 	begin := func(b *testing.B, settings string) *cluster {
-		c := start(b, sandbox.Production(withoutCap, withSettings(settings)))
+		probedAsInChart := func(o *sandbox.Options) { o.ProbePeriod = 2 * time.Second }
+		c := start(b, sandbox.Production(withoutCap, withSettings(settings), probedAsInChart))
 		virtual := sandbox.GenericVirtualNode("virtual")
 		virtual.Status.Allocatable = sandbox.Resources("cpu=100000,memory=4Ti,pods=100000")
 		_, err := c.AddVirtualNode(b.Context(), virtual)

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,14 +114,14 @@ func (c *Cluster) launch(ctx context.Context, binary string) (*Replica, error) {
 	if r.process, err = c.run(r.Name, binary, []string{"GODEBUG=http2server=0"}, append(args, c.opts.ServeArgs...)...); err != nil {
 		return nil, err
 	}
-	c.running.Go(func() { r.probe(c.life) })
+	c.running.Go(func() { r.probe(c.life, cmp.Or(c.opts.ProbePeriod, probePeriod)) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.replicas = append(c.replicas, r)
 	return r, nil
 }
 
-func (r *Replica) probe(ctx context.Context) {
+func (r *Replica) probe(ctx context.Context, period time.Duration) {
 	for {
 		_, err := r.Get(ctx, "/readyz")
 		r.ready.Store(err == nil)
@@ -130,7 +131,7 @@ func (r *Replica) probe(ctx context.Context) {
 		case <-r.process.done:
 			r.ready.Store(false)
 			return
-		case <-time.After(probePeriod):
+		case <-time.After(period):
 		}
 	}
 }

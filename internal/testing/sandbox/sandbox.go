@@ -41,6 +41,8 @@ type Options struct {
 	Settings string
 	// ServeArgs are added to each replica's command line.
 	ServeArgs []string
+	// ProbePeriod is the time between readiness probes of a replica. Zero means 100 ms.
+	ProbePeriod time.Duration
 	// FileCertificates gives the replicas a certificate by flag, where they would manage their own.
 	FileCertificates bool
 	// ClientCA makes the replicas require the API server's client certificate.
