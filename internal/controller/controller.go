@@ -25,7 +25,7 @@ import (
 
 const (
 	fieldManager = "spillway"
-	// tick finds what only time changes, such as the end of a grace. pause lets changes gather between steps.
+	// tick finds what only time changes, such as the end of a grace. pause lets more changes gather after the first.
 	tick, pause = 250 * time.Millisecond, 20 * time.Millisecond
 	// A step makes at most writesPerStep writes of each kind, writers at a time, so that its facts stay fresh.
 	writesPerStep, writers = 64, 8
@@ -53,7 +53,7 @@ func Run(ctx context.Context, o *Options) {
 		wg.Go(func() { wait.UntilWithContext(ctx, o.whenCurrent(work), time.Second) })
 	}
 	defer o.Metrics.HeldPods.Reset()
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
+	for ctx.Err() == nil {
 		for ctx.Err() == nil && o.Current() {
 			if send(ctx, planner.step()); planner.idle() {
 				break
@@ -61,10 +61,11 @@ func Run(ctx context.Context, o *Options) {
 		}
 		select {
 		case <-o.State.Changed():
+			time.Sleep(pause)
 		case <-time.After(tick):
 		case <-ctx.Done():
 		}
-	}, pause)
+	}
 }
 
 // write is one call to the API server that a step has planned.
