@@ -30,7 +30,7 @@ fullnameOverride: ""
 replicas: 2
 # The memory covers the first sync of 5,000 nodes and 150,000 pods: see docs/performance.md.
 resources:
-  requests: {cpu: 100m, memory: 320Mi}
+  requests: {cpu: 100m, memory: 384Mi}
 logLevel: 0
 # How long a terminating replica keeps serving while the Service forgets it.
 shutdownDelaySeconds: 5

@@ -482,7 +482,7 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 6
-          resources: {"requests":{"cpu":"100m","memory":"320Mi"}}
+          resources: {"requests":{"cpu":"100m","memory":"384Mi"}}
           # Whole directories: the kubelet never refreshes a subPath.
           volumeMounts:
             - {name: settings, mountPath: /etc/spillway/settings, readOnly: true}
