@@ -18,7 +18,6 @@ const (
 	// A refusal is confirmed with the API server at this rate. Beyond it, the watch gets a moment to catch up instead.
 	confirmsPerSecond, confirmBurst = 10, 20
 	confirmTimeout                  = 1500 * time.Millisecond
-	watchLag                        = 250 * time.Millisecond
 )
 
 // guardPriority refuses to create, grow or move a preemption-capable pod outside its namespace's grant.

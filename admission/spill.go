@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 	"unicode"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -20,6 +21,10 @@ import (
 
 // staleView is the reason for leaving a pod to a rescue without looking at it.
 const staleView policy.Reason = "StaleView"
+
+// watchLag is how long a review gives our watches to catch up with its caller's. It is less than the leader's third of
+// the shortest timeout.
+const watchLag = 250 * time.Millisecond
 
 // spillReview is one call of the spill webhook.
 type spillReview struct {
@@ -103,7 +108,12 @@ func (r *spillReview) decide() policy.Decision {
 	}
 	room := r.State.Room(pod, answer)
 	d := policy.Decide(pod, &r.facts, room, policy.Timing{})
-	token := cmp.Or(answer.Token, r.token)
+	if d.Action == policy.Spill && room.MayReplace {
+		time.Sleep(watchLag)
+		room.Claim = r.State.Index.Claim(pod.Request)
+		d = policy.Decide(pod, &r.facts, room, policy.Timing{})
+	}
+	token := cmp.Or(room.Token, r.token)
 	if d.BearsOnOthers(pod) && !r.dryRun {
 		d = r.takePlace(room, token, doomed)
 	}
@@ -113,7 +123,7 @@ func (r *spillReview) decide() policy.Decision {
 		changed = r.spilled(&d)
 	}
 	r.patch = policy.Patch(pod.Object, changed)
-	if answer.Token != "" || r.enforcing() && !r.dryRun && (d.BearsOnOthers(pod) || r.passed) {
+	if room.Token != "" || r.enforcing() && !r.dryRun && (d.BearsOnOthers(pod) || r.passed) {
 		r.patch.SetKeys("/metadata/annotations", changed.Annotations, jsonpatch.Entry{Key: names.Claim, Value: token})
 	}
 	return d

@@ -3,21 +3,25 @@ package admission
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
 func cappedOptions(limit string, leads bool) Options {
@@ -113,5 +117,59 @@ func TestWhichReviewsAFollowerPassesOn(t *testing.T) {
 		if passed != tc.passed || hasSpilled(pod) != tc.spills {
 			t.Errorf("%s: passed is %t, and the pod is %s", name, passed, pod)
 		}
+	}
+}
+
+// A controller can see a pod terminate, and have its replacement reviewed, before our own watch brings the news.
+func TestAReplacementThatOvertakesTheWatchDoesNotSpill(t *testing.T) {
+	replica := func(name, node string) *v1.Pod {
+		pod := sandbox.Pod("shop", name, "cpu=1")
+		pod.UID, pod.Spec.NodeName = types.UID(name), node
+		pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "web", Controller: new(true)}}
+		return pod
+	}
+	terminating, spilled := replica("old", "real"), replica("spilled", "")
+	terminating.DeletionTimestamp, spilled.Annotations = &metav1.Time{}, map[string]string{names.Target: "generic"}
+	for name, tc := range map[string]struct {
+		// The pod "old" runs on this node. before is seen so long before the review, and during while it is under way.
+		node           string
+		before, during *v1.Pod
+		ago            time.Duration
+		waits, spills  bool
+	}{
+		"a replacement":                    {node: "real", during: terminating, waits: true},
+		"one that comes after the news":    {node: "real", before: terminating},
+		"the first pod of a scale-up":      {node: "real", waits: true, spills: true},
+		"the next":                         {node: "real", before: spilled, spills: true},
+		"a replacement after the scale-up": {node: "real", before: spilled, ago: time.Second, during: terminating, waits: true},
+		"a workload with no real room":     {node: "virtual-kubelet", spills: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				opts := cappedOptions("pods=10", true)
+				opts.State.SetPod(replica("old", tc.node))
+				if tc.node != "real" {
+					other := replica("other", "real")
+					other.OwnerReferences = nil
+					opts.State.SetPod(other)
+				}
+				if tc.before != nil {
+					opts.State.SetPod(tc.before)
+				}
+				time.Sleep(tc.ago)
+				if tc.during != nil {
+					defer time.AfterFunc(100*time.Millisecond, func() { opts.State.SetPod(tc.during) }).Stop()
+				}
+				pod, err := json.Marshal(replica("new", ""))
+				if err != nil {
+					t.Fatal(err)
+				}
+				start := time.Now()
+				spills := hasSpilled(admitted(t, New(opts), "u", string(pod)))
+				if took := time.Since(start); spills != tc.spills || (took > 0) != tc.waits {
+					t.Errorf("spilled is %t after %s", spills, took)
+				}
+			})
+		})
 	}
 }

@@ -63,6 +63,9 @@ type Claim struct {
 	Awaits Awaited
 	// Unserved is set, under Options.FollowSchedulers, if the pod's scheduler is not known to be working.
 	Unserved bool
+	// MayReplace is set by Index.Claim, under Options.WaitForRoom, if the pod got no room but may replace one that SetPod
+	// has yet to see terminate. Asking again a moment later tells a replacement from growth.
+	MayReplace bool
 }
 
 // Claim checks a pod that is being admitted and, unless that gives NoFit, takes its room in the same step.
@@ -85,6 +88,7 @@ func (x *Index) Claim(r *Request) Claim {
 	if at.doubtful = x.opts.FollowSchedulers; x.takeUnseen(at, r, t, now) {
 		result.Token = t.token
 	}
+	result.MayReplace = at.host == nil && x.mayReplace(r, now)
 	return result
 }
 

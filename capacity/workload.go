@@ -82,10 +82,16 @@ type revision struct {
 	// formerSize is how many pods it had before it began to shrink, until it outgrows that. shrunkAt is its last loss.
 	formerSize int
 	shrunkAt   time.Time
+	// spilledAt is when a pod last came that had spilled at admission.
+	spilledAt time.Time
 }
 
-// A revision that has lost no pod for this long has finished shrinking.
-const shrinkPause = 10 * time.Minute
+const (
+	// A revision that has lost no pod for this long has finished shrinking.
+	shrinkPause = 10 * time.Minute
+	// A revision counts as growing for this long after a pod of it has spilled.
+	growthPause = time.Second
+)
 
 func (r *revision) size() int { return r.members - r.terminating }
 
@@ -173,6 +179,9 @@ func (x *Index) join(m *member, p *Pod) {
 	if p.ready || p.terminating {
 		w.progressAt = later(w.progressAt, happened(p.changed, now))
 	}
+	if p.stage == spilled {
+		r.spilledAt = now
+	}
 	if r.members++; p.terminating {
 		r.terminating++
 	}
@@ -229,6 +238,17 @@ func (x *Index) replacesVirtualPod(r *Request, others int) bool {
 	runsVirtual := func(b *boundPod) bool { return !b.host.real && !b.terminating }
 	return others < w.had.virtual &&
 		slices.ContainsFunc(w.revisions, func(old *revision) bool { return old.yieldsTo(own) && slices.ContainsFunc(old.bound, runsVirtual) })
+}
+
+// mayReplace reports whether a pod's revision has real room that it could be giving up, and is not known to be growing.
+func (x *Index) mayReplace(r *Request, now time.Time) bool {
+	w := x.workloadOf(r)
+	if w == nil || x.opts.WaitForRoom() == 0 {
+		return false
+	}
+	own := w.revision(r.revision)
+	return own != nil && now.Sub(own.spilledAt) >= growthPause &&
+		slices.ContainsFunc(own.bound, func(b *boundPod) bool { return b.host.real && !b.terminating })
 }
 
 // workloadOf returns nil for a workload that has no pod, or is not followed.
