@@ -44,9 +44,9 @@ type leaderClient struct {
 	failed  chan struct{}
 }
 
-func newLeaderClient(config *tls.Config, find func(context.Context) string, results *prometheus.CounterVec) *leaderClient {
+func newLeaderClient(network Network, config *tls.Config, find func(context.Context) string, results *prometheus.CounterVec) *leaderClient {
 	transport := &http.Transport{TLSClientConfig: config, MaxIdleConnsPerHost: 64, IdleConnTimeout: idleTimeout / 2,
-		DialContext: (&net.Dialer{Timeout: readTimeout}).DialContext, TLSHandshakeTimeout: readTimeout}
+		DialContext: network.DialContext, TLSHandshakeTimeout: readTimeout}
 	return &leaderClient{http: &http.Client{Transport: transport}, find: find, results: results, failed: make(chan struct{}, 1)}
 }
 

@@ -39,6 +39,8 @@ type Options struct {
 	// SchedulerLease, if set, is that of the scheduler which burst.schedulerName routes pods to.
 	SchedulerLease string
 
+	// Network defaults to the machine's.
+	Network               Network
 	Listen, MetricsListen string
 	// AdvertiseAddress is the IP address at which other replicas reach Listen's port. It defaults to Listen's own.
 	AdvertiseAddress string
@@ -47,6 +49,17 @@ type Options struct {
 	// Image is this replica's own, which shadows run too.
 	Image            string
 	ImagePullSecrets []string
+}
+
+// Network is where a replica listens, and reaches the leader.
+type Network interface {
+	Listen(ctx context.Context, network, address string) (net.Listener, error)
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+type machineNetwork struct {
+	net.ListenConfig
+	net.Dialer
 }
 
 type replica struct {
@@ -74,8 +87,7 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	var listen net.ListenConfig
-	hooks, err := listen.Listen(ctx, "tcp", opts.Listen)
+	hooks, err := r.Network.Listen(ctx, "tcp", opts.Listen)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
@@ -83,7 +95,7 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return errors.Join(err, hooks.Close())
 	}
-	probes, err := listen.Listen(ctx, "tcp", opts.MetricsListen)
+	probes, err := r.Network.Listen(ctx, "tcp", opts.MetricsListen)
 	if err != nil {
 		return errors.Join(fmt.Errorf("--metrics-listen: %w", err), hooks.Close())
 	}
@@ -133,6 +145,9 @@ func Run(ctx context.Context, opts Options) error {
 }
 
 func newReplica(opts Options) (*replica, error) {
+	if opts.Network == nil {
+		opts.Network = &machineNetwork{Dialer: net.Dialer{Timeout: readTimeout}}
+	}
 	text := readOrEmpty(opts.SettingsFile) // before Load, so that a change between the two is noticed
 	settings, err := config.Load(opts.SettingsFile, opts.Flags)
 	if err != nil {
@@ -150,7 +165,7 @@ func newReplica(opts Options) (*replica, error) {
 	if r.source, err = certs.New(r.Certs); err != nil {
 		return nil, err
 	}
-	r.leader = newLeaderClient(r.source.PeerTLSConfig(), r.leaderAddress, r.metrics.PassedReviews)
+	r.leader = newLeaderClient(opts.Network, r.source.PeerTLSConfig(), r.leaderAddress, r.metrics.PassedReviews)
 	return r, r.metrics.Registry.Register(gauges{r})
 }
 
