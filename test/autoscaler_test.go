@@ -64,7 +64,7 @@ func startAutoscaled(t *testing.T, settings string, pool sandbox.Pool) *autoscal
 	if pool.Boot = 20 * time.Second; *karpenter {
 		must(t, c.StartKarpenter(t.Context(), pool))
 	} else {
-		stop := autoscaler.Start(t.Context(), c.Cluster, autoscaler.Options{Pool: pool, Scan: 10 * time.Second, Unneeded: 15 * time.Second})
+		stop := autoscaler.Start(t.Context(), c.Driver, autoscaler.Options{Pool: pool, Scan: 10 * time.Second, Unneeded: 15 * time.Second})
 		t.Cleanup(func() { must(t, stop()) })
 	}
 	go wait.Until(func() { c.nodesNow(t) }, 500*time.Millisecond, t.Context().Done())

@@ -84,7 +84,7 @@ func TestShadows(t *testing.T) {
 		c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual-3"))
 		ns := c.spill(t, deploymentWith("apart", "web", 3, "cpu=100m", keptApart))
 		c.create(t, statefulSetOf(sandbox.Deployment(ns, "db", 2, "cpu=3")))
-		stop := autoscaler.Start(t.Context(), c.Cluster, autoscaler.Options{Pool: sandbox.Pool{CPU: 4, Zones: threeZones[:1], Boot: 4 * time.Second}, Scan: time.Second, Unneeded: time.Hour})
+		stop := autoscaler.Start(t.Context(), c.Driver, autoscaler.Options{Pool: sandbox.Pool{CPU: 4, Zones: threeZones[:1], Boot: 4 * time.Second}, Scan: time.Second, Unneeded: time.Hour})
 		c.waitSplit(t, ns, "", sandbox.Split{Real: 5})
 		c.waitShadows(t, nil)
 		nodes, err := c.AddedNodes(t.Context())

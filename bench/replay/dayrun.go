@@ -83,7 +83,7 @@ func playDay(ctx context.Context, d *day) (results []dayResult, err error) {
 		results[i].setup = daySetups[i].title
 		group.Go(func() error { return d.play(ctx, c, start) })
 		group.Go(func() error {
-			stop := autoscaler.Start(ctx, c, autoscaler.Options{Pool: sandbox.Pool{CPU: 4, Zones: []string{"a"}, Boot: bootTime}, Scan: scanTime, Unneeded: unneededTime})
+			stop := autoscaler.Start(ctx, c.Driver, autoscaler.Options{Pool: sandbox.Pool{CPU: 4, Zones: []string{"a"}, Boot: bootTime}, Scan: scanTime, Unneeded: unneededTime})
 			return errors.Join(results[i].record(ctx, c, start, d.length), stop())
 		})
 	}

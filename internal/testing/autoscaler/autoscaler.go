@@ -41,7 +41,7 @@ type Options struct {
 
 type autoscaler struct {
 	Options
-	cluster *sandbox.Cluster
+	cluster *sandbox.Driver
 	// booting nodes have the time at which they join as their creation time.
 	booting       []*v1.Node
 	asked         int
@@ -50,7 +50,7 @@ type autoscaler struct {
 }
 
 // Start runs the stand-in until stop is called, which returns its first error.
-func Start(ctx context.Context, c *sandbox.Cluster, opts Options) (stop func() error) {
+func Start(ctx context.Context, c *sandbox.Driver, opts Options) (stop func() error) {
 	ctx, cancel := context.WithCancel(ctx)
 	a, done := &autoscaler{Options: opts, cluster: c}, make(chan error, 1)
 	go func() {

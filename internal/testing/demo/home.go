@@ -19,7 +19,7 @@ func comingHome(s *stage) {
 	s.title("3. With a node autoscaler: start at once, get nodes added, come home")
 	addShop(s)
 	pool := sandbox.Pool{CPU: 4, Zones: []string{"a"}, Boot: 10 * time.Second}
-	stop := autoscaler.Start(s.ctx, s.Cluster, autoscaler.Options{Pool: pool, Scan: 2 * time.Second, Unneeded: 5 * time.Second})
+	stop := autoscaler.Start(s.ctx, s.Driver, autoscaler.Options{Pool: pool, Scan: 2 * time.Second, Unneeded: 5 * time.Second})
 	defer func() { s.err = errors.Join(s.err, stop()) }()
 	s.say("A stand-in for Cluster Autoscaler adds nodes that boot in %s. Spillway's settings are:", pool.Boot)
 	s.quote(sandbox.LoopSettings)

@@ -33,6 +33,10 @@ const LoopSettings = "burst: {moveBack: true, scaleUp: {mode: enforce, after: 5s
 //go:embed rendered-loop.yaml
 var loopRendering []byte
 
+// LoopRendering returns the chart's output for LoopSettings, whose rights cover the default settings too. Of two objects
+// of one kind and name, the later counts.
+func LoopRendering() []byte { return slices.Concat(defaultRendering, loopRendering) }
+
 // rendering is the chart's output.
 type rendering []*unstructured.Unstructured
 

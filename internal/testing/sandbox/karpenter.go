@@ -31,8 +31,8 @@ type Pool struct {
 const Added = "sandbox.spillway.dev/added"
 
 // AddedNodes lists them.
-func (c *Cluster) AddedNodes(ctx context.Context) ([]v1.Node, error) {
-	list, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: Added})
+func (d *Driver) AddedNodes(ctx context.Context) ([]v1.Node, error) {
+	list, err := d.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: Added})
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +128,7 @@ func (c *Cluster) writeInstanceType(pool Pool) error {
 func (c *Cluster) adoptAddedNodes(ctx context.Context) {
 	nodes, _ := c.AddedNodes(ctx)
 	for _, node := range nodes {
-		if c.kubelet.real.Store(node.Name, nil); len(node.Status.Conditions) == 0 {
+		if c.virtual.Store(node.Name, false); len(node.Status.Conditions) == 0 {
 			node.Status.Conditions = readyCondition(true)
 			_, _ = c.Client.CoreV1().Nodes().UpdateStatus(ctx, &node, metav1.UpdateOptions{})
 		}

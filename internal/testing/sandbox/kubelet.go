@@ -2,12 +2,10 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,7 +14,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/retry"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 )
@@ -29,8 +26,7 @@ type kubelet struct {
 	client              kubernetes.Interface
 	pods                corelisters.PodLister
 	queue               workqueue.TypedRateLimitingInterface[cache.ObjectName]
-	real                sync.Map // names of the nodes that it plays
-	virtual             sync.Map // names of the nodes that virtual-kubelet runs
+	driver              *Driver
 	startTime, stopTime time.Duration
 	// starts and stops hold when each pod's is due, by UID.
 	starts, stops sync.Map
@@ -40,7 +36,7 @@ func (c *Cluster) startKubelet(ctx context.Context) error {
 	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0,
 		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = "spec.nodeName!=" }))
 	pods := factory.Core().V1().Pods()
-	k := &kubelet{startTime: c.opts.StartTime, stopTime: c.opts.StopTime, client: c.Client, pods: pods.Lister(), queue: workqueue.NewTypedRateLimitingQueue(
+	k := &kubelet{startTime: c.opts.StartTime, stopTime: c.opts.StopTime, client: c.Client, driver: c.Driver, pods: pods.Lister(), queue: workqueue.NewTypedRateLimitingQueue(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](10*time.Millisecond, time.Second))}
 	c.kubelet = k
 	if c.opts.InertNodes {
@@ -90,7 +86,7 @@ func (k *kubelet) sync(ctx context.Context, name cache.ObjectName) error {
 	if err != nil {
 		return err
 	}
-	_, ours := k.real.Load(pod.Spec.NodeName)
+	ours := k.driver.isReal(pod.Spec.NodeName)
 	_, manual := pod.Labels[Manual]
 	switch {
 	case !ours || manual:
@@ -107,7 +103,7 @@ func (k *kubelet) sync(ctx context.Context, name cache.ObjectName) error {
 	case pod.Status.Phase == v1.PodPending && !k.isDue(&k.starts, pod, k.startTime):
 	// A new generation may be a resize, which is granted at once.
 	case pod.Status.Phase == v1.PodPending, pod.Status.Phase == v1.PodRunning && pod.Status.ObservedGeneration != pod.Generation:
-		_, err = k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, started(pod), metav1.UpdateOptions{})
+		_, err = k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, Started(pod), metav1.UpdateOptions{})
 	}
 	return err
 }
@@ -138,8 +134,8 @@ func deleteNow(ctx context.Context, client kubernetes.Interface, pod *v1.Pod) er
 	return err
 }
 
-// started returns a copy of the pod that is running and ready.
-func started(pod *v1.Pod) *v1.Pod {
+// Started returns a copy of the pod that is running and ready.
+func Started(pod *v1.Pod) *v1.Pod {
 	pod = pod.DeepCopy()
 	now, status := metav1.Now(), &pod.Status
 	status.Phase, status.Reason, status.Message, status.ObservedGeneration = v1.PodRunning, "", "", pod.Generation
@@ -169,75 +165,6 @@ func started(pod *v1.Pod) *v1.Pod {
 		status.ContainerStatuses = append(status.ContainerStatuses, running(c))
 	}
 	return pod
-}
-
-// AddNodes creates real nodes. Pods bound to them become ready after Options.StartTime, and go after Options.StopTime.
-func (c *Cluster) AddNodes(ctx context.Context, nodes ...*v1.Node) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(16)
-	for _, node := range nodes {
-		c.kubelet.real.Store(node.Name, nil)
-		c.kubelet.virtual.Delete(node.Name)
-		group.Go(func() error {
-			_, err := c.Client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
-			return err
-		})
-	}
-	return group.Wait()
-}
-
-// SetNodesReady changes real nodes' Ready condition, and their taints as the node lifecycle controller would.
-func (c *Cluster) SetNodesReady(ctx context.Context, ready bool, names ...string) error {
-	api := c.Client.CoreV1().Nodes()
-	for _, name := range names {
-		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			node, err := api.Get(ctx, name, metav1.GetOptions{})
-			if err != nil {
-				return err
-			}
-			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == v1.TaintNodeNotReady })
-			if !ready {
-				node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: v1.TaintNodeNotReady, Effect: v1.TaintEffectNoSchedule})
-			}
-			if node, err = api.Update(ctx, node, metav1.UpdateOptions{}); err == nil {
-				node.Status.Conditions = readyCondition(ready)
-				_, err = api.UpdateStatus(ctx, node, metav1.UpdateOptions{})
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// RemoveNodes deletes real nodes and their pods, as the pod garbage collector would after a minute.
-func (c *Cluster) RemoveNodes(ctx context.Context, names ...string) error {
-	for _, name := range names {
-		if err := c.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}); err != nil {
-			return err
-		}
-		pods, err := c.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + name})
-		if err != nil {
-			return err
-		}
-		for _, pod := range pods.Items {
-			if failed := c.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0)); !apierrors.IsNotFound(failed) {
-				err = errors.Join(err, failed)
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// IsVirtual reports whether a node was added by AddVirtualNode.
-func (c *Cluster) IsVirtual(node string) bool {
-	_, ok := c.kubelet.virtual.Load(node)
-	return ok
 }
 
 // resync looks at the pods that have not started, since one may have been bound before its node was known.

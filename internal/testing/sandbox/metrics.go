@@ -15,15 +15,16 @@ type Metrics map[string]*dto.MetricFamily
 
 // Metrics scrapes the replica.
 func (r *Replica) Metrics(ctx context.Context) (Metrics, error) {
-	return parseMetrics(r.Get(ctx, "/metrics"))
+	return ParseMetrics(r.Get(ctx, "/metrics"))
 }
 
 // APIServerMetrics scrapes the API server.
 func (c *Cluster) APIServerMetrics(ctx context.Context) (Metrics, error) {
-	return parseMetrics(c.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").DoRaw(ctx))
+	return ParseMetrics(c.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").DoRaw(ctx))
 }
 
-func parseMetrics(body []byte, err error) (Metrics, error) {
+// ParseMetrics reads the result of a scrape.
+func ParseMetrics(body []byte, err error) (Metrics, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
@@ -126,22 +125,4 @@ func Grant(namespace, class, hard string) *v1.ResourceQuota {
 			{ScopeName: v1.ResourceQuotaScopePriorityClass, Operator: v1.ScopeSelectorOpIn, Values: []string{class}},
 		}}},
 	}
-}
-
-// AddNamespace creates a namespace, and waits for the ServiceAccount without which it admits no pod.
-func (c *Cluster) AddNamespace(ctx context.Context, namespace *v1.Namespace) error {
-	if c.opts.NamespaceCap != "" && !metav1.HasAnnotation(namespace.ObjectMeta, names.BurstLimit) {
-		metav1.SetMetaDataAnnotation(&namespace.ObjectMeta, names.BurstLimit, c.opts.NamespaceCap)
-	}
-	if _, err := c.Client.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err != nil {
-		return err
-	}
-	return c.waitForServiceAccount(ctx, namespace.Name)
-}
-
-func (c *Cluster) waitForServiceAccount(ctx context.Context, namespace string) error {
-	return until(ctx, "the default ServiceAccount of "+namespace, func(ctx context.Context) error {
-		_, err := c.Client.CoreV1().ServiceAccounts(namespace).Get(ctx, "default", metav1.GetOptions{})
-		return err
-	})
 }

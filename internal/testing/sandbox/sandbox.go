@@ -14,7 +14,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
@@ -89,8 +88,8 @@ func Production(changes ...func(*Options)) Options {
 
 // Cluster is a running sandbox. Its methods may be called concurrently, except those that start or stop processes.
 type Cluster struct {
-	// Client and Config are an administrator's, with no rate limit.
-	Client kubernetes.Interface
+	*Driver
+	// Config is that of the Driver's client.
 	Config *rest.Config
 	// Kubeconfig is the path of that administrator's kubeconfig.
 	Kubeconfig string
@@ -130,7 +129,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Dir: dir, opts: opts}
+	c := &Cluster{Driver: &Driver{NamespaceCap: opts.NamespaceCap}, Dir: dir, opts: opts}
 	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
 	if err := c.start(ctx); err != nil {
 		logs := c.Logs(15)

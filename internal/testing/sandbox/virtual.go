@@ -51,8 +51,7 @@ func (c *Cluster) AddVirtualNode(ctx context.Context, node *v1.Node) (*VirtualNo
 	if err := errors.Join(err1, err2); err != nil {
 		return nil, err
 	}
-	c.kubelet.virtual.Store(node.Name, nil)
-	c.kubelet.real.Delete(node.Name)
+	c.MarkVirtual(node.Name)
 
 	life, end := context.WithCancel(c.life)
 	v.stop = func() { end(); <-nodes.Done(); <-pods.Done() }
@@ -135,14 +134,14 @@ func (p *provider) CreatePod(ctx context.Context, pod *v1.Pod) error {
 		return nil
 	}
 	if p.startTime == 0 {
-		p.report(started(pod))
+		p.report(Started(pod))
 		return nil
 	}
 	p.report(pod)
 	time.AfterFunc(p.startTime, func() {
 		defer p.lock(pod)()
 		if latest, err := p.GetPod(ctx, pod.Namespace, pod.Name); err == nil && latest.UID == pod.UID {
-			p.report(started(latest))
+			p.report(Started(latest))
 		}
 	})
 	return nil
@@ -153,7 +152,7 @@ func (p *provider) CreatePod(ctx context.Context, pod *v1.Pod) error {
 func (p *provider) UpdatePod(ctx context.Context, pod *v1.Pod) error {
 	defer p.lock(pod)()
 	if known, err := p.GetPod(ctx, pod.Namespace, pod.Name); err == nil && known.Status.Phase == v1.PodRunning {
-		pod = started(pod)
+		pod = Started(pod)
 	} else if err == nil { // the API server may not have its status yet
 		pod.Status = known.Status
 	}

@@ -120,7 +120,8 @@ func OnCreate(group, resource string) registrationv1.RuleWithOperations {
 	}
 }
 
-func (w Webhook) serve(out http.ResponseWriter, in *http.Request) {
+// ServeHTTP answers a review.
+func (w Webhook) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 	var review admissionv1.AdmissionReview
 	if err := json.NewDecoder(in.Body).Decode(&review); err != nil || review.Request == nil {
 		http.Error(out, "not an admission review", http.StatusBadRequest)
@@ -137,25 +138,26 @@ func (w Webhook) serve(out http.ResponseWriter, in *http.Request) {
 	_ = json.NewEncoder(out).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}) // the API server reports it
 }
 
-// AddWebhook serves and registers a webhook, and waits until it is in force. remove undoes that.
-func (c *Cluster) AddWebhook(ctx context.Context, w Webhook) (remove func(context.Context) error, err error) {
-	server := httptest.NewTLSServer(http.HandlerFunc(w.serve))
-	context.AfterFunc(c.life, server.Close)
+// Configuration registers the webhook at a URL.
+func (w Webhook) Configuration(url string, ca []byte) *registrationv1.MutatingWebhookConfiguration {
 	hook := registrationv1.MutatingWebhook{
-		Name: w.Name + ".sandbox.spillway.dev",
-		ClientConfig: registrationv1.WebhookClientConfig{
-			URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: server.Certificate().Raw}),
-		},
+		Name: w.Name + ".sandbox.spillway.dev", ClientConfig: registrationv1.WebhookClientConfig{URL: &url, CABundle: ca},
 		Rules: []registrationv1.RuleWithOperations{w.Rule}, SideEffects: ptr.To(registrationv1.SideEffectClassNone),
-		AdmissionReviewVersions: []string{"v1"},
+		AdmissionReviewVersions: []string{"v1"}, TimeoutSeconds: ptr.To[int32](30),
 	}
 	if w.Namespace != "" {
 		hook.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{v1.LabelMetadataName: w.Namespace}}
 	}
+	return &registrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: w.Name}, Webhooks: []registrationv1.MutatingWebhook{hook}}
+}
+
+// AddWebhook serves and registers a webhook, and waits until it is in force. remove undoes that.
+func (c *Cluster) AddWebhook(ctx context.Context, w Webhook) (remove func(context.Context) error, err error) {
+	server := httptest.NewTLSServer(w)
+	context.AfterFunc(c.life, server.Close)
+	ca := pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: server.Certificate().Raw})
 	api := c.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
-	if _, err := api.Create(ctx, &registrationv1.MutatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: w.Name}, Webhooks: []registrationv1.MutatingWebhook{hook},
-	}, metav1.CreateOptions{}); err != nil {
+	if _, err := api.Create(ctx, w.Configuration(server.URL, ca), metav1.CreateOptions{}); err != nil {
 		return nil, err
 	}
 	return func(ctx context.Context) error {

@@ -14,12 +14,12 @@ import (
 type Split struct{ Real, Virtual, Pending, Terminating int }
 
 // Pods lists a workload's pods. An empty app means every pod, and an empty namespace every namespace.
-func (c *Cluster) Pods(ctx context.Context, namespace, app string) ([]v1.Pod, error) {
+func (d *Driver) Pods(ctx context.Context, namespace, app string) ([]v1.Pod, error) {
 	var options metav1.ListOptions
 	if app != "" {
 		options.LabelSelector = App + "=" + app
 	}
-	list, err := c.Client.CoreV1().Pods(namespace).List(ctx, options)
+	list, err := d.Client.CoreV1().Pods(namespace).List(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -27,9 +27,9 @@ func (c *Cluster) Pods(ctx context.Context, namespace, app string) ([]v1.Pod, er
 }
 
 // Split says where those pods are.
-func (c *Cluster) Split(ctx context.Context, namespace, app string) (Split, error) {
+func (d *Driver) Split(ctx context.Context, namespace, app string) (Split, error) {
 	var split Split
-	pods, err := c.Pods(ctx, namespace, app)
+	pods, err := d.Pods(ctx, namespace, app)
 	for i := range pods {
 		switch pod := &pods[i]; {
 		case pod.DeletionTimestamp != nil:
@@ -37,7 +37,7 @@ func (c *Cluster) Split(ctx context.Context, namespace, app string) (Split, erro
 		case pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed:
 		case pod.Spec.NodeName == "":
 			split.Pending++
-		case c.IsVirtual(pod.Spec.NodeName):
+		case d.IsVirtual(pod.Spec.NodeName):
 			split.Virtual++
 		default:
 			split.Real++
@@ -47,26 +47,26 @@ func (c *Cluster) Split(ctx context.Context, namespace, app string) (Split, erro
 }
 
 // Scale sets a Deployment's replicas.
-func (c *Cluster) Scale(ctx context.Context, namespace, name string, replicas int) error {
+func (d *Driver) Scale(ctx context.Context, namespace, name string, replicas int) error {
 	patch := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)
-	_, err := c.Client.AppsV1().Deployments(namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := d.Client.AppsV1().Deployments(namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }
 
 // Restart is "kubectl rollout restart".
-func (c *Cluster) Restart(ctx context.Context, namespace, name string) error {
+func (d *Driver) Restart(ctx context.Context, namespace, name string) error {
 	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`, time.Now().Format(time.RFC3339Nano))
-	_, err := c.Client.AppsV1().Deployments(namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := d.Client.AppsV1().Deployments(namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }
 
 // RolledOut returns nil once a Deployment's pods are all of its latest revision, and available.
-func (c *Cluster) RolledOut(ctx context.Context, namespace, name string) error {
-	d, err := c.Client.AppsV1().Deployments(namespace).Get(ctx, name, metav1.GetOptions{})
+func (d *Driver) RolledOut(ctx context.Context, namespace, name string) error {
+	deployment, err := d.Client.AppsV1().Deployments(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
-	if s, want := d.Status, *d.Spec.Replicas; s.ObservedGeneration != d.Generation || s.Replicas != want || s.UpdatedReplicas != want || s.AvailableReplicas != want {
+	if s, want := deployment.Status, *deployment.Spec.Replicas; s.ObservedGeneration != deployment.Generation || s.Replicas != want || s.UpdatedReplicas != want || s.AvailableReplicas != want {
 		return fmt.Errorf("%s/%s has %d replicas of %d, %d updated and %d available", namespace, name, s.Replicas, want, s.UpdatedReplicas, s.AvailableReplicas)
 	}
 	return nil
