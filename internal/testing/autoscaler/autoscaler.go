@@ -1,4 +1,4 @@
-// Package autoscaler stands in for Cluster Autoscaler on the sandbox, by the rules in its FAQ:
+// Package autoscaler stands in for Cluster Autoscaler on the sandbox and the simulator, by the rules in its FAQ:
 //
 //   - At each scan it takes the pods that the scheduler has marked unschedulable, but for those below priority -10 and
 //     those that wait for a preemption. It leaves out those that fit a node that exists or is booting, and adds as many
@@ -22,6 +22,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	resourcehelper "k8s.io/component-helpers/resource"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
@@ -55,9 +56,11 @@ func Start(ctx context.Context, c *sandbox.Driver, opts Options) (stop func() er
 	a, done := &autoscaler{Options: opts, cluster: c}, make(chan error, 1)
 	go func() {
 		var err error
-		for boots, scans := time.Tick(100*time.Millisecond), time.Tick(opts.Scan); err == nil && ctx.Err() == nil; {
+		scans := time.Tick(opts.Scan)
+		for err == nil && ctx.Err() == nil {
 			select {
-			case <-boots:
+			case <-ctx.Done():
+			case <-a.nextBoot():
 				err = a.boot(ctx)
 			case <-scans:
 				err = a.scan(ctx)
@@ -69,6 +72,14 @@ func Start(ctx context.Context, c *sandbox.Driver, opts Options) (stop func() er
 		done <- err
 	}()
 	return func() error { cancel(); return <-done }
+}
+
+// nextBoot fires when a booting node is due, and never if there is none.
+func (a *autoscaler) nextBoot() <-chan time.Time {
+	if len(a.booting) == 0 {
+		return nil
+	}
+	return time.After(time.Until(a.booting[0].CreationTimestamp.Time))
 }
 
 func (a *autoscaler) boot(ctx context.Context) error {
@@ -83,6 +94,8 @@ func (a *autoscaler) scan(ctx context.Context) error {
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
+	ctx, cancel := context.WithCancel(ctx) // ends what the filters start
+	defer cancel()
 	s := simulation{nodes: slices.Clone(a.booting)}
 	for i := range nodes.Items {
 		s.nodes = append(s.nodes, &nodes.Items[i])
@@ -113,12 +126,21 @@ func (a *autoscaler) scaleUp(ctx context.Context, s *simulation, pending []*v1.P
 	most := 0
 	for _, zone := range a.Zones {
 		trial, helped := s.clone(), 0
+		// As Cluster Autoscaler does, it takes a ReplicaSet's pods to be alike: if a new node fails one, it fails all.
+		beyondHelp := sets.New[types.UID]()
 		for _, pod := range pending {
+			owner := metav1.GetControllerOf(pod)
+			if owner != nil && beyondHelp.Has(owner.UID) {
+				continue
+			}
 			if !trial.place(ctx, pod) {
 				node := sandbox.Node(fmt.Sprintf("added-%d", a.asked+len(trial.nodes)-len(s.nodes)+1), fmt.Sprint("cpu=", a.CPU))
 				node.Labels[v1.LabelTopologyZone], node.Labels[sandbox.Added], node.CreationTimestamp = zone, "true", metav1.NewTime(time.Now().Add(a.Boot))
 				if trial.nodes = append(trial.nodes, node); !trial.place(ctx, pod) {
 					trial.nodes = trial.nodes[:len(trial.nodes)-1]
+					if owner != nil && owner.Kind == "ReplicaSet" {
+						beyondHelp.Insert(owner.UID)
+					}
 					continue
 				}
 			}
@@ -147,8 +169,11 @@ func (a *autoscaler) scaleDown(ctx context.Context, actual, s *simulation) (err 
 			err = errors.Join(err, a.drain(ctx, node, actual.on(node.Name)))
 			continue
 		}
+		if !underused(node, pods) {
+			continue
+		}
 		without := s.without(node.Name)
-		if !underused(node, pods) || slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return !replicated(pod) || !without.place(ctx, pod) }) {
+		if slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return !replicated(pod) || !without.place(ctx, pod) }) {
 			continue
 		}
 		since, known := before[node.Name]

@@ -7,6 +7,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/spillway-k8s/spillway/internal/testing/upstream"
 )
@@ -16,10 +18,14 @@ type simulation struct {
 	nodes []*v1.Node
 	pods  []*v1.Pod
 	err   error
+	// filters were built for the nodes in infos, which have the first indexed pods on them.
+	filters upstream.Filters
+	infos   []fwk.NodeInfo
+	indexed int
 }
 
 func (s *simulation) clone() *simulation {
-	return &simulation{slices.Clone(s.nodes), slices.Clone(s.pods), s.err}
+	return &simulation{nodes: slices.Clone(s.nodes), pods: slices.Clone(s.pods), err: s.err}
 }
 
 func (s *simulation) on(node string) []*v1.Pod {
@@ -41,8 +47,34 @@ func (s *simulation) put(pod *v1.Pod, node string) {
 
 // place puts a pod on the first node that takes it, and reports whether there is one.
 func (s *simulation) place(ctx context.Context, pod *v1.Pod) bool {
-	ctx, cancel := context.WithCancel(ctx) // ends what the filters start
-	defer cancel()
+	err := s.updateFilters(ctx)
+	if err != nil {
+		s.err = errors.Join(s.err, err)
+		return false
+	}
+	unbound := *pod
+	unbound.Spec.NodeName = ""
+	passing := s.filters.Passing(ctx, &unbound, s.infos, len(s.infos))
+	i := slices.IndexFunc(s.nodes, func(n *v1.Node) bool { return slices.Contains(passing, n.Name) })
+	if i >= 0 {
+		s.put(pod, s.nodes[i].Name)
+	}
+	return i >= 0
+}
+
+// updateFilters builds the filters again only if it must, since that costs far more than running them.
+func (s *simulation) updateFilters(ctx context.Context) (err error) {
+	added := s.pods[s.indexed:]
+	s.indexed = len(s.pods)
+	// A snapshot notes the nodes that have pods with an affinity when it is built.
+	if s.filters != nil && s.hasSameNodes() && !slices.ContainsFunc(added, hasPodAffinity) {
+		for _, pod := range added {
+			if info := s.info(pod.Spec.NodeName); info != nil {
+				info.(*framework.NodeInfo).AddPod(pod.DeepCopy())
+			}
+		}
+		return nil
+	}
 	var objects []runtime.Object
 	for _, node := range s.nodes {
 		objects = append(objects, node)
@@ -50,16 +82,25 @@ func (s *simulation) place(ctx context.Context, pod *v1.Pod) bool {
 	for _, pod := range s.pods {
 		objects = append(objects, pod)
 	}
-	filters, nodes, err := upstream.Modelled(ctx, nil, objects)
-	if s.err = errors.Join(s.err, err); err != nil {
-		return false
+	s.filters, s.infos, err = upstream.Modelled(ctx, nil, objects)
+	return err
+}
+
+func (s *simulation) hasSameNodes() bool {
+	isNew := func(node *v1.Node) bool { return s.info(node.Name) == nil }
+	return len(s.nodes) == len(s.infos) && !slices.ContainsFunc(s.nodes, isNew)
+}
+
+func (s *simulation) info(node string) fwk.NodeInfo {
+	for _, info := range s.infos {
+		if info.Node().Name == node {
+			return info
+		}
 	}
-	unbound := *pod
-	unbound.Spec.NodeName = ""
-	passing := filters.Passing(ctx, &unbound, nodes, len(nodes))
-	i := slices.IndexFunc(s.nodes, func(n *v1.Node) bool { return slices.Contains(passing, n.Name) })
-	if i >= 0 {
-		s.put(pod, s.nodes[i].Name)
-	}
-	return i >= 0
+	return nil
+}
+
+func hasPodAffinity(pod *v1.Pod) bool {
+	affinity := pod.Spec.Affinity
+	return affinity != nil && (affinity.PodAffinity != nil || affinity.PodAntiAffinity != nil)
 }

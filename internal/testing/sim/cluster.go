@@ -45,13 +45,17 @@ type Options struct {
 	Settings string
 	// Scheduler runs the plugin in a second scheduler, as the chart would.
 	Scheduler bool
+	// SchedulerConfig is a KubeSchedulerConfiguration, in YAML, whose profiles replace the chart's.
+	SchedulerConfig string
 	// NamespaceCap is the cap that AddNamespace gives a namespace that has none.
 	NamespaceCap string
 	// StartTime and StopTime are for the pods that do not say otherwise. See StartsIn.
 	StartTime, StopTime time.Duration
 	// AdmissionPlugins are enabled beside the API server's default ones.
 	AdmissionPlugins []string
-	// QPS limits each controller, and SchedulerQPS the stock scheduler. Zero means Kubernetes' default.
+	// NoQuotaController leaves every ResourceQuota without a status.
+	NoQuotaController bool
+	// QPS limits each controller, and SchedulerQPS each scheduler. Zero means Kubernetes' default, or the chart's.
 	QPS, SchedulerQPS int
 }
 
@@ -164,6 +168,11 @@ func (c *Cluster) objectClient(user string) client.Client {
 	return objects
 }
 
+// DriverFor returns a Driver that acts as another user.
+func (c *Cluster) DriverFor(user string) *sandbox.Driver {
+	return &sandbox.Driver{Client: c.client(user, noLimit)}
+}
+
 // History returns what has happened so far.
 func (c *Cluster) History() *history.History {
 	h := c.api.History()
@@ -177,6 +186,9 @@ func (c *Cluster) History() *history.History {
 	}
 	return h
 }
+
+// FailedOpen counts the calls of a webhook that failed, and that the request went on without.
+func (c *Cluster) FailedOpen() int { return c.api.FailedOpen() }
 
 // Follow calls see with every change from the first on, in order, until the play ends.
 func (c *Cluster) Follow(see func(*history.Change)) {

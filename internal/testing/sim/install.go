@@ -74,6 +74,9 @@ func (c *Cluster) install() {
 	c.must(c.WriteSettings(c.opts.Settings))
 }
 
+// SettingsFile returns the path of the replicas' settings, or "" if Spillway is not installed.
+func (c *Cluster) SettingsFile() string { return c.settingsFile }
+
 // WriteSettings replaces the replicas' settings, in their ConfigMap and their file. The text may be invalid.
 func (c *Cluster) WriteSettings(text string) error {
 	settings := &v1.ConfigMap{

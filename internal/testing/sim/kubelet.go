@@ -28,8 +28,8 @@ const (
 	RunsFor = "sim.spillway.dev/runs-for"
 )
 
-// kubelet plays the kubelet of every node, real or virtual. It admits every pod, whether or not it fits, and leaves
-// those alone that have the label sandbox.Manual.
+// kubelet plays the kubelet of every node, real or virtual. It admits every pod, whether or not it fits, and on
+// real nodes leaves those alone that have the label sandbox.Manual.
 type kubelet struct {
 	cluster *Cluster
 	api     kubernetes.Interface
@@ -81,12 +81,12 @@ func (k *kubelet) see(change *history.Change) {
 		switch {
 		case change.New == nil:
 			k.replaceWork(object, nil)
-		case !isManaged(object):
+		case !k.manages(object):
 		case object.DeletionTimestamp != nil:
-			if !isManaged(old) || old.DeletionTimestamp == nil {
+			if !k.manages(old) || old.DeletionTimestamp == nil {
 				k.replaceWork(object, k.stop)
 			}
-		case !isManaged(old):
+		case !k.manages(old):
 			k.replaceWork(object, k.run)
 		case object.Generation != old.Generation && object.Status.Phase == v1.PodRunning:
 			k.cluster.running.Go(func() { k.setStatus(k.cluster.life, object, resized) })
@@ -94,8 +94,12 @@ func (k *kubelet) see(change *history.Change) {
 	}
 }
 
-func isManaged(pod *v1.Pod) bool {
-	return pod != nil && pod.Spec.NodeName != "" && !metav1.HasLabel(pod.ObjectMeta, sandbox.Manual)
+
+func (k *kubelet) manages(pod *v1.Pod) bool {
+	if pod == nil || pod.Spec.NodeName == "" {
+		return false
+	}
+	return !metav1.HasLabel(pod.ObjectMeta, sandbox.Manual) || k.cluster.IsVirtual(pod.Spec.NodeName)
 }
 
 func (k *kubelet) replaceWork(pod *v1.Pod, work func(context.Context, *v1.Pod)) {

@@ -22,6 +22,7 @@ import (
 	kubescheduler "k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"sigs.k8s.io/yaml"
 
@@ -61,7 +62,7 @@ func (c *Cluster) StartScheduler(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	api := c.client(sandbox.SchedulerUser, int(chartConfig.ClientConnection.QPS))
+	api := c.client(sandbox.SchedulerUser, cmp.Or(c.opts.SchedulerQPS, int(chartConfig.ClientConnection.QPS)))
 	election, leads := chartConfig.LeaderElection, make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: &resourcelock.LeaseLock{
@@ -115,6 +116,14 @@ func (c *Cluster) schedulerConfig(ctx context.Context) (*config.KubeSchedulerCon
 		yaml.Unmarshal([]byte(c.opts.Settings), &args))
 	if err != nil {
 		return nil, err
+	}
+	if c.opts.SchedulerConfig != "" {
+		given := &config.KubeSchedulerConfiguration{}
+		if err := runtime.DecodeInto(scheme.Codecs.UniversalDecoder(), []byte(c.opts.SchedulerConfig), given); err != nil {
+			return nil, err
+		}
+		decoded.Profiles = given.Profiles
+		return decoded, validation.ValidateKubeSchedulerConfiguration(given)
 	}
 	raw, err := json.Marshal(args)
 	for i, plugin := range decoded.Profiles[0].PluginConfig {

@@ -3,6 +3,7 @@ package apiserver
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission"
@@ -24,6 +25,7 @@ import (
 	"k8s.io/kubernetes/plugin/pkg/admission/limitranger"
 	"k8s.io/kubernetes/plugin/pkg/admission/podtolerationrestriction"
 	"k8s.io/kubernetes/plugin/pkg/admission/priority"
+	"k8s.io/kubernetes/plugin/pkg/admission/runtimeclass"
 	"k8s.io/kubernetes/plugin/pkg/admission/serviceaccount"
 	"k8s.io/kubernetes/plugin/pkg/auth/authorizer/rbac"
 	"k8s.io/utils/clock"
@@ -41,6 +43,7 @@ var admissionPlugins = []struct {
 	{name: priority.PluginName, register: priority.Register},
 	{name: defaulttolerationseconds.PluginName, register: defaulttolerationseconds.Register},
 	{name: podtolerationrestriction.PluginName, register: podtolerationrestriction.Register, optional: true},
+	{name: runtimeclass.PluginName, register: runtimeclass.Register},
 	{name: mutating.PluginName, register: mutating.Register},
 	{name: validating.PluginName, register: validating.Register},
 	{name: resourcequota.PluginName, register: resourcequota.Register},
@@ -67,6 +70,22 @@ func (s *Server) addAdmission(ctx context.Context, loopback kubernetes.Interface
 	}, nil)
 	return err
 }
+
+// countedAttributes counts the notes that the webhook plugins leave for the audit log when they fail open.
+type countedAttributes struct {
+	admission.Attributes
+	server *Server
+}
+
+func (a *countedAttributes) AddAnnotation(key, value string) error {
+	if strings.HasPrefix(key, "failed-open.") {
+		a.server.failedOpen.Add(1)
+	}
+	return a.Attributes.AddAnnotation(key, value)
+}
+
+// FailedOpen counts the calls of a webhook that failed, and that the request went on without.
+func (s *Server) FailedOpen() int { return int(s.failedOpen.Load()) }
 
 // podQuotas has quotas count pods, and nothing else.
 type podQuotas struct{}

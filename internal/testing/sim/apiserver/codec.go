@@ -23,7 +23,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
 )
 
-// protobuf encodes every answer. A typed client takes it, whatever it asked for.
+// protobuf encodes every answer but a dump in YAML. A typed client takes it, whatever it asked for.
 var protobuf, _ = runtime.SerializerInfoForMediaType(legacyscheme.Codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
 
 // decode reads JSON or protobuf, and sets the defaults.

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -41,6 +42,7 @@ type Server struct {
 	resources  map[schema.GroupVersionResource]*resource
 	admission  admission.Interface
 	authorizer authorizer.Authorizer
+	failedOpen atomic.Int64
 
 	// mu guards what follows, and every table. It is never held while time passes.
 	mu sync.Mutex

@@ -24,6 +24,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	apirequest "k8s.io/apiserver/pkg/endpoints/request"
+	"sigs.k8s.io/yaml"
 
 	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
 )
@@ -61,6 +62,13 @@ type request struct {
 }
 
 func (t *transport) RoundTrip(in *http.Request) (*http.Response, error) {
+	if err := Sleep(in.Context(), t.latency(t.user.Name, in.Method, in.URL.Path)); err != nil {
+		return nil, err
+	}
+	return t.respond(in)
+}
+
+func (t *transport) respond(in *http.Request) (*http.Response, error) {
 	info, err := paths.NewRequestInfo(in)
 	if err != nil {
 		return nil, err
@@ -71,9 +79,6 @@ func (t *transport) RoundTrip(in *http.Request) (*http.Response, error) {
 		if err = errors.Join(err, in.Body.Close()); err != nil {
 			return nil, err
 		}
-	}
-	if err := Sleep(in.Context(), t.latency(t.user.Name, in.Method, in.URL.Path)); err != nil {
-		return nil, err
 	}
 	if !info.IsResourceRequest {
 		return answer(http.StatusOK, nil), nil
@@ -99,6 +104,9 @@ func (t *transport) RoundTrip(in *http.Request) (*http.Response, error) {
 	}
 	if err != nil {
 		return refusal(err)
+	}
+	if in.Header.Get("Accept") == runtime.ContentTypeYAML {
+		return asYAML(object)
 	}
 	return encoded(http.StatusOK, object)
 }
@@ -170,6 +178,13 @@ func encoded(code int, object runtime.Object) (*http.Response, error) {
 	}
 	body, err := runtime.Encode(protobuf.Serializer, object)
 	return answer(code, body), err
+}
+
+func asYAML(object runtime.Object) (*http.Response, error) {
+	body, err := yaml.Marshal(object)
+	response := answer(http.StatusOK, body)
+	response.Header.Set("Content-Type", runtime.ContentTypeYAML)
+	return response, err
 }
 
 func refusal(err error) (*http.Response, error) {

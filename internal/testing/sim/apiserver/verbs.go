@@ -63,8 +63,9 @@ func (r *request) dryRun() []string { return r.http.URL.Query()["dryRun"] }
 
 func (r *request) attributes(ctx context.Context, operation admission.Operation, object, old, options runtime.Object) admission.Attributes {
 	caller, _ := apirequest.UserFrom(ctx)
-	return admission.NewAttributesRecord(object, old, r.kindOfBody(), r.Namespace, r.Name, r.name, r.Subresource,
+	record := admission.NewAttributesRecord(object, old, r.kindOfBody(), r.Namespace, r.Name, r.name, r.Subresource,
 		operation, options, len(r.dryRun()) > 0, caller)
+	return &countedAttributes{record, r.server}
 }
 
 func (s *Server) mutate(ctx context.Context, attributes admission.Attributes) error {
