@@ -22,7 +22,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-var karpenter = flag.Bool("karpenter", false, "run the real Karpenter in place of the stand-in for Cluster Autoscaler; see make test-autoscaler")
+var karpenter = flag.Bool("karpenter", false, "run the stories that need the real Karpenter; see make test-autoscaler")
 
 const (
 	scaleUpAfter = 20 * time.Second
@@ -31,24 +31,60 @@ const (
 
 var threeZones = []string{"a", "b", "c"}
 
-// busy is held while a cluster starts or surges. Several at once starve two cores, and a pod that waits over a second for
+// busy is held while a sandbox starts or surges. Several at once starve two cores, and a pod that waits over a second for
 // its rescue gets a node from Karpenter.
 var busy sync.Mutex
 
 // autoscaled is a cluster with room for 60, a node autoscaler, and the Deployment shop/web.
 type autoscaled struct {
 	*cluster
+	// busy is held during a surge.
+	busy *sync.Mutex
+
 	mu sync.Mutex
 	// added holds every node that the autoscaler has ever added.
 	added sets.Set[string]
 }
 
-func startAutoscaled(t *testing.T, settings string, pool sandbox.Pool) *autoscaled {
-	t.Helper()
+// playAutoscaled gives a story such a cluster.
+type playAutoscaled func(t *testing.T, settings string, pool sandbox.Pool, story func(*testing.T, *autoscaled))
+
+func TestSimWithANodeAutoscaler(t *testing.T) {
+	autoscalerStories(t, false, func(t *testing.T, settings string, pool sandbox.Pool, story func(*testing.T, *autoscaled)) {
+		production(settings).play(t, func(t *testing.T, s *simCluster) {
+			c := newAutoscaled(t, s.cluster, pool, &sync.Mutex{})
+			standIn := autoscaler.Options{Pool: pool, Scan: 10 * time.Second, Unneeded: 15 * time.Second}
+			stop := autoscaler.Start(t.Context(), c.Driver, standIn)
+			t.Cleanup(func() { must(t, stop()) })
+			story(t, c)
+		})
+	})
+}
+
+func TestWithANodeAutoscaler(t *testing.T) {
+	if !*karpenter {
+		t.Skip("needs Karpenter: make test-autoscaler")
+	}
 	t.Parallel()
+	autoscalerStories(t, true, func(t *testing.T, settings string, pool sandbox.Pool, story func(*testing.T, *autoscaled)) {
+		t.Parallel()
+		story(t, startWithKarpenter(t, settings, pool))
+	})
+}
+
+func startWithKarpenter(t *testing.T, settings string, pool sandbox.Pool) *autoscaled {
+	t.Helper()
 	busy.Lock()
 	defer busy.Unlock()
-	c := &autoscaled{cluster: start(t, sandbox.Production(withSettings(settings))), added: sets.New[string]()}
+	s := start(t, sandbox.Production(withSettings(settings)))
+	c := newAutoscaled(t, s.cluster, pool, &busy)
+	must(t, s.StartKarpenter(t.Context(), pool))
+	return c
+}
+
+func newAutoscaled(t *testing.T, empty *cluster, pool sandbox.Pool, busy *sync.Mutex) *autoscaled {
+	t.Helper()
+	c := &autoscaled{cluster: empty, busy: busy, added: sets.New[string]()}
 	nodes := sandbox.Nodes("real", 6, "cpu=4")
 	for i, node := range nodes {
 		node.Labels[v1.LabelTopologyZone] = pool.Zones[i%len(pool.Zones)]
@@ -56,17 +92,10 @@ func startAutoscaled(t *testing.T, settings string, pool sandbox.Pool) *autoscal
 	for _, zone := range pool.Zones {
 		virtual := sandbox.GenericVirtualNode("virtual-" + zone)
 		virtual.Labels[v1.LabelTopologyZone] = zone
-		_, err := c.AddVirtualNode(t.Context(), virtual)
-		must(t, err)
+		c.addVirtualNode(t, virtual)
 	}
 	must(t, errors.Join(c.AddNodes(t.Context(), nodes...), c.AddNamespace(t.Context(), sandbox.BurstNamespace("shop"))))
 	c.waitIndexed(t)
-	if pool.Boot = 20 * time.Second; *karpenter {
-		must(t, c.StartKarpenter(t.Context(), pool))
-	} else {
-		stop := autoscaler.Start(t.Context(), c.Driver, autoscaler.Options{Pool: pool, Scan: 10 * time.Second, Unneeded: 15 * time.Second})
-		t.Cleanup(func() { must(t, stop()) })
-	}
 	go wait.Until(func() { c.nodesNow(t) }, 500*time.Millisecond, t.Context().Done())
 	return c
 }
@@ -116,19 +145,17 @@ func (c *cluster) fewestServing(t *testing.T, namespace string) func() int {
 // killLeaderWhen crashes the leader as soon as a condition holds, and starts another replica.
 func (c *cluster) killLeaderWhen(t *testing.T, step string, holds func() bool) {
 	t.Helper()
-	leader, err := c.Leader(t.Context())
-	must(t, err)
+	leader := c.leader(t)
 	eventually(t, func() error { return equal(step, holds(), true) })
 	leader.Kill()
 	t.Logf("killed the leader when %s: %d shadows, %d pods released", step, len(c.shadows(t)), len(c.labelled(t, "", names.Released)))
-	_, err = c.StartReplica(t.Context())
-	must(t, err)
+	c.startReplica(t)
 }
 
 // surge returns once 100 pods run, with the time at which they were asked for.
 func (c *autoscaled) surge(t *testing.T) (began time.Time) {
-	busy.Lock()
-	defer busy.Unlock()
+	c.busy.Lock()
+	defer c.busy.Unlock()
 	began = time.Now()
 	must(t, c.Scale(t.Context(), "shop", "web", 100))
 	c.waitReady(t, "shop", "web", 100)
@@ -193,74 +220,80 @@ func (c *autoscaled) killLeaderAtEachStep(t *testing.T) func() {
 	}
 }
 
-func TestWithANodeAutoscaler(t *testing.T) {
-	t.Parallel()
-	oneZone := sandbox.Pool{CPU: 4, Zones: threeZones[:1]}
+func autoscalerStories(t *testing.T, isKarpenter bool, play playAutoscaled) {
+	const boot = 20 * time.Second
+	oneZone := sandbox.Pool{CPU: 4, Zones: threeZones[:1], Boot: boot}
 
 	t.Run("spread over three zones, with leaders killed", func(t *testing.T) {
 		// Each zone lacks room for 13 or 14 pods. That is one node of 6 CPUs, or two of 4.
-		pool, nodes := sandbox.Pool{CPU: 4, Zones: threeZones}, 6
-		if *karpenter {
+		pool, nodes := sandbox.Pool{CPU: 4, Zones: threeZones, Boot: boot}, 6
+		if isKarpenter {
 			pool.CPU, nodes = 6, 3
 		}
-		c := startAutoscaled(t, withTheLoop, pool)
-		c.deploy(t, deploymentWith("shop", "web", 20, "cpu=400m", spreadOver(v1.LabelTopologyZone, v1.NodeInclusionPolicyIgnore)))
-		c.loop(t, nodes, c.killLeaderAtEachStep(t))
+		play(t, withTheLoop, pool, func(t *testing.T, c *autoscaled) {
+			c.deploy(t, deploymentWith("shop", "web", 20, "cpu=400m", spreadOver(v1.LabelTopologyZone, v1.NodeInclusionPolicyIgnore)))
+			c.loop(t, nodes, c.killLeaderAtEachStep(t))
+		})
 	})
 
 	t.Run("with leaders killed", func(t *testing.T) {
-		c := startAutoscaled(t, withTheLoop, oneZone)
-		c.deploy(t, sandbox.Deployment("shop", "web", 20, "cpu=400m"))
-		c.loop(t, 4, c.killLeaderAtEachStep(t))
+		play(t, withTheLoop, oneZone, func(t *testing.T, c *autoscaled) {
+			c.deploy(t, sandbox.Deployment("shop", "web", 20, "cpu=400m"))
+			c.loop(t, 4, c.killLeaderAtEachStep(t))
+		})
 	})
 
 	t.Run("a short spike buys no node, and a long one comes home", func(t *testing.T) {
-		c := startAutoscaled(t, withTheLoop, oneZone)
-		c.deploy(t, sandbox.Deployment("shop", "web", 20, "cpu=400m"))
-		c.surge(t)
-		must(t, c.Scale(t.Context(), "shop", "web", 20))
-		// A node that this asked for would show in the next part.
-		consistently(t, scaleUpAfter+5*time.Second, func() error { return equal("shadows made", c.metric(t, "spillway_shadow_writes_total"), 0) })
-		c.loop(t, 4, func() {})
-		must(t, equal("shadows made", c.metric(t, "spillway_shadow_writes_total", "result=created") >= 40, true))
+		play(t, withTheLoop, oneZone, func(t *testing.T, c *autoscaled) {
+			c.deploy(t, sandbox.Deployment("shop", "web", 20, "cpu=400m"))
+			c.surge(t)
+			must(t, c.Scale(t.Context(), "shop", "web", 20))
+			// A node that this asked for would show in the next part.
+			consistently(t, scaleUpAfter+5*time.Second, func() error { return equal("shadows made", c.metric(t, "spillway_shadow_writes_total"), 0) })
+			c.loop(t, 4, func() {})
+			must(t, equal("shadows made", c.metric(t, "spillway_shadow_writes_total", "result=created") >= 40, true))
+		})
 	})
 
 	t.Run("nodes that a short grace brings are used", func(t *testing.T) {
 		grace := "12s" // the stand-in must get a look
-		if *karpenter {
+		if isKarpenter {
 			grace = "5s"
 		}
 		// Shadows come too late to keep those nodes. They make up for pods that spilled before the autoscaler saw them.
-		c := startAutoscaled(t, "burst: {moveBack: true, scaleUp: {mode: enforce, after: 50s}, grace: "+grace+"}", oneZone)
-		c.deploy(t, sandbox.Deployment("shop", "web", 20, "cpu=400m"))
-		c.loop(t, 4, func() {})
+		settings := "burst: {moveBack: true, scaleUp: {mode: enforce, after: 50s}, grace: " + grace + "}"
+		play(t, settings, oneZone, func(t *testing.T, c *autoscaled) {
+			c.deploy(t, sandbox.Deployment("shop", "web", 20, "cpu=400m"))
+			c.loop(t, 4, func() {})
+		})
 	})
 
 	t.Run("a spilled pod that stays pending gets the node that it would have got", func(t *testing.T) {
-		c := startAutoscaled(t, `burst: {targets: [{name: a, nodeSelector: 'type,topology.kubernetes.io/zone=a'}, {name: others, preset: generic, limit: pods=9}]}`,
-			sandbox.Pool{CPU: 8, Zones: threeZones})
-		var spilled []*v1.Pod
-		for _, zone := range threeZones {
-			pod := sandbox.Pod("shop", "for-"+zone, "cpu=5")
-			pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 1,
-				Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{zone}}}}}}}}
-			must(t, c.objects.Create(t.Context(), pod, client.DryRunAll))
-			wantSpilled(t, pod, "lack cpu")
-			must(t, equal("the capped target is ruled out", pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil, true))
-			spilled = append(spilled, pod)
-		}
-		// The virtual node closes between their admission and their binding.
-		c.mergePatch(t, sandbox.Node("virtual-a", ""), `{"spec":{"unschedulable":true}}`)
-		for _, pod := range spilled {
-			c.create(t, pod)
-		}
-		c.waitSplit(t, "shop", "", sandbox.Split{Real: 3})
-		nodes, err := c.AddedNodes(t.Context())
-		zones := sets.New[string]()
-		for _, node := range nodes {
-			zones.Insert(node.Labels[v1.LabelTopologyZone])
-		}
-		// Cluster Autoscaler pays preferences no heed.
-		must(t, errors.Join(err, equal("nodes", len(nodes), 3), equal("each preferred zone has one", zones.Len() == 3, *karpenter)))
+		const settings = `burst: {targets: [{name: a, nodeSelector: 'type,topology.kubernetes.io/zone=a'}, {name: others, preset: generic, limit: pods=9}]}`
+		play(t, settings, sandbox.Pool{CPU: 8, Zones: threeZones, Boot: boot}, func(t *testing.T, c *autoscaled) {
+			var spilled []*v1.Pod
+			for _, zone := range threeZones {
+				pod := sandbox.Pod("shop", "for-"+zone, "cpu=5")
+				pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 1,
+					Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{zone}}}}}}}}
+				must(t, c.objects.Create(t.Context(), pod, client.DryRunAll))
+				wantSpilled(t, pod, "lack cpu")
+				must(t, equal("the capped target is ruled out", pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil, true))
+				spilled = append(spilled, pod)
+			}
+			// The virtual node closes between their admission and their binding.
+			c.mergePatch(t, sandbox.Node("virtual-a", ""), `{"spec":{"unschedulable":true}}`)
+			for _, pod := range spilled {
+				c.create(t, pod)
+			}
+			c.waitSplit(t, "shop", "", sandbox.Split{Real: 3})
+			nodes, err := c.AddedNodes(t.Context())
+			zones := sets.New[string]()
+			for _, node := range nodes {
+				zones.Insert(node.Labels[v1.LabelTopologyZone])
+			}
+			// Cluster Autoscaler pays preferences no heed.
+			must(t, errors.Join(err, equal("nodes", len(nodes), 3), equal("each preferred zone has one", zones.Len() == 3, isKarpenter)))
+		})
 	})
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sim"
 )
 
 // surgeUnderCap runs a surge of 100 on room for 60, in a namespace whose cap is 30.
@@ -33,14 +34,13 @@ func (c *cluster) surgeUnderCap(t *testing.T, namespace *v1.Namespace) (web *app
 	return web
 }
 
-func TestCapsAtAdmission(t *testing.T) {
-	c := startProduction(t, withSettings("burst: {defaultLimit: pods=30}"), withoutCap)
-	leader, follower := c.leaderAndFollower(t)
+func TestSimCapsAtAdmission(t *testing.T) {
+	s := production("burst: {defaultLimit: pods=30}").withoutCap().withVirtualNode()
 
-	for name, only := range map[string]*sandbox.Replica{"leader": leader, "follower": follower, "both": nil} {
-		t.Run("a surge whose reviews go to "+name, func(t *testing.T) {
-			c.SendReviewsTo(only)
-			defer c.SendReviewsTo(nil)
+	for _, name := range []string{"leader", "follower", "both"} {
+		s.run(t, "a surge whose reviews go to "+name, func(t *testing.T, c *simCluster) {
+			leader, follower := leaderAndFollower[*sim.Replica](t, c.cluster)
+			c.SendReviewsTo(map[string]*sim.Replica{"leader": leader, "follower": follower}[name])
 			web := c.surgeUnderCap(t, sandbox.BurstNamespace(name))
 
 			labelled, err := c.Client.CoreV1().Pods(name).List(t.Context(), metav1.ListOptions{LabelSelector: "spillway.dev/spilled=true"})
@@ -63,7 +63,7 @@ func TestCapsAtAdmission(t *testing.T) {
 		})
 	}
 
-	t.Run("a place is kept for a pod that a later webhook holds up", func(t *testing.T) {
+	s.run(t, "a place is kept for a pod that a later webhook holds up", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, annotatedNamespace("slow", names.BurstLimit, "pods=1"), 1, "cpu=1")
 		reached, release := make(chan struct{}), make(chan struct{})
 		c.addWebhook(t, sandbox.Webhook{Name: "zz-slow", Rule: sandbox.OnCreate("", "pods"), Namespace: ns,
@@ -87,7 +87,7 @@ func TestCapsAtAdmission(t *testing.T) {
 		c.waitEvent(t, ns, "second", "the cap pods=1")
 	})
 
-	t.Run("a later webhook's sidecar counts against the cap", func(t *testing.T) {
+	s.run(t, "a later webhook's sidecar counts against the cap", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, annotatedNamespace("sidecar", names.BurstLimit, "cpu=5"), 1, "cpu=1")
 		c.addInjector(t, ns, "cpu=1")
 		wantSpilled(t, c.admit(t, sandbox.Pod(ns, "first", "cpu=2")), "lacks cpu")
@@ -98,8 +98,7 @@ func TestCapsAtAdmission(t *testing.T) {
 		c.waitSplit(t, ns, "", sandbox.Split{Virtual: 1, Pending: 1})
 	})
 
-	t.Run("warn mode reports what enforce would do", func(t *testing.T) {
-		must(t, c.Configure(t.Context(), "burst: {mode: warn, defaultLimit: pods=30}"))
+	s.with("burst: {mode: warn, defaultLimit: pods=30}").run(t, "warn mode reports what enforce would do", func(t *testing.T, c *simCluster) {
 		ns := c.roomFor60(t, sandbox.BurstNamespace("warn"))
 		c.deploy(t, sandbox.Deployment(ns, "web", 60, "cpu=400m"))
 		must(t, c.Scale(t.Context(), ns, "web", 106))
@@ -127,36 +126,35 @@ func TestReplicasKnowEachOtherByTheirCertificate(t *testing.T) {
 	for name, fromFiles := range map[string]bool{"self-managed": false, "from files": true} {
 		t.Run(name+", with a client CA", func(t *testing.T) {
 			c := startProduction(t, func(o *sandbox.Options) { o.FileCertificates, o.ClientCA = fromFiles, true })
-			_, follower := c.leaderAndFollower(t)
+			_, follower := leaderAndFollower[*sandbox.Replica](t, c.cluster)
 			c.SendReviewsTo(follower)
 			c.surgeUnderCap(t, annotatedNamespace("shop", names.BurstLimit, "pods=30"))
 		})
 	}
 }
 
-func TestSpillBeforePreempting(t *testing.T) {
-	c := startProduction(t)
-	victims := c.roomFor60(t, sandbox.PlainNamespace("victims"))
-	c.deploy(t, sandbox.Deployment(victims, "web", 55, "cpu=400m"))
-	evicted := c.everSeen(t, victims, isTerminating)
+func TestSimSpillBeforePreempting(t *testing.T) {
+	production("").withVirtualNode().play(t, func(t *testing.T, c *simCluster) {
+		victims := c.roomFor60(t, sandbox.PlainNamespace("victims"))
+		c.deploy(t, sandbox.Deployment(victims, "web", 55, "cpu=400m"))
+		evicted := c.everSeen(t, victims, isTerminating)
 
-	ns := c.addNamespace(t, sandbox.BurstNamespace("rolling"))
-	c.grant(t, ns)
-	rolling := withSurge(deploymentWith(ns, "api", 5, "cpu=400m", ofClass("high")), 5)
-	c.deploy(t, rolling)
+		ns := c.addNamespace(t, sandbox.BurstNamespace("rolling"))
+		c.grant(t, ns)
+		rolling := withSurge(deploymentWith(ns, "api", 5, "cpu=400m", ofClass("high")), 5)
+		c.deploy(t, rolling)
 
-	for _, namespace := range []*v1.Namespace{sandbox.BurstNamespace("cap"), annotatedNamespace("grace", names.Grace, "1h")} {
-		t.Run("under a "+namespace.Name, func(t *testing.T) {
+		for _, namespace := range []*v1.Namespace{sandbox.BurstNamespace("cap"), annotatedNamespace("grace", names.Grace, "1h")} {
 			ns := c.addNamespace(t, namespace)
 			c.grant(t, ns)
 			c.create(t, deploymentWith(ns, "urgent", 5, "cpu=2", ofClass("high")))
 			c.waitSplit(t, ns, "urgent", sandbox.Split{Virtual: 5})
-		})
-	}
-	t.Run("in place of waiting for room", func(t *testing.T) {
+		}
+
+		// It spills in place of waiting for room, too.
 		must(t, c.Restart(t.Context(), ns, "api"))
 		c.waitRolledOut(t, rolling)
 		c.waitSplit(t, ns, "api", sandbox.Split{Virtual: 5})
+		atMost(t, "pods evicted", len(evicted()), 0)
 	})
-	atMost(t, "pods evicted", len(evicted()), 0)
 }

@@ -23,6 +23,7 @@ import (
 
 // A cluster that has never had the guard is audited, mended as the audit says, and guarded.
 func TestAuditMakesTheGuardSafeToTurnOn(t *testing.T) {
+	t.Parallel()
 	c := start(t, sandbox.Options{})
 	c.addNodes(t, sandbox.Nodes("real", 3, "cpu=8")...)
 	for _, name := range []string{"network", "shop", "tight"} {
@@ -49,7 +50,7 @@ func TestAuditMakesTheGuardSafeToTurnOn(t *testing.T) {
 	c.addWebhook(t, sandbox.Webhook{Name: "meddler", Rule: sandbox.OnCreate("apps", "replicasets"),
 		Review: func(*admissionv1.AdmissionRequest) (string, error) { return "", nil }})
 
-	report := commandJSON[audit.Report](t, c, 1, "audit")
+	report := commandJSON[audit.Report](t, c.cluster, 1, "audit")
 	var refused []string
 	for _, r := range report.Refused {
 		refused = append(refused, fmt.Sprint(r.Qualified(), " ", r.Refused))
@@ -66,11 +67,10 @@ func TestAuditMakesTheGuardSafeToTurnOn(t *testing.T) {
 	must(t, equal("exit status with the settings alone", c.command(t, "audit").code, 1))
 	must(t, c.Apply(t.Context(), []byte(c.command(t, "audit", "--grants").stdout)))
 	c.waitQuotasCounted(t, "")
-	clean := commandJSON[audit.Report](t, c, 0, "audit")
+	clean := commandJSON[audit.Report](t, c.cluster, 0, "audit")
 	must(t, equal("findings", len(clean.Refused)+len(clean.CriticalDaemonSets)+len(clean.TightGrants), 0))
 
-	_, err := c.StartReplica(t.Context())
-	must(t, err)
+	c.startReplica(t)
 	intruder := sandbox.Pod("tight", "intruder", "")
 	intruder.Spec.PriorityClassName = "system-node-critical"
 	if err := c.objects.Create(t.Context(), intruder); err == nil || !strings.Contains(err.Error(), "no grant") {
@@ -95,7 +95,7 @@ func TestAuditMakesTheGuardSafeToTurnOn(t *testing.T) {
 	t.Run("collisions", func(t *testing.T) {
 		loops := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "ordinary"}}
 		must(t, c.objects.Status().Patch(t.Context(), loops, client.RawPatch(types.MergePatchType, []byte(`{"status":{"collisionCount":12}}`))))
-		got := commandJSON[audit.Report](t, c, 0, "audit").Collisions
+		got := commandJSON[audit.Report](t, c.cluster, 0, "audit").Collisions
 		must(t, equal("collisions", fmt.Sprint(len(got), got[0].Name, got[0].Count), "1ordinary12"))
 	})
 

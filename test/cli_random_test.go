@@ -17,9 +17,10 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cli/explain"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sim"
 )
 
-var randomScenes = flag.Int("random-scenes", 40, "how many seeds TestExplainPredictsRandomScenes tries")
+var randomScenes = flag.Int("random-scenes", 40, "how many seeds TestSimExplainPredictsRandomScenes tries")
 
 // randomScene is drawn so that chance in the scheduler cannot change a split. Pods differ in size only if there is
 // one real node. Each workload has a priority of its own, and one that preempts has a single pod, which never spills.
@@ -79,9 +80,8 @@ func newRandomScene(seed int) (s randomScene) {
 	return s
 }
 
-func TestExplainPredictsRandomScenes(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Options{Replicas: 2}) // Each scene draws its own caps, and the end does not depend on how long pods take.
+// prepareRandomScene adds the virtual nodes and the classes that any scene may name.
+func prepareRandomScene(t *testing.T, c *simCluster) {
 	for i := range 2 {
 		node := sandbox.GenericVirtualNode(fmt.Sprint("virtual-", i))
 		node.Labels["pool"], node.Spec.Taints[0].Value = fmt.Sprint(i), node.Name
@@ -93,11 +93,17 @@ func TestExplainPredictsRandomScenes(t *testing.T) {
 		class.PreemptionPolicy = new(v1.PreemptNever)
 		c.create(t, class)
 	}
+}
+
+func TestSimExplainPredictsRandomScenes(t *testing.T) {
 	ran, seen := 0, ""
 	for seed := range *randomScenes {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+		scene := newRandomScene(seed)
+		// Each scene draws its own caps, and the end does not depend on how long pods take.
+		s := simulation{sim.Options{Replicas: 2, Seed: uint64(seed), Settings: scene.settings}, prepareRandomScene}
+		s.run(t, fmt.Sprint("seed=", seed), func(t *testing.T, c *simCluster) {
 			ran++
-			for _, r := range c.predictAndApply(t, newRandomScene(seed)) {
+			for _, r := range c.predictAndApply(t, scene) {
 				seen += strings.Join(r.Reasons, "\n") + "\n"
 			}
 		})
@@ -112,7 +118,6 @@ func TestExplainPredictsRandomScenes(t *testing.T) {
 // predictAndApply predicts the splits after each workload while the cluster is still empty, and then applies them.
 func (c *cluster) predictAndApply(t *testing.T, s randomScene) []explain.Result {
 	t.Log(s.settings)
-	must(t, c.Configure(t.Context(), s.settings))
 	c.addNodes(t, s.nodes...)
 	for _, namespace := range s.namespaces {
 		c.addNamespace(t, namespace)

@@ -41,31 +41,31 @@ spec:
       - {name: token, projected: {sources: [{serviceAccountToken: {path: token}}]}}
 `
 
-func TestExplainKnowsWhatIsARollout(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Options{})
-	c.scene(t, sandbox.BurstNamespace("shop"), 1, "cpu=2")
-	live := &appsv1.Deployment{}
-	must(t, yaml.UnmarshalStrict([]byte(defaulted), live))
-	c.create(t, live)
-	explain := func(want, takenOut string) {
-		t.Helper()
-		path := filepath.Join(t.TempDir(), "full.yaml")
-		must(t, os.WriteFile(path, []byte(strings.Replace(defaulted, takenOut, "", 1)), 0o600))
-		eventually(t, c.says(t, "explain -f "+path, want))
-	}
-	const same, rollout = "2 pods stay where they are", "the end of a rollout"
-	explain(same, "")
-	must(t, c.Restart(t.Context(), live.Namespace, live.Name))
-	c.waitRolledOut(t, live)
-	explain(same, "")
-	for _, takenOut := range []string{", b", "args: [a, b]", ", periodSeconds: 5", "livenessProbe: {httpGet: {port: 80}}", "team: a"} {
-		explain(rollout, takenOut)
-	}
+func TestSimExplainKnowsWhatIsARollout(t *testing.T) {
+	simulation{}.play(t, func(t *testing.T, c *simCluster) {
+		c.scene(t, sandbox.BurstNamespace("shop"), 1, "cpu=2")
+		live := &appsv1.Deployment{}
+		must(t, yaml.UnmarshalStrict([]byte(defaulted), live))
+		c.create(t, live)
+		explain := func(want, takenOut string) {
+			t.Helper()
+			path := filepath.Join(t.TempDir(), "full.yaml")
+			must(t, os.WriteFile(path, []byte(strings.Replace(defaulted, takenOut, "", 1)), 0o600))
+			eventually(t, c.says(t, "explain -f "+path, want))
+		}
+		const same, rollout = "2 pods stay where they are", "the end of a rollout"
+		explain(same, "")
+		must(t, c.Restart(t.Context(), live.Namespace, live.Name))
+		c.waitRolledOut(t, live)
+		explain(same, "")
+		for _, takenOut := range []string{", b", "args: [a, b]", ", periodSeconds: 5", "livenessProbe: {httpGet: {port: 80}}", "team: a"} {
+			explain(rollout, takenOut)
+		}
 
-	// The new revision gets no pod, so those that there are all have one.
-	c.mergePatch(t, live, `{"spec":{"paused":true,"template":{"spec":{"nodeSelector":{"no":"such"}}}}}`)
-	eventually(t, c.says(t, "explain deployment/full -n shop", "full 3 2 0 1 0", "stalls, with 2 pods"))
-	c.mergePatch(t, live, `{"spec":{"paused":false}}`)
-	c.waitSplit(t, live.Namespace, "full", sandbox.Split{Real: 2, Pending: 1})
+		// The new revision gets no pod, so those that there are all have one.
+		c.mergePatch(t, live, `{"spec":{"paused":true,"template":{"spec":{"nodeSelector":{"no":"such"}}}}}`)
+		eventually(t, c.says(t, "explain deployment/full -n shop", "full 3 2 0 1 0", "stalls, with 2 pods"))
+		c.mergePatch(t, live, `{"spec":{"paused":false}}`)
+		c.waitSplit(t, live.Namespace, "full", sandbox.Split{Real: 2, Pending: 1})
+	})
 }

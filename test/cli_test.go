@@ -1,13 +1,10 @@
 package test
 
 import (
-	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -25,32 +22,23 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cli/explain"
 	"github.com/spillway-k8s/spillway/internal/cli/status"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sim"
 )
 
-// commandOutput is what the built command gave.
+// commandOutput is what the command gave.
 type commandOutput struct {
 	code           int
 	stdout, stderr string
 }
 
-// command runs the built command with the cluster's kubeconfig and settings.
+// command runs the command with the cluster's kubeconfig and settings.
 func (c *cluster) command(t *testing.T, args ...string) commandOutput {
 	t.Helper()
 	return c.bareCommand(t, append(args, "--config", c.SettingsFile())...)
 }
 
-// bareCommand leaves the command to find the settings.
-func (c *cluster) bareCommand(t *testing.T, args ...string) commandOutput {
-	t.Helper()
-	binary, err := sandbox.Binary(t.Context(), "spillway")
-	must(t, err)
-	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), binary, append([]string{args[0], "--kubeconfig", c.Kubeconfig}, args[1:]...)...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil {
-		t.Fatal(err)
-	}
-	return commandOutput{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+func withKubeconfig(path string, args []string) []string {
+	return append([]string{args[0], "--kubeconfig", path}, args[1:]...)
 }
 
 // commandJSON runs a command against the live cluster and against a snapshot, which must agree.
@@ -136,9 +124,10 @@ func ofClass(class string) func(*v1.PodSpec) {
 	return func(s *v1.PodSpec) { s.PriorityClassName = class }
 }
 
-// Each scene is predicted and then applied, on three open nodes of 4 CPUs, a tainted one and a virtual one.
-func TestExplainPredictsWhatApplyingGives(t *testing.T) {
-	c := start(t, sandbox.Options{Replicas: 1, Settings: "burst: {targets: [{name: overflow, preset: generic, deny: [networkPolicy]}]}"})
+const explainedSettings = "burst: {targets: [{name: overflow, preset: generic, deny: [networkPolicy]}]}"
+
+// addExplainedNodes adds three open nodes of 4 CPUs, a tainted one and a virtual one.
+func (c *cluster) addExplainedNodes(t *testing.T) {
 	tainted := sandbox.Node("sandboxed", "cpu=4")
 	tainted.Labels["runtime"], tainted.Spec.Taints = "sandboxed", []v1.Taint{{Key: "runtime", Effect: v1.TaintEffectNoSchedule}}
 	c.addNodes(t, append(sandbox.Nodes("real", 3, "cpu=4"), tainted)...)
@@ -147,6 +136,12 @@ func TestExplainPredictsWhatApplyingGives(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Name: "sandboxed"}, Handler: "sandboxed", Overhead: &nodev1.Overhead{PodFixed: sandbox.Resources("cpu=500m")},
 		Scheduling: &nodev1.Scheduling{NodeSelector: map[string]string{"runtime": "sandboxed"}, Tolerations: []v1.Toleration{{Key: "runtime", Operator: v1.TolerationOpExists}}},
 	})
+}
+
+// Each scene is predicted and then applied.
+func TestSimExplainPredictsWhatApplyingGives(t *testing.T) {
+	s := simulation{Options: sim.Options{Replicas: 1, Settings: explainedSettings}}
+	s = s.after(func(t *testing.T, c *simCluster) { c.addExplainedNodes(t) })
 	hostPort := func(s *v1.PodSpec) {
 		s.HostNetwork, s.Containers[0].Ports = true, []v1.ContainerPort{{ContainerPort: 9100}}
 	}
@@ -211,19 +206,11 @@ func TestExplainPredictsWhatApplyingGives(t *testing.T) {
 		{namespace: sandbox.BurstNamespace("placeholders"), before: []client.Object{deploymentWith("placeholders", "spare", 3, "cpu=4", ofClass("spare"))},
 			input: []client.Object{sandbox.Deployment("placeholders", "web", 4, "cpu=3")}, want: [][4]int{{3, 1, 0, 0}}},
 	} {
-		t.Run(scene.namespace.Name, func(t *testing.T) {
+		s.run(t, scene.namespace.Name, func(t *testing.T, c *simCluster) {
 			if scene.limit != "" {
 				metav1.SetMetaDataAnnotation(&scene.namespace.ObjectMeta, "spillway.dev/burst-limit", scene.limit)
 			}
 			namespace := c.addNamespace(t, scene.namespace)
-			// A Job's pods outlast their scene, held by a finalizer until the Job is gone.
-			t.Cleanup(func() {
-				must(t, c.objects.DeleteAllOf(context.Background(), &batchv1.Job{}, client.InNamespace(namespace), client.PropagationPolicy(metav1.DeletePropagationBackground)))
-			})
-			// So, for some seconds, do the claims of pods that a quota refused.
-			eventually(t, func() error {
-				return errors.Join(equal("pods of earlier scenes", len(c.pods(t, "", "")), 0), equal("claims", c.metric(t, "spillway_claims"), 0))
-			})
 			for _, obj := range scene.before {
 				c.create(t, obj)
 				if d, ok := obj.(*appsv1.Deployment); ok {
@@ -231,7 +218,7 @@ func TestExplainPredictsWhatApplyingGives(t *testing.T) {
 				}
 			}
 			c.waitQuotasCounted(t, namespace)
-			results := commandJSON[[]explain.Result](t, c, 0, "explain", "-f", c.manifestFile(t, scene.input...))
+			results := commandJSON[[]explain.Result](t, c.cluster, 0, "explain", "-f", c.manifestFile(t, scene.input...))
 			must(t, equal("results", len(results), len(scene.input)))
 			for i, r := range results {
 				must(t, equal(fmt.Sprintf("prediction for %s %q", r.Name, r.Reasons), [4]int{r.Real, r.Virtual, r.Pending, r.Refused}, scene.want[i]))
@@ -246,30 +233,31 @@ func TestExplainPredictsWhatApplyingGives(t *testing.T) {
 			}
 		})
 	}
+}
 
-	t.Run("afterwards", func(t *testing.T) {
-		namespace := c.addNamespace(t, sandbox.BurstNamespace("afterwards"))
-		c.waitIndexed(t)
-		c.create(t, sandbox.Deployment(namespace, "web", 5, "cpu=3"))
-		c.waitSplit(t, namespace, "web", sandbox.Split{Real: 3, Virtual: 2})
-		for _, pod := range c.pods(t, namespace, "web") {
-			if r := commandJSON[[]explain.Result](t, c, 0, "explain", pod.Name, "-n", namespace)[0]; c.IsVirtual(pod.Spec.NodeName) {
-				must(t, equal("virtual", r.Virtual, 1))
-				must(t, equal("has the webhook's reason", strings.HasSuffix(r.Reasons[0], "overflow: "+pod.Annotations["spillway.dev/reason"]), true))
-			} else {
-				must(t, equal("real", r.Real, 1))
-			}
+func commandsDescribeWhatRuns(t *testing.T, c *sandboxCluster) {
+	c.addExplainedNodes(t)
+	namespace := c.addNamespace(t, sandbox.BurstNamespace("afterwards"))
+	c.waitIndexed(t)
+	c.create(t, sandbox.Deployment(namespace, "web", 5, "cpu=3"))
+	c.waitSplit(t, namespace, "web", sandbox.Split{Real: 3, Virtual: 2})
+	for _, pod := range c.pods(t, namespace, "web") {
+		if r := commandJSON[[]explain.Result](t, c.cluster, 0, "explain", pod.Name, "-n", namespace)[0]; c.IsVirtual(pod.Spec.NodeName) {
+			must(t, equal("virtual", r.Virtual, 1))
+			must(t, equal("has the webhook's reason", strings.HasSuffix(r.Reasons[0], "overflow: "+pod.Annotations["spillway.dev/reason"]), true))
+		} else {
+			must(t, equal("real", r.Real, 1))
 		}
-		scaled := commandJSON[[]explain.Result](t, c, 0, "explain", "deploy/web", "-n", namespace, "--replicas", "9")[0]
-		must(t, equal("real and virtual at 9 replicas", [2]int{scaled.Real, scaled.Virtual}, [2]int{3, 6}))
+	}
+	scaled := commandJSON[[]explain.Result](t, c.cluster, 0, "explain", "deploy/web", "-n", namespace, "--replicas", "9")[0]
+	must(t, equal("real and virtual at 9 replicas", [2]int{scaled.Real, scaled.Virtual}, [2]int{3, 6}))
 
-		report := commandJSON[status.Report](t, c, 0, "status")
-		want := []status.Target{{Name: "overflow", Nodes: 1, Ready: 1, Namespaces: []status.Tenant{{Namespace: namespace, Used: status.Amounts{"cpu": 6000, "pods": 2}}}}}
-		if diff := cmp.Diff(want, report.Targets); diff != "" {
-			t.Errorf("targets (-want +got):\n%s", diff)
-		}
-		must(t, equal("CPU of the largest pod that fits", report.Largest[0].CPU, 1000))
-	})
+	report := commandJSON[status.Report](t, c.cluster, 0, "status")
+	want := []status.Target{{Name: "overflow", Nodes: 1, Ready: 1, Namespaces: []status.Tenant{{Namespace: namespace, Used: status.Amounts{"cpu": 6000, "pods": 2}}}}}
+	if diff := cmp.Diff(want, report.Targets); diff != "" {
+		t.Errorf("targets (-want +got):\n%s", diff)
+	}
+	must(t, equal("CPU of the largest pod that fits", report.Largest[0].CPU, 1000))
 }
 
 // pendingWereTried is a check that the scheduler has given up on each pod that has no node.

@@ -1,7 +1,6 @@
 package test
 
 import (
-	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -54,11 +53,10 @@ func (c *cluster) wantPredicted(t *testing.T, d *appsv1.Deployment, want sandbox
 	c.waitSplit(t, d.Namespace, d.Name, want)
 }
 
-func TestSpreadsAndAffinities(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Production(withSettings("burst: {moveBack: true, moveBackAfter: 1s}")))
+func TestSimSpreadsAndAffinities(t *testing.T) {
+	s := production(movingBack)
 
-	t.Run("a replica that must be apart spills at admission, and comes home", func(t *testing.T) {
+	s.run(t, "a replica that must be apart spills at admission, and comes home", func(t *testing.T, c *simCluster) {
 		ns := c.zonedScene(t, "apart", "a")
 		failed := c.everSeen(t, ns, failedScheduling)
 		c.wantPredicted(t, deploymentWith(ns, "web", 7, "cpu=100m", keptApart), sandbox.Split{Real: 6, Virtual: 1}, "its pod anti-affinity")
@@ -79,7 +77,7 @@ func TestSpreadsAndAffinities(t *testing.T) {
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 7})
 	})
 
-	t.Run("a pod stays with one that it needs, and that cannot move", func(t *testing.T) {
+	s.run(t, "a pod stays with one that it needs, and that cannot move", func(t *testing.T, c *simCluster) {
 		c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 		ns := c.scene(t, sandbox.BurstNamespace("together"), 0, "")
 		for _, d := range []*appsv1.Deployment{recreated(sandbox.Deployment(ns, "db", 1, "cpu=100m")), deploymentWith(ns, "web", 2, "cpu=100m", func(spec *v1.PodSpec) {
@@ -94,7 +92,7 @@ func TestSpreadsAndAffinities(t *testing.T) {
 		must(t, equal("pods evicted from beside the only replica of db", len(gone()), 0))
 	})
 
-	t.Run("pods that a spread keeps off the virtual node are held, and take nothing of the cap", func(t *testing.T) {
+	s.run(t, "pods that a spread keeps off the virtual node are held, and take nothing of the cap", func(t *testing.T, c *simCluster) {
 		ns := c.zonedScene(t, "zones", "a")
 		const figures = "zone a has 21, zone b 20, maxSkew 1"
 		c.wantPredicted(t, deploymentWith(ns, "web", 80, "cpu=400m", spreadOver(v1.LabelTopologyZone, v1.NodeInclusionPolicyIgnore)),
@@ -115,18 +113,18 @@ func TestSpreadsAndAffinities(t *testing.T) {
 
 	for key, want := range map[string]sandbox.Split{v1.LabelHostname: {Real: 7, Virtual: 1}, v1.LabelTopologyZone: {Real: 6, Virtual: 2}} {
 		name := key[strings.LastIndex(key, "/")+1:]
-		t.Run("a virtual node distorts a spread by "+name, func(t *testing.T) {
+		s.run(t, "a virtual node distorts a spread by "+name, func(t *testing.T, c *simCluster) {
 			ns := c.zonedScene(t, "by-"+name, "its-own")
 			c.wantPredicted(t, deploymentWith(ns, "web", 8, "cpu=10m", spreadOver(key, v1.NodeInclusionPolicyIgnore)), want, "nodeTaintsPolicy: Honor")
 			c.waitEvent(t, ns, "web-", "nodeTaintsPolicy: Honor")
-			found := commandJSON[audit.Report](t, c, 0, "audit", "-n", ns).DistortedSpreads
+			found := commandJSON[audit.Report](t, c.cluster, 0, "audit", "-n", ns).DistortedSpreads
 			if len(found) != 1 || found[0].Name != "web" || found[0].TopologyKey != key || found[0].Node != "virtual" {
 				t.Errorf("audit reports %+v", found)
 			}
 
 			cured := c.addNamespace(t, sandbox.BurstNamespace("cured-"+name))
 			c.wantPredicted(t, deploymentWith(cured, "web", 8, "cpu=10m", spreadOver(key, v1.NodeInclusionPolicyHonor)), sandbox.Split{Real: 8}, "")
-			must(t, equal("findings once cured", len(commandJSON[audit.Report](t, c, 0, "audit", "-n", cured).DistortedSpreads), 0))
+			must(t, equal("findings once cured", len(commandJSON[audit.Report](t, c.cluster, 0, "audit", "-n", cured).DistortedSpreads), 0))
 		})
 	}
 }
@@ -153,9 +151,7 @@ func (c *cluster) podWithVolumeIn(t *testing.T, namespace, zone string) *v1.Pod 
 	return pod
 }
 
-func TestVolumesAndNewPodFields(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Production())
+func volumesLimitWhereAPodSpills(t *testing.T, c *sandboxCluster) {
 	ns := c.zonedScene(t, "shop", "a")
 
 	t.Run("a pod spills only if the virtual node reaches its volume", func(t *testing.T) {
@@ -182,17 +178,22 @@ func TestVolumesAndNewPodFields(t *testing.T) {
 		}
 		must(t, pinnedTo("")())
 		must(t, c.Configure(t.Context(), "burst: {targets: [{name: generic, preset: generic, allow: [unboundVolumeClaims]}]}"))
-		t.Cleanup(func() { must(t, c.Configure(context.Background(), "")) })
 		eventually(t, pinnedTo("virtual"))
 	})
 
-	t.Run("pod-level limits count as requests", func(t *testing.T) {
+}
+
+func TestSimNewPodFields(t *testing.T) {
+	const ns = "shop"
+	s := production("").after(func(t *testing.T, c *simCluster) { c.zonedScene(t, ns, "a") })
+
+	s.run(t, "pod-level limits count as requests", func(t *testing.T, c *simCluster) {
 		pod := sandbox.Pod(ns, "limited", "")
 		pod.Spec.Resources = &v1.ResourceRequirements{Limits: sandbox.Resources("cpu=5")}
 		wantSpilled(t, c.admit(t, pod), "needs 5")
 	})
 
-	t.Run("a pod is held until the virtual node declares its feature", func(t *testing.T) {
+	s.run(t, "a pod is held until the virtual node declares its feature", func(t *testing.T, c *simCluster) {
 		const feature = "RestartAllContainersOnContainerExits"
 		pod := sandbox.Pod(ns, "restarts", "cpu=5")
 		pod.Spec.Containers[0].RestartPolicy = new(v1.ContainerRestartPolicyNever)

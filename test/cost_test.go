@@ -38,11 +38,10 @@ func (c *cluster) waitHeld(t *testing.T, reason string, n int) {
 	})
 }
 
-func TestCostControl(t *testing.T) {
-	c := start(t, sandbox.Production(withoutCap))
-	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
+func TestSimCostControl(t *testing.T) {
+	s := production("").withoutCap().withVirtualNode()
 
-	t.Run("scaling in empties the virtual node first", func(t *testing.T) {
+	s.run(t, "scaling in empties the virtual node first", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("scale-in"), 6, "cpu=4")
 		c.create(t, sandbox.Deployment(ns, "web", 64, "cpu=400m,memory=100Mi"))
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 4})
@@ -59,7 +58,7 @@ func TestCostControl(t *testing.T) {
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60})
 	})
 
-	t.Run("an owner's deletion cost stands", func(t *testing.T) {
+	s.run(t, "an owner's deletion cost stands", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("own-cost"), 1, "cpu=1")
 		own, plain := sandbox.Pod(ns, "own", "cpu=2"), sandbox.Pod(ns, "plain", "cpu=2")
 		own.Annotations[v1.PodDeletionCost] = "7"
@@ -72,7 +71,7 @@ func TestCostControl(t *testing.T) {
 		must(t, equal("the owner's cost", c.reread(t, own).Annotations[v1.PodDeletionCost], "7"))
 	})
 
-	t.Run("a cap holds with two replicas, and releases exactly what it is raised by", func(t *testing.T) {
+	s.run(t, "a cap holds with two replicas, and releases exactly what it is raised by", func(t *testing.T, c *simCluster) {
 		namespace := annotatedNamespace("capped", names.BurstLimit, "pods=10")
 		ns := c.scene(t, namespace, 6, "cpu=4")
 		peak := c.peakOnVirtual(t, ns)
@@ -100,7 +99,7 @@ func TestCostControl(t *testing.T) {
 		must(t, equal("most pods on the virtual node", peak(), 25))
 	})
 
-	t.Run("a cap that cannot be read stops the spill", func(t *testing.T) {
+	s.run(t, "a cap that cannot be read stops the spill", func(t *testing.T, c *simCluster) {
 		namespace := annotatedNamespace("misspelt", names.BurstLimit, "pod=10")
 		ns := c.scene(t, namespace, 1, "cpu=1")
 		wantKept(t, c.admit(t, sandbox.Pod(ns, "web", "cpu=2")))
@@ -110,7 +109,7 @@ func TestCostControl(t *testing.T) {
 		c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 1})
 	})
 
-	t.Run("a workload's cap holds across a rolling update", func(t *testing.T) {
+	s.run(t, "a workload's cap holds across a rolling update", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("rolling"), 1, "cpu=4")
 		peak := c.peakOnVirtual(t, ns)
 		web := sandbox.Deployment(ns, "web", 7, "cpu=1")
@@ -136,7 +135,7 @@ func TestCostControl(t *testing.T) {
 		must(t, equal("most pods on the virtual node", peak(), 3))
 	})
 
-	t.Run("a node that comes within the grace takes the pod", func(t *testing.T) {
+	s.run(t, "a node that comes within the grace takes the pod", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, annotatedNamespace("grace-node", names.Grace, "5s"), 1, "cpu=1")
 		pod := c.admit(t, sandbox.Pod(ns, "web", "cpu=2"))
 		c.waitEvent(t, ns, "web", "SpillDelayed")
@@ -146,7 +145,7 @@ func TestCostControl(t *testing.T) {
 		wantKept(t, c.reread(t, pod))
 	})
 
-	t.Run("with no new node the pod spills when its grace ends", func(t *testing.T) {
+	s.run(t, "with no new node the pod spills when its grace ends", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, annotatedNamespace("grace-end", names.Grace, "1h"), 1, "cpu=1")
 		pod := sandbox.Pod(ns, "web", "cpu=2")
 		pod.Annotations[names.Grace] = "5s"
@@ -166,7 +165,7 @@ func TestCostControl(t *testing.T) {
 		}
 	})
 
-	t.Run("a grace that has run out is not served again after a restart", func(t *testing.T) {
+	s.run(t, "a grace that has run out is not served again after a restart", func(t *testing.T, c *simCluster) {
 		namespace := annotatedNamespace("grace-restart", names.Grace, "1h")
 		ns := c.scene(t, namespace, 1, "cpu=1")
 		pod := c.admit(t, sandbox.Pod(ns, "web", "cpu=2"))
@@ -175,14 +174,12 @@ func TestCostControl(t *testing.T) {
 			must(t, r.Stop(t.Context()))
 		}
 		c.mergePatch(t, namespace, `{"metadata":{"annotations":{%q:"3s"}}}`, names.Grace)
-		_, err := c.StartReplica(t.Context())
-		must(t, err)
+		c.startReplica(t)
 		eventually(t, func() error { return equal("spilled", toleratesVirtual(c.reread(t, pod)), true) })
 		must(t, equal("waits that the new replica began", c.metric(t, "spillway_spill_decisions_total", "reason=Grace"), 0))
 	})
 
-	t.Run("the default cap yields to a namespace's own", func(t *testing.T) {
-		must(t, c.Configure(t.Context(), "burst: {defaultLimit: cpu=4}"))
+	s.with("burst: {defaultLimit: cpu=4}").run(t, "the default cap yields to a namespace's own", func(t *testing.T, c *simCluster) {
 		ns, own := c.scene(t, sandbox.BurstNamespace("by-default"), 1, "cpu=1"), c.addNamespace(t, annotatedNamespace("own-cap", names.BurstLimit, "pods=3"))
 		c.create(t, sandbox.Deployment(ns, "web", 4, "cpu=2"), sandbox.Deployment(own, "web", 4, "cpu=2"))
 		c.waitHeld(t, "CapReached", 3)

@@ -3,7 +3,6 @@ package test
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,33 +14,29 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sim"
 )
 
 // Each strike takes the leader away, and returns what brings it back.
-var strikes = map[string]func(*testing.T, *sandbox.Replica) (restore func()){
-	"killed": func(_ *testing.T, r *sandbox.Replica) func() { r.Kill(); return func() {} },
-	"frozen": func(t *testing.T, r *sandbox.Replica) func() {
-		thaw, err := r.Freeze()
-		must(t, err)
-		return func() { must(t, thaw()) }
-	},
-	"cut off": func(_ *testing.T, r *sandbox.Replica) func() { return r.Partition() },
+var strikes = map[string]func(*sim.Replica) (restore func()){
+	"killed":  func(r *sim.Replica) func() { r.Kill(); return func() {} },
+	"frozen":  (*sim.Replica).Freeze,
+	"cut off": (*sim.Replica).Partition,
 }
 
 // The leader goes while it releases held pods and admits new ones. Its successor has pods of higher priority to
 // spend the cap on, and the old leader comes back once it has.
-func TestACapHoldsWhenTheLeaderGoes(t *testing.T) {
-	t.Parallel()
+func TestSimACapHoldsWhenTheLeaderGoes(t *testing.T) {
+	s := production("").withVirtualNode()
 	const limit = 150
 	for name, strike := range strikes {
-		t.Run(name, func(t *testing.T) {
-			c := startProduction(t)
+		s.run(t, name, func(t *testing.T, c *simCluster) {
 			namespace := annotatedNamespace("shop", names.BurstLimit, "pods=0")
 			ns := c.scene(t, namespace, 1, "cpu=1")
 			c.grant(t, ns)
 			c.create(t, sandbox.Deployment(ns, "held", limit, "cpu=2"))
 			c.waitHeld(t, "CapReached", limit)
-			leader, follower := c.leaderAndFollower(t)
+			leader, follower := leaderAndFollower[*sim.Replica](t, c.cluster)
 
 			spilled, releasing := sets.New[types.UID](), make(chan struct{})
 			began := sync.OnceFunc(func() { close(releasing) })
@@ -63,7 +58,7 @@ func TestACapHoldsWhenTheLeaderGoes(t *testing.T) {
 				}
 			}
 			create(0, 20)
-			restore := strike(t, leader)
+			restore := strike(leader)
 			defer restore()
 			create(20, 50)
 			must(t, surge.Wait())
@@ -85,24 +80,14 @@ func TestACapHoldsWhenTheLeaderGoes(t *testing.T) {
 	}
 }
 
-func TestLeadershipUnderStrain(t *testing.T) {
-	c := startProduction(t)
+func TestSimLeadershipUnderStrain(t *testing.T) {
+	s := production("").withVirtualNode()
 
-	t.Run("a leader that stops hands the caps over with no wait", func(t *testing.T) {
-		leader, follower := c.leaderAndFollower(t)
-		must(t, leader.Stop(t.Context()))
-		startReplica(t, c)
-		must(t, c.WaitForCaps(t.Context()))
-		log, err := follower.Log()
-		must(t, errors.Join(err, equal("it waited", strings.Contains(log, "may still be on their way"), false)))
-	})
-
-	t.Run("a follower leaves a pod to a rescue while the leader is frozen", func(t *testing.T) {
+	s.run(t, "a follower leaves a pod to a rescue while the leader is frozen", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("frozen"), 1, "cpu=1")
-		leader, follower := c.leaderAndFollower(t)
+		leader, follower := leaderAndFollower[*sim.Replica](t, c.cluster)
 		c.SendReviewsTo(follower)
-		defer c.SendReviewsTo(nil)
-		thaw := strikes["frozen"](t, leader)
+		thaw := leader.Freeze()
 		defer thaw()
 		for i := range 5 {
 			wantKept(t, c.admit(t, sandbox.Pod(ns, fmt.Sprint("pod-", i), "cpu=2")))
@@ -114,7 +99,7 @@ func TestLeadershipUnderStrain(t *testing.T) {
 		atMost(t, "reviews that waited for the leader", int(m.Sum("spillway_passed_reviews_total", "result=failed")), 1)
 	})
 
-	t.Run("pods spill although the API server's replies take 4 s", func(t *testing.T) {
+	s.run(t, "pods spill although the API server's replies take 4 s", func(t *testing.T, c *simCluster) {
 		namespace := annotatedNamespace("slow", names.BurstLimit, "pods=10")
 		ns := c.scene(t, namespace, 1, "cpu=1")
 		for _, r := range c.Replicas() {

@@ -37,65 +37,76 @@ type fault struct {
 	outage bool
 }
 
+// These faults need real processes and connections.
 func TestFaultsDuringASurge(t *testing.T) {
 	t.Parallel()
 	c := start(t, sandbox.Production(withAudit))
+	c.prepareForFaults(t)
+	for i, f := range []fault{
+		{name: "a rolling restart", strike: restartInTurn, seamless: true},
+		{name: "a change of CA", strike: func(t *testing.T, _ *cluster) { changeCA(t, c) }, seamless: true},
+		{name: "a restart of the API server", apiServerDown: true,
+			strike: func(t *testing.T, _ *cluster) { must(t, c.RestartAPIServer(t.Context())) }},
+	} {
+		t.Run(f.name, func(t *testing.T) { c.surviveFault(t, f, i) })
+	}
+}
+
+// After these faults the next leader has a long wait.
+func TestSimFaultsDuringASurge(t *testing.T) {
+	for _, f := range []fault{
+		{name: "kill -9 of the leader", strike: killLeader},
+		{name: "kill -9 of both", strike: killBoth, outage: true},
+	} {
+		production("").run(t, f.name, func(t *testing.T, c *simCluster) {
+			c.prepareForFaults(t)
+			c.surviveFault(t, f, 0)
+		})
+	}
+}
+
+func (c *cluster) prepareForFaults(t *testing.T) {
 	c.addNodes(t, sandbox.Nodes("real", 6, "cpu=4")...)
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	c.create(t, sandbox.PriorityClass(faultClass, 1000))
+}
 
-	for i, f := range []fault{
-		{name: "a rolling restart", strike: restartInTurn, seamless: true},
-		{name: "a change of CA", strike: changeCA, seamless: true},
-		{name: "kill -9 of the leader", strike: killLeader},
-		{name: "kill -9 of both", strike: killBoth, outage: true},
-		{name: "a restart of the API server", apiServerDown: true,
-			strike: func(t *testing.T, c *cluster) { must(t, c.RestartAPIServer(t.Context())) }},
-	} {
-		t.Run(f.name, func(t *testing.T) {
-			ordinary := c.addNamespace(t, sandbox.BurstNamespace(fmt.Sprint("surge-", i)))
-			granted := c.addNamespace(t, sandbox.PlainNamespace(fmt.Sprint("granted-", i)))
-			grant := sandbox.Grant(granted, faultClass, fmt.Sprint("pods=", faultGrant))
-			c.create(t, grant)
-			eventually(t, func() error {
-				grant, err := c.Client.CoreV1().ResourceQuotas(granted).Get(t.Context(), grant.Name, metav1.GetOptions{})
-				return errors.Join(err, equal("resources counted", len(grant.Status.Used), 1))
-			})
-			c.waitIndexed(t)
+// surviveFault plays a surge through a fault, in namespaces numbered i.
+func (c *cluster) surviveFault(t *testing.T, f fault, i int) {
+	ordinary := c.addNamespace(t, sandbox.BurstNamespace(fmt.Sprint("surge-", i)))
+	granted := c.addNamespace(t, sandbox.PlainNamespace(fmt.Sprint("granted-", i)))
+	grant := sandbox.Grant(granted, faultClass, fmt.Sprint("pods=", faultGrant))
+	c.create(t, grant)
+	eventually(t, func() error {
+		grant, err := c.Client.CoreV1().ResourceQuotas(granted).Get(t.Context(), grant.Name, metav1.GetOptions{})
+		return errors.Join(err, equal("resources counted", len(grant.Status.Used), 1))
+	})
+	c.waitIndexed(t)
 
-			since := time.Now()
-			surgeThrough(t, c, f, ordinary, granted)
+	missedBefore := c.failedOpen(t)
+	surgeThrough(t, c, f, ordinary, granted)
 
-			var split sandbox.Split
-			eventually(t, func() (err error) {
-				split, err = c.Split(t.Context(), ordinary, "")
-				return errors.Join(err, equal("pods placed", split.Real+split.Virtual, faultSurgePods))
-			})
-			eventually(t, func() error {
-				split, err := c.Split(t.Context(), granted, "")
-				return errors.Join(err, equal("granted pods pending", split.Pending, 0))
-			})
-			// One in five of the pods before the fault came with a granted one.
-			admitted := len(c.pods(t, granted, ""))
-			if admitted > faultGrant || admitted < faultBeginsAt/5 {
-				t.Errorf("%d pods were admitted against a grant of %d", admitted, faultGrant)
-			}
-			writes, err := c.Writes(since)
-			must(t, err)
-			missed := 0
-			for _, w := range writes {
-				if w.FailedOpen {
-					missed++
-				}
-			}
-			t.Logf("%+v, %d granted, %d webhook calls failed", split, admitted, missed)
-			if f.seamless && (missed > 0 || admitted != faultGrant) {
-				t.Error("the webhooks were not always there")
-			}
-			if f.outage && missed == 0 {
-				t.Error("the surge missed the outage")
-			}
-		})
+	var split sandbox.Split
+	eventually(t, func() (err error) {
+		split, err = c.Split(t.Context(), ordinary, "")
+		return errors.Join(err, equal("pods placed", split.Real+split.Virtual, faultSurgePods))
+	})
+	eventually(t, func() error {
+		split, err := c.Split(t.Context(), granted, "")
+		return errors.Join(err, equal("granted pods pending", split.Pending, 0))
+	})
+	// One in five of the pods before the fault came with a granted one.
+	admitted := len(c.pods(t, granted, ""))
+	if admitted > faultGrant || admitted < faultBeginsAt/5 {
+		t.Errorf("%d pods were admitted against a grant of %d", admitted, faultGrant)
+	}
+	missed := c.failedOpen(t) - missedBefore
+	t.Logf("%+v, %d granted, %d webhook calls failed", split, admitted, missed)
+	if f.seamless && (missed > 0 || admitted != faultGrant) {
+		t.Error("the webhooks were not always there")
+	}
+	if f.outage && missed == 0 {
+		t.Error("the surge missed the outage")
 	}
 }
 
@@ -160,41 +171,32 @@ func surgeThrough(t *testing.T, c *cluster, f fault, ordinary, granted string) {
 	must(t, <-done)
 }
 
-func startReplica(t *testing.T, c *cluster) {
-	_, err := c.StartReplica(t.Context())
-	must(t, err)
-}
-
 func restartInTurn(t *testing.T, c *cluster) {
-	for _, old := range c.Replicas() {
-		startReplica(t, c)
+	for _, old := range c.replicas() {
+		c.startReplica(t)
 		must(t, old.Stop(t.Context()))
 	}
 }
 
 func killLeader(t *testing.T, c *cluster) {
-	leader, err := c.Leader(t.Context())
-	must(t, err)
-	leader.Kill()
-	startReplica(t, c)
+	c.leader(t).Kill()
+	c.startReplica(t)
 }
 
 // killBoth keeps them down until pods are stranded, so that only a rescue can place those.
 func killBoth(t *testing.T, c *cluster) {
-	for _, r := range c.Replicas() {
-		r.Kill()
-	}
+	c.killAll()
 	eventually(t, func() error {
 		split, err := c.Split(t.Context(), "", "")
 		return errors.Join(err, equal("pods are stranded", split.Real >= 60 && split.Pending >= 30, true))
 	})
-	startReplica(t, c)
-	startReplica(t, c)
+	c.startReplica(t)
+	c.startReplica(t)
 }
 
 // changeCA forces a renewal, and returns when every replica serves the new certificate. The API server keeps its
 // connections open, so new handshakes are made throughout, against the bundle of the moment.
-func changeCA(t *testing.T, c *cluster) {
+func changeCA(t *testing.T, c *sandboxCluster) {
 	issuer := func(address string) (string, error) {
 		hooks, err := c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(t.Context(), sandbox.Name, metav1.GetOptions{})
 		if err != nil {

@@ -31,7 +31,7 @@ func sourceRole(group, resource string) *rbacv1.ClusterRole {
 	return &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: group + "-" + resource, Labels: map[string]string{"group": group}}, Rules: readRule(resource)}
 }
 
-func newSyncedRole(t *testing.T, c *cluster, name string) *syncedRole {
+func newSyncedRole(t *testing.T, c *sandboxCluster, name string) *syncedRole {
 	r := &syncedRole{client: newWarnedClient(t, c), want: &rbacv1.ClusterRole{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole"},
 		ObjectMeta: metav1.ObjectMeta{Name: name}, AggregationRule: aggregating(name), Rules: readRule("nodes"),
@@ -76,7 +76,7 @@ func (r *syncedRole) apply(ctx context.Context) error {
 
 var syncMethods = map[string]func(*syncedRole, context.Context) error{"update": (*syncedRole).update, "apply": (*syncedRole).apply}
 
-func clusterRoleLoops(t *testing.T, c *cluster, name string) {
+func clusterRoleLoops(t *testing.T, c *sandboxCluster, name string) {
 	for method, write := range syncMethods {
 		role := newSyncedRole(t, c, name+"-"+method)
 		// The tool writes only in answer to a change, so each round is one that the controller provoked.
@@ -89,7 +89,7 @@ func clusterRoleLoops(t *testing.T, c *cluster, name string) {
 	}
 }
 
-func clusterRoleDoesNotLoop(t *testing.T, c *cluster) {
+func clusterRoleDoesNotLoop(t *testing.T, c *sandboxCluster) {
 	for method, write := range syncMethods {
 		t.Run(method, func(t *testing.T) {
 			name := "calm-" + method

@@ -17,7 +17,27 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sim"
 )
+
+func TestSimReplicaSetGuard(t *testing.T) {
+	s := simulation{Options: sim.Options{Replicas: 1}}.after(func(t *testing.T, c *simCluster) {
+		c.addNodes(t, sandbox.Nodes("real", 2, "")...)
+	})
+	for _, mode := range []string{"disabled", "warn"} {
+		s.with("guards: {replicaSets: "+mode+"}").run(t, "ReplicaSets explode in mode "+mode, func(t *testing.T, c *simCluster) {
+			replicaSetsExplode(t, c.cluster, "explode")
+			must(t, equal("it warned", c.guardActions(t, "replicaSets", "warned") > 0, mode == "warn"))
+		})
+	}
+	for name, story := range map[string]func(*testing.T, *cluster){
+		"ordinary rollouts are unaffected":                  ordinaryRolloutsAreUnaffected,
+		"a webhook that changes both alike raises no alarm": aWebhookThatChangesBothAlikeRaisesNoAlarm,
+		"a Deployment is restored with its history":         deploymentIsRestored,
+	} {
+		s.with("guards: {replicaSets: enforce}").run(t, name, func(t *testing.T, c *simCluster) { story(t, c.cluster) })
+	}
+}
 
 const injectedValue = "injected-value"
 

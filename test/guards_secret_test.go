@@ -30,7 +30,7 @@ func preservedSecret(namespace, name string, secretType v1.SecretType, immutable
 }
 
 // migrated creates and deletes one Secret of each kind. It returns them, each with what a migration makes of its labels and data.
-func migrated(t *testing.T, c *cluster, namespace string) map[*v1.Secret]*v1.Secret {
+func migrated(t *testing.T, c *sandboxCluster, namespace string) map[*v1.Secret]*v1.Secret {
 	restores := map[*v1.Secret]*v1.Secret{}
 	for _, s := range []*v1.Secret{
 		preservedSecret(namespace, "tls", v1.SecretTypeTLS, false, []string{v1.TLSCertKey, v1.TLSPrivateKeyKey}),
@@ -59,7 +59,7 @@ func secretState(s *v1.Secret) string {
 	return fmt.Sprintf("%s: type %s, immutable %t, data %s", s.Name, s.Type, ptr.Deref(s.Immutable, false), s.Data)
 }
 
-func secretsAreDamaged(t *testing.T, c *cluster, namespace string) {
+func secretsAreDamaged(t *testing.T, c *sandboxCluster, namespace string) {
 	for original, restore := range migrated(t, c, c.addNamespace(t, sandbox.PlainNamespace(namespace))) {
 		c.create(t, restore)
 		if secretState(restore) == secretState(original) {
@@ -72,7 +72,7 @@ func secretsAreDamaged(t *testing.T, c *cluster, namespace string) {
 	}
 }
 
-func secretsComeBackWhole(t *testing.T, c *cluster) {
+func secretsComeBackWhole(t *testing.T, c *sandboxCluster) {
 	for _, method := range []string{"update", "apply"} {
 		namespace := c.addNamespace(t, sandbox.PlainNamespace("whole-"+method))
 		secrets := c.Client.CoreV1().Secrets(namespace)
@@ -102,7 +102,7 @@ func secretsComeBackWhole(t *testing.T, c *cluster) {
 }
 
 // The guard's idea of which data suits which type must be the API server's.
-func secretTypesFollowValidation(t *testing.T, c *cluster) {
+func secretTypesFollowValidation(t *testing.T, c *sandboxCluster) {
 	namespace := c.addNamespace(t, sandbox.PlainNamespace("types"))
 	api := newWarnedClient(t, c)
 	keys := []string{v1.TLSCertKey, v1.TLSPrivateKeyKey, v1.BasicAuthUsernameKey, v1.BasicAuthPasswordKey, v1.SSHAuthPrivateKey, v1.DockerConfigKey, v1.DockerConfigJsonKey}

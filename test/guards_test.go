@@ -19,6 +19,7 @@ func guardSettings(mode string) string {
 
 // Each incident is first reproduced on the real controllers, and then shown to be stopped.
 func TestGuards(t *testing.T) {
+	t.Parallel()
 	c := start(t, sandbox.Options{Replicas: 1, Settings: guardSettings("disabled")})
 	c.addNodes(t, sandbox.Nodes("real", 2, "")...)
 
@@ -27,10 +28,9 @@ func TestGuards(t *testing.T) {
 			must(t, c.Configure(t.Context(), guardSettings(mode)))
 		}
 		t.Run(mode, func(t *testing.T) {
-			t.Run("ReplicaSets explode", func(t *testing.T) { replicaSetsExplode(t, c, "explode-"+mode) })
 			t.Run("a ClusterRole loops", func(t *testing.T) { clusterRoleLoops(t, c, "loop-"+mode) })
 			t.Run("Secrets are damaged", func(t *testing.T) { secretsAreDamaged(t, c, "damage-"+mode) })
-			for _, guard := range []string{"replicaSets", "clusterRoles", "secrets"} {
+			for _, guard := range []string{"clusterRoles", "secrets"} {
 				must(t, equal(guard+" warned", c.guardActions(t, guard, "warned") > 0, mode == "warn"))
 			}
 		})
@@ -40,12 +40,9 @@ func TestGuards(t *testing.T) {
 	t.Run("enforce", func(t *testing.T) {
 		for _, test := range []struct {
 			name string
-			run  func(*testing.T, *cluster)
+			run  func(*testing.T, *sandboxCluster)
 		}{
-			{"ordinary rollouts are unaffected", ordinaryRolloutsAreUnaffected},
-			{"a webhook that changes Deployments and ReplicaSets alike raises no alarm", aWebhookThatChangesBothAlikeRaisesNoAlarm},
-			{"a Deployment is restored with its history", deploymentIsRestored},
-			{"ReplicaSets do not explode", replicaSetsDoNotExplode},
+			{"ReplicaSets do not explode", func(t *testing.T, c *sandboxCluster) { replicaSetsDoNotExplode(t, c.cluster) }},
 			{"a ClusterRole does not loop", clusterRoleDoesNotLoop},
 			{"Secrets come back whole", secretsComeBackWhole},
 			{"no type is restored that the API server would refuse", secretTypesFollowValidation},
@@ -56,9 +53,9 @@ func TestGuards(t *testing.T) {
 	})
 }
 
-func guardsFailOpen(t *testing.T, c *cluster) {
+func guardsFailOpen(t *testing.T, c *sandboxCluster) {
 	c.Replicas()[0].Kill()
-	app := newWebApp(t, c, "unguarded")
+	app := newWebApp(t, c.cluster, "unguarded")
 	c.create(t, preservedSecret(app.namespace, "s", "", false, nil))
 	role := newSyncedRole(t, c, "unguarded")
 	must(t, role.update(t.Context()))
@@ -76,7 +73,7 @@ type warnedClient struct {
 	warnings strings.Builder
 }
 
-func newWarnedClient(t *testing.T, c *cluster) *warnedClient {
+func newWarnedClient(t *testing.T, c *sandboxCluster) *warnedClient {
 	w := &warnedClient{}
 	config := rest.CopyConfig(c.Config)
 	config.WarningHandlerWithContext = w

@@ -105,7 +105,7 @@ func TestHelmLifecycle(t *testing.T) {
 
 // helm runs Helm in a directory, and returns what it printed. If it starts the audit on a simulated node, that is played
 // meanwhile, and report is what it printed.
-func (c *cluster) helm(t *testing.T, dir, stdin string, args ...string) (out, report string, err error) {
+func (c *sandboxCluster) helm(t *testing.T, dir, stdin string, args ...string) (out, report string, err error) {
 	t.Helper()
 	binary, err := sandbox.Helm(t.Context())
 	must(t, err)
@@ -133,7 +133,7 @@ func (c *cluster) helm(t *testing.T, dir, stdin string, args ...string) (out, re
 
 // runAuditHook plays the container of the hook's pod: it runs its command with its ConfigMap and ServiceAccount, and
 // ends the pod accordingly. It returns what the command printed.
-func runAuditHook(t *testing.T, c *cluster, pod *v1.Pod) string {
+func runAuditHook(t *testing.T, c *sandboxCluster, pod *v1.Pod) string {
 	t.Helper()
 	namespace := pod.Namespace
 	container, volume := pod.Spec.Containers[0], t.TempDir()

@@ -164,7 +164,7 @@ func TestUnderAKubelet(t *testing.T) {
 }
 
 // describeIfFailed logs the warnings of all namespaces, and the logs of Spillway's pods.
-func (c *cluster) describeIfFailed(t *testing.T) {
+func (c *sandboxCluster) describeIfFailed(t *testing.T) {
 	if !t.Failed() {
 		return
 	}

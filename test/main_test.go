@@ -1,11 +1,10 @@
-// Package test holds the end-to-end tests, which run on the sandbox. This file has what they share.
+// Package test holds the end-to-end tests. Those named TestSim* run on the simulator, where waiting is free. The rest
+// show what needs a real API server or real processes, most of them on the sandbox. This file has what they share.
 package test
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -28,8 +27,6 @@ import (
 // patience bounds each wait. It is long because a loaded machine is not a failure.
 var patience = 90 * time.Second
 
-var program = flag.String("program", "", `the build that replicas run, such as "released/spillway", to see a fault's test fail`)
-
 func TestMain(m *testing.M) {
 	// The tests' own clients complain whenever a cluster stops. The processes' logs are printed on failure.
 	klog.SetLogger(logr.Discard())
@@ -39,39 +36,61 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// cluster is a sandbox with helpers that fail the test where the sandbox's methods return an error.
+// cluster has the helpers that work on the sandbox and the simulator alike. They fail the test on an error.
 type cluster struct {
-	*sandbox.Cluster
+	*sandbox.Driver
+	backend
 	// objects reads and writes any built-in kind.
 	objects client.Client
 }
 
-// start runs a cluster with no nodes until the test ends.
-func start(t testing.TB, opts sandbox.Options) *cluster {
-	t.Helper()
-	opts.Program = cmp.Or(opts.Program, *program)
-	c, err := sandbox.Start(t.Context(), opts)
-	must(t, err)
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(decisions(c), c.Logs(30))
-		}
-		must(t, c.Stop())
-	})
-	objects, err := client.New(c.Config, client.Options{})
-	must(t, err)
-	return &cluster{c, objects}
+// backend is what cannot be done through the API. sandboxCluster and simCluster each do it in their own way.
+type backend interface {
+	AddWebhook(context.Context, sandbox.Webhook) (remove func(context.Context) error, err error)
+	SettingsFile() string
+	WaitForCaps(context.Context) error
+
+	// replicas returns those that are running, oldest first.
+	replicas() []replica
+	leader(t testing.TB) replica
+	startReplica(t testing.TB)
+	// addVirtualNode adds a virtual node until the test or subtest ends.
+	addVirtualNode(t testing.TB, node *v1.Node) virtualNode
+	// bareCommand runs a command of spillway against the cluster, and leaves it to find the settings.
+	bareCommand(t *testing.T, args ...string) commandOutput
+	// failedOpen counts the requests so far that went on without a webhook which could not be called.
+	failedOpen(t *testing.T) int
+	// cleanup runs when the test or subtest ends, if another may use the cluster afterwards.
+	cleanup(t testing.TB, undo func())
+}
+
+type replica interface {
+	Get(ctx context.Context, path string) ([]byte, error)
+	Metrics(context.Context) (sandbox.Metrics, error)
+	Stop(context.Context) error
+	Kill()
+}
+
+type virtualNode interface {
+	FailPods(func(*v1.Pod) error)
+}
+
+func asReplicas[R replica](all []R) (replicas []replica) {
+	for _, r := range all {
+		replicas = append(replicas, r)
+	}
+	return replicas
 }
 
 // decisions returns what the replicas have counted of theirs, which their logs leave out.
-func decisions(c *sandbox.Cluster) (text string) {
+func (c *cluster) decisions() (text string) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second) // one may be frozen
 	defer cancel()
-	for _, r := range c.Replicas() {
+	for i, r := range c.replicas() {
 		metrics, _ := r.Get(ctx, "/metrics")
 		for line := range strings.Lines(string(metrics)) {
 			if strings.HasPrefix(line, "spillway_spill_decisions_total") || strings.HasPrefix(line, "spillway_passed_reviews_total") {
-				text += r.Name + ": " + line
+				text += fmt.Sprintf("replica %d: %s", i, line)
 			}
 		}
 	}
@@ -88,16 +107,18 @@ func must(t testing.TB, err error) {
 // eventually waits until check returns nil, and otherwise fails with its last error.
 func eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+	began := time.Now()
+	for {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		waited := time.Since(began)
+		if waited > patience {
 			t.Fatalf("after %v: %v", patience, err)
 		}
-		time.Sleep(pause)
+		// Checks cost more than the work that they wait for, so a long wait makes few.
+		time.Sleep(min(20*time.Millisecond+waited/4, time.Second))
 	}
 }
 
@@ -130,20 +151,11 @@ func (c *cluster) create(t testing.TB, objects ...client.Object) {
 func (c *cluster) addNodes(t testing.TB, nodes ...*v1.Node) {
 	t.Helper()
 	must(t, c.AddNodes(t.Context(), nodes...))
-	t.Cleanup(func() {
+	c.cleanup(t, func() {
 		for _, node := range nodes {
 			must(t, client.IgnoreNotFound(c.RemoveNodes(context.Background(), node.Name)))
 		}
 	})
-}
-
-// addVirtualNode adds a virtual node until the test or subtest ends.
-func (c *cluster) addVirtualNode(t testing.TB, node *v1.Node) *sandbox.VirtualNode {
-	t.Helper()
-	v, err := c.AddVirtualNode(t.Context(), node)
-	must(t, err)
-	t.Cleanup(func() { must(t, client.IgnoreNotFound(v.Remove(context.Background()))) })
-	return v
 }
 
 // addNamespace creates a namespace and returns its name. When the test or subtest ends, its pods are gone before the
@@ -151,7 +163,7 @@ func (c *cluster) addVirtualNode(t testing.TB, node *v1.Node) *sandbox.VirtualNo
 func (c *cluster) addNamespace(t testing.TB, namespace *v1.Namespace) string {
 	t.Helper()
 	must(t, c.AddNamespace(t.Context(), namespace))
-	t.Cleanup(func() {
+	c.cleanup(t, func() {
 		// A terminating namespace admits no replacements, and its controller would wait 5 s before deleting anything.
 		ctx, pods := context.Background(), c.Client.CoreV1().Pods(namespace.Name)
 		must(t, client.IgnoreNotFound(c.Client.CoreV1().Namespaces().Delete(ctx, namespace.Name, metav1.DeleteOptions{})))
@@ -170,7 +182,7 @@ func (c *cluster) addWebhook(t testing.TB, w sandbox.Webhook) {
 	t.Helper()
 	remove, err := c.AddWebhook(t.Context(), w)
 	must(t, err)
-	t.Cleanup(func() { must(t, client.IgnoreNotFound(remove(context.Background()))) })
+	c.cleanup(t, func() { must(t, client.IgnoreNotFound(remove(context.Background()))) })
 }
 
 // pods lists a workload's pods, or with an empty app all of the namespace's.
@@ -235,7 +247,7 @@ func (c *cluster) waitEvent(t testing.TB, namespace, prefix, text string) (found
 // metric sums a metric over the running replicas. Each label is "name=value".
 func (c *cluster) metric(t testing.TB, name string, labels ...string) (sum float64) {
 	t.Helper()
-	for _, r := range c.Replicas() {
+	for _, r := range c.replicas() {
 		m, err := r.Metrics(t.Context())
 		must(t, err)
 		sum += m.Sum(name, labels...)
@@ -255,11 +267,11 @@ func (c *cluster) waitIndexed(t testing.TB) {
 			return err
 		}
 		realNodes := slices.DeleteFunc(nodes.Items, func(n v1.Node) bool { return c.IsVirtual(n.Name) })
-		for _, r := range c.Replicas() {
+		for _, r := range c.replicas() {
 			m, err := r.Metrics(t.Context())
 			if err := errors.Join(err,
-				equal("real nodes of "+r.Name, int(m.Sum("spillway_real_nodes")), len(realNodes)),
-				equal("indexed pods of "+r.Name, int(m.Sum("spillway_indexed_pods")), len(pods.Items))); err != nil {
+				equal("a replica's real nodes", int(m.Sum("spillway_real_nodes")), len(realNodes)),
+				equal("a replica's indexed pods", int(m.Sum("spillway_indexed_pods")), len(pods.Items))); err != nil {
 				return err
 			}
 		}

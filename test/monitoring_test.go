@@ -78,7 +78,7 @@ func TestEachAlertHasACaseWhereItFiresAndOneWhereItDoesNot(t *testing.T) {
 }
 
 // provokeRefusals has the priority guard refuse a pod, the Secret guard act, and a replica turn a request away.
-func (c *cluster) provokeRefusals(t *testing.T, namespace string) {
+func (c *sandboxCluster) provokeRefusals(t *testing.T, namespace string) {
 	t.Helper()
 	must(t, equal("a critical pod is refused", c.objects.Create(t.Context(), nodeCriticalPod(namespace, "greedy")) != nil, true))
 	for _, restore := range migrated(t, c, namespace) {

@@ -21,22 +21,18 @@ func recreated(d *appsv1.Deployment) *appsv1.Deployment {
 	return d
 }
 
-func TestMoveBackByEviction(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Production(withSettings("burst: {moveBack: true, moveBackAfter: 1s, moveBackSurge: false}")))
-	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
-	// evictedSince returns a check on the number of pods moved back from now on.
-	evictedSince := func(t *testing.T) func(int) func() error {
-		before := c.metric(t, "spillway_evictions_total")
-		return func(want int) func() error {
-			return func() error { return equal("evictions", int(c.metric(t, "spillway_evictions_total")-before), want) }
-		}
-	}
+// hasEvicted is a check on the number of pods that were moved back.
+func (c *cluster) hasEvicted(t *testing.T, want int) func() error {
+	return func() error { return equal("evictions", int(c.metric(t, "spillway_evictions_total")), want) }
+}
+
+func TestSimMoveBackByEviction(t *testing.T) {
+	s := production("burst: {moveBack: true, moveBackAfter: 1s, moveBackSurge: false}").withVirtualNode()
 	// settled outlasts moveBackAfter, the gap between batches, and a sweep.
 	const settled = 4 * time.Second
 
-	t.Run("pods return within their budget, as far as they fit", func(t *testing.T) {
-		ns, evicted := c.scene(t, sandbox.BurstNamespace("return"), 1, "cpu=2"), evictedSince(t)
+	s.run(t, "pods return within their budget, as far as they fit", func(t *testing.T, c *simCluster) {
+		ns := c.scene(t, sandbox.BurstNamespace("return"), 1, "cpu=2")
 		web := sandbox.Deployment(ns, "web", 9, "cpu=1")
 		c.create(t, web, &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "web"},
 			Spec: policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(7)), Selector: web.Spec.Selector}})
@@ -45,14 +41,14 @@ func TestMoveBackByEviction(t *testing.T) {
 		fewest := c.fewestServing(t, ns)
 		c.addNodes(t, sandbox.Nodes("added", 2, "cpu=2500m")...)
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 6, Virtual: 3})
-		consistently(t, settled, evicted(4))
+		consistently(t, settled, c.hasEvicted(t, 4))
 		c.addNodes(t, sandbox.Node("large", "cpu=16"))
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 9})
-		must(t, errors.Join(evicted(7)(), equal("the budget held", fewest() >= 7, true)))
+		must(t, errors.Join(c.hasEvicted(t, 7)(), equal("the budget held", fewest() >= 7, true)))
 	})
 
-	t.Run("pods that would be missed stay", func(t *testing.T) {
-		ns, evicted := c.scene(t, sandbox.BurstNamespace("stay"), 1, "cpu=100m"), evictedSince(t)
+	s.run(t, "pods that would be missed stay", func(t *testing.T, c *simCluster) {
+		ns := c.scene(t, sandbox.BurstNamespace("stay"), 1, "cpu=100m")
 		full := c.addNamespace(t, sandbox.BurstNamespace("stay-quota"))
 		unsafe, critical, movable := sandbox.Deployment(ns, "unsafe", 2, "cpu=1"), sandbox.Deployment(ns, "critical", 2, "cpu=1"), sandbox.Deployment(ns, "movable", 2, "cpu=1")
 		unsafe.Spec.Template.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
@@ -70,7 +66,7 @@ func TestMoveBackByEviction(t *testing.T) {
 		must(t, c.objects.Delete(t.Context(), grant))
 		c.addNodes(t, sandbox.Node("roomy", "cpu=64"))
 		c.waitSplit(t, ns, "movable", sandbox.Split{Real: 2})
-		consistently(t, settled, evicted(2))
+		consistently(t, settled, c.hasEvicted(t, 2))
 		c.waitSplit(t, ns, "", sandbox.Split{Real: 2, Virtual: 8})
 		for name, why := range map[string]string{"unsafe": "safe-to-evict", "critical": "has no grant", "job": "a Job is not known", "bare": "no controller", "single": "only replica"} {
 			c.waitEvent(t, ns, name, why)
@@ -78,19 +74,19 @@ func TestMoveBackByEviction(t *testing.T) {
 		c.waitEvent(t, full, "web", `the quota "full" has too little pods left`)
 	})
 
-	t.Run("moving stops when replacements do not come up", func(t *testing.T) {
-		ns, evicted := c.scene(t, sandbox.BurstNamespace("broken"), 1, "cpu=100m"), evictedSince(t)
+	s.run(t, "moving stops when replacements do not come up", func(t *testing.T, c *simCluster) {
+		ns := c.scene(t, sandbox.BurstNamespace("broken"), 1, "cpu=100m")
 		web := sandbox.Deployment(ns, "web", 8, "cpu=1")
 		web.Spec.Template.Labels[sandbox.Manual] = "true" // it never starts on a real node
 		c.create(t, web)
 		c.waitReady(t, ns, "web", 8)
 		c.addNodes(t, sandbox.Node("hostile", "cpu=16"))
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 2, Virtual: 6})
-		consistently(t, settled, evicted(2))
+		consistently(t, settled, c.hasEvicted(t, 2))
 	})
 
-	t.Run("a workload whose replacement spills again is left alone", func(t *testing.T) {
-		ns, evicted := c.scene(t, sandbox.BurstNamespace("respill"), 1, "cpu=100m"), evictedSince(t)
+	s.run(t, "a workload whose replacement spills again is left alone", func(t *testing.T, c *simCluster) {
+		ns := c.scene(t, sandbox.BurstNamespace("respill"), 1, "cpu=100m")
 		c.create(t, sandbox.Deployment(ns, "web", 3, "cpu=1"))
 		c.waitReady(t, ns, "web", 3)
 		// From here on, new pods are larger than those that run.
@@ -100,6 +96,6 @@ func TestMoveBackByEviction(t *testing.T) {
 			}})
 		c.addNodes(t, sandbox.Node("small", "cpu=1"))
 		c.waitEvent(t, ns, "web", "MoveBackPaused")
-		consistently(t, settled, evicted(1))
+		consistently(t, settled, c.hasEvicted(t, 1))
 	})
 }

@@ -15,8 +15,9 @@ func forScheduler(name string) func(*v1.PodSpec) {
 	return func(spec *v1.PodSpec) { spec.SchedulerName = name }
 }
 
-func TestNeighbours(t *testing.T) {
-	c := startProduction(t, func(o *sandbox.Options) { o.AdmissionPlugins = []string{"PodTolerationRestriction"} })
+func TestSimNeighbours(t *testing.T) {
+	s := production("").withVirtualNode()
+	s.AdmissionPlugins = []string{"PodTolerationRestriction"}
 
 	for name, change := range map[string]func(*v1.PodSpec){
 		"no-scheduler": forScheduler("nobody"),
@@ -24,7 +25,7 @@ func TestNeighbours(t *testing.T) {
 			spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{spreadByHost("absent")}}}
 		},
 	} {
-		t.Run("a pod as large as the target, with "+name+", leaves it to others", func(t *testing.T) {
+		s.run(t, "a pod as large as the target, with "+name+", leaves it to others", func(t *testing.T, c *simCluster) {
 			ns, greedy := c.scene(t, sandbox.BurstNamespace("beside-"+name), 1, "cpu=1"), c.addNamespace(t, sandbox.BurstNamespace(name))
 			huge := sandbox.Pod(greedy, "huge", "cpu=10000")
 			change(&huge.Spec)
@@ -39,7 +40,7 @@ func TestNeighbours(t *testing.T) {
 		})
 	}
 
-	t.Run("pods for a missing scheduler make no neighbour spill", func(t *testing.T) {
+	s.run(t, "pods for a missing scheduler make no neighbour spill", func(t *testing.T, c *simCluster) {
 		ns, careless := c.roomFor60(t, sandbox.BurstNamespace("tidy")), c.addNamespace(t, sandbox.PlainNamespace("careless"))
 		c.uncap(t, ns)
 		c.create(t, deploymentWith(careless, "lost", 60, "cpu=400m", forScheduler("nobody")))
@@ -49,7 +50,7 @@ func TestNeighbours(t *testing.T) {
 		atMost(t, "pods spilled", len(spilled()), 0)
 	})
 
-	t.Run("a whitelist of tolerations holds a pod, and refuses none", func(t *testing.T) {
+	s.run(t, "a whitelist of tolerations holds a pod, and refuses none", func(t *testing.T, c *simCluster) {
 		const key, usual = "scheduler.alpha.kubernetes.io/tolerationsWhitelist", `{"operator":"Exists","effect":"NoExecute"},{"operator":"Exists","key":"node.kubernetes.io/memory-pressure"}`
 		namespace := annotatedNamespace("whitelist", key, "["+usual+"]")
 		ns := c.scene(t, namespace, 1, "cpu=1")
@@ -59,7 +60,7 @@ func TestNeighbours(t *testing.T) {
 		c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 1})
 	})
 
-	t.Run("a gang's members spill only if they opt in", func(t *testing.T) {
+	s.run(t, "a gang's members spill only if they opt in", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("gang"), 1, "cpu=2")
 		gang := sandbox.Deployment(ns, "train", 4, "cpu=1")
 		gang.Spec.Template.Labels["jobset.sigs.k8s.io/jobset-name"] = "train"
@@ -74,11 +75,13 @@ func TestNeighbours(t *testing.T) {
 	})
 }
 
-func TestASchedulerThatIsFarBehind(t *testing.T) {
-	c := startProduction(t, func(o *sandbox.Options) { o.SchedulerQPS = 1 })
-	ns := c.roomFor60(t, sandbox.BurstNamespace("shop"))
+func TestSimASchedulerThatIsFarBehind(t *testing.T) {
+	s := production("").withVirtualNode()
+	s.SchedulerQPS = 1
+	s.play(t, func(t *testing.T, c *simCluster) {
+		ns := c.roomFor60(t, sandbox.BurstNamespace("shop"))
 
-	t.Run("overflow still spills at admission", func(t *testing.T) {
+		// Overflow still spills at admission.
 		c.create(t, sandbox.Deployment(ns, "web", 60, "cpu=400m"))
 		eventually(t, func() error {
 			split, err := c.Split(t.Context(), ns, "web")
@@ -89,9 +92,8 @@ func TestASchedulerThatIsFarBehind(t *testing.T) {
 		}
 		split, err := c.Split(t.Context(), ns, "web")
 		must(t, errors.Join(err, equal("the scheduler is still behind", split.Pending >= 10, true)))
-	})
 
-	t.Run("2,000 pods in its queue that lack their volume make no neighbour spill", func(t *testing.T) {
+		// 2,000 pods in its queue that lack their volume make no neighbour spill.
 		c.addNodes(t, sandbox.Nodes("empty", 6, "cpu=4")...)
 		careless := c.addNamespace(t, sandbox.PlainNamespace("careless"))
 		c.uncap(t, ns)

@@ -94,7 +94,7 @@ func TestEveryReplicaDown(t *testing.T) {
 	})
 
 	t.Run("the pending pods are rescued when a replica returns", func(t *testing.T) {
-		startReplica(t, c)
+		c.startReplica(t)
 		c.waitSplit(t, tenant, "web", sandbox.Split{Real: 2, Virtual: 3})
 	})
 }
@@ -217,6 +217,15 @@ func TestOperation(t *testing.T) {
 		must(t, c.WriteSettings(""))
 		everyReplica("spillway_settings_valid", 1)
 		eventually(t, guarded)
+	})
+
+	t.Run("a leader that stops hands the caps over with no wait", func(t *testing.T) {
+		leader, follower := leaderAndFollower[*sandbox.Replica](t, c.cluster)
+		must(t, leader.Stop(t.Context()))
+		c.startReplica(t)
+		must(t, c.WaitForCaps(t.Context()))
+		log, err := follower.Log()
+		must(t, errors.Join(err, equal("it waited", strings.Contains(log, "may still be on their way"), false)))
 	})
 
 	t.Run("a replica with a stale view stops spilling, says so, and recovers", func(t *testing.T) {

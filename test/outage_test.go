@@ -21,7 +21,7 @@ import (
 const grantTable = sandbox.Name + "-grants"
 
 // waitTable waits until the table of grants has just these entries, and the API server knows the first.
-func (c *cluster) waitTable(t *testing.T, entries ...string) {
+func (c *sandboxCluster) waitTable(t *testing.T, entries ...string) {
 	t.Helper()
 	eventually(t, func() error {
 		role, err := c.Client.RbacV1().Roles(sandbox.Namespace).Get(t.Context(), grantTable, metav1.GetOptions{})
@@ -37,19 +37,13 @@ func (c *cluster) waitTable(t *testing.T, entries ...string) {
 	}
 }
 
-func (c *cluster) waitInTable(t *testing.T, entry string, want bool) {
+func (c *sandboxCluster) waitInTable(t *testing.T, entry string, want bool) {
 	t.Helper()
 	eventually(t, func() error {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: "system:serviceaccount:" + sandbox.Namespace + ":" + grantTable,
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: sandbox.Namespace, Group: "spillway.dev", Resource: "grants", Verb: "use", Name: entry}}}
 		return errors.Join(c.objects.Create(t.Context(), review), equal("the authorizer allows "+entry, review.Status.Allowed, want))
 	})
-}
-
-func (c *cluster) killAll() {
-	for _, r := range c.Replicas() {
-		r.Kill()
-	}
 }
 
 func failedClosed(t *testing.T, err error) {
@@ -147,7 +141,7 @@ func TestGrantsWhileDown(t *testing.T) {
 		must(t, c.Configure(t.Context(), ""))
 		c.waitInTable(t, "granted:"+nodeCritical, false)
 		failedClosed(t, c.tryCritical(t, "granted"))
-		startReplica(t, c)
+		c.startReplica(t)
 		c.waitTable(t, "granted:"+nodeCritical)
 	})
 }

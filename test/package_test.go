@@ -35,9 +35,11 @@ func TestReleaseManifests(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	output(t, "..", "make", "package", "PACKAGE="+dir, "RELEASE=v9.8.7-rc.1", "IMAGE_REPOSITORY=localhost:5000/team/spillway")
-	for name, install := range map[string]func(*testing.T, *cluster){
-		"the chart": func(t *testing.T, c *cluster) { c.installChart(t, filepath.Join(dir, "spillway-9.8.7-rc.1.tgz"), "") },
-		"install.yaml": func(t *testing.T, c *cluster) {
+	for name, install := range map[string]func(*testing.T, *sandboxCluster){
+		"the chart": func(t *testing.T, c *sandboxCluster) {
+			c.installChart(t, filepath.Join(dir, "spillway-9.8.7-rc.1.tgz"), "")
+		},
+		"install.yaml": func(t *testing.T, c *sandboxCluster) {
 			manifests, err := os.ReadFile(filepath.Join(dir, "install.yaml"))
 			must(t, errors.Join(err, c.Apply(t.Context(), manifests)))
 		},
@@ -52,7 +54,7 @@ func TestReleaseManifests(t *testing.T) {
 			must(t, c.objects.Get(t.Context(), client.ObjectKey{Namespace: sandbox.Namespace, Name: sandbox.Name}, own))
 			must(t, equal("the image", own.Spec.Template.Spec.Containers[0].Image, "localhost:5000/team/spillway:v9.8.7-rc.1"))
 			c.waitRolledOut(t, own)
-			startReplica(t, c)
+			c.startReplica(t)
 			c.create(t, sandbox.Deployment(shop, "web", 6, "cpu=400m"))
 			c.waitSplit(t, shop, "web", sandbox.Split{Real: 4, Virtual: 2})
 			wantRefusal(t, c.tryCritical(t, shop), "no grant")

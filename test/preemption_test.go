@@ -10,8 +10,8 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-func TestWhoPreemptedWhom(t *testing.T) {
-	c := startProduction(t)
+// It ends with the deletion of a namespace, which the simulator never finishes.
+func preemptionsAreCounted(t *testing.T, c *cluster) {
 	shop := c.scene(t, sandbox.PlainNamespace("shop"), 1, "cpu=4")
 	c.create(t, sandbox.PriorityClass("placeholder", -10))
 	for _, name := range []string{"red", "blue"} {

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sim"
 )
 
 const nodeCritical = "system-node-critical"
@@ -67,22 +68,25 @@ func (c *cluster) rush(t *testing.T, namespace, prefix string, n int) int {
 	return int(admitted.Load())
 }
 
-func TestGrantHoldsBeforeItHasAStatus(t *testing.T) {
-	c := start(t, sandbox.Options{Replicas: 1, DisableControllers: []string{"resourcequota-controller"}})
-	ns := c.addNamespace(t, sandbox.PlainNamespace("tenant"))
-	grant := sandbox.Grant(ns, nodeCritical, "pods=10")
-	c.create(t, grant)
-	must(t, equal("pods admitted", c.rush(t, ns, "a", 64), 10))
-	must(t, equal("pods admitted by a second rush", c.rush(t, ns, "b", 16), 0))
-	must(t, c.objects.Get(t.Context(), client.ObjectKeyFromObject(grant), grant))
-	must(t, equal("limits in the quota's status", len(grant.Status.Hard), 0))
+func TestSimGrantHoldsBeforeItHasAStatus(t *testing.T) {
+	simulation{Options: sim.Options{Replicas: 1, NoQuotaController: true}}.play(t, func(t *testing.T, c *simCluster) {
+		ns := c.addNamespace(t, sandbox.PlainNamespace("tenant"))
+		grant := sandbox.Grant(ns, nodeCritical, "pods=10")
+		c.create(t, grant)
+		must(t, equal("pods admitted", c.rush(t, ns, "a", 64), 10))
+		must(t, equal("pods admitted by a second rush", c.rush(t, ns, "b", 16), 0))
+		must(t, c.objects.Get(t.Context(), client.ObjectKeyFromObject(grant), grant))
+		must(t, equal("limits in the quota's status", len(grant.Status.Hard), 0))
 
-	c.mergePatch(t, grant, `{"spec":{"hard":{"pods":"12"}}}`)
-	must(t, equal("pods admitted once the grant is raised", c.rush(t, ns, "c", 16), 2))
+		c.mergePatch(t, grant, `{"spec":{"hard":{"pods":"12"}}}`)
+		must(t, equal("pods admitted once the grant is raised", c.rush(t, ns, "c", 16), 2))
+	})
 }
 
 func TestPriorityGuard(t *testing.T) {
+	t.Parallel()
 	c := start(t, sandbox.Production())
+	t.Run("who preempted whom", func(t *testing.T) { preemptionsAreCounted(t, c.cluster) })
 	c.addNodes(t, sandbox.Node("real", "cpu=4"))
 
 	t.Run("a refusal shows a grant that works", func(t *testing.T) {

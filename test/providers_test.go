@@ -3,6 +3,7 @@ package test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -31,63 +32,62 @@ func (c *cluster) tolerateLikeLiqo(t *testing.T, webhook, namespace string) {
 		}})
 }
 
-func TestPodsThatHangMoveOn(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Production(withSettings(fmt.Sprintf(firstAndNext, "startTimeout: 8s"))))
-	first := c.addVirtualNode(t, providerNode("first", "first"))
-	c.addVirtualNode(t, providerNode("next", "next"))
-	c.addNodes(t, sandbox.Node("real", "cpu=1"))
-	c.waitIndexed(t)
-	first.StallPods(func(pod *v1.Pod) bool {
-		app := pod.Labels[sandbox.App]
-		switch app {
-		case "liqo":
-			pod.Status.Reason = "OffloadingBackOff"
-		case "aci":
-			pod.Status.Phase = v1.PodFailed
-		case "typo":
-			pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "app", State: v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}}}
-		case "crash":
-			pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "app", RestartCount: 4, State: v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}}}
-		}
-		return app != "good"
-	})
-	runOn := func(namespace, app, node string, n int) {
-		t.Helper()
-		c.waitReady(t, namespace, app, n)
-		for _, pod := range c.pods(t, namespace, app) {
-			if pod.Status.Phase == v1.PodRunning {
-				must(t, equal("the node of "+pod.Name, pod.Spec.NodeName, node))
+func TestSimPodsThatHangMoveOn(t *testing.T) {
+	production(fmt.Sprintf(firstAndNext, "startTimeout: 8s")).play(t, func(t *testing.T, c *simCluster) {
+		first := c.addProvider(t, providerNode("first", "first"))
+		c.addVirtualNode(t, providerNode("next", "next"))
+		c.addNodes(t, sandbox.Node("real", "cpu=1"))
+		c.waitIndexed(t)
+		first.StallPods(func(pod *v1.Pod) bool {
+			app := pod.Labels[sandbox.App]
+			switch app {
+			case "liqo":
+				pod.Status.Reason = "OffloadingBackOff"
+			case "aci":
+				pod.Status.Phase = v1.PodFailed
+			case "typo":
+				pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "app", State: v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}}}
+			case "crash":
+				pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "app", RestartCount: 4, State: v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}}}
+			}
+			return app != "good"
+		})
+		runOn := func(namespace, app, node string, n int) {
+			t.Helper()
+			c.waitReady(t, namespace, app, n)
+			for _, pod := range c.pods(t, namespace, app) {
+				if pod.Status.Phase == v1.PodRunning {
+					must(t, equal("the node of "+pod.Name, pod.Spec.NodeName, node))
+				}
 			}
 		}
-	}
 
-	// Two namespaces fail at the provider, and all three by their own doing.
-	spills, tolerates, third := c.addNamespace(t, sandbox.BurstNamespace("spills")), c.addNamespace(t, sandbox.BurstNamespace("tolerates")), c.addNamespace(t, sandbox.BurstNamespace("third"))
-	c.tolerateLikeLiqo(t, "liqo", tolerates)
-	for _, ns := range []string{spills, tolerates} {
-		c.create(t, sandbox.Deployment(ns, "liqo", 2, "cpu=2"), sandbox.Deployment(ns, "silent", 2, "cpu=2"), sandbox.Deployment(ns, "aci", 1, "cpu=2"))
-	}
-	for _, ns := range []string{spills, tolerates, third} {
-		c.create(t, sandbox.Deployment(ns, "typo", 1, "cpu=2"), sandbox.Deployment(ns, "crash", 1, "cpu=2"))
-	}
-	for _, ns := range []string{spills, tolerates} {
-		runOn(ns, "liqo", "next", 2)
-		runOn(ns, "silent", "next", 2)
-		runOn(ns, "aci", "next", 1)
-	}
-	for _, ns := range []string{spills, tolerates, third} {
-		runOn(ns, "typo", "next", 1) // only the first provider may be unable to pull it
-		c.waitOn(t, ns, "crash", map[string]int{"first": 1})
-		c.create(t, sandbox.Deployment(ns, "good", 1, "cpu=2"))
-		runOn(ns, "good", "first", 1)
-	}
-	must(t, equal("resting", c.metric(t, "spillway_target_resting"), 0))
+		// Two namespaces fail at the provider, and all three by their own doing.
+		spills, tolerates, third := c.addNamespace(t, sandbox.BurstNamespace("spills")), c.addNamespace(t, sandbox.BurstNamespace("tolerates")), c.addNamespace(t, sandbox.BurstNamespace("third"))
+		c.tolerateLikeLiqo(t, "liqo", tolerates)
+		for _, ns := range []string{spills, tolerates} {
+			c.create(t, sandbox.Deployment(ns, "liqo", 2, "cpu=2"), sandbox.Deployment(ns, "silent", 2, "cpu=2"), sandbox.Deployment(ns, "aci", 1, "cpu=2"))
+		}
+		for _, ns := range []string{spills, tolerates, third} {
+			c.create(t, sandbox.Deployment(ns, "typo", 1, "cpu=2"), sandbox.Deployment(ns, "crash", 1, "cpu=2"))
+		}
+		for _, ns := range []string{spills, tolerates} {
+			runOn(ns, "liqo", "next", 2)
+			runOn(ns, "silent", "next", 2)
+			runOn(ns, "aci", "next", 1)
+		}
+		for _, ns := range []string{spills, tolerates, third} {
+			runOn(ns, "typo", "next", 1) // only the first provider may be unable to pull it
+			c.waitOn(t, ns, "crash", map[string]int{"first": 1})
+			c.create(t, sandbox.Deployment(ns, "good", 1, "cpu=2"))
+			runOn(ns, "good", "first", 1)
+		}
+		must(t, equal("resting", c.metric(t, "spillway_target_resting"), 0))
+	})
 }
 
-func TestWhatTheLibraryCannotResolve(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Production(func(o *sandbox.Options) { o.ResolveVariables = true }))
+// It needs Options.ResolveVariables.
+func whatTheLibraryCannotResolve(t *testing.T, c *sandboxCluster) {
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	ns := c.scene(t, sandbox.BurstNamespace("variables"), 1, "cpu=1")
 	withField := func(name, path string) *v1.Pod {
@@ -107,36 +107,35 @@ func TestWhatTheLibraryCannotResolve(t *testing.T) {
 	c.waitEvent(t, ns, "held", "spec.containers[0].env[0].valueFrom.fieldRef (feature statusFieldRefs: ")
 }
 
-func TestAServicesPodsStayOffInterLink(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Production(withSettings("burst: {targets: [{name: batch, nodeSelector: type, preset: interlink}]}")))
-	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
-	ns := c.scene(t, sandbox.BurstNamespace("served"), 1, "cpu=1")
-	spills := func(app string, want bool) {
-		eventually(t, func() error {
-			pod := sandbox.Pod(ns, app, "cpu=2")
-			err := c.objects.Create(t.Context(), pod, client.DryRunAll)
-			return errors.Join(err, equal(app+" spills", toleratesVirtual(pod), want))
-		})
-	}
-	service := &v1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "front"},
-		Spec: v1.ServiceSpec{Selector: map[string]string{sandbox.App: "web"}, Ports: []v1.ServicePort{{Port: 80}}}}
-	c.create(t, service)
-	spills("job", true)
-	spills("web", false)
-	c.create(t, sandbox.Pod(ns, "web", "cpu=2"))
-	c.waitEvent(t, ns, "web", `the Service "front" selects`)
-	must(t, c.objects.Delete(t.Context(), service))
-	c.waitOn(t, ns, "web", map[string]int{"virtual": 1})
+func TestSimAServicesPodsStayOffInterLink(t *testing.T) {
+	s := production("burst: {targets: [{name: batch, nodeSelector: type, preset: interlink}]}")
+	s.withVirtualNode().play(t, func(t *testing.T, c *simCluster) {
+		ns := c.scene(t, sandbox.BurstNamespace("served"), 1, "cpu=1")
+		spills := func(app string, want bool) {
+			eventually(t, func() error {
+				pod := sandbox.Pod(ns, app, "cpu=2")
+				err := c.objects.Create(t.Context(), pod, client.DryRunAll)
+				return errors.Join(err, equal(app+" spills", toleratesVirtual(pod), want))
+			})
+		}
+		service := &v1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "front"},
+			Spec: v1.ServiceSpec{Selector: map[string]string{sandbox.App: "web"}, Ports: []v1.ServicePort{{Port: 80}}}}
+		c.create(t, service)
+		spills("job", true)
+		spills("web", false)
+		c.create(t, sandbox.Pod(ns, "web", "cpu=2"))
+		c.waitEvent(t, ns, "web", `the Service "front" selects`)
+		must(t, c.objects.Delete(t.Context(), service))
+		c.waitOn(t, ns, "web", map[string]int{"virtual": 1})
+	})
 }
 
-func TestPodsThatTolerateATarget(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Production(withSettings(fmt.Sprintf(firstAndNext, ""))))
-	c.addVirtualNode(t, providerNode("first", "first"))
+func TestSimPodsThatTolerateATarget(t *testing.T) {
+	s := production(fmt.Sprintf(firstAndNext, ""))
 	// Webhooks are called in the order of their names.
 	for _, webhook := range []string{"liqo", "zz-liqo"} {
-		t.Run("by the webhook "+webhook, func(t *testing.T) {
+		s.run(t, "by the webhook "+webhook, func(t *testing.T, c *simCluster) {
+			c.addVirtualNode(t, providerNode("first", "first"))
 			ns := c.scene(t, sandbox.BurstNamespace(webhook), 2, "cpu=4")
 			c.tolerateLikeLiqo(t, webhook, ns)
 			remote := sandbox.Deployment(ns, "remote", 2, "cpu=100m")
@@ -158,17 +157,16 @@ func TestPodsThatTolerateATarget(t *testing.T) {
 	}
 }
 
-func TestTargetsFillResourceByResource(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Production(withSettings(fmt.Sprintf(firstAndNext, "")), withoutCap))
-	for _, name := range []string{"first", "next"} {
-		node := providerNode(name, name)
-		node.Status.Allocatable["nvidia.com/gpu"] = sandbox.Resources("nvidia.com/gpu=4")["nvidia.com/gpu"]
-		c.addVirtualNode(t, node)
-	}
-	must(t, c.WaitForCaps(t.Context()))
+func TestSimTargetsFillResourceByResource(t *testing.T) {
+	s := production(fmt.Sprintf(firstAndNext, "")).withoutCap().after(func(t *testing.T, c *simCluster) {
+		for _, name := range []string{"first", "next"} {
+			node := providerNode(name, name)
+			node.Status.Allocatable["nvidia.com/gpu"] = sandbox.Resources("nvidia.com/gpu=4")["nvidia.com/gpu"]
+			c.addVirtualNode(t, node)
+		}
+	})
 	for _, kind := range []string{"deployment", "bare"} {
-		t.Run(kind, func(t *testing.T) {
+		s.run(t, kind, func(t *testing.T, c *simCluster) {
 			ns := c.scene(t, sandbox.BurstNamespace(kind), 1, "cpu=1")
 			eventually(t, func() error {
 				return errors.Join(equal("ready targets", c.metric(t, "spillway_target_ready_nodes"), 4), equal("pods on them", c.metric(t, "spillway_virtual_pods"), 0))
@@ -187,43 +185,41 @@ func TestTargetsFillResourceByResource(t *testing.T) {
 	}
 }
 
-func TestACapOnCost(t *testing.T) {
+func TestSimACapOnCost(t *testing.T) {
 	const priced = "burst: {teamLabel: team, targets: [{name: priced, preset: generic, price: 'cpu=0.04,memory=0.01'}]}"
-	c := startProduction(t)
-	namespace := cappedNamespace("shop", "cost=1")
-	namespace.Labels["team"] = "red"
-	ns := c.scene(t, namespace, 1, "cpu=1")
-	c.create(t, sandbox.Deployment(ns, "web", 12, "cpu=2,memory=4Gi"))
-	c.waitEvent(t, ns, "web", "a target with no price")
-	c.waitSplit(t, ns, "web", sandbox.Split{Pending: 12})
+	production("").withVirtualNode().play(t, func(t *testing.T, c *simCluster) {
+		namespace := cappedNamespace("shop", "cost=1")
+		namespace.Labels["team"] = "red"
+		ns := c.scene(t, namespace, 1, "cpu=1")
+		c.create(t, sandbox.Deployment(ns, "web", 12, "cpu=2,memory=4Gi"))
+		c.waitEvent(t, ns, "web", "a target with no price")
+		c.waitSplit(t, ns, "web", sandbox.Split{Pending: 12})
 
-	spilled := c.everSeen(t, ns, toleratesVirtual)
-	must(t, c.WriteSettings(priced))
-	c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 8, Pending: 4})
-	c.waitEvent(t, ns, "web", "the cap cost=1 of the namespace shop has no room for 0.12 more")
-	c.waitReady(t, ns, "web", 8)
+		spilled := c.everSeen(t, ns, toleratesVirtual)
+		must(t, c.WriteSettings(priced))
+		c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 8, Pending: 4})
+		c.waitEvent(t, ns, "web", "the cap cost=1 of the namespace shop has no room for 0.12 more")
+		c.waitReady(t, ns, "web", 8)
 
-	// The counter moves once a second, so each reading is of the moment when it has just moved.
-	cost := func() float64 { return c.metric(t, "spillway_virtual_cost_total", "namespace=shop", "target=priced") }
-	reading := func() (float64, time.Time) {
-		last := cost()
-		for deadline := time.Now().Add(patience); cost() == last && time.Now().Before(deadline); {
-			time.Sleep(10 * time.Millisecond)
+		// The counter moves once a second, so each reading is of the moment when it has just moved.
+		cost := func() float64 { return c.metric(t, "spillway_virtual_cost_total", "namespace=shop", "target=priced") }
+		reading := func() (float64, time.Time) {
+			last := cost()
+			for deadline := time.Now().Add(patience); cost() == last && time.Now().Before(deadline); {
+				time.Sleep(50 * time.Millisecond)
+			}
+			return cost(), time.Now()
 		}
-		return cost(), time.Now()
-	}
-	before, began := reading()
-	eventually(t, func() error {
+		before, began := reading()
+		time.Sleep(15 * time.Second)
 		after, now := reading()
 		want := 8 * (2*0.04 + 4*0.01) * now.Sub(began).Hours()
-		if ratio := (after - before) / want; now.Sub(began) < 15*time.Second || ratio < 0.98 || ratio > 1.02 {
-			return fmt.Errorf("after %s the counter has grown by %g, want %g", now.Sub(began), after-before, want)
+		if math.Abs(after-before-want) > 0.02*want {
+			t.Errorf("after %s the counter has grown by %g, want %g", now.Sub(began), after-before, want)
 		}
-		t.Logf("in %s the counter grew by %g, and the arithmetic gives %g", now.Sub(began), after-before, want)
-		return nil
+		eventually(t, func() error {
+			return equal("the team's cost", c.metric(t, "spillway_virtual_team_cost_total", "team=red"), cost())
+		})
+		must(t, equal("pods that ever spilled", spilled().Len(), 8))
 	})
-	eventually(t, func() error {
-		return equal("the team's cost", c.metric(t, "spillway_virtual_team_cost_total", "team=red"), cost())
-	})
-	must(t, equal("pods that ever spilled", spilled().Len(), 8))
 }

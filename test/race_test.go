@@ -21,6 +21,7 @@ func TestServeHasNoDataRaceInASurge(t *testing.T) {
 	if cgo, _ := exec.Command("go", "env", "CGO_ENABLED").Output(); string(cgo) != "1\n" {
 		t.Skip("NOT RUN: the race detector needs a C compiler")
 	}
+	t.Parallel()
 	const program, settings = "race/spillway", "burst: {moveBack: true, moveBackAfter: 1s, scaleUp: {mode: enforce, after: 1s}, failureTimeout: 1s}"
 	binary, err := sandbox.Binary(t.Context(), program)
 	must(t, err)

@@ -144,6 +144,7 @@ func TestReleasedMetricsAreKept(t *testing.T) {
 
 func TestUpgradeFromTheRelease(t *testing.T) {
 	released(t)
+	t.Parallel()
 	c := start(t, sandbox.Options{Replicas: 2, Program: releasedProgram, Settings: "{burst: {defaultLimit: pods=3}, guards: {secrets: enforce}}"})
 	c.addNodes(t, sandbox.Node("real", "cpu=2"))
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
@@ -195,7 +196,7 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 }
 
 // labelNames returns the labels of each metric that the replicas have a sample of.
-func labelNames(t *testing.T, c *cluster) map[string]sets.Set[string] {
+func labelNames(t *testing.T, c *sandboxCluster) map[string]sets.Set[string] {
 	t.Helper()
 	found := map[string]sets.Set[string]{}
 	for _, r := range c.Replicas() {

@@ -20,7 +20,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-var movingBack = withSettings("burst: {moveBack: true, moveBackAfter: 1s}")
+const movingBack = "burst: {moveBack: true, moveBackAfter: 1s}"
 
 // spill creates Deployments in a new namespace while there is no real node, and waits until they are ready.
 func (c *cluster) spill(t *testing.T, all ...*appsv1.Deployment) (namespace string) {
@@ -41,17 +41,14 @@ func (c *cluster) waitReleased(t *testing.T, namespace string, want int) {
 
 func (c *cluster) restartReplicas(t *testing.T) {
 	t.Helper()
-	for _, old := range c.Replicas() {
-		_, err := c.StartReplica(t.Context())
-		must(t, errors.Join(err, old.Stop(t.Context())))
-	}
+	restartInTurn(t, c)
 	must(t, c.WaitForCaps(t.Context()))
 }
 
-func TestReplacementFirst(t *testing.T) {
-	c := startProduction(t, movingBack)
+func TestSimReplacementFirst(t *testing.T) {
+	s := production(movingBack).withVirtualNode()
 
-	t.Run("29 of 54 come home with no dip, and so does the next spike", func(t *testing.T) {
+	s.run(t, "29 of 54 come home with no dip, and so does the next spike", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("no-dip"), 1, "cpu=10")
 		web := sandbox.Deployment(ns, "web", 54, "cpu=400m")
 		c.create(t, web, &policyv1.PodDisruptionBudget{ObjectMeta: web.ObjectMeta,
@@ -69,7 +66,7 @@ func TestReplacementFirst(t *testing.T) {
 		must(t, equal("pods put back", c.metric(t, "spillway_move_back_steps_total", "step=put_back"), 0))
 	})
 
-	t.Run("single replicas come home, and those with a spread or an anti-affinity", func(t *testing.T) {
+	s.run(t, "single replicas come home, and those with a spread or an anti-affinity", func(t *testing.T, c *simCluster) {
 		var all []*appsv1.Deployment
 		for i := range 12 {
 			all = append(all, sandbox.Deployment("singles", fmt.Sprint("service-", i), 1, "cpu=100m"))
@@ -85,7 +82,7 @@ func TestReplacementFirst(t *testing.T) {
 		must(t, equal("the fewest ready pods", fewest(), 17))
 	})
 
-	t.Run("the room is held while the replacement is on its way", func(t *testing.T) {
+	s.run(t, "the room is held while the replacement is on its way", func(t *testing.T, c *simCluster) {
 		ns := c.spill(t, sandbox.Deployment("held", "web", 1, "cpu=1"))
 		other := c.addNamespace(t, sandbox.BurstNamespace("held-neighbour"))
 		arrived := make(chan struct{})
@@ -106,8 +103,8 @@ func TestReplacementFirst(t *testing.T) {
 	})
 }
 
-func TestAMoveThatFailsIsUndone(t *testing.T) {
-	c := startProduction(t, movingBack)
+func TestSimAMoveThatFailsIsUndone(t *testing.T) {
+	s := production(movingBack).withVirtualNode()
 
 	for name, tc := range map[string]struct {
 		review   func() (string, error)
@@ -122,7 +119,7 @@ func TestAMoveThatFailsIsUndone(t *testing.T) {
 			return `[{"op":"add","path":"/metadata/labels/` + strings.ReplaceAll(sandbox.Manual, "/", "~1") + `","value":""}]`, nil
 		}, "not ready within 8s", 8},
 	} {
-		t.Run("the replacement "+name, func(t *testing.T) {
+		s.run(t, "the replacement "+name, func(t *testing.T, c *simCluster) {
 			web := sandbox.Deployment(name, "web", 1, "cpu=1")
 			web.Spec.ProgressDeadlineSeconds = &tc.deadline
 			ns := c.spill(t, web)
@@ -141,10 +138,10 @@ func TestAMoveThatFailsIsUndone(t *testing.T) {
 	}
 }
 
-func TestAReleasedPodNeverLeaks(t *testing.T) {
-	c := startProduction(t, movingBack)
+func TestSimAReleasedPodNeverLeaks(t *testing.T) {
+	s := production(movingBack).withVirtualNode()
 	// begin returns once two of eight pods are released, and their replacements hang.
-	begin := func(t *testing.T, name string) *appsv1.Deployment {
+	begin := func(t *testing.T, c *simCluster, name string) *appsv1.Deployment {
 		web := sandbox.Deployment(name, "web", 8, "cpu=1")
 		web.Spec.Template.Labels[sandbox.Manual] = "true"
 		web.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(0))
@@ -155,14 +152,14 @@ func TestAReleasedPodNeverLeaks(t *testing.T) {
 		return web
 	}
 
-	t.Run("the Deployment is scaled in", func(t *testing.T) {
-		ns := begin(t, "scaled").Namespace
+	s.run(t, "the Deployment is scaled in", func(t *testing.T, c *simCluster) {
+		ns := begin(t, c, "scaled").Namespace
 		must(t, c.Scale(t.Context(), ns, "web", 3))
 		c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 3})
 	})
 
-	t.Run("it is rolled", func(t *testing.T) {
-		web := begin(t, "rolled")
+	s.run(t, "it is rolled", func(t *testing.T, c *simCluster) {
+		web := begin(t, c, "rolled")
 		c.mergePatch(t, web, `{"spec":{"template":{"metadata":{"labels":{%q:null}}}}}`, sandbox.Manual)
 		c.waitRolledOut(t, web)
 		eventually(t, func() error {
@@ -170,79 +167,81 @@ func TestAReleasedPodNeverLeaks(t *testing.T) {
 		})
 	})
 
-	t.Run("it is deleted while no replica runs", func(t *testing.T) {
-		web := begin(t, "deleted")
-		for _, r := range c.Replicas() {
-			r.Kill()
-		}
+	s.run(t, "it is deleted while no replica runs", func(t *testing.T, c *simCluster) {
+		web := begin(t, c, "deleted")
+		c.killAll()
 		must(t, c.objects.Delete(t.Context(), web))
 		c.waitSplit(t, web.Namespace, "", sandbox.Split{})
 	})
 }
 
-func TestWaitsOutlastTheReplicas(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Production(withSettings("burst: {moveBack: true, moveBackAfter: 1s, failureTimeout: 1s}")))
-	var failures atomic.Int32
-	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual")).FailPods(func(pod *v1.Pod) error {
-		if pod.Labels[sandbox.App] != "broken" {
-			return nil
-		}
-		failures.Add(1)
-		return errors.New("no such image")
-	})
-	ns := c.spill(t, sandbox.Deployment("shop", "web", 1, "cpu=1"))
-	c.create(t, sandbox.Deployment(ns, "broken", 1, "cpu=9"))
-	c.waitSplit(t, ns, "broken", sandbox.Split{Pending: 1})
-	c.waitEvent(t, ns, "broken", "have failed at its provider")
-	c.addInjector(t, ns, "cpu=4") // so a replacement finds no room
-	c.addNodes(t, sandbox.Node("real", "cpu=4"))
-	c.waitEvent(t, ns, "web", "MoveBackPaused")
-	c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 1})
-	stayed := c.pods(t, ns, "web")[0]
-	c.waitEvent(t, ns, stayed.Name, "MoveBackPaused")
+func TestSimWaitsOutlastTheReplicas(t *testing.T) {
+	production("burst: {moveBack: true, moveBackAfter: 1s, failureTimeout: 1s}").play(t, func(t *testing.T, c *simCluster) {
+		var failures atomic.Int32
+		c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual")).FailPods(func(pod *v1.Pod) error {
+			if pod.Labels[sandbox.App] != "broken" {
+				return nil
+			}
+			failures.Add(1)
+			return errors.New("no such image")
+		})
+		ns := c.spill(t, sandbox.Deployment("shop", "web", 1, "cpu=1"))
+		c.create(t, sandbox.Deployment(ns, "broken", 1, "cpu=9"))
+		c.waitSplit(t, ns, "broken", sandbox.Split{Pending: 1})
+		c.waitEvent(t, ns, "broken", "have failed at its provider")
+		c.addInjector(t, ns, "cpu=4") // so a replacement finds no room
+		c.addNodes(t, sandbox.Node("real", "cpu=4"))
+		c.waitEvent(t, ns, "web", "MoveBackPaused")
+		c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 1})
+		stayed := c.pods(t, ns, "web")[0]
+		c.waitEvent(t, ns, stayed.Name, "MoveBackPaused")
 
-	c.restartReplicas(t)
-	c.addNodes(t, sandbox.Node("roomy", "cpu=8"))
-	before := failures.Load()
-	must(t, c.Scale(t.Context(), ns, "broken", 2))
-	c.waitSplit(t, ns, "broken", sandbox.Split{Pending: 2})
-	consistently(t, 6*time.Second, func() error {
-		return errors.Join(equal("new failures", failures.Load(), before), equal("moves", c.metric(t, "spillway_move_back_steps_total"), 0))
+		c.restartReplicas(t)
+		c.addNodes(t, sandbox.Node("roomy", "cpu=8"))
+		before := failures.Load()
+		must(t, c.Scale(t.Context(), ns, "broken", 2))
+		c.waitSplit(t, ns, "broken", sandbox.Split{Pending: 2})
+		consistently(t, 6*time.Second, func() error {
+			return errors.Join(equal("new failures", failures.Load(), before), equal("moves", c.metric(t, "spillway_move_back_steps_total"), 0))
+		})
+		paused := slices.DeleteFunc(c.events(t, ns, "web"), func(e v1.Event) bool { return e.Reason != "MoveBackPaused" || e.InvolvedObject.UID != stayed.UID })
+		must(t, equal("events about the pause", len(paused), 1))
 	})
-	paused := slices.DeleteFunc(c.events(t, ns, "web"), func(e v1.Event) bool { return e.Reason != "MoveBackPaused" || e.InvolvedObject.UID != stayed.UID })
-	must(t, equal("events about the pause", len(paused), 1))
 }
 
-func TestPodsThatCannotMoveCostNoReads(t *testing.T) {
+func TestSimPodsThatCannotMoveCostNoReads(t *testing.T) {
 	const deployments = 300
-	c := startProduction(t, movingBack)
-	var all []*appsv1.Deployment
-	for i := range deployments {
-		all = append(all, recreated(sandbox.Deployment("shop", fmt.Sprint("web-", i), 1, "cpu=10m")))
-	}
-	ns := c.spill(t, all...)
-	c.addNodes(t, sandbox.Node("roomy", "cpu=64,pods=500"))
-	eventually(t, func() error {
-		return equal("pods that stay, by two replicas", c.metric(t, "spillway_staying_pods", "reason=OnlyReplica"), 2*deployments)
-	})
-	reads := func() int {
-		m, err := c.APIServerMetrics(t.Context())
-		must(t, err)
-		return int(m.Sum("apiserver_request_total", "verb=GET", "resource=replicasets") + m.Sum("apiserver_request_total", "verb=LIST", "resource=pods"))
-	}
-	before, turn := reads(), 0
-	consistently(t, 10*time.Second, func() error { // each change makes the leader plan again
-		turn++
-		c.mergePatch(t, sandbox.Node("roomy", ""), `{"metadata":{"labels":{"turn":"%d"}}}`, turn)
-		return nil
-	})
-	atMost(t, "reads in 10 s", reads()-before, 0)
-	eventually(t, func() error {
-		list, err := c.Client.CoreV1().Events(ns).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=MoveBackBlocked"})
-		if err != nil {
-			return err
+	production(movingBack).withVirtualNode().play(t, func(t *testing.T, c *simCluster) {
+		var all []*appsv1.Deployment
+		for i := range deployments {
+			all = append(all, recreated(sandbox.Deployment("shop", fmt.Sprint("web-", i), 1, "cpu=10m")))
 		}
-		return equal("events that say why", len(slices.DeleteFunc(list.Items, func(e v1.Event) bool { return !strings.Contains(e.Message, "only replica") || e.Count != 1 })), deployments)
+		ns := c.spill(t, all...)
+		c.addNodes(t, sandbox.Node("roomy", "cpu=64,pods=500"))
+		eventually(t, func() error {
+			return equal("pods that stay, by two replicas", c.metric(t, "spillway_staying_pods", "reason=OnlyReplica"), 2*deployments)
+		})
+		reads := func() (n int) {
+			for _, r := range c.History().Requests {
+				if r.Verb == "get" && r.Resource == "replicasets" || r.Verb == "list" && r.Resource == "pods" {
+					n++
+				}
+			}
+			return n
+		}
+		before, turn := reads(), 0
+		consistently(t, 10*time.Second, func() error { // each change makes the leader plan again
+			turn++
+			c.mergePatch(t, sandbox.Node("roomy", ""), `{"metadata":{"labels":{"turn":"%d"}}}`, turn)
+			return nil
+		})
+		atMost(t, "reads in 10 s", reads()-before, 0)
+		eventually(t, func() error {
+			list, err := c.Client.CoreV1().Events(ns).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=MoveBackBlocked"})
+			if err != nil {
+				return err
+			}
+			return equal("events that say why", len(slices.DeleteFunc(list.Items, func(e v1.Event) bool { return !strings.Contains(e.Message, "only replica") || e.Count != 1 })), deployments)
+		})
 	})
 }

@@ -27,10 +27,10 @@ func (c *cluster) roll(t *testing.T, d *appsv1.Deployment, requests string) sand
 	return sandbox.Split{Real: r.Real, Virtual: r.Virtual, Pending: r.Pending}
 }
 
-func TestRoomOnItsWay(t *testing.T) {
-	c := startProduction(t)
+func TestSimRoomOnItsWay(t *testing.T) {
+	s := production("").withVirtualNode()
 
-	t.Run("a rollout of 54 replicas on room for 60 spills nothing", func(t *testing.T) {
+	s.run(t, "a rollout of 54 replicas on room for 60 spills nothing", func(t *testing.T, c *simCluster) {
 		ns := c.roomFor60(t, sandbox.BurstNamespace("restart"))
 		web := sandbox.Deployment(ns, "web", 54, "cpu=400m")
 		c.deploy(t, web)
@@ -42,7 +42,7 @@ func TestRoomOnItsWay(t *testing.T) {
 		c.waitEvent(t, ns, "web", "waits for room that other pods of Deployment/web are giving up")
 	})
 
-	t.Run("nor do three at once, which take each other's room", func(t *testing.T) {
+	s.run(t, "nor do three at once, which take each other's room", func(t *testing.T, c *simCluster) {
 		ns := c.roomFor60(t, sandbox.BurstNamespace("together"))
 		all := []*appsv1.Deployment{sandbox.Deployment(ns, "a", 30, "cpu=400m"), sandbox.Deployment(ns, "b", 18, "cpu=400m"), sandbox.Deployment(ns, "c", 20, "cpu=200m")}
 		for _, d := range all {
@@ -58,7 +58,7 @@ func TestRoomOnItsWay(t *testing.T) {
 		atMost(t, "pods spilled", len(spilled()), 0)
 	})
 
-	t.Run("nor does a rollout that is undone halfway, with no cap", func(t *testing.T) {
+	s.run(t, "nor does a rollout that is undone halfway, with no cap", func(t *testing.T, c *simCluster) {
 		ns := c.roomFor60(t, sandbox.BurstNamespace("undone"))
 		c.uncap(t, ns)
 		web := sandbox.Deployment(ns, "web", 60, "cpu=400m")
@@ -74,7 +74,7 @@ func TestRoomOnItsWay(t *testing.T) {
 		atMost(t, "pods spilled", len(spilled()), 0)
 	})
 
-	t.Run("nor does a rollout of replicas that must be apart", func(t *testing.T) {
+	s.run(t, "nor does a rollout of replicas that must be apart", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("apart"), 4, "cpu=4")
 		web := deploymentWith(ns, "web", 4, "cpu=400m", func(spec *v1.PodSpec) {
 			spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{spreadByHost("web")}}}
@@ -86,7 +86,7 @@ func TestRoomOnItsWay(t *testing.T) {
 		atMost(t, "pods spilled", len(spilled()), 0)
 	})
 
-	t.Run("a scale-up waits for nodes that are not ready for a moment", func(t *testing.T) {
+	s.run(t, "a scale-up waits for nodes that are not ready for a moment", func(t *testing.T, c *simCluster) {
 		ns := c.roomFor60(t, sandbox.BurstNamespace("blip"))
 		var nodes []string
 		for _, node := range sandbox.Nodes(ns, 6, "") {
@@ -106,10 +106,10 @@ func TestRoomOnItsWay(t *testing.T) {
 	})
 }
 
-func TestRoomThatDoesNotCome(t *testing.T) {
-	c := startProduction(t)
+func TestSimRoomThatDoesNotCome(t *testing.T) {
+	s := production("").withVirtualNode()
 
-	t.Run("a rollout that cannot progress spills its surge after the wait, and no more", func(t *testing.T) {
+	s.run(t, "a rollout that cannot progress spills its surge after the wait, and no more", func(t *testing.T, c *simCluster) {
 		ns := c.roomFor60(t, sandbox.BurstNamespace("stuck"))
 		web := withSurge(sandbox.Deployment(ns, "web", 60, "cpu=400m"), 10)
 		c.deploy(t, web)
@@ -121,8 +121,7 @@ func TestRoomThatDoesNotCome(t *testing.T) {
 		atMost(t, "pods spilled", len(spilled()), 10)
 	})
 
-	t.Run("a workload that has spilled rolls with no wait, and ends as it began", func(t *testing.T) {
-		must(t, c.Configure(t.Context(), "burst: {waitForRoom: 1h}"))
+	s.with("burst: {waitForRoom: 1h}").run(t, "a workload that has spilled rolls with no wait, and ends as it began", func(t *testing.T, c *simCluster) {
 		ns := c.roomFor60(t, sandbox.BurstNamespace("spilled"))
 		web := sandbox.Deployment(ns, "web", 100, "cpu=400m")
 		c.create(t, web)
@@ -132,8 +131,7 @@ func TestRoomThatDoesNotCome(t *testing.T) {
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 40})
 	})
 
-	t.Run("growth beyond the room that is coming spills at admission", func(t *testing.T) {
-		must(t, c.Configure(t.Context(), "burst: {waitForRoom: 1h}"))
+	s.with("burst: {waitForRoom: 1h}").run(t, "growth beyond the room that is coming spills at admission", func(t *testing.T, c *simCluster) {
 		ns := c.roomFor60(t, sandbox.BurstNamespace("growth"))
 		web := sandbox.Deployment(ns, "web", 60, "cpu=400m")
 		c.deploy(t, web)

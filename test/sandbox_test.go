@@ -15,6 +15,7 @@ import (
 
 // The other tests trust the sandbox to behave as a cluster does.
 func TestSandbox(t *testing.T) {
+	t.Parallel()
 	c := start(t, sandbox.Options{Audit: true})
 	c.addNodes(t, sandbox.Nodes("real", 2, "cpu=1")...)
 	virtual := c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))

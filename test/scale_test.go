@@ -17,7 +17,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-var heldPods = flag.Int("held", 1200, "the number of pods in TestManyHeldPods and BenchmarkSandbox")
+var heldPods = flag.Int("held", 1200, "the number of pods in TestSimManyHeldPods and BenchmarkSandbox")
 
 // hold leaves so many pods of a new namespace waiting under a cap.
 func (c *cluster) hold(t testing.TB, name string, pods int) *v1.Namespace {
@@ -44,29 +44,30 @@ func (c *cluster) progress(t testing.TB, what string, want int, count func() int
 	}
 }
 
-func TestManyHeldPods(t *testing.T) {
-	c := startProduction(t)
-	crowd, quiet := c.hold(t, "crowd", *heldPods), c.hold(t, "quiet", 1)
-	// Its event does not wait for the crowd's, and none of those is lost.
-	c.waitEvent(t, quiet.Name, "web-", "SpillHeld")
-	c.progress(t, "pods with an event", *heldPods, func() int {
-		events, err := c.Client.CoreV1().Events(crowd.Name).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=SpillHeld,involvedObject.kind=Pod"})
-		must(t, err)
-		return len(events.Items)
-	})
-	must(t, equal("dropped events", c.metric(t, "spillway_dropped_events_total"), 0))
+func TestSimManyHeldPods(t *testing.T) {
+	production("").withVirtualNode().play(t, func(t *testing.T, c *simCluster) {
+		crowd, quiet := c.hold(t, "crowd", *heldPods), c.hold(t, "quiet", 1)
+		// Its event does not wait for the crowd's, and none of those is lost.
+		c.waitEvent(t, quiet.Name, "web-", "SpillHeld")
+		c.progress(t, "pods with an event", *heldPods, func() int {
+			events, err := c.Client.CoreV1().Events(crowd.Name).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=SpillHeld,involvedObject.kind=Pod"})
+			must(t, err)
+			return len(events.Items)
+		})
+		must(t, equal("dropped events", c.metric(t, "spillway_dropped_events_total"), 0))
 
-	for _, namespace := range []*v1.Namespace{crowd, quiet} {
-		c.mergePatch(t, namespace, `{"metadata":{"annotations":{%q:"pods=100000"}}}`, names.BurstLimit)
-	}
-	eventually(t, func() error {
-		return equal("the neighbour has spilled", toleratesVirtual(&c.pods(t, quiet.Name, "")[0]), true)
+		for _, namespace := range []*v1.Namespace{crowd, quiet} {
+			c.mergePatch(t, namespace, `{"metadata":{"annotations":{%q:"pods=100000"}}}`, names.BurstLimit)
+		}
+		eventually(t, func() error {
+			return equal("the neighbour has spilled", toleratesVirtual(&c.pods(t, quiet.Name, "")[0]), true)
+		})
+		atMost(t, "rescues by then", int(c.metric(t, "spillway_rescues_total")), *heldPods/2)
 	})
-	atMost(t, "rescues by then", int(c.metric(t, "spillway_rescues_total")), *heldPods/2)
 }
 
 // rest reports the leader's share of a core while nothing happens.
-func (c *cluster) rest(b *testing.B) {
+func (c *sandboxCluster) rest(b *testing.B) {
 	leader, err := c.Leader(b.Context())
 	must(b, err)
 	read := func(name string) float64 {
@@ -90,7 +91,7 @@ func (c *cluster) rest(b *testing.B) {
 }
 
 // reviews reports the mean time of the webhooks' reviews of a pod, and the longest dry run of its creation.
-func (c *cluster) reviews(b *testing.B, label string, pod *v1.Pod) {
+func (c *sandboxCluster) reviews(b *testing.B, label string, pod *v1.Pod) {
 	spent := func() (seconds float64) {
 		for _, r := range c.Replicas() {
 			m, err := r.Metrics(b.Context())
@@ -114,7 +115,7 @@ func (c *cluster) reviews(b *testing.B, label string, pod *v1.Pod) {
 
 // BenchmarkSandbox measures real replicas beside -held pods. Run it with -benchtime=1x.
 func BenchmarkSandbox(b *testing.B) {
-	begin := func(b *testing.B, settings string) *cluster {
+	begin := func(b *testing.B, settings string) *sandboxCluster {
 		probedAsInChart := func(o *sandbox.Options) { o.ProbePeriod = 2 * time.Second }
 		c := start(b, sandbox.Production(withoutCap, withSettings(settings), probedAsInChart))
 		virtual := sandbox.GenericVirtualNode("virtual")

@@ -197,29 +197,6 @@ func (c *cluster) grant(t *testing.T, namespace string) {
 	c.waitQuotasCounted(t, namespace)
 }
 
-// leaderAndFollower needs two replicas.
-func (c *cluster) leaderAndFollower(t *testing.T) (leader, follower *sandbox.Replica) {
-	t.Helper()
-	must(t, c.WaitForCaps(t.Context()))
-	leader, err := c.Leader(t.Context())
-	must(t, err)
-	replicas := c.Replicas()
-	return leader, replicas[1-slices.Index(replicas, leader)]
-}
-
-// startProduction starts sandbox.Production with a virtual node, beside other tests.
-func startProduction(t *testing.T, changes ...func(*sandbox.Options)) *cluster {
-	t.Helper()
-	t.Parallel()
-	c := start(t, sandbox.Production(changes...))
-	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
-	return c
-}
-
-func withSettings(text string) func(*sandbox.Options) {
-	return func(o *sandbox.Options) { o.Settings = text }
-}
-
 // addInjector adds a sidecar to each new pod of a namespace, after Spillway's first look at it.
 func (c *cluster) addInjector(t *testing.T, namespace, requests string) {
 	t.Helper()
@@ -230,14 +207,23 @@ func (c *cluster) addInjector(t *testing.T, namespace, requests string) {
 		}})
 }
 
-func withAudit(o *sandbox.Options)  { o.Audit = true }
-func withoutCap(o *sandbox.Options) { o.NamespaceCap = "" }
-func withPlugin(o *sandbox.Options) {
-	o.Scheduler, o.Settings = true, "burst: {schedulerName: "+sandbox.SchedulerName+"}"
-}
-
 // uncap lets every replica decide a namespace's pods by itself.
 func (c *cluster) uncap(t *testing.T, namespace string) {
 	t.Helper()
 	c.mergePatch(t, sandbox.PlainNamespace(namespace), `{"metadata":{"annotations":{%q:null}}}`, names.BurstLimit)
+}
+
+// leaderAndFollower needs two replicas.
+func leaderAndFollower[R replica](t *testing.T, c *cluster) (leader, follower R) {
+	t.Helper()
+	must(t, c.WaitForCaps(t.Context()))
+	replicas := c.replicas()
+	i := slices.Index(replicas, c.leader(t))
+	return replicas[i].(R), replicas[1-i].(R)
+}
+
+func (c *cluster) killAll() {
+	for _, r := range c.replicas() {
+		r.Kill()
+	}
 }

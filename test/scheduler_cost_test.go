@@ -13,6 +13,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sim"
 )
 
 func cappedNamespace(name, limit string) *v1.Namespace {
@@ -27,11 +28,12 @@ func (c *cluster) setSchedulerCap(t *testing.T, namespace, limit string) {
 }
 
 // No webhook runs here, so every pod brings its own toleration.
-func TestSchedulerCosts(t *testing.T) {
-	c := start(t, sandbox.Options{Scheduler: true})
-	c.create(t, sandbox.PriorityClass("placeholder", -10))
+func TestSimSchedulerCosts(t *testing.T) {
+	s := simulation{Options: sim.Options{Scheduler: true}}.after(func(t *testing.T, c *simCluster) {
+		c.create(t, sandbox.PriorityClass("placeholder", -10))
+	})
 
-	t.Run("a cap holds, and wakes pods as room comes", func(t *testing.T) {
+	s.run(t, "a cap holds, and wakes pods as room comes", func(t *testing.T, c *simCluster) {
 		ns := c.schedulerScene(t, cappedNamespace("capped", "pods=10"), sandbox.Nodes("real", 6, "")...)
 		c.create(t, profileDeployment(ns, "web", 100, "cpu=400m", sandbox.VirtualToleration))
 		c.unscheduled(t, ns, "web", 30, "the cap pods=10 of the namespace capped has no room")
@@ -53,7 +55,7 @@ func TestSchedulerCosts(t *testing.T) {
 		consistently(t, time.Second, c.hasSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 25, Pending: 15}))
 	})
 
-	t.Run("a workload's cap cannot raise the namespace's, and an unreadable one holds", func(t *testing.T) {
+	s.run(t, "a workload's cap cannot raise the namespace's, and an unreadable one holds", func(t *testing.T, c *simCluster) {
 		ns := c.schedulerScene(t, cappedNamespace("nested", "cpu=3"))
 		limited := func(name, limit string) {
 			d := profileDeployment(ns, name, 4, "cpu=1", sandbox.VirtualToleration)
@@ -69,7 +71,7 @@ func TestSchedulerCosts(t *testing.T) {
 		c.waitSplit(t, ns, "", sandbox.Split{Virtual: 3, Pending: 9})
 	})
 
-	t.Run("pending spilled pods count, but do not block each other", func(t *testing.T) {
+	s.run(t, "pending spilled pods count, but do not block each other", func(t *testing.T, c *simCluster) {
 		ns := c.schedulerScene(t, cappedNamespace("spilled", "pods=2"))
 		// They wait for a pod of another namespace, which is under no cap.
 		other := c.addNamespace(t, sandbox.PlainNamespace("companion"))
@@ -90,7 +92,7 @@ func TestSchedulerCosts(t *testing.T) {
 		must(t, c.hasSplit(t, ns, "own", sandbox.Split{Pending: 1})())
 	})
 
-	t.Run("a raised cap wakes a pod that must preempt on a full virtual node", func(t *testing.T) {
+	s.run(t, "a raised cap wakes a pod that must preempt on a full virtual node", func(t *testing.T, c *simCluster) {
 		node := sandbox.GenericVirtualNode("virtual")
 		node.Status.Allocatable = sandbox.Resources("cpu=1,memory=1Gi,pods=10")
 		c.addVirtualNode(t, node)
@@ -105,7 +107,7 @@ func TestSchedulerCosts(t *testing.T) {
 	})
 
 	// Case 10.
-	t.Run("pods evict placeholders before they spill, and placeholders stay pending", func(t *testing.T) {
+	s.run(t, "pods evict placeholders before they spill, and placeholders stay pending", func(t *testing.T, c *simCluster) {
 		ns := c.schedulerScene(t, sandbox.BurstNamespace("placeholders"), sandbox.Nodes("real", 4, "cpu=1")...)
 		spare := profileDeployment(ns, "spare", 4, "cpu=1", v1.Toleration{Operator: v1.TolerationOpExists})
 		spare.Spec.Template.Spec.PriorityClassName = "placeholder"
@@ -121,7 +123,7 @@ func TestSchedulerCosts(t *testing.T) {
 		must(t, equal("node of a placeholder that selects the virtual node", c.scheduled(t, asks), "virtual"))
 	})
 
-	t.Run("a placeholder under a disruption budget yields before an ordinary pod", func(t *testing.T) {
+	s.run(t, "a placeholder under a disruption budget yields before an ordinary pod", func(t *testing.T, c *simCluster) {
 		ns := c.schedulerScene(t, sandbox.BurstNamespace("budgeted"), sandbox.Node("real", "cpu=2"))
 		spare, urgent := profileDeployment(ns, "spare", 1, "cpu=1"), profilePod(ns, "urgent", "cpu=1", sandbox.VirtualToleration)
 		spare.Spec.Template.Spec.PriorityClassName, urgent.Spec.PriorityClassName = "placeholder", nodeCritical
@@ -134,59 +136,67 @@ func TestSchedulerCosts(t *testing.T) {
 		c.waitSplit(t, ns, "ordinary", sandbox.Split{Real: 1})
 	})
 
-	t.Run("targets fill in order", func(t *testing.T) {
-		must(t, c.Configure(t.Context(), `burst: {targets: [
-			{name: small, nodeSelector: "tier=small"}, {name: capped, nodeSelector: "tier=capped", limit: "pods=3"}, {name: vast, nodeSelector: "tier=vast"}]}`))
+	s.with("burst: {mode: warn}").run(t, "warn mode reports a cap, and holds nobody", func(t *testing.T, c *simCluster) {
+		ns := c.schedulerScene(t, cappedNamespace("warned", "pods=1"), sandbox.Node("real", "cpu=1"))
+		c.create(t, profileDeployment(ns, "web", 3, "cpu=1", sandbox.VirtualToleration))
+		c.waitSplit(t, ns, "web", sandbox.Split{Real: 1, Virtual: 2})
+		c.waitEvent(t, ns, "web", "would be kept off virtual: the cap pods=1")
+	})
+}
+
+func TestSimSchedulerFillsTargetsInOrder(t *testing.T) {
+	const settings = `burst: {targets: [
+		{name: small, nodeSelector: "tier=small"},
+		{name: capped, nodeSelector: "tier=capped", limit: "pods=3"},
+		{name: vast, nodeSelector: "tier=vast"}]}`
+	s := simulation{Options: sim.Options{Scheduler: true, Settings: settings}}
+	addNodes := func(t *testing.T, c *simCluster) map[string]virtualNode {
 		c.addNodes(t, sandbox.Node("real", "cpu=1"))
-		nodes := map[string]*sandbox.VirtualNode{}
+		nodes := map[string]virtualNode{}
 		for _, name := range []string{"small", "capped", "vast"} {
 			node := sandbox.GenericVirtualNode(name)
-			if node.Labels["tier"] = name; name == "small" {
+			node.Labels["tier"] = name
+			if name == "small" {
 				node.Status.Allocatable = sandbox.Resources("cpu=2,memory=8Gi,pods=10")
 			}
 			nodes[name] = c.addVirtualNode(t, node)
 		}
 		c.schedulerSees(t, "default", "vast")
-		placed := func(namespace string, want map[string]int) func() error {
-			return func() (err error) {
-				got := map[string]int{}
-				for _, pod := range c.pods(t, namespace, "") {
-					got[pod.Spec.NodeName]++
-				}
-				for node, n := range want {
-					err = errors.Join(err, equal("pods on "+node, got[node], n))
-				}
-				return err
+		return nodes
+	}
+	placed := func(t *testing.T, c *simCluster, namespace string, want map[string]int) func() error {
+		return func() (err error) {
+			got := map[string]int{}
+			for _, pod := range c.pods(t, namespace, "") {
+				got[pod.Spec.NodeName]++
 			}
+			for node, n := range want {
+				err = errors.Join(err, equal("pods on "+node, got[node], n))
+			}
+			return err
 		}
+	}
 
-		t.Run("by room and by cap", func(t *testing.T) {
-			ns := c.addNamespace(t, sandbox.BurstNamespace("ordered"))
-			c.create(t, profileDeployment(ns, "web", 10, "cpu=1", sandbox.VirtualToleration))
-			eventually(t, placed(ns, map[string]int{"real": 1, "small": 2, "capped": 3, "vast": 4}))
-		})
-
-		// Case 11.
-		t.Run("past one that fails the workload", func(t *testing.T) {
-			ns := c.addNamespace(t, sandbox.BurstNamespace("failing"))
-			nodes["capped"].FailPods(func(*v1.Pod) error { return errors.New("no such image") })
-			web := profileDeployment(ns, "web", 1, "cpu=3", sandbox.VirtualToleration)
-			web.Spec.Template.Annotations[names.Target] = "capped"
-			c.create(t, web)
-			eventually(t, func() error {
-				pods := c.pods(t, ns, "web")
-				return equal("failed at the provider", len(pods) == 1 && pods[0].Status.Reason == "ProviderFailed", true)
-			})
-			must(t, c.Scale(t.Context(), ns, "web", 3))
-			eventually(t, placed(ns, map[string]int{"capped": 1, "vast": 2}))
-		})
+	s.run(t, "by room and by cap", func(t *testing.T, c *simCluster) {
+		addNodes(t, c)
+		ns := c.addNamespace(t, sandbox.BurstNamespace("ordered"))
+		c.create(t, profileDeployment(ns, "web", 10, "cpu=1", sandbox.VirtualToleration))
+		eventually(t, placed(t, c, ns, map[string]int{"real": 1, "small": 2, "capped": 3, "vast": 4}))
 	})
 
-	t.Run("warn mode reports a cap, and holds nobody", func(t *testing.T) {
-		must(t, c.Configure(t.Context(), "burst: {mode: warn}"))
-		ns := c.schedulerScene(t, cappedNamespace("warned", "pods=1"), sandbox.Node("real", "cpu=1"))
-		c.create(t, profileDeployment(ns, "web", 3, "cpu=1", sandbox.VirtualToleration))
-		c.waitSplit(t, ns, "web", sandbox.Split{Real: 1, Virtual: 2})
-		c.waitEvent(t, ns, "web", "would be kept off virtual: the cap pods=1")
+	// Case 11.
+	s.run(t, "past one that fails the workload", func(t *testing.T, c *simCluster) {
+		nodes := addNodes(t, c)
+		ns := c.addNamespace(t, sandbox.BurstNamespace("failing"))
+		nodes["capped"].FailPods(func(*v1.Pod) error { return errors.New("no such image") })
+		web := profileDeployment(ns, "web", 1, "cpu=3", sandbox.VirtualToleration)
+		web.Spec.Template.Annotations[names.Target] = "capped"
+		c.create(t, web)
+		eventually(t, func() error {
+			pods := c.pods(t, ns, "web")
+			return equal("failed at the provider", len(pods) == 1 && pods[0].Status.Reason == "ProviderFailed", true)
+		})
+		must(t, c.Scale(t.Context(), ns, "web", 3))
+		eventually(t, placed(t, c, ns, map[string]int{"capped": 1, "vast": 2}))
 	})
 }

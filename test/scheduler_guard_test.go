@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sim"
 )
 
 func rankedPod(namespace, name, class string, tolerations ...v1.Toleration) *v1.Pod {
@@ -22,7 +23,7 @@ func rankedPod(namespace, name, class string, tolerations ...v1.Toleration) *v1.
 func (c *cluster) fullOfVictims(t *testing.T, namespace string, n int, labels ...string) string {
 	t.Helper()
 	nodes := sandbox.Nodes("real", n, "cpu=1")
-	c.addManyNodes(t, nodes...)
+	c.addNodes(t, nodes...)
 	ns := c.addNamespace(t, sandbox.PlainNamespace(namespace))
 	for _, node := range nodes {
 		victim := profilePod(ns, "on-"+node.Name, "cpu=1")
@@ -36,14 +37,15 @@ func (c *cluster) fullOfVictims(t *testing.T, namespace string, n int, labels ..
 }
 
 // No webhook runs here, so the plugin is all that stands between a pod and its victims.
-func TestSchedulerGuard(t *testing.T) {
+func TestSimSchedulerGuard(t *testing.T) {
 	const critical = "system-cluster-critical"
-	c := start(t, sandbox.Options{Scheduler: true})
-	c.create(t, sandbox.PriorityClass("high", 1000), sandbox.PriorityClass("spare", -1))
+	s := simulation{Options: sim.Options{Scheduler: true}}.after(func(t *testing.T, c *simCluster) {
+		c.create(t, sandbox.PriorityClass("high", 1000), sandbox.PriorityClass("spare", -1))
+	})
 
 	// Above 100 nodes, those that were left out reach preemption only by the pods that they hold.
 	for _, nodes := range []int{2, 120} {
-		t.Run("a critical pod evicts nobody until it is granted, on "+strconv.Itoa(nodes)+" nodes", func(t *testing.T) {
+		s.run(t, "a critical pod evicts nobody until it is granted, on "+strconv.Itoa(nodes)+" nodes", func(t *testing.T, c *simCluster) {
 			victims := c.fullOfVictims(t, "victims-"+strconv.Itoa(nodes), nodes)
 			ns := c.addNamespace(t, sandbox.PlainNamespace("tenant-"+strconv.Itoa(nodes)))
 			pod := rankedPod(ns, "pushy", critical)
@@ -58,7 +60,7 @@ func TestSchedulerGuard(t *testing.T) {
 		})
 	}
 
-	t.Run("a pod with no grant takes free room, real or virtual", func(t *testing.T) {
+	s.run(t, "a pod with no grant takes free room, real or virtual", func(t *testing.T, c *simCluster) {
 		ns := c.schedulerScene(t, sandbox.PlainNamespace("free-room"), sandbox.Nodes("real", 2, "cpu=1")...)
 		placeholder, first, second := rankedPod(ns, "spare", "spare"), rankedPod(ns, "first", "high"), rankedPod(ns, "second", "high", sandbox.VirtualToleration)
 		for _, pod := range []*v1.Pod{placeholder, first, second} {
@@ -69,7 +71,7 @@ func TestSchedulerGuard(t *testing.T) {
 	})
 
 	// The victims never finish terminating, so the grant is taken up by nominations alone.
-	t.Run("12 pods under a grant of 10 evict 10", func(t *testing.T) {
+	s.run(t, "12 pods under a grant of 10 evict 10", func(t *testing.T, c *simCluster) {
 		victims := c.fullOfVictims(t, "victims-12", 12, sandbox.Manual)
 		ns := c.addNamespace(t, sandbox.PlainNamespace("twelve"))
 		for i := range 12 {
@@ -100,7 +102,7 @@ func TestSchedulerGuard(t *testing.T) {
 		consistently(t, time.Second, c.hasSplit(t, victims, "", sandbox.Split{Real: 1}))
 	})
 
-	t.Run("a pod that fits nowhere preempts, although it tolerates the virtual node", func(t *testing.T) {
+	s.run(t, "a pod that fits nowhere preempts, although it tolerates the virtual node", func(t *testing.T, c *simCluster) {
 		victims := c.fullOfVictims(t, "victims-capped", 2)
 		c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 		c.schedulerSees(t, victims, "virtual")
@@ -110,13 +112,12 @@ func TestSchedulerGuard(t *testing.T) {
 		c.waitSplit(t, victims, "", sandbox.Split{Real: 1})
 	})
 
-	t.Run("exempt namespaces and the default class need no grant", func(t *testing.T) {
+	s.run(t, "exempt namespaces and the default class need no grant", func(t *testing.T, c *simCluster) {
 		victims := c.fullOfVictims(t, "victims-exempt", 3)
 		for _, ns := range []string{metav1.NamespaceSystem, sandbox.Namespace} {
 			pod := rankedPod(ns, "exempt", critical)
 			c.create(t, pod)
 			c.scheduled(t, pod)
-			defer func() { must(t, c.objects.Delete(t.Context(), pod, client.GracePeriodSeconds(0))) }()
 		}
 		ns := c.addNamespace(t, sandbox.PlainNamespace("ordinary"))
 		pod, usual := rankedPod(ns, "ordinary", "high"), sandbox.PriorityClass("usual", 1000)
@@ -125,13 +126,11 @@ func TestSchedulerGuard(t *testing.T) {
 		usual.GlobalDefault = true
 		c.create(t, usual)
 		c.scheduled(t, pod)
-		must(t, c.objects.Delete(t.Context(), usual))
 		c.waitSplit(t, victims, "", sandbox.Split{})
 	})
 
 	for _, mode := range []string{"warn", "disabled"} {
-		t.Run("mode "+mode+" lets the pod preempt", func(t *testing.T) {
-			must(t, c.Configure(t.Context(), "priority: {mode: "+mode+"}"))
+		s.with("priority: {mode: "+mode+"}").run(t, "mode "+mode+" lets the pod preempt", func(t *testing.T, c *simCluster) {
 			c.fullOfVictims(t, "victims-"+mode, 1)
 			ns := c.addNamespace(t, sandbox.PlainNamespace(mode))
 			pod := rankedPod(ns, "pushy", critical)

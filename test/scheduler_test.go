@@ -1,7 +1,6 @@
 package test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -20,18 +19,13 @@ import (
 
 	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sim"
 )
 
 // The scheduler retries a pending pod of its own accord after 5 minutes. That is longer than patience, so a
 // lost wake-up fails a test.
 
-// startProfile runs spillway-scheduler with config/scheduler.yaml, and no webhook.
-func startProfile(t *testing.T) *cluster {
-	t.Helper()
-	text, err := os.ReadFile("../config/scheduler.yaml")
-	must(t, err)
-	return start(t, sandbox.Options{Scheduler: true, SchedulerConfig: string(text)})
-}
+const routedToPlugin = "burst: {schedulerName: " + sandbox.SchedulerName + "}"
 
 func profilePod(namespace, name, requests string, tolerations ...v1.Toleration) *v1.Pod {
 	pod := sandbox.Pod(namespace, name, requests)
@@ -85,17 +79,10 @@ func (c *cluster) schedulerSees(t *testing.T, namespace, node string) {
 	must(t, c.objects.Delete(t.Context(), pod, client.GracePeriodSeconds(0)))
 }
 
-// addManyNodes is addNodes with a quicker end: it removes all nodes, and leaves their pods to the namespaces.
-func (c *cluster) addManyNodes(t *testing.T, nodes ...*v1.Node) {
-	t.Helper()
-	must(t, c.AddNodes(t.Context(), nodes...))
-	t.Cleanup(func() { must(t, c.objects.DeleteAllOf(context.Background(), &v1.Node{})) })
-}
-
 // schedulerScene adds real nodes, a virtual node and a namespace, whose name it returns.
 func (c *cluster) schedulerScene(t *testing.T, namespace *v1.Namespace, nodes ...*v1.Node) string {
 	t.Helper()
-	c.addManyNodes(t, nodes...)
+	c.addNodes(t, nodes...)
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	ns := c.addNamespace(t, namespace)
 	c.schedulerSees(t, ns, "virtual")
@@ -111,15 +98,18 @@ func (c *cluster) neverFailedScheduling(t *testing.T, namespace, prefix string) 
 	}
 }
 
-func TestSchedulerRealFirst(t *testing.T) {
-	c := startProfile(t)
+// No webhook runs here.
+func TestSimSchedulerRealFirst(t *testing.T) {
+	profile, err := os.ReadFile("../config/scheduler.yaml")
+	must(t, err)
+	s := simulation{Options: sim.Options{Scheduler: true, SchedulerConfig: string(profile)}}
 
 	// Case 7, where all nodes are scored and where a sample is.
 	for _, size := range []struct {
 		nodes     int
 		resources string
 	}{{6, "cpu=4"}, {300, "cpu=400m"}} {
-		t.Run(fmt.Sprintf("replicas that prefer the virtual node stay on %d real ones", size.nodes), func(t *testing.T) {
+		s.run(t, fmt.Sprintf("replicas that prefer the virtual node stay on %d real ones", size.nodes), func(t *testing.T, c *simCluster) {
 			ns := c.schedulerScene(t, sandbox.BurstNamespace("apart-"+strconv.Itoa(size.nodes)), sandbox.Nodes("real", size.nodes, size.resources)...)
 			web := profileDeployment(ns, "web", 20, "cpu=400m", sandbox.VirtualToleration)
 			web.Spec.Template.Spec.Affinity = &v1.Affinity{
@@ -138,7 +128,7 @@ func TestSchedulerRealFirst(t *testing.T) {
 		})
 	}
 
-	t.Run("anti-affinity rules out the real nodes", func(t *testing.T) {
+	s.run(t, "anti-affinity rules out the real nodes", func(t *testing.T, c *simCluster) {
 		ns := c.schedulerScene(t, sandbox.BurstNamespace("anti-affinity"), sandbox.Nodes("real", 3, "")...)
 		web := profileDeployment(ns, "web", 4, "cpu=100m", sandbox.VirtualToleration)
 		web.Spec.Template.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
@@ -148,26 +138,7 @@ func TestSchedulerRealFirst(t *testing.T) {
 		c.neverFailedScheduling(t, ns, "web")
 	})
 
-	t.Run("a volume rules out the real nodes", func(t *testing.T) {
-		ns := c.schedulerScene(t, sandbox.BurstNamespace("volume"), sandbox.Nodes("real", 3, "")...)
-		modes, size := []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce}, sandbox.Resources("storage=1Gi")
-		pod := profilePod(ns, "db", "cpu=100m", sandbox.VirtualToleration)
-		pod.Spec.Volumes = []v1.Volume{claimVolume("data")}
-		c.create(t,
-			&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "remote"}, Provisioner: "kubernetes.io/no-provisioner"},
-			&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "remote"}, Spec: v1.PersistentVolumeSpec{
-				StorageClassName: "remote", AccessModes: modes, Capacity: size,
-				PersistentVolumeSource: v1.PersistentVolumeSource{Local: &v1.LocalVolumeSource{Path: "/data"}},
-				NodeAffinity: &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{
-					{MatchExpressions: []v1.NodeSelectorRequirement{{Key: "type", Operator: v1.NodeSelectorOpExists}}}}}},
-			}},
-			&v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "data"}, Spec: v1.PersistentVolumeClaimSpec{
-				StorageClassName: ptr.To("remote"), AccessModes: modes, Resources: v1.VolumeResourceRequirements{Requests: size}}},
-			pod)
-		must(t, equal("node", c.scheduled(t, pod), "virtual"))
-	})
-
-	t.Run("a pending pod takes an emptied node, 50 times", func(t *testing.T) {
+	s.run(t, "a pending pod takes an emptied node, 50 times", func(t *testing.T, c *simCluster) {
 		ns := c.schedulerScene(t, sandbox.PlainNamespace("emptied"), sandbox.Nodes("real", 8, "cpu=1")...)
 		c.create(t, profileDeployment(ns, "filler", 7, "cpu=1"))
 		c.waitSplit(t, ns, "filler", sandbox.Split{Real: 7})
@@ -186,48 +157,56 @@ func TestSchedulerRealFirst(t *testing.T) {
 
 	// The decoy is the one node that meets the filters. It fails on a port, whose hints ignore all of these changes.
 	t.Run("a pod wakes when a node that was left out changes", func(t *testing.T) {
-		ns := c.addNamespace(t, sandbox.PlainNamespace("wake"))
-		decoy := sandbox.Node("decoy", "")
-		decoy.Labels["pool"] = "main"
-		c.addNodes(t, decoy)
-		ports, listener := []v1.ContainerPort{{ContainerPort: 80, HostPort: 80}}, profilePod(ns, "listener", "")
-		listener.Spec.Containers[0].Ports = ports
-		c.create(t, listener)
-		c.scheduled(t, listener)
+		const ns = "wake"
+		ports := []v1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
+		s := s.after(func(t *testing.T, c *simCluster) {
+			c.addNamespace(t, sandbox.PlainNamespace(ns))
+			decoy := sandbox.Node("decoy", "")
+			decoy.Labels["pool"] = "main"
+			c.addNodes(t, decoy)
+			listener := profilePod(ns, "listener", "")
+			listener.Spec.Containers[0].Ports = ports
+			c.create(t, listener)
+			c.scheduled(t, listener)
+		})
 		taint := v1.Taint{Key: "maintenance", Effect: v1.TaintEffectNoSchedule}
 		for name, test := range map[string]struct {
 			before func(*v1.Node)
-			change func(*testing.T, *v1.Node, *v1.Pod)
+			change func(*testing.T, *simCluster, *v1.Node, *v1.Pod)
 		}{
 			"untainted": {
 				func(n *v1.Node) { n.Spec.Taints = []v1.Taint{taint} },
-				func(t *testing.T, n *v1.Node, _ *v1.Pod) { c.mergePatch(t, n, `{"spec":{"taints":null}}`) }},
+				func(t *testing.T, c *simCluster, n *v1.Node, _ *v1.Pod) {
+					c.mergePatch(t, n, `{"spec":{"taints":null}}`)
+				}},
 			"uncordoned": {
 				func(n *v1.Node) { n.Spec.Unschedulable = true },
-				func(t *testing.T, n *v1.Node, _ *v1.Pod) { c.mergePatch(t, n, `{"spec":{"unschedulable":false}}`) }},
+				func(t *testing.T, c *simCluster, n *v1.Node, _ *v1.Pod) {
+					c.mergePatch(t, n, `{"spec":{"unschedulable":false}}`)
+				}},
 			"labelled": {
 				func(n *v1.Node) { delete(n.Labels, "pool") },
-				func(t *testing.T, n *v1.Node, _ *v1.Pod) {
+				func(t *testing.T, c *simCluster, n *v1.Node, _ *v1.Pod) {
 					c.mergePatch(t, n, `{"metadata":{"labels":{"pool":"main"}}}`)
 				}},
 			"grown": {
 				func(n *v1.Node) { n.Status.Allocatable = sandbox.Resources("cpu=1,pods=10") },
-				func(t *testing.T, n *v1.Node, _ *v1.Pod) {
+				func(t *testing.T, c *simCluster, n *v1.Node, _ *v1.Pod) {
 					must(t, c.objects.Status().Patch(t.Context(), n, client.RawPatch(types.MergePatchType, []byte(`{"status":{"allocatable":{"cpu":"4"}}}`))))
 				}},
 			"tolerated": {
 				func(n *v1.Node) { n.Spec.Taints = []v1.Taint{taint} },
-				func(t *testing.T, _ *v1.Node, p *v1.Pod) {
+				func(t *testing.T, c *simCluster, _ *v1.Node, p *v1.Pod) {
 					must(t, c.objects.Patch(t.Context(), p, client.RawPatch(types.JSONPatchType,
 						[]byte(`[{"op":"add","path":"/spec/tolerations/-","value":{"key":"maintenance","operator":"Exists"}}]`))))
 				}},
 			"freed": {
 				func(n *v1.Node) { n.Status.Allocatable = sandbox.Resources("cpu=4,pods=1") },
-				func(t *testing.T, _ *v1.Node, _ *v1.Pod) {
+				func(t *testing.T, c *simCluster, _ *v1.Node, _ *v1.Pod) {
 					must(t, c.objects.Delete(t.Context(), sandbox.Pod(ns, "tenant-freed", ""), client.GracePeriodSeconds(0)))
 				}},
 		} {
-			t.Run(name, func(t *testing.T) {
+			s.run(t, name, func(t *testing.T, c *simCluster) {
 				node, tenant, pod := sandbox.Node(name, ""), sandbox.Pod(ns, "tenant-"+name, ""), profilePod(ns, name, "cpu=2")
 				node.Labels["pool"], tenant.Spec.NodeName, pod.Spec.NodeSelector = "main", name, map[string]string{"pool": "main"}
 				pod.Spec.Containers[0].Ports = ports
@@ -236,7 +215,7 @@ func TestSchedulerRealFirst(t *testing.T) {
 				c.addNodes(t, node)
 				c.create(t, pod)
 				c.unscheduled(t, ns, name, 1, "0/2 nodes")
-				test.change(t, node, pod)
+				test.change(t, c, node, pod)
 				must(t, equal("node", c.scheduled(t, pod), name))
 			})
 		}
@@ -244,23 +223,10 @@ func TestSchedulerRealFirst(t *testing.T) {
 }
 
 // The webhook, the rescue and the plugin together, with the chart's profile.
-func TestSchedulerWithWebhook(t *testing.T) {
-	c := start(t, sandbox.Production(withPlugin))
-	c.addNodes(t, sandbox.Nodes("real", 6, "")...)
-	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
-	c.schedulerSees(t, metav1.NamespaceDefault, "virtual")
+func TestSimSchedulerWithWebhook(t *testing.T) {
+	s := production("").withPlugin().after(func(t *testing.T, c *simCluster) { c.addNodesForPlugin(t) })
 
-	t.Run("a surge ends 60, 40, 0", func(t *testing.T) {
-		ns := c.addNamespace(t, sandbox.BurstNamespace("surge"))
-		c.waitIndexed(t)
-		c.create(t, sandbox.Deployment(ns, "web", 100, "cpu=400m"))
-		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 40})
-		for _, pod := range c.pods(t, ns, "web") {
-			must(t, equal("scheduler of "+pod.Name, pod.Spec.SchedulerName, sandbox.SchedulerName))
-		}
-	})
-
-	t.Run("a rescued pod is retried", func(t *testing.T) {
+	s.run(t, "a rescued pod is retried", func(t *testing.T, c *simCluster) {
 		ns := c.addNamespace(t, sandbox.BurstNamespace("rescue"))
 		web := sandbox.Deployment(ns, "web", 7, "cpu=100m")
 		web.Spec.Template.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
@@ -269,7 +235,7 @@ func TestSchedulerWithWebhook(t *testing.T) {
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 6, Virtual: 1})
 	})
 
-	t.Run("spilled pods and pods with their own toleration share a cap", func(t *testing.T) {
+	s.run(t, "spilled pods and pods with their own toleration share a cap", func(t *testing.T, c *simCluster) {
 		ns := c.addNamespace(t, cappedNamespace("shared", "pods=10"))
 		c.waitIndexed(t)
 		c.create(t, sandbox.Deployment(ns, "web", 70, "cpu=400m"))
@@ -282,4 +248,40 @@ func TestSchedulerWithWebhook(t *testing.T) {
 		})
 		consistently(t, time.Second, c.hasSplit(t, ns, "", sandbox.Split{Real: 60, Virtual: 10, Pending: 2}))
 	})
+}
+
+func (c *cluster) addNodesForPlugin(t *testing.T) {
+	c.addNodes(t, sandbox.Nodes("real", 6, "")...)
+	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
+	c.schedulerSees(t, metav1.NamespaceDefault, "virtual")
+}
+
+func thePluginPlacesASurge(t *testing.T, c *sandboxCluster) {
+	c.addNodesForPlugin(t)
+	ns := c.addNamespace(t, sandbox.BurstNamespace("surge"))
+	c.waitIndexed(t)
+	c.create(t, sandbox.Deployment(ns, "web", 100, "cpu=400m"))
+	c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 40})
+	for _, pod := range c.pods(t, ns, "web") {
+		must(t, equal("scheduler of "+pod.Name, pod.Spec.SchedulerName, sandbox.SchedulerName))
+	}
+}
+
+func aVolumeRulesOutTheRealNodes(t *testing.T, c *sandboxCluster) {
+	ns := c.schedulerScene(t, sandbox.BurstNamespace("volume"), sandbox.Nodes("real", 3, "")...)
+	modes, size := []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce}, sandbox.Resources("storage=1Gi")
+	pod := profilePod(ns, "db", "cpu=100m", sandbox.VirtualToleration)
+	pod.Spec.Volumes = []v1.Volume{claimVolume("data")}
+	c.create(t,
+		&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "remote"}, Provisioner: "kubernetes.io/no-provisioner"},
+		&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "remote"}, Spec: v1.PersistentVolumeSpec{
+			StorageClassName: "remote", AccessModes: modes, Capacity: size,
+			PersistentVolumeSource: v1.PersistentVolumeSource{Local: &v1.LocalVolumeSource{Path: "/data"}},
+			NodeAffinity: &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{
+				{MatchExpressions: []v1.NodeSelectorRequirement{{Key: "type", Operator: v1.NodeSelectorOpExists}}}}}},
+		}},
+		&v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "data"}, Spec: v1.PersistentVolumeClaimSpec{
+			StorageClassName: ptr.To("remote"), AccessModes: modes, Resources: v1.VolumeResourceRequirements{Requests: size}}},
+		pod)
+	must(t, equal("node", c.scheduled(t, pod), "virtual"))
 }

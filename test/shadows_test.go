@@ -36,13 +36,12 @@ func (c *cluster) waitShadows(t *testing.T, want map[string]int) {
 	})
 }
 
-func TestShadows(t *testing.T) {
-	const settings = "burst: {moveBack: true, moveBackAfter: 1s, scaleUp: {mode: enforce, after: 1s, limit: pods=6}}"
-	// OpenShift has this plugin.
-	c := startProduction(t, withSettings(settings), func(o *sandbox.Options) { o.AdmissionPlugins = []string{"OwnerReferencesPermissionEnforcement"} })
-	c.mergePatch(t, sandbox.PlainNamespace(sandbox.Namespace), `{"metadata":{"labels":{"pod-security.kubernetes.io/enforce":"restricted"}}}`)
+const shadowSettings = "burst: {moveBack: true, moveBackAfter: 1s, scaleUp: {mode: enforce, after: 1s, limit: pods=6}}"
 
-	t.Run("they follow their pods, and namespaces share the limit", func(t *testing.T) {
+func TestSimShadows(t *testing.T) {
+	s := production(shadowSettings).withVirtualNode()
+
+	s.run(t, "they follow their pods, and namespaces share the limit", func(t *testing.T, c *simCluster) {
 		first := c.spill(t, sandbox.Deployment("first", "web", 8, "cpu=1"))
 		c.create(t, jobOf(sandbox.Deployment(first, "job", 2, "cpu=1")))
 		c.waitShadows(t, map[string]int{first: 6})
@@ -54,7 +53,7 @@ func TestShadows(t *testing.T) {
 		eventually(t, func() error {
 			return equal("pending shadows, by two replicas", c.metric(t, "spillway_shadows", "state=pending"), 12)
 		})
-		home := commandJSON[status.Report](t, c, 0, "status", "-n", second).ComingHome
+		home := commandJSON[status.Report](t, c.cluster, 0, "status", "-n", second).ComingHome
 		if len(home) != 1 || home[0].Spilled != 8 || home[0].Shadows[policy.ShadowIsPending] != 5 {
 			t.Errorf("status shows %+v", home)
 		}
@@ -63,8 +62,8 @@ func TestShadows(t *testing.T) {
 		}
 	})
 
-	t.Run("any ordinary pod may take their room", func(t *testing.T) {
-		must(t, c.WriteSettings(strings.Replace(settings, "moveBackAfter: 1s", "moveBackAfter: 1h", 1)))
+	noMovesYet := strings.Replace(shadowSettings, "moveBackAfter: 1s", "moveBackAfter: 1h", 1)
+	s.with(noMovesYet).run(t, "any ordinary pod may take their room", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("taken"), 1, "cpu=1")
 		filler := sandbox.Pod(ns, "filler", "cpu=1")
 		c.settle(t, filler)
@@ -76,10 +75,9 @@ func TestShadows(t *testing.T) {
 		wantKept(t, c.admit(t, sandbox.Pod(ns, "ordinary", "cpu=1")))
 		c.waitSplit(t, ns, "ordinary", sandbox.Split{Real: 1})
 		c.waitSplit(t, sandbox.Namespace, "", sandbox.Split{Pending: 1})
-		must(t, c.WriteSettings(settings))
 	})
 
-	t.Run("pods that must be apart get a node each, and a StatefulSet's get theirs", func(t *testing.T) {
+	s.run(t, "pods that must be apart get a node each, and a StatefulSet's get theirs", func(t *testing.T, c *simCluster) {
 		c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual-2"))
 		c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual-3"))
 		ns := c.spill(t, deploymentWith("apart", "web", 3, "cpu=100m", keptApart))
@@ -89,10 +87,13 @@ func TestShadows(t *testing.T) {
 		c.waitShadows(t, nil)
 		nodes, err := c.AddedNodes(t.Context())
 		must(t, errors.Join(stop(), err, equal("nodes", len(nodes), 3)))
-		for _, node := range nodes {
-			must(t, c.RemoveNodes(t.Context(), node.Name))
-		}
 	})
+
+}
+
+func shadowsNeedOnlyTheChartsRights(t *testing.T, c *sandboxCluster) {
+	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
+	c.mergePatch(t, sandbox.PlainNamespace(sandbox.Namespace), `{"metadata":{"labels":{"pod-security.kubernetes.io/enforce":"restricted"}}}`)
 
 	t.Run("Spillway may create no other kind of pod", func(t *testing.T) {
 		ns := c.spill(t, sandbox.Deployment("rights", "web", 1, "cpu=1"))
@@ -124,11 +125,9 @@ func TestShadows(t *testing.T) {
 		c.waitShadows(t, map[string]int{ns: 2})
 		must(t, c.WriteSettings("burst: {moveBack: true}"))
 		c.waitShadows(t, nil)
-		must(t, c.WriteSettings(settings))
+		must(t, c.WriteSettings(shadowSettings))
 		c.waitShadows(t, map[string]int{ns: 2})
-		for _, r := range c.Replicas() {
-			r.Kill()
-		}
+		c.killAll()
 		must(t, c.objects.Delete(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: sandbox.Name + "-shadow"}}))
 		c.waitShadows(t, nil)
 	})

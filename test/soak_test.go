@@ -95,7 +95,7 @@ func TestSoak(t *testing.T) {
 }
 
 // indexMatchesCluster checks that nothing is pending or claimed, and that each replica's totals equal a fresh list's.
-func indexMatchesCluster(t *testing.T, c *cluster) error {
+func indexMatchesCluster(t *testing.T, c *sandboxCluster) error {
 	nodes, err := c.Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
 	must(t, err)
 	realNodes := slices.DeleteFunc(nodes.Items, func(n v1.Node) bool { return c.IsVirtual(n.Name) })

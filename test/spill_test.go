@@ -15,18 +15,20 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sim"
 )
 
 // One replica and no cap, since these count its claims.
-func TestSpill(t *testing.T) {
-	c := start(t, sandbox.Options{Replicas: 1})
-	virtual := sandbox.GenericVirtualNode("virtual")
-	virtual.Status.Allocatable["nvidia.com/gpu"] = sandbox.Resources("n=100")["n"]
-	virtual.Status.Capacity = virtual.Status.Allocatable
-	delete(virtual.Labels, v1.LabelHostname) // so that pods which must be apart can share it
-	c.addVirtualNode(t, virtual)
+func TestSimSpill(t *testing.T) {
+	s := simulation{Options: sim.Options{Replicas: 1}}.after(func(t *testing.T, c *simCluster) {
+		virtual := sandbox.GenericVirtualNode("virtual")
+		virtual.Status.Allocatable["nvidia.com/gpu"] = sandbox.Resources("n=100")["n"]
+		virtual.Status.Capacity = virtual.Status.Allocatable
+		delete(virtual.Labels, v1.LabelHostname) // so that pods which must be apart can share it
+		c.addVirtualNode(t, virtual)
+	})
 
-	t.Run("a surge fills the real nodes and spills the rest", func(t *testing.T) {
+	s.run(t, "a surge fills the real nodes and spills the rest", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("surge"), 6, "cpu=4")
 		failed := c.everSeen(t, ns, failedScheduling)
 		c.create(t, sandbox.Deployment(ns, "web", 100, "cpu=400m,memory=100Mi"))
@@ -35,7 +37,7 @@ func TestSpill(t *testing.T) {
 		eventually(t, func() error { return equal("claims", c.metric(t, "spillway_claims"), 0) })
 	})
 
-	t.Run("every container counts", func(t *testing.T) {
+	s.run(t, "every container counts", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("containers"), 1, "cpu=1")
 		pod := sandbox.Pod(ns, "two", "cpu=600m")
 		pod.Spec.Containers = append(pod.Spec.Containers, sandbox.Container("second", "cpu=600m"))
@@ -43,21 +45,21 @@ func TestSpill(t *testing.T) {
 		c.waitSplit(t, ns, "two", sandbox.Split{Virtual: 1})
 	})
 
-	t.Run("an exact fit and a pod with no requests stay", func(t *testing.T) {
+	s.run(t, "an exact fit and a pod with no requests stay", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("exact"), 1, "cpu=1,memory=1Gi")
 		wantKept(t, c.admit(t, sandbox.Pod(ns, "exact", "cpu=1,memory=1Gi")))
 		wantKept(t, c.admit(t, sandbox.Pod(ns, "none", "")))
 		c.waitSplit(t, ns, "", sandbox.Split{Real: 2})
 	})
 
-	t.Run("a pod spills for want of a GPU", func(t *testing.T) {
+	s.run(t, "a pod spills for want of a GPU", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("gpu"), 1, "nvidia.com/gpu=1")
 		c.settle(t, sandbox.Pod(ns, "first", "cpu=100m,nvidia.com/gpu=1"))
 		wantSpilled(t, c.admit(t, sandbox.Pod(ns, "second", "cpu=100m,nvidia.com/gpu=1")), "lacks nvidia.com/gpu")
 		c.waitSplit(t, ns, "second", sandbox.Split{Virtual: 1})
 	})
 
-	t.Run("a pod's own tolerations and affinity are kept", func(t *testing.T) {
+	s.run(t, "a pod's own tolerations and affinity are kept", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("own"), 1, "cpu=1")
 		linux := v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelOSStable, Operator: v1.NodeSelectorOpIn, Values: []string{"linux"}}}}
 		pod := sandbox.Pod(ns, "own", "cpu=2")
@@ -85,7 +87,7 @@ func TestSpill(t *testing.T) {
 			equal("own annotation", pod.Annotations["example.com/note"], sent.Annotations["example.com/note"])))
 	})
 
-	t.Run("a sidecar counts beside a later init container", func(t *testing.T) {
+	s.run(t, "a sidecar counts beside a later init container", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("sidecar"), 1, "cpu=2")
 		sidecar, setup := sandbox.Container("sidecar", "cpu=500m"), sandbox.Container("setup", "cpu=1800m")
 		sidecar.RestartPolicy = new(v1.ContainerRestartPolicyAlways)
@@ -96,7 +98,7 @@ func TestSpill(t *testing.T) {
 		c.waitSplit(t, ns, "", sandbox.Split{Real: 1, Virtual: 1})
 	})
 
-	t.Run("a later webhook's sidecar is seen on reinvocation", func(t *testing.T) {
+	s.run(t, "a later webhook's sidecar is seen on reinvocation", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("inject"), 1, "cpu=2")
 		c.addInjector(t, ns, "cpu=500m")
 		wantSpilled(t, c.admit(t, sandbox.Pod(ns, "large", "cpu=1600m")), "needs 2.1, most free 2")
@@ -111,7 +113,7 @@ func TestSpill(t *testing.T) {
 		must(t, equal("times that the toleration was added", len(slices.DeleteFunc(tolerations, func(t v1.Toleration) bool { return t != sandbox.VirtualToleration })), 1))
 	})
 
-	t.Run("replicas that prefer to be apart stay on real nodes", func(t *testing.T) {
+	s.run(t, "replicas that prefer to be apart stay on real nodes", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("apart"), 3, "cpu=4")
 		web := sandbox.Deployment(ns, "web", 20, "cpu=400m")
 		web.Spec.Template.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
@@ -120,7 +122,7 @@ func TestSpill(t *testing.T) {
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 20})
 	})
 
-	t.Run("replicas that must be apart spill", func(t *testing.T) {
+	s.run(t, "replicas that must be apart spill", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("alone"), 3, "cpu=4")
 		web := sandbox.Deployment(ns, "web", 5, "cpu=100m")
 		web.Spec.Template.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
@@ -134,7 +136,7 @@ func TestSpill(t *testing.T) {
 		}
 	})
 
-	t.Run("a DaemonSet's pod is never patched and claims no room", func(t *testing.T) {
+	s.run(t, "a DaemonSet's pod is never patched and claims no room", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("daemon"), 1, "cpu=1")
 		template := sandbox.Deployment(ns, "agent", 0, "cpu=400m").Spec
 		template.Template.Spec.Tolerations = []v1.Toleration{{Operator: v1.TolerationOpExists}}
@@ -150,7 +152,7 @@ func TestSpill(t *testing.T) {
 		wantKept(t, c.admit(t, sandbox.Pod(ns, "web", "cpu=600m")))
 	})
 
-	t.Run("a pod that waits for a volume makes no neighbour spill", func(t *testing.T) {
+	s.run(t, "a pod that waits for a volume makes no neighbour spill", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("volume"), 1, "cpu=1")
 		stuck := sandbox.Pod(ns, "stuck", "cpu=1")
 		stuck.Spec.Volumes = []v1.Volume{claimVolume("data")}
@@ -164,7 +166,7 @@ func TestSpill(t *testing.T) {
 		wantKept(t, c.reread(t, stuck))
 	})
 
-	t.Run("a pod that a quota refuses frees its room", func(t *testing.T) {
+	s.run(t, "a pod that a quota refuses frees its room", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("refused"), 1, "cpu=1")
 		quota := &v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "little-memory"}, Spec: v1.ResourceQuotaSpec{Hard: sandbox.Resources("memory=1Mi")}}
 		c.create(t, quota)
@@ -186,7 +188,7 @@ func TestSpill(t *testing.T) {
 		wantKept(t, c.admit(t, sandbox.Pod(ns, "modest", "cpu=1,memory=1Mi")))
 	})
 
-	t.Run("a copied token frees nobody's room", func(t *testing.T) {
+	s.run(t, "a copied token frees nobody's room", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("token"), 1, "cpu=1")
 		holder := sandbox.Pod(ns, "holder", "cpu=1")
 		holder.Spec.SchedulerName = "nobody"
@@ -196,7 +198,7 @@ func TestSpill(t *testing.T) {
 		wantSpilled(t, c.admit(t, copier), "most free 0")
 	})
 
-	t.Run("a gated pod claims nothing, and is rescued once ungated", func(t *testing.T) {
+	s.run(t, "a gated pod claims nothing, and is rescued once ungated", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("gated"), 1, "cpu=1")
 		gated := sandbox.Pod(ns, "gated", "cpu=1")
 		gated.Spec.SchedulingGates = []v1.PodSchedulingGate{{Name: "example.com/queue"}}
@@ -207,7 +209,7 @@ func TestSpill(t *testing.T) {
 		c.waitEvent(t, ns, "gated", "Rescued")
 	})
 
-	t.Run("pods that have not opted in stay pending", func(t *testing.T) {
+	s.run(t, "pods that have not opted in stay pending", func(t *testing.T, c *simCluster) {
 		ns, plain := c.scene(t, sandbox.BurstNamespace("opted"), 1, "cpu=1"), c.addNamespace(t, sandbox.PlainNamespace("not-opted"))
 		out, outsider := sandbox.Pod(ns, "out", "cpu=2"), sandbox.Pod(plain, "outsider", "cpu=2")
 		out.Labels[names.Burst] = names.Disabled
@@ -221,7 +223,7 @@ func TestSpill(t *testing.T) {
 		c.waitSplit(t, plain, "outsider", sandbox.Split{Virtual: 1})
 	})
 
-	t.Run("placeholders give way and never spill", func(t *testing.T) {
+	s.run(t, "placeholders give way and never spill", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("placeholders"), 2, "cpu=2")
 		spare := sandbox.Deployment(ns, "spare", 4, "cpu=1")
 		spare.Spec.Template.Spec.PriorityClassName = "placeholder"
@@ -237,11 +239,12 @@ func TestSpill(t *testing.T) {
 	})
 
 	// Pods are routed only while their scheduler holds its Lease.
-	c.create(t, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: sandbox.SchedulerName},
-		Spec: coordinationv1.LeaseSpec{HolderIdentity: new("other"), RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(3600))}})
+	s = s.after(func(t *testing.T, c *simCluster) {
+		c.create(t, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: sandbox.SchedulerName},
+			Spec: coordinationv1.LeaseSpec{HolderIdentity: new("other"), RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(3600))}})
+	})
 
-	t.Run("warn mode changes nothing", func(t *testing.T) {
-		must(t, c.Configure(t.Context(), "burst: {mode: warn, schedulerName: other}"))
+	s.with("burst: {mode: warn, schedulerName: other}").run(t, "warn mode changes nothing", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("warn"), 1, "cpu=1")
 		for _, pod := range []*v1.Pod{sandbox.Pod(ns, "small", "cpu=1"), sandbox.Pod(ns, "large", "cpu=2")} {
 			c.create(t, pod)
@@ -252,8 +255,7 @@ func TestSpill(t *testing.T) {
 		must(t, equal("spills reported", c.metric(t, "spillway_spill_decisions_total", "stage=admission", "action=spill"), 1))
 	})
 
-	t.Run("opted-in pods of the default scheduler are routed", func(t *testing.T) {
-		must(t, c.Configure(t.Context(), "burst: {schedulerName: other}"))
+	s.with("burst: {schedulerName: other}").run(t, "opted-in pods of the default scheduler are routed", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("routed"), 1, "cpu=1")
 		own, out := sandbox.Pod(ns, "own", ""), sandbox.Pod(ns, "out", "")
 		own.Spec.SchedulerName, out.Labels[names.Burst] = "batch", names.Disabled

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sim"
 )
 
 func providerNode(name, provider string) *v1.Node {
@@ -35,22 +36,25 @@ func (c *cluster) waitOn(t *testing.T, namespace, app string, want map[string]in
 	})
 }
 
-func TestPresets(t *testing.T) {
-	t.Setenv("KUBE_FEATURE_WatchListClient", "false") // the replica lists in pages, as it must on an older API server
-	c := start(t, sandbox.Production())
-	aci := c.addVirtualNode(t, providerNode("aci", "azure"))
+func onlyTheProvidersOwnTaintIsTolerated(t *testing.T, c *sandboxCluster) {
+	c.addVirtualNode(t, providerNode("aci", "azure"))
 	c.addVirtualNode(t, providerNode("admiralty", "admiralty"))
+	ns := c.scene(t, sandbox.BurstNamespace("exact-value"), 1, "cpu=1")
+	pod := c.admit(t, sandbox.Pod(ns, "web", "cpu=2"))
+	added := pod.Spec.Tolerations[len(pod.Spec.Tolerations)-1]
+	must(t, errors.Join(equal("operator", added.Operator, v1.TolerationOpEqual), equal("value", added.Value, "azure"),
+		equal("target", pod.Annotations[names.Target], "azure-aci"), equal("volumes, the token's among them", len(pod.Spec.Volumes), 1)))
+	c.waitOn(t, ns, "web", map[string]int{"aci": 1})
+}
 
-	t.Run("only the provider's own taint value is tolerated", func(t *testing.T) {
-		ns := c.scene(t, sandbox.BurstNamespace("exact-value"), 1, "cpu=1")
-		pod := c.admit(t, sandbox.Pod(ns, "web", "cpu=2"))
-		added := pod.Spec.Tolerations[len(pod.Spec.Tolerations)-1]
-		must(t, errors.Join(equal("operator", added.Operator, v1.TolerationOpEqual), equal("value", added.Value, "azure"),
-			equal("target", pod.Annotations[names.Target], "azure-aci"), equal("volumes, the token's among them", len(pod.Spec.Volumes), 1)))
-		c.waitOn(t, ns, "web", map[string]int{"aci": 1})
+func TestSimPresets(t *testing.T) {
+	var aci *sim.VirtualNode
+	s := production("").after(func(t *testing.T, c *simCluster) {
+		aci = c.addProvider(t, providerNode("aci", "azure"))
+		c.addVirtualNode(t, providerNode("admiralty", "admiralty"))
 	})
 
-	t.Run("a pod that the target cannot run gets one event", func(t *testing.T) {
+	s.run(t, "a pod that the target cannot run gets one event", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("claims"), 1, "cpu=1")
 		pod := sandbox.Pod(ns, "db", "cpu=2")
 		pod.Spec.Volumes = []v1.Volume{claimVolume("data")}
@@ -64,7 +68,7 @@ func TestPresets(t *testing.T) {
 		wantKept(t, c.reread(t, pod))
 	})
 
-	t.Run("a pod does not spill out of its NetworkPolicy", func(t *testing.T) {
+	s.run(t, "a pod does not spill out of its NetworkPolicy", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("isolated"), 1, "cpu=1")
 		policy := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "deny-db"},
 			Spec: networkingv1.NetworkPolicySpec{PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: "db"}}}}
@@ -81,7 +85,7 @@ func TestPresets(t *testing.T) {
 		c.waitOn(t, ns, "db", map[string]int{"aci": 1})
 	})
 
-	t.Run("a pod that a later webhook makes unfit is kept off the target", func(t *testing.T) {
+	s.run(t, "a pod that a later webhook makes unfit is kept off the target", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("meshed"), 1, "cpu=1")
 		c.addWebhook(t, sandbox.Webhook{Name: "zz-mesh", Rule: sandbox.OnCreate("", "pods"), Namespace: ns,
 			Review: func(*admissionv1.AdmissionRequest) (string, error) {
@@ -98,7 +102,7 @@ func TestPresets(t *testing.T) {
 		must(t, errors.Join(c.hasSplit(t, ns, "", sandbox.Split{Pending: 2})(), equal("pods counted on the target", c.metric(t, "spillway_virtual_pods"), 0)))
 	})
 
-	t.Run("a pod waits for a target that is not ready", func(t *testing.T) {
+	s.run(t, "a pod waits for a target that is not ready", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("not-ready"), 1, "cpu=1")
 		must(t, aci.SetReady(t.Context(), false))
 		eventually(t, func() error { return equal("ready nodes", c.metric(t, "spillway_target_ready_nodes"), 0) })
@@ -108,7 +112,7 @@ func TestPresets(t *testing.T) {
 		c.waitOn(t, ns, "web", map[string]int{"aci": 1})
 	})
 
-	t.Run("a real node that the settings make virtual brings its pods under the cap", func(t *testing.T) {
+	s.run(t, "a real node that the settings make virtual brings its pods under the cap", func(t *testing.T, c *simCluster) {
 		node := sandbox.Node("rented", "cpu=8")
 		node.Labels["pool"] = "rented"
 		c.addNodes(t, node)
@@ -121,8 +125,9 @@ func TestPresets(t *testing.T) {
 	})
 }
 
-func TestTargetsInOrder(t *testing.T) {
-	c := start(t, sandbox.Production(withSettings(`
+func TestSimTargetsInOrder(t *testing.T) {
+	var cheap virtualNode
+	s := production(`
 burst:
   failureTimeout: 1s
   targets:
@@ -135,13 +140,14 @@ burst:
   - name: dear
     nodeSelector: pool=dear
     tolerations: [{key: virtual-kubelet.io/provider, value: dear}]
-`)))
-	cheap := c.addVirtualNode(t, providerNode("cheap", "cheap"))
-	c.addVirtualNode(t, providerNode("dear", "dear"))
-	c.addNodes(t, sandbox.Node("real", "cpu=1"))
-	c.waitIndexed(t)
+`).after(func(t *testing.T, c *simCluster) {
+		cheap = c.addVirtualNode(t, providerNode("cheap", "cheap"))
+		c.addVirtualNode(t, providerNode("dear", "dear"))
+		c.addNodes(t, sandbox.Node("real", "cpu=1"))
+		c.waitIndexed(t)
+	})
 
-	t.Run("the first takes pods up to its cap and its limits", func(t *testing.T) {
+	s.run(t, "the first takes pods up to its cap and its limits", func(t *testing.T, c *simCluster) {
 		ns := c.addNamespace(t, sandbox.BurstNamespace("order"))
 		c.create(t, sandbox.Deployment(ns, "web", 8, "cpu=2"), sandbox.Pod(ns, "large", "cpu=4"))
 		c.waitOn(t, ns, "web", map[string]int{"cheap": 6, "dear": 2})
@@ -152,7 +158,7 @@ burst:
 		}
 	})
 
-	t.Run("a workload that fails moves on, and only several namespaces rest the target", func(t *testing.T) {
+	s.run(t, "a workload that fails moves on, and only several namespaces rest the target", func(t *testing.T, c *simCluster) {
 		cheap.FailPods(func(pod *v1.Pod) error { return equal("a good spec", strings.HasPrefix(pod.Name, "good"), true) })
 		first := c.addNamespace(t, sandbox.BurstNamespace("fail-1"))
 		c.create(t, sandbox.Deployment(first, "bad", 2, "cpu=2"), sandbox.Deployment(first, "worse", 1, "cpu=2"), sandbox.Pod(first, "bare", "cpu=2"))

@@ -12,9 +12,10 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-func TestTwoSchedulersDoNotEvictForEver(t *testing.T) {
-	c := startProduction(t, withPlugin)
-	c.create(t, sandbox.PriorityClass("placeholder", -10))
+func TestSimTwoSchedulersDoNotEvictForEver(t *testing.T) {
+	s := production("").withPlugin().withVirtualNode().after(func(t *testing.T, c *simCluster) {
+		c.create(t, sandbox.PriorityClass("placeholder", -10))
+	})
 	const plugin, stock = sandbox.SchedulerName, v1.DefaultSchedulerName
 
 	// Five pods of 2 CPUs that cannot spill need the room of 25 of the 60 victims.
@@ -28,7 +29,7 @@ func TestTwoSchedulersDoNotEvictForEver(t *testing.T) {
 		"placeholders":      {victims: stock, victimClass: "placeholder"},
 		"plugin-by-name":    {victims: stock, scheduler: plugin, class: "high", givesUp: true},
 	} {
-		t.Run(name, func(t *testing.T) {
+		s.run(t, name, func(t *testing.T, c *simCluster) {
 			victims, ns := c.roomFor60(t, sandbox.PlainNamespace("victims-"+name)), c.addNamespace(t, cappedNamespace(name, "pods=0"))
 			c.grant(t, ns)
 			c.deploy(t, deploymentWith(victims, "web", 60, "cpu=400m", func(spec *v1.PodSpec) {

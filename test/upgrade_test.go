@@ -20,7 +20,7 @@ import (
 )
 
 // installChart installs or upgrades the sandbox's release, and returns what Helm printed.
-func (c *cluster) installChart(t *testing.T, chart, values string, args ...string) string {
+func (c *sandboxCluster) installChart(t *testing.T, chart, values string, args ...string) string {
 	t.Helper()
 	out, _, err := c.helm(t, "", values, append([]string{"upgrade", "--install", sandbox.Name, chart,
 		"--namespace", sandbox.Namespace, "--create-namespace", "--wait", "--timeout=15m", "--values", "-"}, args...)...)
@@ -30,7 +30,7 @@ func (c *cluster) installChart(t *testing.T, chart, values string, args ...strin
 
 // operator follows the docs in a directory that has values.yaml and the chart.
 type operator struct {
-	*cluster
+	*sandboxCluster
 	dir string
 	// values is values.yaml, as JSON.
 	values []byte
@@ -95,7 +95,7 @@ func TestTheDocsHelmCommands(t *testing.T) {
 	c.addNodes(t, sandbox.Nodes("real", 2, "cpu=4")...)
 	root, err := sandbox.Root()
 	must(t, err)
-	o := &operator{cluster: c, dir: t.TempDir(), values: []byte("{}")}
+	o := &operator{sandboxCluster: c, dir: t.TempDir(), values: []byte("{}")}
 	must(t, os.Symlink(filepath.Join(root, "config"), filepath.Join(o.dir, "config")))
 	pages, err := filepath.Glob("../docs/*.md")
 	must(t, err)
@@ -118,7 +118,7 @@ func TestTheDocsHelmCommands(t *testing.T) {
 	t.Run("the runbook's switch to warn works when Helm returns", func(t *testing.T) {
 		o.edit(t, "config: {priority: {mode: enforce}}")
 		c.installChart(t, "../config/chart", string(o.values))
-		startReplica(t, c)
+		c.startReplica(t)
 		tenant := c.addNamespace(t, sandbox.PlainNamespace("tenant"))
 		c.create(t, sandbox.Grant(c.addNamespace(t, sandbox.PlainNamespace("granted")), nodeCritical, ""))
 		c.waitTable(t, "granted:"+nodeCritical)
@@ -140,13 +140,13 @@ func TestTheDocsHelmCommands(t *testing.T) {
 }
 
 // fillUp adds a Deployment whose pods leave no real node room for one of Spillway's, and one more that waits for any.
-func (c *cluster) fillUp(t *testing.T, namespace string, fit int, requests string, change func(*v1.PodSpec)) {
+func (c *sandboxCluster) fillUp(t *testing.T, namespace string, fit int, requests string, change func(*v1.PodSpec)) {
 	t.Helper()
 	c.create(t, deploymentWith(namespace, "filler", fit+1, requests, change))
 	c.waitSplit(t, namespace, "filler", sandbox.Split{Real: fit, Pending: 1})
 }
 
-func (c *cluster) ownClasses(t *testing.T) string {
+func (c *sandboxCluster) ownClasses(t *testing.T) string {
 	var classes []string
 	for _, pod := range c.labelled(t, sandbox.Namespace, "app.kubernetes.io/component=webhook") {
 		if pod.DeletionTimestamp == nil {
@@ -163,7 +163,7 @@ func TestUpgradesOnFullNodes(t *testing.T) {
 	c.addNodes(t, sandbox.Nodes("real", 2, "cpu=1100m")...)
 	const values = "audit: {enabled: false}"
 	c.installChart(t, filepath.Join(source, "config", "chart"), values)
-	startReplica(t, c)
+	c.startReplica(t)
 	tenant := c.addNamespace(t, sandbox.PlainNamespace("tenant"))
 	c.fillUp(t, tenant, 20, "cpu=100m", func(*v1.PodSpec) {})
 	own := sandbox.Deployment(sandbox.Namespace, sandbox.Name, 2, "")
@@ -183,7 +183,7 @@ func TestUpgradesOnFullNodes(t *testing.T) {
 	})
 	c.killAll()
 	c.SetProgram("spillway")
-	startReplica(t, c)
+	c.startReplica(t)
 	evictsNobody("from this chart", func(t *testing.T) { c.installChart(t, "../config/chart", values) })
 	evictsNobody("a restart", func(t *testing.T) { must(t, c.Restart(t.Context(), sandbox.Namespace, sandbox.Name)) })
 
@@ -198,24 +198,25 @@ func TestUpgradesOnFullNodes(t *testing.T) {
 }
 
 // The replicas' file is left as it is, as a kubelet leaves it for a minute.
-func TestNoPodIsRoutedToNoScheduler(t *testing.T) {
-	c := startProduction(t, withPlugin)
-	ns := c.scene(t, sandbox.BurstNamespace("shop"), 1, "cpu=4")
-	waitRoutedTo := func(want string) {
-		t.Helper()
-		eventually(t, func() error {
-			pod := sandbox.Pod(ns, "probe", "")
-			return errors.Join(c.objects.Create(t.Context(), pod, client.DryRunAll), equal("the scheduler", pod.Spec.SchedulerName, want))
-		})
-	}
-	settings := &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: sandbox.Name}}
-	waitRoutedTo(sandbox.SchedulerName)
-	c.mergePatch(t, settings, `{"data":{"config.yaml":""}}`)
-	waitRoutedTo(v1.DefaultSchedulerName)
-	c.mergePatch(t, settings, `{"data":{"config.yaml":"burst: {schedulerName: %s}"}}`, sandbox.SchedulerName)
-	waitRoutedTo(sandbox.SchedulerName)
-	c.StopScheduler()
-	waitRoutedTo(v1.DefaultSchedulerName)
-	must(t, c.StartScheduler(t.Context()))
-	waitRoutedTo(sandbox.SchedulerName)
+func TestSimNoPodIsRoutedToNoScheduler(t *testing.T) {
+	production("").withPlugin().withVirtualNode().play(t, func(t *testing.T, c *simCluster) {
+		ns := c.scene(t, sandbox.BurstNamespace("shop"), 1, "cpu=4")
+		waitRoutedTo := func(want string) {
+			t.Helper()
+			eventually(t, func() error {
+				pod := sandbox.Pod(ns, "probe", "")
+				return errors.Join(c.objects.Create(t.Context(), pod, client.DryRunAll), equal("the scheduler", pod.Spec.SchedulerName, want))
+			})
+		}
+		settings := &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: sandbox.Name}}
+		waitRoutedTo(sandbox.SchedulerName)
+		c.mergePatch(t, settings, `{"data":{"config.yaml":""}}`)
+		waitRoutedTo(v1.DefaultSchedulerName)
+		c.mergePatch(t, settings, `{"data":{"config.yaml":"burst: {schedulerName: %s}"}}`, sandbox.SchedulerName)
+		waitRoutedTo(sandbox.SchedulerName)
+		c.StopScheduler()
+		waitRoutedTo(v1.DefaultSchedulerName)
+		must(t, c.StartScheduler(t.Context()))
+		waitRoutedTo(sandbox.SchedulerName)
+	})
 }

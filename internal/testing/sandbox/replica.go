@@ -113,7 +113,8 @@ func (c *Cluster) launch(ctx context.Context, binary string) (*Replica, error) {
 		args = append(args, "--client-ca-file", c.path(clientCAFile))
 	}
 	// The API server speaks HTTP/1.1 to a Service, which spreads calls over the replicas, but HTTP/2 to loopback.
-	if r.process, err = c.run(r.Name, binary, append(env, "GODEBUG=http2server=0", "SPILLWAY_IMAGE="+Image), append(args, c.opts.ServeArgs...)...); err != nil {
+	env = slices.Concat(env, []string{"GODEBUG=http2server=0", "SPILLWAY_IMAGE=" + Image}, c.opts.ServeEnv)
+	if r.process, err = c.run(r.Name, binary, env, append(args, c.opts.ServeArgs...)...); err != nil {
 		return nil, err
 	}
 	c.running.Go(func() { r.probe(c.life, cmp.Or(c.opts.ProbePeriod, probePeriod)) })

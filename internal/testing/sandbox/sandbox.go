@@ -44,8 +44,8 @@ type Options struct {
 	Program string
 	// Settings is the settings file, in YAML. It becomes the chart's config value, so RBAC and webhooks follow it.
 	Settings string
-	// ServeArgs are added to each replica's command line.
-	ServeArgs []string
+	// ServeArgs are added to each replica's command line, and ServeEnv to its environment.
+	ServeArgs, ServeEnv []string
 	// ProbePeriod is the time between readiness probes of a replica. Zero means 100 ms.
 	ProbePeriod time.Duration
 	// FileCertificates gives the replicas a certificate by flag, where they would manage their own.
