@@ -15,6 +15,9 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
 )
 
+// collectorDelay lets an owner's controller hear of its end first, as it nearly always does.
+const collectorDelay = 50 * time.Millisecond
+
 // collector plays the garbage collector, whose own code needs discovery. It knows deletion in the background, and
 // orphaning.
 type collector struct {
@@ -71,6 +74,7 @@ func (gc *collector) collect(o history.Object) {
 		return
 	}
 	gc.cluster.running.Go(func() {
+		time.Sleep(collectorDelay)
 		unchanged := client.Preconditions{UID: new(o.GetUID()), ResourceVersion: new(o.GetResourceVersion())}
 		background := client.PropagationPolicy(metav1.DeletePropagationBackground)
 		err := gc.api.Delete(gc.cluster.life, o.DeepCopyObject().(client.Object), unchanged, background)

@@ -27,6 +27,7 @@ const (
 	Administrator    = "admin"
 	Scheduler        = "kube-scheduler"
 	Kubelet          = "kubelet"
+	NodeAutoscaler   = "node-autoscaler"
 	GarbageCollector = "garbage-collector"
 )
 

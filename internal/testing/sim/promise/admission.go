@@ -1,0 +1,44 @@
+package promise
+
+import (
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
+)
+
+var (
+	// Blocked is a write that fails at one of Spillway's webhooks, other than the creation of a pod that needs a grant.
+	Blocked = Rule{7, "an ordinary request is refused"}
+	// Gated is a pod with a scheduling gate that its owner did not give it.
+	Gated = Rule{7, "a pod gets a scheduling gate"}
+)
+
+func (c *checker) checkRefusals() {
+	for _, request := range c.history.Requests {
+		if request.Err == nil || !strings.Contains(request.Err.Error(), `.spillway.dev"`) ||
+			strings.Contains(request.Err.Error(), `.sandbox.spillway.dev"`) {
+			continue
+		}
+		w := Workload{request.Namespace, request.Name}
+		if refused, isPod := request.Refused.(*v1.Pod); isPod {
+			if w = workloadOf(refused); c.needsGrant(&pod{Pod: refused}) {
+				continue
+			}
+		}
+		c.now = request.At
+		c.report(violation(Blocked, w, "%s %s by %s: %v", request.Verb, request.Resource, request.User, request.Err))
+	}
+}
+
+func (c *checker) checkGates(change *history.Change) {
+	before, after := podChange(change)
+	if before != nil || after == nil {
+		return
+	}
+	w := c.pod(after).workload
+	if w.template != nil && len(after.Spec.SchedulingGates) > len(w.template.Spec.SchedulingGates) {
+		c.report(violation(Gated, w.Workload, "%s has the gates %v", after.Name, after.Spec.SchedulingGates))
+	}
+}

@@ -1,0 +1,46 @@
+package promise
+
+import (
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
+)
+
+// JobFailed is a Job that fails after it lost pods on virtual nodes, and that does not fail without Spillway.
+var JobFailed = Rule{5, "a Job fails"}
+
+// Its circumstances.
+const (
+	ProviderFailed  Circumstance = "a provider refused its pods, or did not start them"
+	VirtualNodeLost Circumstance = "its pods went with a virtual node"
+)
+
+func hasFailed(o history.Object) bool {
+	job, ok := o.(*batchv1.Job)
+	return ok && slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return c.Type == batchv1.JobFailureTarget && c.Status == v1.ConditionTrue
+	})
+}
+
+func (c *checker) checkJob(change *history.Change) {
+	if !hasFailed(change.New) || hasFailed(change.Old) {
+		return
+	}
+	w := c.workload(Workload{change.New.GetNamespace(), change.New.GetName()})
+	lost := slices.DeleteFunc(slices.Concat(w.ended, w.pods), func(p *pod) bool {
+		return !p.onVirtual() || p.Status.Phase != v1.PodFailed && !p.terminating()
+	})
+	failsAnyway := func(other history.Change) bool {
+		return hasFailed(other.New) && w.Workload == Workload{other.New.GetNamespace(), other.New.GetName()}
+	}
+	if len(lost) == 0 || slices.ContainsFunc(c.withoutSpillway().Changes, failsAnyway) {
+		return
+	}
+	neverRan := slices.ContainsFunc(lost, func(p *pod) bool { return !p.failedAt.IsZero() || p.evicted })
+	nodeChanged := slices.ContainsFunc(lost, func(p *pod) bool { return p.node.changedAt.After(p.boundAt) })
+	c.report(violation(JobFailed, w.Workload, "it has lost %d pods on virtual nodes, and does not fail without Spillway", len(lost)).
+		with(ProviderFailed, neverRan).with(VirtualNodeLost, !neverRan && nodeChanged))
+}

@@ -1,0 +1,42 @@
+package promise
+
+import (
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
+)
+
+// Preempted is a pod that is evicted for one that could have spilled since its creation. One with no grant is a case of
+// GrantExceeded.
+var Preempted = Rule{3, "a pod is evicted for one that could spill"}
+
+// LostRealRoom is its circumstance.
+const LostRealRoom Circumstance = "real nodes had room when the preemptor was created"
+
+func (c *checker) checkPreemption(change *history.Change) {
+	if before, after := podChange(change); before == nil && after != nil && c.pod(after).priority() > 0 {
+		p := c.pod(after)
+		c.preemptors[p.UID] = preemptor{
+			couldSpill: c.virtualRoom(p) != nil,
+			hadRoom:    c.findNode(false, func(n *node) bool { return c.fits(p, n, anyPod) }) != nil,
+		}
+	}
+	event, ok := change.New.(*v1.Event)
+	if !ok || event.Reason != "Preempted" {
+		return
+	}
+	// Only the message names the preemptor: "Preempted by pod UID on node NAME".
+	victim, p := c.podsByUID[event.InvolvedObject.UID], c.podsByUID[types.UID(strings.Fields(event.Message)[3])]
+	atCreation := c.preemptors[p.UID]
+	if victim.priority() < 0 || !atCreation.couldSpill || c.virtualRoom(p) == nil || c.mayBeBlind(p.createdAt) {
+		return
+	}
+	v := violation(Preempted, p.workload.Workload, "%s evicts %s/%s", p.Name, victim.Namespace, victim.Name)
+	c.report(c.withFaults(v, p.createdAt).with(Capped, c.isCapped(p)).with(LostRealRoom, atCreation.hadRoom))
+}
+
+// preemptor is how a pod of high priority stood when it was created.
+type preemptor struct{ couldSpill, hadRoom bool }

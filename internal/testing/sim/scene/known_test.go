@@ -1,0 +1,133 @@
+package scene
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/spillway-k8s/spillway/internal/testing/sim/promise"
+)
+
+// knownFault is a way in which Spillway breaks a promise today. A fix takes it off the list, and moves its scene to
+// stories_test.go.
+type knownFault struct {
+	name string
+	// A violation is this fault if it breaks the rule in all of these circumstances.
+	rule  promise.Rule
+	when  []promise.Circumstance
+	scene Scene
+}
+
+func when(circumstances ...promise.Circumstance) []promise.Circumstance { return circumstances }
+
+func (k *knownFault) explains(v promise.Violation) bool {
+	return v.Rule == k.rule && !slices.ContainsFunc(k.when, func(c promise.Circumstance) bool { return !slices.Contains(v.Circumstances, c) })
+}
+
+// knownAs returns the name of the first known fault that explains a violation, or "".
+func knownAs(v promise.Violation) string {
+	for _, k := range knownFaults {
+		if k.explains(v) {
+			return k.name
+		}
+	}
+	return ""
+}
+
+func TestKnownFaultsStillFail(t *testing.T) {
+	for _, k := range knownFaults {
+		t.Run(k.name, func(t *testing.T) {
+			t.Parallel()
+			// The scheduler's choice among equal nodes can spare a play.
+			for range replays {
+				if slices.ContainsFunc(k.scene.Play(t).Violations, k.explains) {
+					return
+				}
+			}
+			t.Errorf("%q did not come in %d plays of\n%v\nIf it is fixed, take it off the list.", k.rule.Name, replays, k.scene)
+		})
+	}
+}
+
+var knownFaults = []knownFault{
+	{"capped pods wait a minute for a new leader", promise.Stranded, when(promise.Capped, promise.LeaderLost),
+		shop(moveBack, "pods=10",
+			then(0, Strike{Blow: Kill, For: time.Minute}),
+			then(time.Second, web(8)))},
+	{"a capped pod preempts while no replica leads", promise.Preempted, when(promise.Capped, promise.LeaderLost),
+		shop(moveBack, "pods=10",
+			then(0, Grant{"shop", 3}), then(0, web(4)),
+			then(time.Minute, Strike{Blow: Kill, For: time.Minute}),
+			then(time.Second, Deploy{Workload: "shop/urgent", Replicas: 3, MilliCPU: 1000, High: true}))},
+	{"updates that hang in one namespace delay the rescues of another", promise.Stranded, when(promise.NeighbourWritesFail),
+		shop("burst: {grace: 5s}", "",
+			then(0, AddNamespace{Name: "blog"}), then(0, BreakUpdates{"blog", 25 * time.Second, 3 * time.Minute}),
+			then(0, Deploy{Workload: "blog/web", Replicas: 24, MilliCPU: 1000}),
+			then(10*time.Second, web(3)))},
+
+	{"pods never move back under the default settings", promise.Stays, when(promise.MoveBackOff),
+		shop("", "", then(0, web(6)), moreRoom)},
+	{"a neighbour's pod that nothing can bind keeps pods from moving", promise.Stays, when(promise.NeighbourUnbindable),
+		shop(moveBack, "",
+			then(0, web(6)), then(0, AddNamespace{Name: "lab", Plain: true}),
+			then(time.Second, Deploy{Workload: "lab/large", Replicas: 1, MilliCPU: 3500, NoClaim: true}), moreRoom)},
+	{"a StatefulSet does not move under a full quota", promise.Stays, when(promise.QuotaFull),
+		shop(moveBack, "",
+			then(0, Deploy{Workload: "shop/db", Kind: StatefulSet, Replicas: 6, MilliCPU: 1000}),
+			then(30*time.Second, AddQuota{Namespace: "shop"}), moreRoom)},
+	{"a workload is paused for a move that its nodes spoiled", promise.Stays, when(promise.MoveSpoiled),
+		shop(moveBack, "",
+			then(0, with(web(6), func(d *Deploy) { d.Start = 45 * time.Second })), moreRoom,
+			on(Move, Cordon{Node: "real-2", For: 40 * time.Second, Drain: true}))},
+	{"a pod with its own toleration never moves if it came in an outage", promise.Stays, when(promise.OwnTolerationUnseen),
+		shop(moveBack, "",
+			then(0, Strike{Blow: KillAll, For: 10 * time.Second}),
+			then(time.Second, with(web(6), func(d *Deploy) { d.Tolerates = true })), moreRoom)},
+	{"a rollout of slow pods spills", promise.SpilledBeforeRoom, when(promise.SlowPods),
+		shop("", "",
+			then(0, with(web(4), func(d *Deploy) { d.Start, d.Stop = 45*time.Second, 35*time.Second })),
+			then(time.Minute, Roll{"shop/web"}))},
+
+	{"pods with their own toleration pass a cap", promise.CapExceeded, when(promise.OwnToleration),
+		shop("", "pods=2", then(0, with(web(10), func(d *Deploy) { d.Tolerates = true })))},
+	{"pods stop counting while their virtual node is away", promise.CapExceeded, when(promise.VirtualNodeChanged),
+		shop("", "pods=2",
+			then(0, web(8)), then(0, AddVirtualNode{"second"}),
+			then(time.Minute, DeleteNode{"virtual", 10 * time.Second}),
+			then(time.Minute, DeleteNode{"second", 10 * time.Second}))},
+	{"a grant that is deleted in an outage goes on working", promise.GrantExceeded, when(promise.RevokedWithNoLeader),
+		shop("", "",
+			then(0, Grant{"shop", 1}),
+			then(10*time.Second, Strike{Blow: KillAll, For: time.Minute}), then(time.Second, Revoke{"shop"}),
+			then(5*time.Second, with(web(3), func(d *Deploy) { d.High = true })))},
+
+	{"a quarter of the replicas are evicted at once", promise.Unavailable, when(promise.EvictedFirst),
+		shop(moveBack, "",
+			then(0, with(web(12), func(d *Deploy) { d.MaxSurge, d.MaxUnavailable = "0", "1" })), moreRoom)},
+	{"a replacement on a deleted node counts as serving", promise.Unavailable, when(promise.NodeDeleted),
+		shop(moveBack, "",
+			then(0, Deploy{Workload: "shop/filler", Replicas: 4, MilliCPU: 1000}),
+			then(time.Second, with(web(1), func(d *Deploy) { d.MinReady = 10 * time.Second })), moreRoom,
+			on(Ready, DeleteNode{Node: Cued}))},
+	{"a pod is evicted though its replacement will be refused", promise.ReplicaLost, when(promise.Refused),
+		shop(moveBack, "",
+			then(0, Deploy{Workload: "shop/db", Kind: StatefulSet, Replicas: 6, MilliCPU: 1000}),
+			then(30*time.Second, AddLimitRange{"shop", 500}), moreRoom)},
+	{"a move rolls out a revision that is held back", promise.Upgraded, nil,
+		shop(moveBack, "",
+			then(0, Deploy{Workload: "shop/db", Kind: OnDelete, Replicas: 6, MilliCPU: 1000}),
+			then(30*time.Second, Roll{"shop/db"}), moreRoom)},
+	{"a provider that fails uses up a Job's retries", promise.JobFailed, when(promise.ProviderFailed),
+		shop("", "",
+			then(0, FailProvider{Node: "virtual", For: 5 * time.Minute}),
+			then(0, Deploy{Workload: "shop/batch", Kind: Job, Replicas: 14, MilliCPU: 1000, Run: 30 * time.Second}))},
+	{"a virtual node that is lost uses up a Job's retries", promise.JobFailed, when(promise.VirtualNodeLost),
+		shop("", "",
+			then(0, Deploy{Workload: "shop/batch", Kind: Job, Replicas: 14, MilliCPU: 1000, Run: time.Minute}),
+			then(30*time.Second, DeleteNode{Node: "virtual"}))},
+
+	{"a released pod under a budget outlives a scale to zero", promise.ReleasedPodLeft, when(promise.UnderBudget),
+		shop(moveBack, "",
+			then(0, with(web(6), func(d *Deploy) { d.MinAvailable = "1" })), moreRoom,
+			on(Move, Scale{"shop/web", 0}))},
+}

@@ -1,0 +1,138 @@
+package scene
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/spillway-k8s/spillway/internal/testing/sim/promise"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 0, "the seed of the first random scene")
+	scenes    = flag.Uint64("scenes", 300, "how many random scenes to play")
+	known     = flag.Bool("known", false, "report known faults as any other")
+	shrink    = flag.Bool("shrink", false, "shrink a scene that fails, which takes up to a minute")
+	recurring = flag.Bool("recurring", false, "only log a violation that no replay shows again")
+)
+
+// tally counts what the scenes came to.
+type tally struct {
+	mu        sync.Mutex
+	simulated time.Duration
+	// scenesWith is by known fault.
+	scenesWith map[string]int
+}
+
+func (c *tally) add(r Result) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.simulated += r.History.End.Sub(r.History.Start)
+	for _, k := range knownFaults {
+		if slices.ContainsFunc(r.Violations, func(v promise.Violation) bool { return knownAs(v) == k.name }) {
+			c.scenesWith[k.name]++
+		}
+	}
+}
+
+func TestRandomScenes(t *testing.T) {
+	total := &tally{scenesWith: map[string]int{}}
+	t.Cleanup(func() {
+		t.Logf("%d scenes played %v. So many of them met each known fault:", *scenes, total.simulated.Round(time.Hour))
+		for _, name := range slices.Sorted(maps.Keys(total.scenesWith)) {
+			t.Logf("%5d  %s", total.scenesWith[name], name)
+		}
+	})
+	for seed := *firstSeed; seed < *firstSeed+*scenes; seed++ {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
+			s := Random(seed)
+			result := s.Play(t)
+			total.add(result)
+			i := slices.IndexFunc(result.Violations, func(v promise.Violation) bool { return *known || knownAs(v) == "" })
+			if i >= 0 {
+				failure{s, result, result.Violations[i]}.report(t, fmt.Sprintf("make simulate SEED=%d", seed))
+			}
+		})
+	}
+}
+
+// failure is a play that broke a promise.
+type failure struct {
+	scene     Scene
+	result    Result
+	violation promise.Violation
+}
+
+// again plays a scene, and returns its failure if that is like f.
+func (f failure) again(t *testing.T, s Scene) (_ failure, alike bool) {
+	result := s.Play(t)
+	i := slices.IndexFunc(result.Violations, func(v promise.Violation) bool {
+		return v.Rule == f.violation.Rule && knownAs(v) == knownAs(f.violation)
+	})
+	if i < 0 {
+		return f, false
+	}
+	return failure{s, result, result.Violations[i]}, true
+}
+
+func (f failure) report(t *testing.T, command string) {
+	t.Helper()
+	repeats := 0
+	for range replays {
+		if _, alike := f.again(t, f.scene); alike {
+			repeats++
+		}
+	}
+	if *shrink && repeats > 0 {
+		f.scene.Shrink(func(s Scene) (alike bool) {
+			f, alike = f.again(t, s)
+			return alike
+		})
+	}
+	say := t.Errorf
+	if *recurring && repeats == 0 {
+		say = t.Logf
+	}
+	v := &f.violation
+	say("%v\n%s\n\n%v\n\n%s\nIt came again in %d of %d replays. To play it again: %s",
+		v, promise.Promises[v.Promise()], f.scene, promise.Timeline(f.result.History, v), repeats, replays, command)
+}
+
+func TestASeedGivesOneScene(t *testing.T) {
+	drawn := map[string]bool{}
+	for seed := range uint64(100) {
+		s := Random(seed)
+		if again := Random(seed); !reflect.DeepEqual(s, again) {
+			t.Errorf("seed %d gave\n%v\nand then\n%v", seed, s, again)
+		}
+		s.Seed = 0
+		drawn[s.String()] = true
+	}
+	if len(drawn) != 100 {
+		t.Errorf("100 seeds gave %d scenes", len(drawn))
+	}
+}
+
+func TestShrinkKeepsOnlyWhatFails(t *testing.T) {
+	s := shop("", "",
+		then(time.Second, with(web(3), func(d *Deploy) { d.Spread, d.High = true, true })),
+		then(2*time.Second, Roll{"shop/web"}),
+		then(3*time.Second, Scale{"shop/web", 1}))
+	got := s.Shrink(func(s Scene) bool {
+		high := func(step Step) bool { d, _ := step.Do.(Deploy); return d.High }
+		return slices.ContainsFunc(s.Steps, high) && s.Steps[len(s.Steps)-1].Do == Scale{"shop/web", 1}
+	})
+	const want = `Scene{Steps: []Step{
+	{Wait: 1 * time.Second, Do: Deploy{Workload: "shop/web", Replicas: 3, MilliCPU: 1000, High: true}},
+	{Wait: 5 * time.Second, Do: Scale{Workload: "shop/web", Replicas: 1}},
+}}`
+	if got.String() != want {
+		t.Errorf("got\n%v\nwant\n%s", got, want)
+	}
+}
