@@ -31,8 +31,8 @@ const (
 
 var threeZones = []string{"a", "b", "c"}
 
-// busy is held while a sandbox starts or surges. Several at once starve two cores, and a pod that waits over a second for
-// its rescue gets a node from Karpenter.
+// busy is held while a sandbox starts or surges. Several at once starve two cores, and a pod that waits over a second
+// for its rescue gets a node from Karpenter.
 var busy sync.Mutex
 
 // autoscaled is a cluster with room for 60, a node autoscaler, and the Deployment shop/web.
@@ -46,11 +46,13 @@ type autoscaled struct {
 	added sets.Set[string]
 }
 
+type autoscaledStory func(*testing.T, *autoscaled)
+
 // playAutoscaled gives a story such a cluster.
-type playAutoscaled func(t *testing.T, settings string, pool sandbox.Pool, story func(*testing.T, *autoscaled))
+type playAutoscaled func(t *testing.T, settings string, pool sandbox.Pool, story autoscaledStory)
 
 func TestSimWithANodeAutoscaler(t *testing.T) {
-	autoscalerStories(t, false, func(t *testing.T, settings string, pool sandbox.Pool, story func(*testing.T, *autoscaled)) {
+	autoscalerStories(t, false, func(t *testing.T, settings string, pool sandbox.Pool, story autoscaledStory) {
 		production(settings).play(t, func(t *testing.T, s *simCluster) {
 			c := newAutoscaled(t, s.cluster, pool, &sync.Mutex{})
 			standIn := autoscaler.Options{Pool: pool, Scan: 10 * time.Second, Unneeded: 15 * time.Second}
@@ -66,7 +68,7 @@ func TestWithANodeAutoscaler(t *testing.T) {
 		t.Skip("needs Karpenter: make test-autoscaler")
 	}
 	t.Parallel()
-	autoscalerStories(t, true, func(t *testing.T, settings string, pool sandbox.Pool, story func(*testing.T, *autoscaled)) {
+	autoscalerStories(t, true, func(t *testing.T, settings string, pool sandbox.Pool, story autoscaledStory) {
 		t.Parallel()
 		story(t, startWithKarpenter(t, settings, pool))
 	})
@@ -269,7 +271,8 @@ func autoscalerStories(t *testing.T, isKarpenter bool, play playAutoscaled) {
 	})
 
 	t.Run("a spilled pod that stays pending gets the node that it would have got", func(t *testing.T) {
-		const settings = `burst: {targets: [{name: a, nodeSelector: 'type,topology.kubernetes.io/zone=a'}, {name: others, preset: generic, limit: pods=9}]}`
+		const settings = `burst: {targets: [{name: a, nodeSelector: 'type,topology.kubernetes.io/zone=a'},
+			{name: others, preset: generic, limit: pods=9}]}`
 		play(t, settings, sandbox.Pool{CPU: 8, Zones: threeZones, Boot: boot}, func(t *testing.T, c *autoscaled) {
 			var spilled []*v1.Pod
 			for _, zone := range threeZones {

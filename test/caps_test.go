@@ -121,16 +121,13 @@ func TestSimCapsAtAdmission(t *testing.T) {
 	})
 }
 
-func TestReplicasKnowEachOtherByTheirCertificate(t *testing.T) {
-	t.Parallel()
-	for name, fromFiles := range map[string]bool{"self-managed": false, "from files": true} {
-		t.Run(name+", with a client CA", func(t *testing.T) {
-			c := startProduction(t, func(o *sandbox.Options) { o.FileCertificates, o.ClientCA = fromFiles, true })
-			_, follower := leaderAndFollower[*sandbox.Replica](t, c.cluster)
-			c.SendReviewsTo(follower)
-			c.surgeUnderCap(t, annotatedNamespace("shop", names.BurstLimit, "pods=30"))
-		})
-	}
+// It needs Options.ClientCA, which turns away a follower that the leader does not know.
+func replicasKnowEachOtherByTheirCertificate(t *testing.T, c *sandboxCluster) {
+	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
+	_, follower := leaderAndFollower[*sandbox.Replica](t, c.cluster)
+	c.SendReviewsTo(follower)
+	defer c.SendReviewsTo(nil)
+	c.surgeUnderCap(t, cappedNamespace("by-certificate", "pods=30"))
 }
 
 func TestSimSpillBeforePreempting(t *testing.T) {

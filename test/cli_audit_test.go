@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,16 +23,15 @@ import (
 )
 
 // A cluster that has never had the guard is audited, mended as the audit says, and guarded.
-func TestAuditMakesTheGuardSafeToTurnOn(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Options{})
+func auditMakesTheGuardSafeToTurnOn(t *testing.T, c *sandboxCluster) {
 	c.addNodes(t, sandbox.Nodes("real", 3, "cpu=8")...)
 	for _, name := range []string{"network", "shop", "tight"} {
-		must(t, c.AddNamespace(t.Context(), sandbox.PlainNamespace(name)))
+		c.addNamespace(t, sandbox.PlainNamespace(name))
 	}
 	usual := sandbox.PriorityClass("usual", 100)
 	usual.GlobalDefault = true
 	c.create(t, usual, sandbox.PriorityClass("high", 1000))
+	t.Cleanup(func() { must(t, c.objects.Delete(context.Background(), usual)) })
 	nightly := jobOf(deploymentWith("shop", "nightly", 2, "", ofClass("high")))
 	workloads := map[client.Object]int{
 		daemonSetOf(deploymentWith("network", "cni", 0, "cpu=100m", ofClass("system-node-critical"))): 3,

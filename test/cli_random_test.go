@@ -100,7 +100,7 @@ func TestSimExplainPredictsRandomScenes(t *testing.T) {
 	for seed := range *randomScenes {
 		scene := newRandomScene(seed)
 		// Each scene draws its own caps, and the end does not depend on how long pods take.
-		s := simulation{sim.Options{Replicas: 2, Seed: uint64(seed), Settings: scene.settings}, prepareRandomScene}
+		s := simulation{Options: sim.Options{Replicas: 2, Seed: uint64(seed)}}.with(scene.settings).after(prepareRandomScene)
 		s.run(t, fmt.Sprint("seed=", seed), func(t *testing.T, c *simCluster) {
 			ran++
 			for _, r := range c.predictAndApply(t, scene) {

@@ -28,9 +28,12 @@ func (c *cluster) says(t *testing.T, line string, phrases ...string) func() erro
 	}
 }
 
-func TestTheCommandsTellAdministratorsAndTenants(t *testing.T) {
-	c := startProduction(t, withoutCap, withSettings("burst: {defaultLimit: pods=2, moveBack: true, moveBackAfter: 1s}"))
+const tenantSettings = "burst: {defaultLimit: pods=2, moveBack: true, moveBackAfter: 1s}"
+
+func commandsTellAdministratorsAndTenants(t *testing.T, c *sandboxCluster) {
+	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	shop := c.scene(t, sandbox.BurstNamespace("shop"), 1, "cpu=2")
+	c.uncap(t, shop)
 	c.grant(t, c.addNamespace(t, sandbox.PlainNamespace("neighbour")))
 	c.create(t, sandbox.Deployment(shop, "web", 6, "cpu=1"), &rbacv1.RoleBinding{ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: "view"},
 		RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "tenant"}}})

@@ -152,7 +152,7 @@ func (c *cluster) podWithVolumeIn(t *testing.T, namespace, zone string) *v1.Pod 
 }
 
 func volumesLimitWhereAPodSpills(t *testing.T, c *sandboxCluster) {
-	ns := c.zonedScene(t, "shop", "a")
+	ns := c.zonedScene(t, "volumes", "a")
 
 	t.Run("a pod spills only if the virtual node reaches its volume", func(t *testing.T) {
 		far := c.admit(t, c.podWithVolumeIn(t, ns, "b"))

@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
@@ -41,6 +42,7 @@ type fault struct {
 func TestFaultsDuringASurge(t *testing.T) {
 	t.Parallel()
 	c := start(t, sandbox.Production(withAudit))
+	t.Run("before them, churn leaks nothing", func(t *testing.T) { churnLeaksNothing(t, c, 8*time.Second) })
 	c.prepareForFaults(t)
 	for i, f := range []fault{
 		{name: "a rolling restart", strike: restartInTurn, seamless: true},
@@ -68,7 +70,7 @@ func TestSimFaultsDuringASurge(t *testing.T) {
 func (c *cluster) prepareForFaults(t *testing.T) {
 	c.addNodes(t, sandbox.Nodes("real", 6, "cpu=4")...)
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
-	c.create(t, sandbox.PriorityClass(faultClass, 1000))
+	must(t, client.IgnoreAlreadyExists(c.objects.Create(t.Context(), sandbox.PriorityClass(faultClass, 1000))))
 }
 
 // surviveFault plays a surge through a fault, in namespaces numbered i.

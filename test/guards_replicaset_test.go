@@ -25,7 +25,7 @@ func TestSimReplicaSetGuard(t *testing.T) {
 		c.addNodes(t, sandbox.Nodes("real", 2, "")...)
 	})
 	for _, mode := range []string{"disabled", "warn"} {
-		s.with("guards: {replicaSets: "+mode+"}").run(t, "ReplicaSets explode in mode "+mode, func(t *testing.T, c *simCluster) {
+		s.with(guardSettings(mode)).run(t, "ReplicaSets explode in mode "+mode, func(t *testing.T, c *simCluster) {
 			replicaSetsExplode(t, c.cluster, "explode")
 			must(t, equal("it warned", c.guardActions(t, "replicaSets", "warned") > 0, mode == "warn"))
 		})
@@ -35,7 +35,7 @@ func TestSimReplicaSetGuard(t *testing.T) {
 		"a webhook that changes both alike raises no alarm": aWebhookThatChangesBothAlikeRaisesNoAlarm,
 		"a Deployment is restored with its history":         deploymentIsRestored,
 	} {
-		s.with("guards: {replicaSets: enforce}").run(t, name, func(t *testing.T, c *simCluster) { story(t, c.cluster) })
+		s.with(guardSettings("enforce")).run(t, name, func(t *testing.T, c *simCluster) { story(t, c.cluster) })
 	}
 }
 

@@ -17,16 +17,24 @@ func guardSettings(mode string) string {
 	return fmt.Sprintf("guards: {replicaSets: %[1]s, clusterRoles: %[1]s, secrets: %[1]s}", mode)
 }
 
-// Each incident is first reproduced on the real controllers, and then shown to be stopped.
+// A cluster begins without Spillway, is audited, and then gets its guards.
 func TestGuards(t *testing.T) {
 	t.Parallel()
-	c := start(t, sandbox.Options{Replicas: 1, Settings: guardSettings("disabled")})
+	c := start(t, sandbox.Options{Audit: true})
+	c.run(t, "the sandbox behaves as a cluster", theSandboxBehavesAsACluster)
+	c.run(t, "the audit makes the priority guard safe to turn on", auditMakesTheGuardSafeToTurnOn)
+	if len(c.Replicas()) == 0 { // the audit was left out
+		c.startReplica(t)
+	}
+	c.run(t, "write fights", guardsStopWriteFights)
+}
+
+// Each incident is first reproduced on the real controllers, and then shown to be stopped.
+func guardsStopWriteFights(t *testing.T, c *sandboxCluster) {
 	c.addNodes(t, sandbox.Nodes("real", 2, "")...)
 
 	for _, mode := range []string{"disabled", "warn"} {
-		if mode != "disabled" {
-			must(t, c.Configure(t.Context(), guardSettings(mode)))
-		}
+		must(t, c.Configure(t.Context(), guardSettings(mode)))
 		t.Run(mode, func(t *testing.T) {
 			t.Run("a ClusterRole loops", func(t *testing.T) { clusterRoleLoops(t, c, "loop-"+mode) })
 			t.Run("Secrets are damaged", func(t *testing.T) { secretsAreDamaged(t, c, "damage-"+mode) })

@@ -45,13 +45,10 @@ func start(t testing.TB, opts sandbox.Options) *sandboxCluster {
 	return c
 }
 
-// startProduction starts sandbox.Production with a virtual node, beside other tests.
-func startProduction(t *testing.T, changes ...func(*sandbox.Options)) *sandboxCluster {
+// run plays a story as a subtest. The nodes, namespaces and webhooks that it adds are gone when it returns.
+func (c *sandboxCluster) run(t *testing.T, name string, story func(*testing.T, *sandboxCluster)) {
 	t.Helper()
-	t.Parallel()
-	c := start(t, sandbox.Production(changes...))
-	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
-	return c
+	t.Run(name, func(t *testing.T) { story(t, c) })
 }
 
 func withSettings(text string) func(*sandbox.Options) {

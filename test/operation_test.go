@@ -39,7 +39,10 @@ func (c *cluster) tryCritical(t *testing.T, namespace string) error {
 
 func TestEveryReplicaDown(t *testing.T) {
 	t.Parallel()
-	c := start(t, sandbox.Options{Replicas: 2, FileCertificates: true, Settings: "priority: {threshold: 100, exemptNamespaces: [kube-system, cni]}"})
+	const settings = "priority: {threshold: 100, exemptNamespaces: [kube-system, cni]}"
+	c := start(t, sandbox.Options{Replicas: 2, FileCertificates: true, ClientCA: true, Settings: settings})
+	c.run(t, "beforehand, they know each other by a certificate from files", replicasKnowEachOtherByTheirCertificate)
+
 	c.addNodes(t, sandbox.Node("real", "cpu=1"))
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	tenant := c.addNamespace(t, sandbox.BurstNamespace("tenant"))

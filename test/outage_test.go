@@ -53,8 +53,8 @@ func failedClosed(t *testing.T, err error) {
 	}
 }
 
-func TestGrantsWhileDown(t *testing.T) {
-	c := startProduction(t)
+// It leaves one replica running.
+func grantsWorkWhileDown(t *testing.T, c *sandboxCluster) {
 	for _, name := range []string{"granted", "other", "revoked", "scoped"} {
 		c.addNamespace(t, sandbox.PlainNamespace(name))
 	}

@@ -86,6 +86,11 @@ func TestSimGrantHoldsBeforeItHasAStatus(t *testing.T) {
 func TestPriorityGuard(t *testing.T) {
 	t.Parallel()
 	c := start(t, sandbox.Production())
+	c.run(t, "grants while Spillway is down", grantsWorkWhileDown)
+	for len(c.Replicas()) < 2 {
+		c.startReplica(t)
+	}
+	must(t, c.WaitForCaps(t.Context()))
 	t.Run("who preempted whom", func(t *testing.T) { preemptionsAreCounted(t, c.cluster) })
 	c.addNodes(t, sandbox.Node("real", "cpu=4"))
 

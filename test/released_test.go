@@ -73,6 +73,7 @@ func wantNoneLost(t *testing.T, was []string, known string, exists func(string) 
 
 func TestReleasedFlagsAreKept(t *testing.T) {
 	old, source := released(t)
+	t.Parallel()
 	current, err := sandbox.Binary(t.Context(), "spillway")
 	must(t, err)
 	// With --help a command parses its flags and does nothing else.

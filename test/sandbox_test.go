@@ -14,9 +14,7 @@ import (
 )
 
 // The other tests trust the sandbox to behave as a cluster does.
-func TestSandbox(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Options{Audit: true})
+func theSandboxBehavesAsACluster(t *testing.T, c *sandboxCluster) {
 	c.addNodes(t, sandbox.Nodes("real", 2, "cpu=1")...)
 	virtual := c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 

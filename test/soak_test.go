@@ -17,11 +17,16 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-var soak = flag.Duration("soak", 8*time.Second, "how long TestSoak churns")
+var soak = flag.Duration("soak", 0, "how long TestSoak churns; see make soak")
 
 func TestSoak(t *testing.T) {
-	t.Parallel()
-	c := start(t, sandbox.Production())
+	if *soak == 0 {
+		t.Skip("TestFaultsDuringASurge has a short one: make soak")
+	}
+	churnLeaksNothing(t, start(t, sandbox.Production()), *soak)
+}
+
+func churnLeaksNothing(t *testing.T, c *sandboxCluster, period time.Duration) {
 	c.addNodes(t, sandbox.Nodes("real", 6, "cpu=4")...)
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	ns, refusing := c.addNamespace(t, sandbox.BurstNamespace("churn")), c.addNamespace(t, sandbox.BurstNamespace("refusing"))
@@ -45,7 +50,7 @@ func TestSoak(t *testing.T) {
 		must(t, c.Scale(t.Context(), ns, apps[random.IntN(len(apps))], random.IntN(20)))
 		if step%5 == 0 {
 			extraNodes = append(extraNodes, fmt.Sprint("extra-", step))
-			must(t, c.AddNodes(t.Context(), sandbox.Node(extraNodes[len(extraNodes)-1], "cpu=2")))
+			c.addNodes(t, sandbox.Node(extraNodes[len(extraNodes)-1], "cpu=2"))
 		}
 		if len(extraNodes) > 2 {
 			must(t, c.RemoveNodes(t.Context(), extraNodes[0]))
@@ -68,7 +73,7 @@ func TestSoak(t *testing.T) {
 	defer pace.Stop()
 	step := 0
 	for quarter := range 4 {
-		for end, first := time.Now().Add(*soak/4), true; first || time.Now().Before(end); first = false {
+		for end, first := time.Now().Add(period/4), true; first || time.Now().Before(end); first = false {
 			churn(step)
 			step++
 			for _, r := range c.Replicas() {

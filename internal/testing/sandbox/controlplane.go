@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,8 +65,8 @@ func (c *Cluster) startControlPlane(ctx context.Context) error {
 	// With no kubelets to renew their leases, the node lifecycle controller would mark every node unreachable.
 	controllers := strings.Join(append([]string{"*", "node-lifecycle-controller"}, c.opts.DisableControllers...), ",-")
 	return errors.Join(
-		c.runComponent("kube-controller-manager", c.opts.QPS, "--controllers="+controllers),
-		c.runComponent("kube-scheduler", cmp.Or(c.opts.SchedulerQPS, c.opts.QPS)))
+		c.runComponent("kube-controller-manager", "--controllers="+controllers),
+		c.runComponent("kube-scheduler"))
 }
 
 func (c *Cluster) configureControlPlane(ctx context.Context) error {
@@ -124,13 +123,13 @@ func (c *Cluster) configureControlPlane(ctx context.Context) error {
 	return os.WriteFile(c.path("audit-policy.yaml"), []byte(auditPolicy), 0o600)
 }
 
-func (c *Cluster) runComponent(name string, qps int, args ...string) error {
+func (c *Cluster) runComponent(name string, args ...string) error {
 	path, err := asset(name)
 	if err != nil {
 		return err
 	}
 	_, err = c.run(name, path, nil, append(args, "--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--secure-port=0",
-		fmt.Sprintf("--kube-api-qps=%d", qps), fmt.Sprintf("--kube-api-burst=%d", 2*qps))...)
+		fmt.Sprintf("--kube-api-qps=%d", c.opts.QPS), fmt.Sprintf("--kube-api-burst=%d", 2*c.opts.QPS))...)
 	return err
 }
 

@@ -18,11 +18,6 @@ func (r *Replica) Metrics(ctx context.Context) (Metrics, error) {
 	return ParseMetrics(r.Get(ctx, "/metrics"))
 }
 
-// APIServerMetrics scrapes the API server.
-func (c *Cluster) APIServerMetrics(ctx context.Context) (Metrics, error) {
-	return ParseMetrics(c.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").DoRaw(ctx))
-}
-
 // ParseMetrics reads the result of a scrape.
 func ParseMetrics(body []byte, err error) (Metrics, error) {
 	if err != nil {

@@ -84,7 +84,9 @@ func (c *Cluster) wrap(name string) (string, error) {
 	if err := os.Symlink(path, c.path(name+".bin")); err != nil {
 		return "", err
 	}
+	// Several sandboxes share the cores, so these trade memory for fewer collections.
 	const script = `#!/bin/sh
+export GOGC=300
 [ "$1" = --help ] && exec "$0.bin" --help
 echo $$ >"$0.pid"
 exec "$0.bin" "$@" >>"$0.log" 2>&1

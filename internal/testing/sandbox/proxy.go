@@ -1,12 +1,10 @@
 package sandbox
 
 import (
-	"bytes"
 	"context"
 	"net"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 // proxy forwards TCP connections to its backends in turn. Like a Service, it leaves a connection with a backend that
@@ -18,8 +16,6 @@ type proxy struct {
 	conns    sync.Map // of the accepted net.Conn
 	// flow is held for writing while the proxy is frozen.
 	flow sync.RWMutex
-	// delay is a time.Duration, by which replies are late.
-	delay atomic.Int64
 }
 
 func (c *Cluster) startProxy(backends func() []string) (*proxy, error) {
@@ -59,37 +55,27 @@ func (p *proxy) forward(client net.Conn) {
 	if err != nil {
 		return
 	}
-	go p.copy(server, client, new(atomic.Int64))
-	p.copy(client, server, &p.delay)
+	go p.copy(server, client)
+	p.copy(client, server)
 }
 
 // copy closes to when from ends, which ends the copy in the other direction too. What was sent before still arrives,
 // as it would over a network.
-func (p *proxy) copy(to, from net.Conn, delay *atomic.Int64) {
-	type packet struct {
-		data []byte
-		due  time.Time
-	}
-	packets := make(chan packet, 4096)
-	go func() {
-		defer close(packets)
-		for buffer := make([]byte, 32<<10); ; {
-			n, err := from.Read(buffer)
-			if err != nil {
-				return
-			}
-			packets <- packet{bytes.Clone(buffer[:n]), time.Now().Add(time.Duration(delay.Load()))}
+func (p *proxy) copy(to, from net.Conn) {
+	defer func() { _ = to.Close() }()
+	buffer := make([]byte, 32<<10)
+	for {
+		n, err := from.Read(buffer)
+		if err != nil {
+			return
 		}
-	}()
-	for next := range packets {
-		time.Sleep(time.Until(next.due))
 		p.flow.RLock()
-		_, err := to.Write(next.data)
-		if p.flow.RUnlock(); err != nil {
+		_, err = to.Write(buffer[:n])
+		p.flow.RUnlock()
+		if err != nil {
 			_ = from.Close()
 		}
 	}
-	_ = to.Close()
 }
 
 func (p *proxy) hangUp() {

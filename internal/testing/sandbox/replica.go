@@ -114,7 +114,7 @@ func (c *Cluster) launch(ctx context.Context, binary string) (*Replica, error) {
 	}
 	// The API server speaks HTTP/1.1 to a Service, which spreads calls over the replicas, but HTTP/2 to loopback.
 	env = slices.Concat(env, []string{"GODEBUG=http2server=0", "SPILLWAY_IMAGE=" + Image}, c.opts.ServeEnv)
-	if r.process, err = c.run(r.Name, binary, env, append(args, c.opts.ServeArgs...)...); err != nil {
+	if r.process, err = c.run(r.Name, binary, env, args...); err != nil {
 		return nil, err
 	}
 	c.running.Go(func() { r.probe(c.life, cmp.Or(c.opts.ProbePeriod, probePeriod)) })
@@ -208,15 +208,6 @@ func (r *Replica) Stop(ctx context.Context) error {
 
 // Kill is kill -9.
 func (r *Replica) Kill() { r.process.kill() }
-
-// Freeze stops the process, as a paused machine would, until thaw is called.
-func (r *Replica) Freeze() (thaw func() error, err error) {
-	process := r.process.cmd.Process
-	return sync.OnceValue(func() error { return process.Signal(syscall.SIGCONT) }), process.Signal(syscall.SIGSTOP)
-}
-
-// DelayReplies makes all that the API server sends to the replica arrive that much later.
-func (r *Replica) DelayReplies(d time.Duration) { r.api.delay.Store(int64(d)) }
 
 // Partition silently holds all traffic between the replica and the API server until heal is called. The API server can
 // still call the replica's webhooks.

@@ -44,8 +44,8 @@ type Options struct {
 	Program string
 	// Settings is the settings file, in YAML. It becomes the chart's config value, so RBAC and webhooks follow it.
 	Settings string
-	// ServeArgs are added to each replica's command line, and ServeEnv to its environment.
-	ServeArgs, ServeEnv []string
+	// ServeEnv is added to each replica's environment.
+	ServeEnv []string
 	// ProbePeriod is the time between readiness probes of a replica. Zero means 100 ms.
 	ProbePeriod time.Duration
 	// FileCertificates gives the replicas a certificate by flag, where they would manage their own.
@@ -62,16 +62,12 @@ type Options struct {
 	AdmissionPlugins []string
 	// Scheduler runs spillway-scheduler beside the stock scheduler.
 	Scheduler bool
-	// SchedulerConfig is a KubeSchedulerConfiguration, in YAML, to use in place of the chart's.
-	SchedulerConfig string
 	// DisableControllers names controllers of the controller manager, such as "resourcequota-controller".
 	DisableControllers []string
 	// InertNodes makes the real nodes leave every pod alone, which saves a write for each in a large run.
 	InertNodes bool
 	// QPS limits the controller manager and the schedulers. Zero means 1,000.
 	QPS int
-	// SchedulerQPS replaces QPS for the stock scheduler, which then binds about that many pods a second.
-	SchedulerQPS int
 	// Audit records every API write, for Writes.
 	Audit bool
 }

@@ -49,8 +49,7 @@ func (c *Cluster) StartScheduler(ctx context.Context) error {
 	})
 }
 
-// schedulerConfig returns the chart's configuration or the caller's, with a way to this cluster. Either way it elects
-// on the chart's lease, the only one that its ServiceAccount may hold.
+// schedulerConfig returns the chart's configuration, with a way to this cluster.
 func (c *Cluster) schedulerConfig(ctx context.Context, name string) (*schedulerv1.KubeSchedulerConfiguration, error) {
 	text, err := c.chart.file(name, "scheduler.yaml")
 	if err != nil {
@@ -59,14 +58,6 @@ func (c *Cluster) schedulerConfig(ctx context.Context, name string) (*schedulerv
 	config := &schedulerv1.KubeSchedulerConfiguration{}
 	if err := yaml.UnmarshalStrict([]byte(text), config); err != nil {
 		return nil, fmt.Errorf("the chart's scheduler configuration: %w", err)
-	}
-	if c.opts.SchedulerConfig != "" {
-		given := &schedulerv1.KubeSchedulerConfiguration{}
-		if err := yaml.UnmarshalStrict([]byte(c.opts.SchedulerConfig), given); err != nil {
-			return nil, fmt.Errorf("the scheduler configuration: %w", err)
-		}
-		given.LeaderElection = config.LeaderElection
-		config = given
 	}
 	config.ClientConnection.QPS, config.ClientConnection.Burst = float32(c.opts.QPS), int32(2*c.opts.QPS)
 	config.ClientConnection.Kubeconfig, err = c.KubeconfigFor(ctx, Namespace, name)

@@ -23,8 +23,6 @@ type VirtualNode struct {
 	Name string
 
 	cluster  *Cluster
-	node     *v1.Node
-	status   *vk.NaiveNodeProviderV2
 	provider *provider
 	stop     func()
 }
@@ -35,7 +33,7 @@ func (c *Cluster) AddVirtualNode(ctx context.Context, node *v1.Node) (*VirtualNo
 		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = "spec.nodeName=" + node.Name }))
 	// These are required, but read only to resolve containers' variables, so they are never started.
 	unused := informers.NewSharedInformerFactory(c.Client, 0).Core().V1()
-	v := &VirtualNode{Name: node.Name, cluster: c, node: node.DeepCopy(), status: vk.NewNaiveNodeProvider(),
+	v := &VirtualNode{Name: node.Name, cluster: c,
 		provider: &provider{client: c.Client, startTime: c.opts.StartTime, stopTime: c.opts.StopTime,
 			bound: own.Core().V1().Pods().Lister(), pods: map[cache.ObjectName]*v1.Pod{}}}
 	// The default limiters allow 10 pods a second.
@@ -47,7 +45,7 @@ func (c *Cluster) AddVirtualNode(ctx context.Context, node *v1.Node) (*VirtualNo
 		ConfigMapInformer: unused.ConfigMaps(), SecretInformer: unused.Secrets(), ServiceInformer: unused.Services(), SkipDownwardAPIResolution: !c.opts.ResolveVariables,
 		SyncPodsFromKubernetesRateLimiter: limiter(), DeletePodsFromKubernetesRateLimiter: limiter(), SyncPodStatusFromProviderRateLimiter: limiter(),
 	})
-	nodes, err2 := vk.NewNodeController(v.status, node.DeepCopy(), c.Client.CoreV1().Nodes())
+	nodes, err2 := vk.NewNodeController(vk.NewNaiveNodeProvider(), node.DeepCopy(), c.Client.CoreV1().Nodes())
 	if err := errors.Join(err1, err2); err != nil {
 		return nil, err
 	}
@@ -81,21 +79,6 @@ func (v *VirtualNode) FailPods(fail func(*v1.Pod) error) {
 	v.provider.fail = fail
 }
 
-// StallPods makes the provider accept, and never start, each new pod for which stall returns true. stall may set the
-// status that it reports. Nil starts every pod.
-func (v *VirtualNode) StallPods(stall func(*v1.Pod) bool) {
-	v.provider.mu.Lock()
-	defer v.provider.mu.Unlock()
-	v.provider.stall = stall
-}
-
-// SetReady changes the node's Ready condition, shortly after it returns.
-func (v *VirtualNode) SetReady(ctx context.Context, ready bool) error {
-	node := v.node.DeepCopy()
-	node.Status.Conditions = readyCondition(ready)
-	return v.status.UpdateStatus(ctx, node)
-}
-
 // Remove stops the node, and deletes it and its pods.
 func (v *VirtualNode) Remove(ctx context.Context) error {
 	v.stop()
@@ -112,26 +95,21 @@ type provider struct {
 	// changing has a lock for each pod, by UID, so that a pod's start and an update of it do not undo each other.
 	changing sync.Map
 
-	mu    sync.Mutex
-	fail  func(*v1.Pod) error
-	stall func(*v1.Pod) bool
-	pods  map[cache.ObjectName]*v1.Pod
+	mu   sync.Mutex
+	fail func(*v1.Pod) error
+	pods map[cache.ObjectName]*v1.Pod
 }
 
 func (p *provider) NotifyPods(_ context.Context, notify func(*v1.Pod)) { p.notify = notify }
 
 func (p *provider) CreatePod(ctx context.Context, pod *v1.Pod) error {
 	p.mu.Lock()
-	fail, stall := p.fail, p.stall
+	fail := p.fail
 	p.mu.Unlock()
 	if fail != nil {
 		if err := fail(pod); err != nil {
 			return err
 		}
-	}
-	if stall != nil && stall(pod) {
-		p.report(pod)
-		return nil
 	}
 	if p.startTime == 0 {
 		p.report(Started(pod))
