@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
 )
 
@@ -11,6 +13,7 @@ import (
 const (
 	LeaderLost          Circumstance = "a replica failed in the minute before"
 	Capped              Circumstance = "a cap applies"
+	SpillRefused        Circumstance = "a pod that had got a toleration was refused in the minute before"
 	NeighbourUnbindable Circumstance = "another namespace has a pod that nothing can bind"
 	NeighbourWritesFail Circumstance = "another namespace's pods cannot be updated"
 )
@@ -38,6 +41,8 @@ func (c *checker) anyFault(since time.Time, matches func(*history.Fault) bool) b
 	}
 	return false
 }
+
+func anyKind(*history.Fault) bool { return true }
 
 // mayBeBlind reports whether a review at that time may have met no replica, or one that was behind.
 func (c *checker) mayBeBlind(at time.Time) bool {
@@ -67,6 +72,16 @@ func (c *checker) withFaults(v Violation, since time.Time) Violation {
 	neighbourFails := func(f *history.Fault) bool { return f.Kind == history.WritesFail && f.Subject != v.Workload.Namespace }
 	return v.with(LeaderLost, c.hadFault(since.Add(-time.Minute), history.ReplicaDown, history.ReplicaCutOff, history.Outage)).
 		with(NeighbourWritesFail, c.anyFault(since, neighbourFails))
+}
+
+// withCaps adds what bears on a pod's place under the caps since then.
+func (c *checker) withCaps(v Violation, p *pod, since time.Time) Violation {
+	refusedSpill := func(r history.Request) bool {
+		refused, _ := r.Refused.(*v1.Pod)
+		return ToleratesVirtual(refused)
+	}
+	capped, requests := c.isCapped(p), between(c.history.Requests, since.Add(-time.Minute), c.now.Add(lag), requestTime)
+	return v.with(Capped, capped).with(SpillRefused, capped && slices.ContainsFunc(requests, refusedSpill))
 }
 
 func (c *checker) hasUnbindableNeighbour(namespace string) bool {

@@ -26,6 +26,7 @@ var (
 const (
 	EvictedFirst Circumstance = "pods are evicted before they are replaced"
 	NodeDeleted  Circumstance = "a pod of the workload is on a node that was deleted"
+	RoomTaken    Circumstance = "the room that a move was for has been taken"
 	Refused      Circumstance = "the namespace has a LimitRange"
 )
 
@@ -98,15 +99,21 @@ func (c *checker) checkReplacement(change *history.Change) {
 	}
 	p := c.pod(before)
 	m := p.workload.lastMove
-	if m == nil || p.createdAt.Before(m.beganAt) || c.wasDisturbed(m) {
+	if m == nil || p.createdAt.Before(m.beganAt) || c.wasDisturbed(p.workload) {
 		return
 	}
-	tookRoom := func(o *pod) bool {
-		return o.workload != p.workload && !o.isShadow() && o.onReal() && o.boundAt.After(m.beganAt)
+	c.report(violation(Futile, p.workload.Workload, "the replacement %s is bound to a virtual node", p.Name))
+}
+
+// roomWasTaken reports whether other pods have come to real nodes, or those have changed, since a workload's last move began.
+func (w *world) roomWasTaken(from *workload) bool {
+	since := from.lastMove.beganAt.Add(-lag)
+	for _, p := range w.podsByUID {
+		if p.workload != from && !p.isShadow() && p.onReal() && p.boundAt.After(since) {
+			return true
+		}
 	}
-	if !slices.ContainsFunc(c.pods, tookRoom) {
-		c.report(violation(Futile, p.workload.Workload, "the replacement %s is bound to a virtual node", p.Name))
-	}
+	return slices.ContainsFunc(w.nodes, func(n *node) bool { return n.changedAt.After(from.lastMove.beganAt) })
 }
 
 // hasFailedMove reports whether, since its last move began, a workload has had a pod put back or spilled anew.
@@ -116,11 +123,10 @@ func hasFailedMove(w *workload) bool {
 	}) > 0
 }
 
-// wasDisturbed reports whether anything but Spillway may have made a move fail.
-func (c *checker) wasDisturbed(m *move) bool {
-	since := m.beganAt.Add(-lag)
-	return c.disturbedAt.After(since) || c.anyFault(since, func(*history.Fault) bool { return true }) ||
-		slices.ContainsFunc(c.nodes, func(n *node) bool { return n.changedAt.After(since) })
+// wasDisturbed reports whether anything but Spillway may have made a workload's last move fail.
+func (c *checker) wasDisturbed(w *workload) bool {
+	m := w.lastMove
+	return c.disturbedAt.After(m.beganAt) || c.anyFault(m.beganAt.Add(-recovery), anyKind) || c.roomWasTaken(w)
 }
 
 // replacement outlasts a pod's stop, and the start of another that an ordered StatefulSet waits for.
@@ -135,6 +141,6 @@ func (c *checker) checkLostReplica(w *workload) {
 	}
 	c.tolerate(ReplicaLost, w.String()+w.progressAt.String(), replacement, func(time.Time) Violation {
 		return violation(ReplicaLost, w.Workload, "it had %d pods on nodes before a move, and has had %d for %v", m.bound, w.count(isPlaced), replacement).
-			with(Refused, len(c.namespaces[w.Namespace].limits) > 0)
+			with(Refused, len(c.namespaces[w.Namespace].limits) > 0).with(RoomTaken, c.roomWasTaken(w))
 	})
 }

@@ -14,14 +14,15 @@ import (
 var Preempted = Rule{3, "a pod is evicted for one that could spill"}
 
 // LostRealRoom is its circumstance.
-const LostRealRoom Circumstance = "real nodes had room when the preemptor was created"
+const LostRealRoom Circumstance = "real nodes had room just before the preemptor was created"
 
 func (c *checker) checkPreemption(change *history.Change) {
 	if before, after := podChange(change); before == nil && after != nil && c.pod(after).priority() > 0 {
 		p := c.pod(after)
+		boundBeforeReview := func(o *pod) bool { return c.now.Sub(o.boundAt) > lag }
 		c.preemptors[p.UID] = preemptor{
 			couldSpill: c.virtualRoom(p) != nil,
-			hadRoom:    c.findNode(false, func(n *node) bool { return c.fits(p, n, anyPod) }) != nil,
+			hadRoom:    c.findNode(false, func(n *node) bool { return c.fits(p, n, boundBeforeReview) }) != nil,
 		}
 	}
 	event, ok := change.New.(*v1.Event)
@@ -35,7 +36,7 @@ func (c *checker) checkPreemption(change *history.Change) {
 		return
 	}
 	v := violation(Preempted, p.workload.Workload, "%s evicts %s/%s", p.Name, victim.Namespace, victim.Name)
-	c.report(c.withFaults(v, p.createdAt).with(Capped, c.isCapped(p)).with(LostRealRoom, atCreation.hadRoom))
+	c.report(c.withCaps(c.withFaults(v, p.createdAt), p, p.createdAt).with(LostRealRoom, atCreation.hadRoom))
 }
 
 // preemptor is how a pod of high priority stood when it was created.

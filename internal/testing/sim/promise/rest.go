@@ -88,7 +88,7 @@ func (c *checker) checkRest() {
 		if i+1 < len(stirs) {
 			c.now = stirs[i+1]
 		}
-		if c.now.Sub(from) > cleanUp && !c.anyFault(from, func(*history.Fault) bool { return true }) {
+		if c.now.Sub(from) > cleanUp && !c.anyFault(from, anyKind) {
 			c.checkCalm(from.Add(cleanUp))
 		}
 	}

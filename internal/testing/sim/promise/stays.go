@@ -49,7 +49,7 @@ func (c *checker) checkStay(w *workload) {
 			return v.with(MoveBackOff, true)
 		}
 		return c.withFaults(v, since).with(NeighbourUnbindable, c.hasUnbindableNeighbour(w.Namespace)).
-			with(MoveSpoiled, hasFailedMove(w) && c.wasDisturbed(w.lastMove)).with(QuotaFull, !c.quotasAllow(p, 1)).
+			with(MoveSpoiled, hasFailedMove(w) && c.wasDisturbed(w)).with(QuotaFull, !c.quotasAllow(p, 1)).
 			with(OwnTolerationUnseen, w.tolerates() && c.hadFaultAt(p.createdAt))
 	})
 }

@@ -14,9 +14,6 @@ var (
 	LeftAtProvider = Rule{1, "a refused pod is left at its provider"}
 )
 
-// OnlyRealRoom is a circumstance of Stranded.
-const OnlyRealRoom Circumstance = "the room is on a real node"
-
 const (
 	// reaction outlasts the scheduler's longest backoff, which is 10 s.
 	reaction = 15 * time.Second
@@ -71,8 +68,7 @@ func (c *checker) checkWait(p *pod) {
 	}
 	c.tolerate(Stranded, string(p.UID)+n.Name, limit, func(since time.Time) Violation {
 		v := violation(Stranded, p.workload.Workload, "%s is pending, and %s has had room for it for %v", p.Name, n.Name, limit)
-		return c.withFaults(v, since).with(Capped, c.isCapped(p)).with(OnlyRealRoom, !n.virtual).
-			with(OwnToleration, p.workload.tolerates())
+		return c.withCaps(c.withFaults(v, since), p, since).with(OwnToleration, p.workload.tolerates())
 	})
 }
 

@@ -49,6 +49,15 @@ func TestKnownFaultsStillFail(t *testing.T) {
 	}
 }
 
+// refusedPods fills the real node, has a LimitRange refuse pods that would spill, and then deploys others.
+func refusedPods(others Deploy) []Step {
+	return []Step{
+		then(0, Grant{"shop", 1}), then(0, web(4)),
+		then(time.Minute, AddLimitRange{"shop", 500}), then(time.Second, Scale{"shop/web", 8}),
+		then(time.Second, others),
+	}
+}
+
 var knownFaults = []knownFault{
 	{"capped pods wait a minute for a new leader", promise.Stranded, when(promise.Capped, promise.LeaderLost),
 		shop(moveBack, "pods=10",
@@ -59,6 +68,19 @@ var knownFaults = []knownFault{
 			then(0, Grant{"shop", 3}), then(0, web(4)),
 			then(time.Minute, Strike{Blow: Kill, For: time.Minute}),
 			then(time.Second, Deploy{Workload: "shop/urgent", Replicas: 3, MilliCPU: 1000, High: true}))},
+	{"pods that were refused keep others from their cap", promise.Stranded, when(promise.SpillRefused),
+		shop("", "pods=2", refusedPods(Deploy{Workload: "shop/small", Replicas: 2, MilliCPU: 400})...)},
+	{"pods that were refused make a capped pod preempt", promise.Preempted, when(promise.SpillRefused),
+		shop("", "pods=2", refusedPods(Deploy{Workload: "shop/urgent", Replicas: 1, MilliCPU: 400, High: true})...)},
+	{"pods that two replicas admit to the same last room preempt", promise.Preempted, when(promise.LostRealRoom),
+		shop("", "",
+			then(0, Grant{"shop", 4}), then(0, web(2)),
+			then(time.Minute, Deploy{Workload: "shop/urgent", Replicas: 3, MilliCPU: 1000, High: true}))},
+	{"updates that hang in one namespace delay the moves of another", promise.Stays, when(promise.NeighbourWritesFail),
+		shop(moveBack, "",
+			then(0, AddNamespace{Name: "blog", Cap: "pods=100"}),
+			then(0, Deploy{Workload: "blog/web", Replicas: 8, MilliCPU: 1000}), then(time.Second, web(4)),
+			then(time.Minute, BreakUpdates{"blog", 25 * time.Second, 5 * time.Minute}), moreRoom)},
 	{"updates that hang in one namespace delay the rescues of another", promise.Stranded, when(promise.NeighbourWritesFail),
 		shop("burst: {grace: 5s}", "",
 			then(0, AddNamespace{Name: "blog"}), then(0, BreakUpdates{"blog", 25 * time.Second, 3 * time.Minute}),
@@ -113,6 +135,12 @@ var knownFaults = []knownFault{
 		shop(moveBack, "",
 			then(0, Deploy{Workload: "shop/db", Kind: StatefulSet, Replicas: 6, MilliCPU: 1000}),
 			then(30*time.Second, AddLimitRange{"shop", 500}), moreRoom)},
+	{"the room of a pod that is evicted first is not kept for its replacement", promise.ReplicaLost, when(promise.RoomTaken),
+		shop(moveBack, "",
+			then(0, Deploy{Workload: "shop/db", Kind: StatefulSet, Replicas: 5, MilliCPU: 1000, Stop: 20 * time.Second}),
+			then(0, AddNamespace{Name: "lab", Plain: true}), moreRoom,
+			on(Move, Deploy{Workload: "lab/large", Replicas: 1, MilliCPU: 4000}),
+			then(0, SetCap{"shop", "pods=0"}))},
 	{"a move rolls out a revision that is held back", promise.Upgraded, nil,
 		shop(moveBack, "",
 			then(0, Deploy{Workload: "shop/db", Kind: OnDelete, Replicas: 6, MilliCPU: 1000}),

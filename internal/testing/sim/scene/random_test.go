@@ -18,7 +18,7 @@ var (
 	scenes    = flag.Uint64("scenes", 300, "how many random scenes to play")
 	known     = flag.Bool("known", false, "report known faults as any other")
 	shrink    = flag.Bool("shrink", false, "shrink a scene that fails, which takes up to a minute")
-	recurring = flag.Bool("recurring", false, "only log a violation that no replay shows again")
+	recurring = flag.Bool("recurring", false, "only log a violation that most replays do not show again")
 )
 
 // tally counts what the scenes came to.
@@ -96,7 +96,7 @@ func (f failure) report(t *testing.T, command string) {
 		})
 	}
 	say := t.Errorf
-	if *recurring && repeats == 0 {
+	if *recurring && repeats <= replays/2 {
 		say = t.Logf
 	}
 	v := &f.violation

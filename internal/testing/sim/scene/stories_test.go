@@ -1,0 +1,115 @@
+package scene
+
+import (
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
+)
+
+// outcome shows that a story took place. Promises are also kept where nothing happens.
+type outcome struct {
+	// Real, Virtual and Pending count the tenants' pods at the end, and EverVirtual all that were on a virtual node.
+	Real, Virtual, Pending, EverVirtual int
+}
+
+func outcomeOf(h *history.History) (o outcome) {
+	pods, removed := map[types.UID]*v1.Pod{}, map[types.UID]bool{}
+	for _, change := range h.Changes {
+		if pod, isPod := change.Object().(*v1.Pod); isPod && pod.Namespace != sandbox.Namespace {
+			pods[pod.UID], removed[pod.UID] = pod, change.New == nil || podutil.IsPodTerminal(pod)
+		}
+	}
+	for uid, pod := range pods {
+		virtual := pod.Spec.NodeName == "virtual" || pod.Spec.NodeName == "second"
+		if virtual {
+			o.EverVirtual++
+		}
+		switch {
+		case removed[uid]:
+		case virtual:
+			o.Virtual++
+		case pod.Spec.NodeName != "":
+			o.Real++
+		default:
+			o.Pending++
+		}
+	}
+	return o
+}
+
+const twoTargets = "burst: {moveBack: true, targets: [{name: first, nodeSelector: provider=virtual}, {name: second, nodeSelector: provider=second}]}"
+
+// raceForTheCap raises a cap over held pods while the leader is in trouble, and then brings pods of its successor's.
+func raceForTheCap(strike Strike) Scene {
+	return shop(moveBack, "pods=0",
+		then(0, Grant{"shop", 10}), then(0, web(10)),
+		then(time.Minute, strike),
+		then(time.Minute, SetCap{"shop", "pods=3"}),
+		then(0, Deploy{Workload: "shop/late", Replicas: 6, MilliCPU: 1000}))
+}
+
+var stories = map[string]struct {
+	scene Scene
+	want  outcome
+}{
+	"a surge spills up to its cap, and comes home": {
+		shop(moveBack, "pods=3", then(0, web(8)), moreRoom), outcome{Real: 8, EverVirtual: 3}},
+	"pods that take two minutes to start and one to stop come home": {
+		shop(moveBack, "pods=10",
+			then(0, with(web(8), func(d *Deploy) { d.Start, d.Stop, d.MinAvailable = 2*time.Minute, time.Minute, "75%" })), moreRoom),
+		outcome{Real: 8, EverVirtual: 4}},
+	"a rollout on full nodes spills nothing": {
+		shop("", "pods=10", then(0, web(4)), then(time.Minute, Roll{"shop/web"})), outcome{Real: 4}},
+	"a budget that allows no eviction keeps pods where they are": {
+		shop(moveBack, "", then(0, with(web(6), func(d *Deploy) { d.Kind, d.MinAvailable = Recreate, "6" })), moreRoom),
+		outcome{Real: 4, Virtual: 2, EverVirtual: 2}},
+	"a granted pod spills at once, and evicts nobody": {
+		shop("burst: {grace: 1m}", "pods=10",
+			then(0, Grant{"shop", 2}), then(0, web(4)),
+			then(time.Minute, Deploy{Workload: "shop/urgent", Replicas: 3, MilliCPU: 1000, High: true})),
+		outcome{Real: 4, Virtual: 2, EverVirtual: 2}},
+	"a pod with no grant is refused": {
+		shop("", "", then(0, web(4)), then(time.Minute, Deploy{Workload: "shop/urgent", Replicas: 1, MilliCPU: 1000, High: true})),
+		outcome{Real: 4}},
+	"pods that a provider refuses go to the next": {
+		shop(twoTargets, "",
+			then(0, AddVirtualNode{"second"}), then(0, FailProvider{Node: "virtual", For: 10 * time.Minute}), then(0, web(5))),
+		outcome{Real: 4, Virtual: 1, EverVirtual: 2}},
+	"an autoscaler adds a node for a lasting surge": {
+		Scene{Settings: "burst: {moveBack: true, scaleUp: {mode: enforce}}", NodeBoot: 90 * time.Second,
+			Steps: shop("", "pods=10", then(0, web(8))).Steps},
+		outcome{Real: 8, EverVirtual: 4}},
+	"ordinary pods and a drain go on with no replica": {
+		shop(moveBack, "pods=10",
+			then(0, web(3)), moreRoom,
+			then(time.Second, Strike{Blow: KillAll, For: 2 * time.Minute}),
+			then(time.Second, Cordon{Node: "real-1", For: time.Minute, Drain: true})),
+		outcome{Real: 3}},
+	"a cap holds while the old leader cannot reach its Lease": {
+		raceForTheCap(Strike{Blow: StallLease, For: 2 * time.Minute}), outcome{Real: 4, Virtual: 3, Pending: 9, EverVirtual: 3}},
+	"a cap holds while the old leader is frozen": {
+		raceForTheCap(Strike{Blow: Freeze, For: 2 * time.Minute}), outcome{Real: 4, Virtual: 3, Pending: 9, EverVirtual: 3}},
+	"a cap holds while the old leader is cut off": {
+		raceForTheCap(Strike{Blow: CutOff, For: 2 * time.Minute}), outcome{Real: 4, Virtual: 3, Pending: 9, EverVirtual: 3}},
+}
+
+func TestStoriesKeepEveryPromise(t *testing.T) {
+	for name, story := range stories {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			result := story.scene.Play(t)
+			if len(result.Violations) > 0 {
+				failure{story.scene, result, result.Violations[0]}.report(t, "go test ./internal/testing/sim/scene -run '"+t.Name()+"'")
+			}
+			if got := outcomeOf(result.History); got != story.want {
+				t.Errorf("got %+v, want %+v", got, story.want)
+			}
+		})
+	}
+}
