@@ -13,6 +13,8 @@ BENCH ?= .
 COUNT ?= 5
 PODS ?= 3000
 RUN ?= .
+SCENES ?= 1000
+FROM ?= 300
 BUILDAH ?= buildah
 
 # The commit whose interfaces and stored data every later one keeps.
@@ -41,14 +43,14 @@ LOOP := --set config.burst.moveBack=true,config.burst.scaleUp.mode=enforce,confi
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # Compiling Kubernetes again, for the race detector, would add minutes to every cold run.
 LINK_KUBERNETES = $(sort $(patsubst %.test,%,$(shell go list -test -f '{{if not .ForTest}}{{$$p := .ImportPath}}{{range .Deps}}{{if eq . "k8s.io/kubernetes/pkg/features"}}{{$$p}}{{end}}{{end}}{{end}}' ./...)))
-# These run Spillway as a process, and virtual-kubelet as a library, which races with its own informer when a
-# provider fails. One of them runs bin/race/spillway instead.
+LINK_NO_KUBERNETES = $(filter-out $(LINK_KUBERNETES),$(shell go list ./...))
 END_TO_END := $(MODULE)/test
+SCENE := $(MODULE)/internal/testing/sim/scene
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help build control-plane announce demo sandbox test test-autoscaler test-monitoring test-node test-release package release lint lint-chart apidiff released-commit render bench bench-sandbox replay soak deflake vulncheck image clean FORCE
+.PHONY: help build control-plane announce demo sandbox test test-simulated test-real simulate test-autoscaler test-monitoring test-node test-release package release lint lint-chart apidiff released-commit render bench bench-sandbox replay soak deflake vulncheck image clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile
@@ -103,21 +105,33 @@ demo: announce control-plane build bin/demo ## Watch Spillway work, on a control
 sandbox: announce control-plane build bin/demo ## Run a cluster with Spillway until Ctrl-C, and print its kubeconfig
 	@bin/demo -sandbox
 
-# Packages are compiled on all cores, and then tested one at a time. Go's test cache cannot see the binaries and the
-# chart that the end-to-end tests use. Those mostly wait, so three run at once. The autoscaler's stories, the random
-# scenes and the faults take minutes each, and run in turn beside the others. "make lint" runs vet.
-GO_TEST := go test -count=1 -p=1 -vet=off -timeout=45m
-STORIES := ^TestWithANodeAutoscaler$$
-LONG := ^Test(ExplainPredictsRandomScenes|FaultsDuringASurge)$$
-run-tests = @go list -export -test -deps $(1) >/dev/null && $(GO_TEST) $(1)
+# Go's test cache cannot see the binaries and the chart that the end-to-end tests use. "make lint" runs vet.
+GO_TEST := go test -count=1 -p=1 -vet=off -timeout=30m
+# Packages are compiled on all cores, and then tested one at a time.
+compile-tests = go list -export -test -deps $(1) >/dev/null
 
-test: control-plane build $(HELM) ## Run the unit and end-to-end tests, most of them under the race detector
+# The simulator needs only CPU, and the sandbox mostly waits, so they run side by side.
+test: control-plane build $(HELM) ## Run the unit tests, and those on the simulator and the sandbox
+	@$(call compile-tests,$(LINK_KUBERNETES))
+	@$(MAKE) --no-print-directory --jobs=2 --keep-going test-simulated test-real
+
+# On one thread, a play is cheaper and varies less.
+test-simulated:
+	@nice -n 19 $(GO_TEST) -cpu=1 -parallel=1 -run '^TestSim' $(END_TO_END)
+	@nice -n 19 $(GO_TEST) -cpu=1 -parallel=1 $(SCENE) -recurring
+
+test-real:
 	@$(if $(RACE),:,echo "NOT RUN: the race detector needs a C compiler")
-	$(call run-tests,$(filter-out $(END_TO_END),$(LINK_KUBERNETES)))
-	$(call run-tests,$(RACE) $(filter-out $(LINK_KUBERNETES) $(END_TO_END),$(shell go list ./...)))
-	@go list -export -test -deps $(END_TO_END) >/dev/null
-	@{ $(GO_TEST) -parallel=5 -run '$(STORIES)' $(END_TO_END) && $(GO_TEST) -parallel=1 -run '$(LONG)' $(END_TO_END); } & long=$$!; failed=0; \
-		$(GO_TEST) -parallel=3 -skip '$(STORIES)|$(LONG)' $(END_TO_END) || failed=1; wait $$long && exit $$failed
+	@$(GO_TEST) -parallel=4 -skip '^TestSim' $(END_TO_END)
+	@$(GO_TEST) $(filter-out $(END_TO_END) $(SCENE),$(LINK_KUBERNETES))
+	@$(call compile-tests,$(RACE) $(LINK_NO_KUBERNETES))
+	@$(GO_TEST) $(RACE) $(LINK_NO_KUBERNETES)
+
+# A play can vary, so one seed gets five.
+simulate: ## Play more random scenes (SCENES=1000, FROM=300), or one again (SEED=n, SIMULATE_FLAGS=-known)
+	@go test -vet=off -timeout=0 -v -run '^TestRandomScenes$$' $(SCENE) -shrink $(SIMULATE_FLAGS) \
+		$(if $(SEED),-count=5 -failfast -cpu=1 -seed=$(SEED) -scenes=1,-count=1 -seed=$(FROM) -scenes=$(SCENES)) | \
+		grep --line-buffered -Ev '^ *(=== |--- PASS)'
 
 bin/tools/karpenter: tools/karpenter/go.mod
 	@echo "Building Karpenter from Go modules (about 2 minutes on two cores, once)"
@@ -129,7 +143,7 @@ ISOLATED := -exec 'unshare --map-root-user --net sh -c "ip link set lo up && exe
 # Karpenter listens on every interface.
 test-autoscaler: control-plane build $(HELM) bin/tools/karpenter ## Run the autoscaler's stories with the real Karpenter (needs Linux, unshare and ip)
 	@go -C tools/karpenter mod download sigs.k8s.io/karpenter
-	go test -count=1 -vet=off -timeout=20m -parallel=5 -v -run '$(STORIES)/$(RUN)' $(ISOLATED) ./test -karpenter
+	go test -count=1 -vet=off -timeout=20m -parallel=5 -v -run '^TestWithANodeAutoscaler$$/$(RUN)' $(ISOLATED) ./test -karpenter
 
 bin/guest/root.img: test/guest/build.sh
 	mkdir -p $(@D) && $< $(@D)

@@ -99,15 +99,20 @@ var stories = map[string]struct {
 		raceForTheCap(Strike{Blow: CutOff, For: 2 * time.Minute}), outcome{Real: 4, Virtual: 3, Pending: 9, EverVirtual: 3}},
 }
 
+func keepsEveryPromise(t *testing.T, s Scene) *history.History {
+	t.Helper()
+	result := s.Play(t)
+	if len(result.Violations) > 0 {
+		failure{s, result, result.Violations[0]}.report(t, "go test ./internal/testing/sim/scene -run \""+t.Name()+"\"")
+	}
+	return result.History
+}
+
 func TestStoriesKeepEveryPromise(t *testing.T) {
 	for name, story := range stories {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			result := story.scene.Play(t)
-			if len(result.Violations) > 0 {
-				failure{story.scene, result, result.Violations[0]}.report(t, "go test ./internal/testing/sim/scene -run '"+t.Name()+"'")
-			}
-			if got := outcomeOf(result.History); got != story.want {
+			if got := outcomeOf(keepsEveryPromise(t, story.scene)); got != story.want {
 				t.Errorf("got %+v, want %+v", got, story.want)
 			}
 		})
