@@ -94,7 +94,6 @@ func (k *kubelet) see(change *history.Change) {
 	}
 }
 
-
 func (k *kubelet) manages(pod *v1.Pod) bool {
 	if pod == nil || pod.Spec.NodeName == "" {
 		return false

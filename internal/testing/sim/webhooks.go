@@ -82,21 +82,33 @@ func (c *Cluster) AddWebhook(ctx context.Context, w sandbox.Webhook) (remove fun
 	return remove, errors.Join(c.Objects.Create(ctx, configuration), apiserver.Sleep(ctx, configurationDelay))
 }
 
+// DelayPodCreations holds each new pod of a namespace for so long after Spillway's review, until heal is called.
+func (c *Cluster) DelayPodCreations(ctx context.Context, namespace string, delay time.Duration) (heal func(), err error) {
+	end := c.noteFault(history.ViewBehind, namespace, fmt.Sprint("has its new pods stored ", delay, " after their review"))
+	return c.addSlowWebhook(ctx, namespace, registrationv1.Create, delay, nil, end)
+}
+
 // FailPodUpdates makes every update of a namespace's pods hang for so long in a webhook, and then fail, until heal is
 // called. Their status can still be written.
 func (c *Cluster) FailPodUpdates(ctx context.Context, namespace string, hang time.Duration) (heal func(), err error) {
-	rule := sandbox.OnCreate("", "pods")
-	rule.Operations = []registrationv1.OperationType{registrationv1.Update}
 	end := c.noteFault(history.WritesFail, namespace, fmt.Sprint("has updates of its pods fail after ", hang))
+	return c.addSlowWebhook(ctx, namespace, registrationv1.Update, hang, errors.New("this webhook is broken"), end)
+}
+
+// addSlowWebhook adds a tenant's webhook for pods, which comes after Spillway's. end is called after its last answer.
+func (c *Cluster) addSlowWebhook(ctx context.Context, namespace string, operation registrationv1.OperationType,
+	delay time.Duration, answer error, end func()) (heal func(), err error) {
+	rule := sandbox.OnCreate("", "pods")
+	rule.Operations = []registrationv1.OperationType{operation}
 	remove, err := c.AddWebhook(ctx, sandbox.Webhook{
-		Name: fmt.Sprint("broken-", namespace, "-", time.Now().UnixNano()), Namespace: namespace, Rule: rule,
+		Name: fmt.Sprint("tenant-", namespace, "-", time.Now().UnixNano()), Namespace: namespace, Rule: rule,
 		Review: func(*admissionv1.AdmissionRequest) (string, error) {
-			time.Sleep(hang)
-			return "", errors.New("this webhook is broken")
+			time.Sleep(delay)
+			return "", answer
 		},
 	})
 	return func() {
 		c.must(remove(c.life))
-		time.AfterFunc(hang, end) // the last call still hangs
+		time.AfterFunc(delay, end)
 	}, err
 }

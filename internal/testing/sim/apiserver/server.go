@@ -57,7 +57,7 @@ type Server struct {
 // Start returns a Server that runs until ctx ends.
 func Start(ctx context.Context, opts Options) (*Server, error) {
 	s := &Server{seed: opts.Seed, version: 1, generated: map[string]uint64{}}
-	loopback := kubernetes.NewForConfigOrDie(Config(s.Transport("system:apiserver", nil), -1))
+	loopback := kubernetes.NewForConfigOrDie(Config(s.Transport(history.APIServer, nil), -1))
 	factory := informers.NewSharedInformerFactory(loopback, 0)
 	s.authorizer = newAuthorizer(factory)
 	if err := errors.Join(s.addResources(loopback), s.addAdmission(ctx, loopback, factory, &opts)); err != nil {

@@ -101,7 +101,7 @@ func (s *Server) create(ctx context.Context, r *request) (runtime.Object, error)
 	if named, ok := r.registries[r.Subresource].(rest.NamedCreater); ok {
 		return named.Create(ctx, r.Name, object, validate, options)
 	}
-	return r.registries[r.Subresource].(rest.Creater).Create(ctx, object, validate, options)
+	return r.registries[r.Subresource].(rest.Creater).Create(ctx, object, validate, options) //nolint:misspell // it is upstream's name
 }
 
 // generateName counts where the registry would draw, so that a scene's pods have the same names each time.

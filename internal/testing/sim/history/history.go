@@ -25,6 +25,7 @@ type History struct {
 // The users that a reader of a History must tell apart. Spillway's is sandbox.ServeUser.
 const (
 	Administrator    = "admin"
+	APIServer        = "system:apiserver"
 	Scheduler        = "kube-scheduler"
 	Kubelet          = "kubelet"
 	NodeAutoscaler   = "node-autoscaler"
@@ -84,7 +85,7 @@ const (
 	ReplicaDown FaultKind = iota
 	// ReplicaCutOff is one that gets reviews, and hears nothing from the API server or answers nobody.
 	ReplicaCutOff
-	// ViewBehind is one that hears from the API server late.
+	// ViewBehind is one that hears from the API server late, or whose answers take effect late.
 	ViewBehind
 	// Outage is a time with no replica at all.
 	Outage

@@ -15,21 +15,19 @@ var (
 	Gated = Rule{7, "a pod gets a scheduling gate"}
 )
 
-func (c *checker) checkRefusals() {
-	for _, request := range c.history.Requests {
-		if request.Err == nil || !strings.Contains(request.Err.Error(), `.spillway.dev"`) ||
-			strings.Contains(request.Err.Error(), `.sandbox.spillway.dev"`) {
-			continue
-		}
-		w := Workload{request.Namespace, request.Name}
-		if refused, isPod := request.Refused.(*v1.Pod); isPod {
-			if w = workloadOf(refused); c.needsGrant(&pod{Pod: refused}) {
-				continue
-			}
-		}
-		c.now = request.At
-		c.report(violation(Blocked, w, "%s %s by %s: %v", request.Verb, request.Resource, request.User, request.Err))
+func (c *checker) checkRefusal(request *history.Request) {
+	if request.Err == nil || !strings.Contains(request.Err.Error(), `.spillway.dev"`) ||
+		strings.Contains(request.Err.Error(), `.sandbox.spillway.dev"`) {
+		return
 	}
+	w := Workload{request.Namespace, request.Name}
+	if refused, isPod := request.Refused.(*v1.Pod); isPod {
+		if c.needsGrant(&pod{Pod: refused}) {
+			return
+		}
+		w = workloadOf(refused)
+	}
+	c.report(violation(Blocked, w, "%s %s by %s: %v", request.Verb, request.Resource, request.User, request.Err))
 }
 
 func (c *checker) checkGates(change *history.Change) {

@@ -4,12 +4,17 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
 )
 
 var (
 	// Unavailable is an eviction by Spillway that leaves fewer pods serving than the workload's own rollout would.
 	Unavailable = Rule{5, "a move costs availability"}
+	// AgainstBudget is an eviction of a workload's ready pod that Spillway asks for, though a budget forbids it.
+	AgainstBudget = Rule{5, "a move is tried against a budget"}
 	// Surged is a move with more replacements at once than maxSurge allows.
 	Surged = Rule{5, "a move surges too far"}
 	// ReplicaLost is an eviction by Spillway after which no replacement gets a node.
@@ -89,6 +94,17 @@ func (c *checker) checkEviction(p *pod) {
 	lastOfMove := p.released() && w.count((*pod).released) == 1
 	if lastOfMove && !c.disturbedAt.After(w.lastMove.beganAt) && c.excessSkew(p, func(o *pod) bool { return o != p }) > w.lastMove.excessSkew {
 		c.report(violation(Skewed, w.Workload, "without %s the skew is above maxSkew", p.Name))
+	}
+}
+
+func (c *checker) checkRefusedEviction(r *history.Request) {
+	if r.User != sandbox.ServeUser || r.Resource != "pods/eviction" || !apierrors.IsTooManyRequests(r.Err) || c.mayBeBlind(c.now) {
+		return
+	}
+	i := slices.IndexFunc(c.pods, func(p *pod) bool { return p.Namespace == r.Namespace && p.Name == r.Name })
+	unknowable := c.now.Sub(c.namespaces[r.Namespace].budgetsTightenedAt) < lag || c.now.Sub(c.disturbedAt) < lag
+	if i >= 0 && c.pods[i].ready() && !c.pods[i].released() && !unknowable {
+		c.report(violation(AgainstBudget, c.pods[i].workload.Workload, "%s: %v", r.Name, r.Err))
 	}
 }
 

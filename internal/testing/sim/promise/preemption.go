@@ -20,8 +20,9 @@ func (c *checker) checkPreemption(change *history.Change) {
 	if before, after := podChange(change); before == nil && after != nil && c.pod(after).priority() > 0 {
 		p := c.pod(after)
 		boundBeforeReview := func(o *pod) bool { return c.now.Sub(o.boundAt) > lag }
+		virtual := c.virtualRoom(p)
 		c.preemptors[p.UID] = preemptor{
-			couldSpill: c.virtualRoom(p) != nil,
+			couldSpill: virtual != nil && c.now.Sub(virtual.freedAt) >= lag,
 			hadRoom:    c.findNode(false, func(n *node) bool { return c.fits(p, n, boundBeforeReview) }) != nil,
 		}
 	}

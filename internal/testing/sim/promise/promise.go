@@ -101,7 +101,7 @@ type ongoing struct {
 func Check(h *history.History, withoutSpillway func() *history.History) []Violation {
 	c := &checker{world: newWorld(), history: h, withoutSpillway: withoutSpillway,
 		ongoing: map[string]*ongoing{}, found: map[string]Violation{}, preemptors: map[types.UID]preemptor{}}
-	c.now = h.Start
+	c.now = h.Changes[0].At
 	for i := range h.Changes {
 		change := &h.Changes[i]
 		c.passTime(change.At)
@@ -118,12 +118,22 @@ func Check(h *history.History, withoutSpillway func() *history.History) []Violat
 		}
 	}
 	c.passTime(h.End)
-	c.checkRefusals()
 	c.checkRest()
 	return slices.SortedFunc(maps.Values(c.found), func(a, b Violation) int { return a.At.Compare(b.At) })
 }
 
+// passTime goes on to a time, and checks the requests on the way.
 func (c *checker) passTime(until time.Time) {
+	requests := between(c.history.Requests, c.now, until, requestTime)
+	for i := range requests {
+		c.tick(requests[i].At)
+		c.checkRefusal(&requests[i])
+		c.checkRefusedEviction(&requests[i])
+	}
+	c.tick(until)
+}
+
+func (c *checker) tick(until time.Time) {
 	for next := c.now.Truncate(time.Second).Add(time.Second); next.Before(until); next = next.Add(time.Second) {
 		c.now = next
 		c.look()

@@ -15,6 +15,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -72,9 +73,9 @@ func (s *saboteur) release(pod v1.Pod) {
 	s.must(err)
 }
 
-func (s *saboteur) evict(pod v1.Pod) {
+func (s *saboteur) evict(pod v1.Pod) error {
 	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: pod.Name}}
-	s.must(s.spillway.CoreV1().Pods(namespace).EvictV1(s.t.Context(), eviction))
+	return s.spillway.CoreV1().Pods(namespace).EvictV1(s.t.Context(), eviction)
 }
 
 // misdeeds break the rules that no known fault does.
@@ -93,10 +94,16 @@ var misdeeds = map[promise.Rule]func(*saboteur){
 			s.release(pod)
 		}
 	},
+	promise.AgainstBudget: func(s *saboteur) {
+		d := web(2)
+		s.must(s.Objects.Create(s.t.Context(), &policyv1.PodDisruptionBudget{ObjectMeta: d.ObjectMeta,
+			Spec: policyv1.PodDisruptionBudgetSpec{Selector: d.Spec.Selector, MinAvailable: new(intstr.FromInt32(2))}}))
+		_ = s.evict(s.deploy(d)[0]) // its refusal is the point
+	},
 	promise.Futile: func(s *saboteur) {
 		s.deploy(sandbox.Deployment(namespace, "filler", 2, "cpu=1"))
 		s.spillNewPods()
-		s.evict(s.deploy(web(4))[0])
+		s.must(s.evict(s.deploy(web(4))[0]))
 	},
 	promise.Skewed: func(s *saboteur) {
 		s.must(errors.Join(s.provider.Remove(s.t.Context()), s.AddNodes(s.t.Context(), sandbox.Node("roomy", ""))))
@@ -106,7 +113,7 @@ var misdeeds = map[promise.Rule]func(*saboteur){
 		onTheFullNode := s.deploy(d)[0]
 		s.release(onTheFullNode)
 		time.Sleep(10 * time.Second)
-		s.evict(onTheFullNode)
+		s.must(s.evict(onTheFullNode))
 	},
 	promise.Blocked: func(s *saboteur) {
 		ctx, webhooks := s.t.Context(), &registrationv1.MutatingWebhookConfiguration{}

@@ -30,8 +30,10 @@ const (
 const (
 	cleanUp       = time.Minute
 	pendingShadow = 15 * time.Minute
-	// Settling is how long a cluster may take to come to rest. It has once nothing has changed for Calm.
-	Settling, Calm = time.Hour, 5 * time.Minute
+	// Settling is how long a cluster may take to come to rest.
+	Settling = time.Hour
+	// Calm is how long nothing must change for a cluster to be at rest.
+	Calm = 5 * time.Minute
 	// lateWrites is in how many different seconds of one calm Spillway may write, as its timers run out.
 	lateWrites = 4
 )

@@ -48,6 +48,8 @@ type namespace struct {
 	limits   map[string]*v1.LimitRange
 	// rulesChangedAt is when a quota's spec or a LimitRange last changed.
 	rulesChangedAt time.Time
+	// budgetsTightenedAt is when a budget last came, or allowed fewer disruptions for another cause than an eviction.
+	budgetsTightenedAt time.Time
 }
 
 type namespaceVersion struct {
@@ -90,6 +92,10 @@ func (w *world) apply(change *history.Change) bool {
 		ns.rulesChangedAt = w.now
 		set(ns.limits, o, exists)
 	case *policyv1.PodDisruptionBudget:
+		old := ns.budgets[o.Name]
+		if old == nil || o.Status.DisruptionsAllowed < old.Status.DisruptionsAllowed && change.User != history.APIServer {
+			ns.budgetsTightenedAt = w.now
+		}
 		set(ns.budgets, o, exists)
 	case *v1.ConfigMap:
 		if settings, err := config.Parse([]byte(o.Data["config.yaml"])); err == nil && o.Name == sandbox.Name {

@@ -31,7 +31,7 @@ func (a AddNamespace) do(p *player) error {
 	if a.Cap != "" {
 		namespace.Annotations[names.BurstLimit] = a.Cap
 	}
-	return p.Cluster.AddNamespace(p.ctx, namespace)
+	return p.AddNamespace(p.ctx, namespace)
 }
 
 // SetCap changes a namespace's cap.
@@ -98,9 +98,18 @@ type BreakUpdates struct {
 
 func (a BreakUpdates) do(p *player) error {
 	heal, err := p.FailPodUpdates(p.ctx, a.Namespace, a.Hang)
-	p.after(a.For, func() error {
-		heal()
-		return nil
-	})
+	p.healAfter(a.For, heal)
+	return err
+}
+
+// SlowCreations delays a namespace's new pods after Spillway's review, in a webhook of the tenant's, for a time.
+type SlowCreations struct {
+	Namespace  string
+	Delay, For time.Duration
+}
+
+func (a SlowCreations) do(p *player) error {
+	heal, err := p.DelayPodCreations(p.ctx, a.Namespace, a.Delay)
+	p.healAfter(a.For, heal)
 	return err
 }

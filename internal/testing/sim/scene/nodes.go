@@ -42,7 +42,7 @@ type AddVirtualNode struct{ Name string }
 func (a AddVirtualNode) do(p *player) (err error) {
 	node := sandbox.GenericVirtualNode(a.Name)
 	node.Labels[v1.LabelTopologyZone], node.Labels["provider"], node.Spec.Taints[0].Value = zones[0], a.Name, a.Name
-	p.virtual[a.Name], err = p.Cluster.AddVirtualNode(p.ctx, node)
+	p.virtual[a.Name], err = p.AddVirtualNode(p.ctx, node)
 	return err
 }
 
@@ -83,7 +83,7 @@ func (a Cordon) do(p *player) error {
 	if name == "" {
 		return nil
 	}
-	p.after(a.For, func() error { return p.Cluster.Cordon(p.ctx, name, false) })
+	p.after(a.For, func() error { return p.Cordon(p.ctx, name, false) })
 	if a.Drain {
 		p.background.Go(func() {
 			ctx, cancel := context.WithTimeout(p.ctx, a.For)
@@ -93,7 +93,7 @@ func (a Cordon) do(p *player) error {
 			}
 		})
 	}
-	return p.Cluster.Cordon(p.ctx, name, true)
+	return p.Cordon(p.ctx, name, true)
 }
 
 // LoseNode stops a node's machine for a time.
@@ -104,7 +104,7 @@ type LoseNode struct {
 
 func (a LoseNode) do(p *player) error {
 	if name := p.node(a.Node); name != "" {
-		p.after(0, func() error { return p.Cluster.LoseNode(p.ctx, name, a.For) })
+		p.after(0, func() error { return p.LoseNode(p.ctx, name, a.For) })
 	}
 	return nil
 }

@@ -91,6 +91,13 @@ func (p *player) after(d time.Duration, end func() error) {
 	})
 }
 
+func (p *player) healAfter(d time.Duration, heal func()) {
+	p.after(d, func() error {
+		heal()
+		return nil
+	})
+}
+
 func (p *player) comeToRest() {
 	p.stirredAt.Store(new(time.Now()))
 	for giveUp := time.Now().Add(promise.Settling + promise.Calm); time.Now().Before(giveUp); {

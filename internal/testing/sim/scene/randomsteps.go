@@ -53,6 +53,7 @@ func (g *generator) trouble() func() Action {
 	return oneOf(g, g.strike, g.strike, g.strike, g.strike, g.strike, provider, provider, updates, updates, g.unbindable, g.unbindable,
 		func() Action { return AddQuota{g.namespace(), g.IntN(3)} },
 		func() Action { return AddLimitRange{g.namespace(), oneOf(g, 500, 500, 1000)} },
+		func() Action { return SlowCreations{g.namespace(), g.seconds(5, 25, 25), g.seconds(30, 120)} },
 		func() Action { return Revoke{g.namespace()} },
 		func() Action { return Cordon{g.node(), g.seconds(10, 60, 180), g.chance(50)} },
 		func() Action { return LoseNode{g.node(), g.seconds(20, 90, 420)} },

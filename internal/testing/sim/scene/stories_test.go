@@ -93,6 +93,12 @@ var stories = map[string]struct {
 		outcome{Real: 3}},
 	"a cap holds while the old leader cannot reach its Lease": {
 		raceForTheCap(Strike{Blow: StallLease, For: 2 * time.Minute}), outcome{Real: 4, Virtual: 3, Pending: 9, EverVirtual: 3}},
+	"a cap holds while a dead leader's last pod is on its way": {
+		shop("", "pods=1",
+			then(0, web(4)), then(time.Minute, SlowCreations{"shop", 28 * time.Second, 2 * time.Second}),
+			then(0, Scale{"shop/web", 5}), then(time.Second, Strike{Blow: Kill, For: time.Minute}),
+			then(5*time.Second, Deploy{Workload: "shop/late", Replicas: 1, MilliCPU: 1000})),
+		outcome{Real: 4, Virtual: 1, Pending: 1, EverVirtual: 1}},
 	"a cap holds while the old leader is frozen": {
 		raceForTheCap(Strike{Blow: Freeze, For: 2 * time.Minute}), outcome{Real: 4, Virtual: 3, Pending: 9, EverVirtual: 3}},
 	"a cap holds while the old leader is cut off": {

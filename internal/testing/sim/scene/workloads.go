@@ -184,9 +184,6 @@ func (a FailProbes) do(p *player) error {
 	pods, err := p.Pods(p.ctx, meta.Namespace, meta.Name)
 	pods = pods[:min(a.Pods, len(pods))]
 	p.SetPodsReady(p.ctx, false, pods...)
-	p.after(a.For, func() error {
-		p.SetPodsReady(p.ctx, true, pods...)
-		return nil
-	})
+	p.healAfter(a.For, func() { p.SetPodsReady(p.ctx, true, pods...) })
 	return err
 }
