@@ -18,11 +18,8 @@ import (
 // counts were spilled, the largest counts.
 var CapExceeded = Rule{4, "a cap is exceeded"}
 
-// Its circumstances.
-const (
-	OwnToleration      Circumstance = "pods bring their own toleration"
-	VirtualNodeChanged Circumstance = "a virtual node was cordoned, lost or deleted"
-)
+// VirtualNodeChanged is its circumstance.
+const VirtualNodeChanged Circumstance = "a virtual node was cordoned, lost or deleted"
 
 // A limit is one cap that applies to a pod on a node.
 type limit struct {

@@ -13,6 +13,7 @@ import (
 const (
 	LeaderLost          Circumstance = "a replica failed in the minute before"
 	Capped              Circumstance = "a cap applies"
+	OwnToleration       Circumstance = "pods bring their own toleration"
 	SpillRefused        Circumstance = "a pod that had got a toleration was refused in the minute before"
 	NeighbourUnbindable Circumstance = "another namespace has a pod that nothing can bind"
 	NeighbourWritesFail Circumstance = "another namespace's pods cannot be updated"
@@ -49,9 +50,9 @@ func (c *checker) mayBeBlind(at time.Time) bool {
 	return c.hadFault(at.Add(-recovery), history.ReplicaCutOff, history.ViewBehind, history.Outage)
 }
 
-// hadFaultAt reports whether a replica was failing at a time.
-func (c *checker) hadFaultAt(at time.Time) bool {
-	return c.anyFault(at.Add(-recovery), func(f *history.Fault) bool { return f.Kind != history.WritesFail && !f.From.After(at) })
+// writesFailed reports whether updates of a namespace's pods have been made to fail at any time since then.
+func (c *checker) writesFailed(namespace string, since time.Time) bool {
+	return c.anyFault(since, func(f *history.Fault) bool { return f.Kind == history.WritesFail && f.Subject == namespace })
 }
 
 // cannotAct reports whether nobody could expect Spillway to write to a namespace's pods now.

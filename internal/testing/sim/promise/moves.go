@@ -32,6 +32,7 @@ const (
 	EvictedFirst Circumstance = "pods are evicted before they are replaced"
 	NodeDeleted  Circumstance = "a pod of the workload is on a node that was deleted"
 	RoomTaken    Circumstance = "the room that a move was for has been taken"
+	RoomPromised Circumstance = "the scheduler keeps room for a pod that has preempted"
 	Refused      Circumstance = "the namespace has a LimitRange"
 )
 
@@ -118,7 +119,9 @@ func (c *checker) checkReplacement(change *history.Change) {
 	if m == nil || p.createdAt.Before(m.beganAt) || c.wasDisturbed(p.workload) {
 		return
 	}
-	c.report(violation(Futile, p.workload.Workload, "the replacement %s is bound to a virtual node", p.Name))
+	nominated := func(o *pod) bool { return o.pending() && o.Status.NominatedNodeName != "" && o.workload != p.workload }
+	c.report(violation(Futile, p.workload.Workload, "the replacement %s is bound to a virtual node", p.Name).
+		with(OwnToleration, p.workload.tolerates()).with(RoomPromised, slices.ContainsFunc(c.pods, nominated)))
 }
 
 // roomWasTaken reports whether other pods have come to real nodes, or those have changed, since a workload's last move began.

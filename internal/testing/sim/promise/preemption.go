@@ -36,6 +36,9 @@ func (c *checker) checkPreemption(change *history.Change) {
 	if victim.priority() < 0 || !atCreation.couldSpill || c.virtualRoom(p) == nil || c.mayBeBlind(p.createdAt) {
 		return
 	}
+	if c.isCapped(p) && c.writesFailed(p.Namespace, p.createdAt) { // a spill that hangs may have its place
+		return
+	}
 	v := violation(Preempted, p.workload.Workload, "%s evicts %s/%s", p.Name, victim.Namespace, victim.Name)
 	c.report(c.withCaps(c.withFaults(v, p.createdAt), p, p.createdAt).with(LostRealRoom, atCreation.hadRoom))
 }

@@ -2,9 +2,11 @@ package promise
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
@@ -34,7 +36,7 @@ const (
 	Settling = time.Hour
 	// Calm is how long nothing must change for a cluster to be at rest.
 	Calm = 5 * time.Minute
-	// lateWrites is in how many different seconds of one calm Spillway may write, as its timers run out.
+	// lateWrites is in how many different seconds of one calm Spillway may write about an object, as its timers run out.
 	lateWrites = 4
 )
 
@@ -97,15 +99,18 @@ func (c *checker) checkRest() {
 }
 
 func (c *checker) checkCalm(since time.Time) {
-	writes := slices.DeleteFunc(slices.Clone(between(c.history.Requests, since, c.now, requestTime)), func(r history.Request) bool {
-		return r.User != sandbox.ServeUser || !r.IsWrite()
-	})
-	writes = slices.CompactFunc(writes, func(a, b history.Request) bool { return a.At.Unix() == b.At.Unix() })
-	if len(writes) > lateWrites {
-		last := writes[len(writes)-1]
-		v := violation(WritesAtRest, Workload{}, "it writes in %d different seconds, last to %s %s/%s (error: %v)",
-			len(writes), last.Resource, last.Namespace, last.Name, last.Err)
-		v.Since = since
-		c.report(v)
+	seconds := map[string]sets.Set[int64]{}
+	for _, r := range between(c.history.Requests, since, c.now, requestTime) {
+		if r.User != sandbox.ServeUser || !r.IsWrite() {
+			continue
+		}
+		name, _, _ := strings.Cut(r.Name, ".") // an event's name begins with its subject's
+		subject := r.Namespace + "/" + name
+		seconds[subject] = seconds[subject].Union(sets.New(r.At.Unix()))
+		if len(seconds[subject]) > lateWrites {
+			v := violation(WritesAtRest, Workload{}, "it goes on writing %s for %s (error: %v)", r.Resource, subject, r.Err)
+			v.Since = since
+			c.report(v)
+		}
 	}
 }

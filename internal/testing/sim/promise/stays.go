@@ -10,8 +10,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-
-	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
 )
 
 // Stays is a workload at rest with a pod on a virtual node that could move, within all that its owner allows.
@@ -19,10 +17,10 @@ var Stays = Rule{2, "a pod stays that could move"}
 
 // Its circumstances.
 const (
-	MoveBackOff         Circumstance = "burst.moveBack is off"
-	MoveSpoiled         Circumstance = "an earlier move of the workload failed, through no fault of its own"
-	OwnTolerationUnseen Circumstance = "the pod brought its own toleration while a replica had failed"
-	QuotaFull           Circumstance = "a quota has no room for one more pod"
+	MoveBackOff      Circumstance = "burst.moveBack is off"
+	MoveSpoiled      Circumstance = "an earlier move of the workload failed, through no fault of its own"
+	RivalConstrained Circumstance = "another workload on virtual nodes has a spread or an anti-affinity"
+	QuotaFull        Circumstance = "a quota has no room for one more pod"
 )
 
 // planning is how long a move may take to begin, beyond burst.moveBackAfter.
@@ -34,8 +32,7 @@ func (c *checker) checkStay(w *workload) {
 	}
 	// The room may be meant for a workload that moves pod by pod, and a workload may be paused for its own webhook's fault.
 	isMoving := func(o *workload) bool { return o.lastMove != nil && !c.atRest(o) && o.count((*pod).onVirtual) > 0 }
-	ownFault := func(f *history.Fault) bool { return f.Kind == history.WritesFail && f.Subject == w.Namespace }
-	if slices.ContainsFunc(c.workloads, isMoving) || c.anyFault(c.now.Add(-workloadBackOff), ownFault) {
+	if slices.ContainsFunc(c.workloads, isMoving) || c.writesFailed(w.Namespace, c.now.Add(-workloadBackOff)) {
 		return
 	}
 	i := slices.IndexFunc(w.pods, func(p *pod) bool { return p.onVirtual() && c.couldMove(p) })
@@ -48,9 +45,10 @@ func (c *checker) checkStay(w *workload) {
 		if !c.settings.Burst.MoveBack {
 			return v.with(MoveBackOff, true)
 		}
+		isConstrainedRival := func(o *pod) bool { return o.workload != w && o.onVirtual() && o.constrained() }
 		return c.withFaults(v, since).with(NeighbourUnbindable, c.hasUnbindableNeighbour(w.Namespace)).
 			with(MoveSpoiled, hasFailedMove(w) && c.wasDisturbed(w)).with(QuotaFull, !c.quotasAllow(p, 1)).
-			with(OwnTolerationUnseen, w.tolerates() && c.hadFaultAt(p.createdAt))
+			with(OwnToleration, w.tolerates()).with(RivalConstrained, slices.ContainsFunc(c.pods, isConstrainedRival))
 	})
 }
 

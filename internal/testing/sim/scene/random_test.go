@@ -43,7 +43,7 @@ func (c *tally) add(r Result) {
 func TestRandomScenes(t *testing.T) {
 	total := &tally{scenesWith: map[string]int{}}
 	t.Cleanup(func() {
-		t.Logf("%d scenes played %v. So many of them met each known fault:", *scenes, total.simulated.Round(time.Hour))
+		t.Logf("Scenes: %d. Simulated hours: %.1f. Scenes with each known fault:", *scenes, total.simulated.Hours())
 		for _, name := range slices.Sorted(maps.Keys(total.scenesWith)) {
 			t.Logf("%5d  %s", total.scenesWith[name], name)
 		}

@@ -82,7 +82,7 @@ var stories = map[string]struct {
 			then(0, AddVirtualNode{"second"}), then(0, FailProvider{Node: "virtual", For: 10 * time.Minute}), then(0, web(5))),
 		outcome{Real: 4, Virtual: 1, EverVirtual: 2}},
 	"an autoscaler adds a node for a lasting surge": {
-		Scene{Settings: "burst: {moveBack: true, scaleUp: {mode: enforce}}", NodeBoot: 90 * time.Second,
+		Scene{Settings: scaleUp, NodeBoot: 90 * time.Second,
 			Steps: shop("", "pods=10", then(0, web(8))).Steps},
 		outcome{Real: 8, EverVirtual: 4}},
 	"ordinary pods and a drain go on with no replica": {
