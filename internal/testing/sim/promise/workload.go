@@ -8,7 +8,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
 
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
@@ -43,7 +45,8 @@ type terms struct {
 	template *v1.PodTemplateSpec
 	// It wants replicas, and allows surge more or unavailable fewer while it replaces them.
 	replicas, surge, unavailable int
-	minReady, progressDeadline   time.Duration
+	minReadySeconds              int32
+	progressDeadline             time.Duration
 	// movable is set if a pod that is evicted comes back.
 	movable bool
 }
@@ -63,18 +66,17 @@ func (w *workload) setOwner(owner history.Object, now time.Time) {
 	if owner == nil || w.owner == nil || owner.GetGeneration() != w.owner.GetGeneration() {
 		w.editedAt = now
 	}
-	seconds := func(n int32) time.Duration { return time.Duration(n) * time.Second }
 	switch o := owner.(type) {
 	case *appsv1.Deployment:
 		w.terms = terms{template: &o.Spec.Template, replicas: int(*o.Spec.Replicas), movable: true,
 			surge: int(deploymentutil.MaxSurge(*o)), unavailable: int(deploymentutil.MaxUnavailable(*o)),
-			minReady: seconds(o.Spec.MinReadySeconds), progressDeadline: seconds(*o.Spec.ProgressDeadlineSeconds)}
+			minReadySeconds: o.Spec.MinReadySeconds, progressDeadline: time.Duration(*o.Spec.ProgressDeadlineSeconds) * time.Second}
 		if o.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 			w.unavailable = w.replicas - 1
 		}
 	case *appsv1.StatefulSet:
 		w.terms = terms{template: &o.Spec.Template, replicas: int(*o.Spec.Replicas), movable: true, unavailable: 1,
-			minReady: seconds(o.Spec.MinReadySeconds), progressDeadline: defaultProgressDeadline}
+			minReadySeconds: o.Spec.MinReadySeconds, progressDeadline: defaultProgressDeadline}
 		if update := o.Spec.UpdateStrategy.RollingUpdate; update != nil && update.MaxUnavailable != nil {
 			w.unavailable, _ = intstr.GetScaledValueFromIntOrPercent(update.MaxUnavailable, w.replicas, false) // it was validated
 		}
@@ -116,7 +118,7 @@ func (w *workload) tolerates() bool {
 
 // serves reports whether a pod is available, on a node that exists.
 func (w *world) serves(p *pod) bool {
-	return p.ready() && p.node.exists && w.now.Sub(p.readyAt.Truncate(time.Second)) >= p.workload.minReady
+	return p.ready() && p.node.exists && podutil.IsPodAvailable(p.Pod, p.workload.minReadySeconds, metav1.NewTime(w.now))
 }
 
 // roomIsComing reports whether a workload is giving up real room in a way that Kubernetes would call healthy: one of its
