@@ -50,7 +50,7 @@ SCENE := $(MODULE)/internal/testing/sim/scene
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help build control-plane announce demo sandbox test test-simulated test-real simulate test-autoscaler test-monitoring test-node test-release package release lint lint-chart apidiff released-commit render bench bench-sandbox replay soak deflake vulncheck image clean FORCE
+.PHONY: help build control-plane announce demo sandbox test test-sandbox test-scenes test-simulated test-units simulate test-autoscaler test-monitoring test-node test-release package release lint lint-chart apidiff released-commit render bench bench-sandbox replay soak deflake vulncheck image clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile
@@ -109,20 +109,25 @@ sandbox: announce control-plane build bin/demo ## Run a cluster with Spillway un
 GO_TEST := go test -count=1 -p=1 -vet=off -timeout=30m
 # Packages are compiled on all cores, and then tested one at a time.
 compile-tests = go list -export -test -deps $(1) >/dev/null
+ONLY_LOGS := grep --line-buffered -Ev '^ *(=== |--- PASS)'
 
 # The simulator needs only CPU, and the sandbox mostly waits, so they run side by side.
 test: control-plane build $(HELM) ## Run the unit tests, and those on the simulator and the sandbox
 	@$(call compile-tests,$(LINK_KUBERNETES))
-	@$(MAKE) --no-print-directory --jobs=2 --keep-going test-simulated test-real
+	@$(MAKE) --no-print-directory --jobs=2 --keep-going test-sandbox test-scenes test-units test-simulated
+
+test-sandbox:
+	@$(GO_TEST) -parallel=4 -skip '^TestSim' $(END_TO_END)
 
 # On one thread, a play is cheaper and varies less.
-test-simulated:
-	@nice -n 19 $(GO_TEST) -cpu=1 -parallel=1 -run '^TestSim' $(END_TO_END)
-	@nice -n 19 $(GO_TEST) -cpu=1 -parallel=1 $(SCENE) -recurring
+test-scenes:
+	@nice -n 19 $(GO_TEST) -cpu=1 -parallel=1 -v $(SCENE) -recurring | $(ONLY_LOGS)
 
-test-real:
+test-simulated:
+	@$(GO_TEST) -cpu=1 -parallel=1 -run '^TestSim' $(END_TO_END)
+
+test-units:
 	@$(if $(RACE),:,echo "NOT RUN: the race detector needs a C compiler")
-	@$(GO_TEST) -parallel=4 -skip '^TestSim' $(END_TO_END)
 	@$(GO_TEST) $(filter-out $(END_TO_END) $(SCENE),$(LINK_KUBERNETES))
 	@$(call compile-tests,$(RACE) $(LINK_NO_KUBERNETES))
 	@$(GO_TEST) $(RACE) $(LINK_NO_KUBERNETES)
@@ -130,8 +135,7 @@ test-real:
 # A play can vary, so one seed gets five.
 simulate: ## Play more random scenes (SCENES=1000, FROM=300), or one again (SEED=n, SIMULATE_FLAGS=-known)
 	@go test -vet=off -timeout=0 -v -run '^TestRandomScenes$$' $(SCENE) -shrink $(SIMULATE_FLAGS) \
-		$(if $(SEED),-count=5 -failfast -cpu=1 -seed=$(SEED) -scenes=1,-count=1 -seed=$(FROM) -scenes=$(SCENES)) | \
-		grep --line-buffered -Ev '^ *(=== |--- PASS)'
+		$(if $(SEED),-count=5 -failfast -cpu=1 -seed=$(SEED) -scenes=1,-count=1 -seed=$(FROM) -scenes=$(SCENES)) | $(ONLY_LOGS)
 
 bin/tools/karpenter: tools/karpenter/go.mod
 	@echo "Building Karpenter from Go modules (about 2 minutes on two cores, once)"

@@ -82,8 +82,7 @@ func (s simulation) run(t *testing.T, name string, story func(*testing.T, *simCl
 func (s simulation) play(t *testing.T, story func(*testing.T, *simCluster)) {
 	t.Helper()
 	// The sandbox's rate. Kubernetes' default would spread a surge over seconds, and hide its races.
-	const qps = 1000
-	s.Seed, s.QPS, s.SchedulerQPS = s.Seed+*simSeed, qps, cmp.Or(s.SchedulerQPS, qps)
+	s.Seed, s.QPS, s.SchedulerQPS = s.Seed+*simSeed, sandbox.QPS, cmp.Or(s.SchedulerQPS, sandbox.QPS)
 	s.Settings = cmp.Or(s.Settings, "burst: {}") // the commands remark on an empty file
 	sim.Run(t, s.Options, func(t *testing.T, started *sim.Cluster) {
 		c := &simCluster{Cluster: started, Driver: started.Driver}

@@ -30,9 +30,9 @@ rules:
 
 // Write is a request that could change an object, whether or not it did.
 type Write struct {
-	Time            time.Time
-	User, UserAgent string
-	Verb            string
+	Time time.Time
+	User string
+	Verb string
 	// Resource includes the subresource, as in "pods/binding".
 	Resource        string
 	Namespace, Name string
@@ -61,7 +61,7 @@ func (c *Cluster) Writes(since time.Time) ([]Write, error) {
 			continue
 		}
 		writes = append(writes, Write{
-			Time: e.RequestReceivedTimestamp.Time, User: e.User.Username, UserAgent: e.UserAgent, Verb: e.Verb,
+			Time: e.RequestReceivedTimestamp.Time, User: e.User.Username, Verb: e.Verb,
 			Resource: path.Join(e.ObjectRef.Resource, e.ObjectRef.Subresource), Namespace: e.ObjectRef.Namespace, Name: e.ObjectRef.Name,
 			Code: int(e.ResponseStatus.Code), FailedOpen: bytes.Contains(line, []byte(`"failed-open.`)),
 		})

@@ -129,7 +129,7 @@ func (c *Cluster) runComponent(name string, args ...string) error {
 		return err
 	}
 	_, err = c.run(name, path, nil, append(args, "--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--secure-port=0",
-		fmt.Sprintf("--kube-api-qps=%d", c.opts.QPS), fmt.Sprintf("--kube-api-burst=%d", 2*c.opts.QPS))...)
+		fmt.Sprintf("--kube-api-qps=%d", QPS), fmt.Sprintf("--kube-api-burst=%d", 2*QPS))...)
 	return err
 }
 

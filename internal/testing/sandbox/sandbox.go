@@ -66,11 +66,12 @@ type Options struct {
 	DisableControllers []string
 	// InertNodes makes the real nodes leave every pod alone, which saves a write for each in a large run.
 	InertNodes bool
-	// QPS limits the controller manager and the schedulers. Zero means 1,000.
-	QPS int
 	// Audit records every API write, for Writes.
 	Audit bool
 }
+
+// QPS limits the controller manager and the schedulers.
+const QPS = 1000
 
 // Production returns the options of a cluster as people run one: two replicas, a cap on every namespace, and pods that
 // take seconds to start and stop. Instant pods and a single replica hide faults.
@@ -117,7 +118,7 @@ type Cluster struct {
 
 // Start starts a cluster with no nodes, and returns once the webhooks are in force. ctx bounds only the start.
 func Start(ctx context.Context, opts Options) (*Cluster, error) {
-	opts.QPS, opts.Program = cmp.Or(opts.QPS, 1000), cmp.Or(opts.Program, "spillway")
+	opts.Program = cmp.Or(opts.Program, "spillway")
 	if err := build(ctx, "control-plane"); err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ func (c *Cluster) schedulerConfig(ctx context.Context, name string) (*schedulerv
 	if err := yaml.UnmarshalStrict([]byte(text), config); err != nil {
 		return nil, fmt.Errorf("the chart's scheduler configuration: %w", err)
 	}
-	config.ClientConnection.QPS, config.ClientConnection.Burst = float32(c.opts.QPS), int32(2*c.opts.QPS)
+	config.ClientConnection.QPS, config.ClientConnection.Burst = QPS, 2*QPS
 	config.ClientConnection.Kubeconfig, err = c.KubeconfigFor(ctx, Namespace, name)
 	return config, err
 }

@@ -78,7 +78,7 @@ func (s *saboteur) evict(pod v1.Pod) error {
 	return s.spillway.CoreV1().Pods(namespace).EvictV1(s.t.Context(), eviction)
 }
 
-// misdeeds break the rules that no known fault does.
+// The rules that have no misdeed here are broken by the known faults of package scene.
 var misdeeds = map[promise.Rule]func(*saboteur){
 	promise.LeftAtProvider: func(s *saboteur) {
 		s.provider.FailPods(func(*v1.Pod) error { return errors.New("no capacity") })

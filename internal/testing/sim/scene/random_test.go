@@ -18,7 +18,7 @@ var (
 	scenes    = flag.Uint64("scenes", 300, "how many random scenes to play")
 	known     = flag.Bool("known", false, "report known faults as any other")
 	shrink    = flag.Bool("shrink", false, "shrink a scene that fails, which takes up to a minute")
-	recurring = flag.Bool("recurring", false, "only log a violation that most replays do not show again")
+	recurring = flag.Bool("recurring", false, "only log a random scene's violation that most replays do not show again")
 )
 
 // tally counts what the scenes came to.
@@ -54,54 +54,22 @@ func TestRandomScenes(t *testing.T) {
 			s := Random(seed)
 			result := s.Play(t)
 			total.add(result)
-			i := slices.IndexFunc(result.Violations, func(v promise.Violation) bool { return *known || knownAs(v) == "" })
-			if i >= 0 {
-				failure{s, result, result.Violations[i]}.report(t, fmt.Sprintf("make simulate SEED=%d", seed))
+			if !*known {
+				result.Violations = slices.DeleteFunc(result.Violations, func(v promise.Violation) bool { return knownAs(v) != "" })
+			}
+			if len(result.Violations) == 0 {
+				return
+			}
+			f := replay(t, s, result)
+			if *shrink && f.repeats > 0 {
+				f.shrink(t)
+			}
+			t.Logf("%v\nTo play it again: make simulate SEED=%d", f, seed)
+			if !*recurring || f.repeats > replays/2 {
+				t.Fail()
 			}
 		})
 	}
-}
-
-// failure is a play that broke a promise.
-type failure struct {
-	scene     Scene
-	result    Result
-	violation promise.Violation
-}
-
-// again plays a scene, and returns its failure if that is like f.
-func (f failure) again(t *testing.T, s Scene) (_ failure, alike bool) {
-	result := s.Play(t)
-	i := slices.IndexFunc(result.Violations, func(v promise.Violation) bool {
-		return v.Rule == f.violation.Rule && knownAs(v) == knownAs(f.violation)
-	})
-	if i < 0 {
-		return f, false
-	}
-	return failure{s, result, result.Violations[i]}, true
-}
-
-func (f failure) report(t *testing.T, command string) {
-	t.Helper()
-	repeats := 0
-	for range replays {
-		if _, alike := f.again(t, f.scene); alike {
-			repeats++
-		}
-	}
-	if *shrink && repeats > 0 {
-		f.scene.Shrink(func(s Scene) (alike bool) {
-			f, alike = f.again(t, s)
-			return alike
-		})
-	}
-	say := t.Errorf
-	if *recurring && repeats <= replays/2 {
-		say = t.Logf
-	}
-	v := &f.violation
-	say("%v\n%s\n\n%v\n\n%s\nIt came again in %d of %d replays. To play it again: %s",
-		v, promise.Promises[v.Promise()], f.scene, promise.Timeline(f.result.History, v), repeats, replays, command)
 }
 
 func TestASeedGivesOneScene(t *testing.T) {

@@ -35,6 +35,3 @@ func then(wait time.Duration, action Action) Step { return Step{Wait: wait, Do: 
 func on(cue Cue, action Action) Step { return Step{Wait: 5 * time.Minute, Until: cue, Do: action} }
 
 var moreRoom = then(time.Minute, AddNode{Name: "real-2", CPUs: 4, Zone: "b"})
-
-// replays is how often a scene is played to see whether it fails.
-const replays = 5

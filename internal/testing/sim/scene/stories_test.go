@@ -109,7 +109,7 @@ func keepsEveryPromise(t *testing.T, s Scene) *history.History {
 	t.Helper()
 	result := s.Play(t)
 	if len(result.Violations) > 0 {
-		failure{s, result, result.Violations[0]}.report(t, "go test ./internal/testing/sim/scene -run \""+t.Name()+"\"")
+		t.Error(replay(t, s, result))
 	}
 	return result.History
 }
