@@ -53,11 +53,11 @@ type DeleteNode struct {
 }
 
 func (a DeleteNode) do(p *player) error {
-	node := &v1.Node{}
-	if p.node(a.Node) == "" {
+	name, node := p.node(a.Node), &v1.Node{}
+	if name == "" {
 		return nil
 	}
-	if err := p.Objects.Get(p.ctx, client.ObjectKey{Name: p.node(a.Node)}, node); err != nil {
+	if err := p.Objects.Get(p.ctx, client.ObjectKey{Name: name}, node); err != nil {
 		return err
 	}
 	if a.For > 0 {
@@ -126,10 +126,9 @@ func (a FailProvider) do(p *player) error {
 	default:
 		node.FailPods(func(*v1.Pod) error { return errors.New("the region is out of capacity") })
 	}
-	p.after(a.For, func() error {
+	p.healAfter(a.For, func() {
 		node.StallPods(nil)
 		node.FailPods(nil)
-		return nil
 	})
 	return nil
 }
