@@ -1,5 +1,9 @@
 // Package certs supplies the webhook server's TLS configuration, from files or
 // from a certificate that the replicas manage together.
+//
+// The rotation is our own because docs/certificates.md promises that no call fails while the CA changes. That takes
+// replicas that serve a new certificate only after every caBundle trusts it, which neither client-go nor
+// controller-runtime arranges.
 package certs
 
 import (
@@ -34,34 +38,27 @@ type Options struct {
 type Source struct {
 	serving   atomic.Pointer[tls.Certificate] // nil until there is one; Leaf is set
 	clientCAs atomic.Pointer[x509.CertPool]   // nil: any caller
-	obstacle  atomic.Pointer[error]           // the last failure to get a certificate
+	lastError atomic.Pointer[error]           // the last failure to get a certificate
 
-	files   []*watchedFiles
+	options Options
 	manager *manager // nil when the certificate comes from files
 }
 
 // New checks the options and reads any files. It does not call the API server.
 func New(o Options) (*Source, error) {
-	s := &Source{}
-	switch {
-	case (o.CertFile == "") != (o.KeyFile == ""):
+	if (o.CertFile == "") != (o.KeyFile == "") {
 		return nil, errors.New("a TLS certificate file and its private key file must be given together")
-	case o.CertFile != "":
-		s.files = append(s.files, &watchedFiles{paths: []string{o.CertFile, o.KeyFile}, use: s.useKeyPair})
-	default:
+	}
+	s := &Source{options: o}
+	if o.CertFile == "" {
 		m, err := newManager(o, s)
 		if err != nil {
 			return nil, err
 		}
 		s.manager = m
 	}
-	if o.ClientCAFile != "" {
-		s.files = append(s.files, &watchedFiles{paths: []string{o.ClientCAFile}, use: s.useClientCAs})
-	}
-	for _, f := range s.files {
-		if _, err := f.load(); err != nil {
-			return nil, err
-		}
+	if err := s.loadFiles(); err != nil {
+		return nil, err
 	}
 	return s, nil
 }
@@ -70,8 +67,8 @@ func New(o Options) (*Source, error) {
 // retries failures, and meanwhile leaves the last good ones in use.
 func (s *Source) Run(ctx context.Context) error {
 	g, ctx := errgroup.WithContext(ctx)
-	for _, f := range s.files {
-		g.Go(func() error { f.watch(ctx); return nil })
+	if s.options.CertFile != "" || s.options.ClientCAFile != "" {
+		g.Go(func() error { s.pollFiles(ctx); return nil })
 	}
 	if s.manager != nil {
 		g.Go(func() error { return s.manager.run(ctx) })
@@ -139,8 +136,9 @@ func (s *Source) certificate() (*tls.Certificate, error) {
 	if cert := s.serving.Load(); cert != nil {
 		return cert, nil
 	}
-	if err := s.obstacle.Load(); err != nil && *err != nil {
-		return nil, fmt.Errorf("no serving certificate yet: %w", *err)
+	lastError := s.lastError.Load()
+	if lastError != nil && *lastError != nil {
+		return nil, fmt.Errorf("no serving certificate yet: %w", *lastError)
 	}
 	return nil, errors.New("no serving certificate yet: waiting for the API servers to trust it")
 }

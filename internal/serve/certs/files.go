@@ -1,13 +1,10 @@
 package certs
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
-	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -15,68 +12,51 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Files are polled, which sees a rewrite, a rename and a swapped link alike, on any file system. The API server's
-// dynamiccertificates watches the two files' inodes instead. It misses a swap of a link that leaves the old files in
-// place, and so would serve a certificate until it expired. Its errors do not name the file either.
+// Files are polled, which sees a rewrite, a rename and a swapped link alike. The API server's dynamiccertificates
+// misses a swapped link whose old files remain, and controller-runtime's certwatcher cannot follow a CA file.
 const filePoll = time.Second
 
-// watchedFiles are files that make sense only together.
-type watchedFiles struct {
-	paths []string
-	use   func(contents [][]byte) error // changes nothing if it fails
-	inUse [][]byte
-}
-
-func (f *watchedFiles) load() (changed bool, err error) {
-	contents := make([][]byte, len(f.paths))
-	for i, path := range f.paths {
-		if contents[i], err = os.ReadFile(path); err != nil {
-			return false, fmt.Errorf("reading a TLS file: %w", err)
-		}
-	}
-	if slices.EqualFunc(contents, f.inUse, bytes.Equal) {
-		return false, nil
-	}
-	if err := f.use(contents); err != nil {
-		return false, fmt.Errorf("loading %s: %w", strings.Join(f.paths, " and "), err)
-	}
-	f.inUse = contents
-	return true, nil
-}
-
-func (f *watchedFiles) watch(ctx context.Context) {
-	log := klog.FromContext(ctx).WithValues("files", f.paths)
-	var reported string
+// pollFiles logs a failure once, however long it lasts.
+func (s *Source) pollFiles(ctx context.Context) {
+	var logged string
 	wait.UntilWithContext(ctx, func(context.Context) {
-		changed, err := f.load()
-		if err != nil {
-			if err.Error() != reported {
-				log.Error(err, "Keeping the last good TLS files")
-			}
-			reported = err.Error()
-			return
+		err := s.loadFiles()
+		if err != nil && err.Error() != logged {
+			klog.FromContext(ctx).Error(err, "Keeping the last good TLS files")
 		}
-		reported = ""
-		if changed {
-			log.Info("Reloaded TLS files")
-		}
+		logged = fmt.Sprint(err)
 	}, filePoll)
 }
 
-func (s *Source) useKeyPair(contents [][]byte) error {
-	cert, err := tls.X509KeyPair(contents[0], contents[1])
-	if err != nil {
-		return err
+// loadFiles leaves in use whatever it fails to load.
+func (s *Source) loadFiles() error { return errors.Join(s.loadKeyPair(), s.loadClientCAs()) }
+
+func (s *Source) loadKeyPair() error {
+	if s.options.CertFile == "" {
+		return nil
 	}
-	s.serving.Store(&cert)
+	cert, err := tls.LoadX509KeyPair(s.options.CertFile, s.options.KeyFile)
+	if err != nil {
+		return fmt.Errorf("loading %s and %s: %w", s.options.CertFile, s.options.KeyFile, err)
+	}
+	old := s.serving.Swap(&cert)
+	if old != nil && !old.Leaf.Equal(cert.Leaf) {
+		klog.InfoS("Reloaded the serving certificate", "file", s.options.CertFile)
+	}
 	return nil
 }
 
-func (s *Source) useClientCAs(contents [][]byte) error {
-	pool, err := certutil.NewPoolFromBytes(contents[0])
+func (s *Source) loadClientCAs() error {
+	if s.options.ClientCAFile == "" {
+		return nil
+	}
+	pool, err := certutil.NewPool(s.options.ClientCAFile) // its errors name the file
 	if err != nil {
 		return err
 	}
-	s.clientCAs.Store(pool)
+	old := s.clientCAs.Swap(pool)
+	if old != nil && !old.Equal(pool) {
+		klog.InfoS("Reloaded the client CAs", "file", s.options.ClientCAFile)
+	}
 	return nil
 }

@@ -153,7 +153,7 @@ func TestBadFilesKeepTheLastGoodPair(t *testing.T) {
 		"removed":       func() { must(t, os.Remove(o.KeyFile)) },
 	} {
 		spoil()
-		if _, err := s.files[0].load(); err == nil {
+		if s.loadFiles() == nil {
 			t.Errorf("%s: loaded", name)
 		}
 		if err := get(url, good.ca); err != nil {

@@ -31,6 +31,7 @@ type identity struct {
 
 // issue makes a CA, signs one certificate with it and forgets the CA's key:
 // there is no signing key to steal, and a renewal is always a change of CA.
+// Client-go's GenerateSelfSignedCertKey makes only RSA keys, and the Secret's format has ECDSA P-256.
 func issue(hosts []string, notBefore, notAfter time.Time) (pemSet, error) {
 	caKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -40,12 +41,11 @@ func issue(hosts []string, notBefore, notAfter time.Time) (pemSet, error) {
 	if err != nil {
 		return pemSet{}, err
 	}
-	ca := &x509.Certificate{
-		// Distinct names keep two CAs apart in one bundle.
-		Subject:   pkix.Name{CommonName: "spillway-ca-" + rand.Text()},
-		NotBefore: notBefore, NotAfter: notAfter,
-		KeyUsage: x509.KeyUsageCertSign,
-		IsCA:     true, BasicConstraintsValid: true, MaxPathLenZero: true,
+	// Distinct names keep two CAs apart in one bundle.
+	caConfig := certutil.Config{CommonName: "spillway-ca-" + rand.Text(), NotBefore: notBefore}
+	ca, err := certutil.NewSelfSignedCACert(caConfig, caKey)
+	if err != nil {
+		return pemSet{}, err
 	}
 	leaf := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: "spillway"},
@@ -60,10 +60,6 @@ func issue(hosts []string, notBefore, notAfter time.Time) (pemSet, error) {
 			leaf.DNSNames = append(leaf.DNSNames, host)
 		}
 	}
-	caDER, err := x509.CreateCertificate(rand.Reader, ca, ca, caKey.Public(), caKey)
-	if err != nil {
-		return pemSet{}, err
-	}
 	leafDER, err := x509.CreateCertificate(rand.Reader, leaf, ca, key.Public(), caKey)
 	if err != nil {
 		return pemSet{}, err
@@ -72,7 +68,7 @@ func issue(hosts []string, notBefore, notAfter time.Time) (pemSet, error) {
 	if err != nil {
 		return pemSet{}, err
 	}
-	return pemSet{ca: encodeCert(caDER), cert: encodeCert(leafDER), key: keyPEM}, nil
+	return pemSet{ca: encodeCert(ca.Raw), cert: encodeCert(leafDER), key: keyPEM}, nil
 }
 
 func encodeCert(der []byte) []byte {

@@ -39,6 +39,10 @@ type timing struct {
 	retire time.Duration
 }
 
+var defaultTiming = timing{
+	lifetime: 365 * 24 * time.Hour, settle: 10 * time.Second, firstSettle: time.Second, retire: 2 * time.Minute,
+}
+
 // manager is one replica's part in keeping a self-managed certificate. There
 // is no leader. Each replica stores a certificate if the Secret needs one, has
 // the webhooks trust both the Secret's and the one it serves, and only then
@@ -49,19 +53,19 @@ type manager struct {
 	namespace, name, secretName string
 	hosts                       []string
 	timing                      timing
-	out                         *Source
+	source                      *Source
 	// writes keeps a fight with another tool slow.
 	writes *rate.Limiter
 
 	serving *identity
 	current *identity // the Secret's, as last seen
-	// Since when these have held without a break; zero if they do not hold.
+	// Since when each has been true without a break; zero while it is false.
 	missingSince, trustedSince, surplusSince time.Time
 	// wake is when the next sync is due if nothing changes.
 	wake time.Time
 }
 
-func newManager(o Options, out *Source) (*manager, error) {
+func newManager(o Options, source *Source) (*manager, error) {
 	if o.Client == nil || o.Namespace == "" || o.Name == "" {
 		return nil, errors.New("a self-managed certificate needs a client, a namespace and a name")
 	}
@@ -76,15 +80,16 @@ func newManager(o Options, out *Source) (*manager, error) {
 		client: o.Client, secrets: o.Client.CoreV1().Secrets(o.Namespace),
 		namespace: o.Namespace, name: o.Name, secretName: o.Name + "-tls",
 		hosts:  hosts,
-		timing: timing{lifetime: 365 * 24 * time.Hour, settle: 10 * time.Second, firstSettle: time.Second, retire: 2 * time.Minute},
-		out:    out,
+		timing: defaultTiming,
+		source: source,
 		writes: rate.NewLimiter(1, 10),
 	}, nil
 }
 
 func (m *manager) run(ctx context.Context) error {
 	type key struct{}
-	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[key](20*time.Millisecond, 5*time.Second))
+	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[key](20*time.Millisecond, 5*time.Second)
+	queue := workqueue.NewTypedRateLimitingQueue(retries)
 	defer queue.ShutDown()
 	defer context.AfterFunc(ctx, queue.ShutDown)()
 
@@ -108,11 +113,12 @@ func (m *manager) run(ctx context.Context) error {
 
 	queue.Add(key{})
 	for {
-		if _, shutdown := queue.Get(); shutdown || ctx.Err() != nil {
+		_, shutdown := queue.Get()
+		if shutdown || ctx.Err() != nil {
 			return nil
 		}
 		err := m.sync(ctx)
-		m.out.obstacle.Store(&err)
+		m.source.lastError.Store(&err)
 		if err == nil {
 			queue.Forget(key{})
 		} else {
@@ -165,8 +171,8 @@ func (m *manager) sync(ctx context.Context) error {
 		}
 	}
 	surplus := current.is(m.serving) && configs.trust(current) &&
-		!configs.every(func(b bundle) bool { return needed.holds(b) })
-	prune := m.held(&m.surplusSince, surplus, m.timing.retire, now)
+		!configs.every(func(b bundle) bool { return needed.contains(b) })
+	prune := m.lasted(&m.surplusSince, surplus, m.timing.retire, now)
 	errs := []error{secretErr}
 	for _, c := range configs {
 		errs = append(errs, m.writeBundles(ctx, c, needed, prune))
@@ -187,37 +193,41 @@ func (m *manager) choose(ctx context.Context, configs configurations, current, p
 	// A replica that starts during a change joins it, unless the others may be
 	// about to drop the previous CA.
 	young := now.Sub(current.cert.Leaf.NotBefore) < backdate+m.timing.retire/2
-	if m.serving == nil && previous != nil && (young || !trusted) && previous.covers(m.hosts) && configs.trust(previous) {
+	previousWorks := previous != nil && previous.covers(m.hosts) && configs.trust(previous)
+	if m.serving == nil && previousWorks && (young || !trusted) {
 		m.serve(ctx, previous)
 	}
 
 	settle := m.timing.settle
-	if m.out.Ready() != nil {
+	if m.source.Ready() != nil {
 		settle = m.timing.firstSettle
 	}
-	if m.held(&m.trustedSince, trusted, settle, now) && !current.is(m.serving) {
+	settled := m.lasted(&m.trustedSince, trusted, settle, now)
+	if settled && !current.is(m.serving) {
 		m.serve(ctx, current)
 	}
 }
 
 func (m *manager) serve(ctx context.Context, id *identity) {
 	m.serving = id
-	m.out.serving.Store(&id.cert)
+	m.source.serving.Store(&id.cert)
 	m.wakeAt(time.Now()) // a renewal may have been waiting for this
-	klog.FromContext(ctx).Info("Serving a certificate", "issuer", id.cert.Leaf.Issuer.CommonName, "notAfter", id.cert.Leaf.NotAfter)
+	leaf := id.cert.Leaf
+	klog.FromContext(ctx).Info("Serving a certificate", "issuer", leaf.Issuer.CommonName, "notAfter", leaf.NotAfter)
 }
 
-// held reports whether a condition has held for d, keeping its start in since.
+// lasted reports whether a condition has been true for d, keeping its start in since.
 // If it is only a matter of time, a sync is due then.
-func (m *manager) held(since *time.Time, holds bool, d time.Duration, now time.Time) bool {
-	if !holds {
+func (m *manager) lasted(since *time.Time, condition bool, d time.Duration, now time.Time) bool {
+	if !condition {
 		*since = time.Time{}
 		return false
 	}
 	if since.IsZero() {
 		*since = now
 	}
-	if due := since.Add(d); now.Before(due) {
+	due := since.Add(d)
+	if now.Before(due) {
 		m.wakeAt(due)
 		return false
 	}

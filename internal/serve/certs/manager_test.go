@@ -204,7 +204,7 @@ func (in *installation) settled() *corev1.Secret {
 			}
 		}
 		configs, err := (&manager{client: in.Client, name: sandbox.Name}).readConfigurations(in.t.Context())
-		if !configs.every(func(b bundle) bool { return len(b) == 1 && b.holds(stored.cas) }) {
+		if !configs.every(func(b bundle) bool { return len(b) == 1 && b.contains(stored.cas) }) {
 			return errors.New("a bundle is not the stored CA")
 		}
 		return errors.Join(err, in.call())

@@ -52,15 +52,13 @@ func (m *manager) syncSecret(ctx context.Context, now time.Time) (*corev1.Secret
 		return nil, err
 	}
 	// A restore, or a replica replacing an immutable Secret, deletes and then creates.
-	backSoon := !m.held(&m.missingSince, missing, m.timing.settle, now) && m.serving != nil
+	mayReturn := !m.lasted(&m.missingSince, missing, m.timing.settle, now) && m.serving != nil
 	if missing {
-		if backSoon {
+		if mayReturn {
 			return nil, nil
 		}
-		secret = &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Name: m.secretName, Labels: map[string]string{"app.kubernetes.io/managed-by": fieldManager}},
-			Type:       corev1.SecretTypeTLS,
-		}
+		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: m.secretName}, Type: corev1.SecretTypeTLS}
+		secret.Labels = map[string]string{"app.kubernetes.io/managed-by": fieldManager}
 		return m.renew(ctx, secret, m.hosts, "there is no Secret", now)
 	}
 
@@ -85,7 +83,9 @@ func (m *manager) syncSecret(ctx context.Context, now time.Time) (*corev1.Secret
 
 // renew stores a new identity. Of replicas that try at once, one succeeds and
 // the rest get a conflict. On failure it returns stored.
-func (m *manager) renew(ctx context.Context, stored *corev1.Secret, hosts []string, why string, now time.Time) (*corev1.Secret, error) {
+func (m *manager) renew(
+	ctx context.Context, stored *corev1.Secret, hosts []string, why string, now time.Time,
+) (*corev1.Secret, error) {
 	secret := stored.DeepCopy()
 	next, err := issue(hosts, now.Add(-backdate), now.Add(m.timing.lifetime))
 	if err != nil {
@@ -104,7 +104,8 @@ func (m *manager) renew(ctx context.Context, stored *corev1.Secret, hosts []stri
 	if err := m.writes.Wait(ctx); err != nil {
 		return stored, err
 	}
-	if secret, err = m.store(ctx, secret); err != nil {
+	secret, err = m.store(ctx, secret)
+	if err != nil {
 		return stored, err
 	}
 	klog.FromContext(ctx).Info("Issued a new CA and serving certificate", "secret", klog.KObj(secret), "reason", why)
