@@ -27,15 +27,16 @@ import (
 )
 
 const (
-	// Beyond mostEvents, only a namespace with fewer than fewEvents waiting adds more.
-	mostEvents, fewEvents = 20_000, 20
-	eventTimeout          = 10 * time.Second
+	// Beyond maxEvents in all, only a namespace with fewer than reservedEvents waiting adds more.
+	maxEvents, reservedEvents = 20_000, 20
+	eventTimeout              = 10 * time.Second
 )
 
 var eventRetries = wait.Backoff{Steps: 5, Duration: 500 * time.Millisecond, Factor: 2}
 
-// recorder is a record.EventRecorder. Client-go's drops what passes 1,000 waiting events and does not count that, and
-// there one namespace's surge delays the events of all.
+// recorder is a record.EventRecorder in which namespaces take turns, and which counts what it drops, as
+// docs/architecture.md promises. Client-go's broadcaster has one queue of 1,000 and drops without counting, so only
+// its correlator is used.
 type recorder struct {
 	client     kubernetes.Interface
 	dropped    *prometheus.CounterVec
@@ -48,32 +49,37 @@ type recorder struct {
 }
 
 func newRecorder(client kubernetes.Interface, dropped *prometheus.CounterVec) *recorder {
-	return &recorder{client: client, dropped: dropped, correlator: record.NewEventCorrelator(clock.RealClock{}), added: make(chan struct{}, 1)}
+	correlator := record.NewEventCorrelator(clock.RealClock{})
+	return &recorder{client: client, dropped: dropped, correlator: correlator, added: make(chan struct{}, 1)}
 }
 
-func (r *recorder) Event(object runtime.Object, kind, reason, message string) {
-	r.AnnotatedEventf(object, nil, kind, reason, "%s", message)
+func (r *recorder) Event(object runtime.Object, eventType, reason, message string) {
+	r.AnnotatedEventf(object, nil, eventType, reason, "%s", message)
 }
 
-func (r *recorder) Eventf(object runtime.Object, kind, reason, format string, args ...any) {
-	r.AnnotatedEventf(object, nil, kind, reason, format, args...)
+func (r *recorder) Eventf(object runtime.Object, eventType, reason, format string, args ...any) {
+	r.AnnotatedEventf(object, nil, eventType, reason, format, args...)
 }
 
-func (r *recorder) AnnotatedEventf(object runtime.Object, annotations map[string]string, kind, reason, format string, args ...any) {
+func (r *recorder) AnnotatedEventf(
+	object runtime.Object, annotations map[string]string, eventType, reason, format string, args ...any,
+) {
 	ref, err := reference.GetReference(scheme.Scheme, object)
 	if err != nil {
-		r.drop("failed", reason, err)
+		r.countFailure(reason, err)
 		return
 	}
 	now, namespace := metav1.Now(), cmp.Or(ref.Namespace, metav1.NamespaceDefault)
+	name := recordutil.GenerateEventName(ref.Name, now.UnixNano())
 	event := &v1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: recordutil.GenerateEventName(ref.Name, now.UnixNano()), Annotations: annotations},
-		InvolvedObject: *ref, Type: kind, Reason: reason, Message: fmt.Sprintf(format, args...),
-		FirstTimestamp: now, LastTimestamp: now, Count: 1, Source: v1.EventSource{Component: "spillway"}, ReportingController: "spillway",
+		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: annotations},
+		InvolvedObject: *ref, Type: eventType, Reason: reason, Message: fmt.Sprintf(format, args...),
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+		Source: v1.EventSource{Component: "spillway"}, ReportingController: "spillway",
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.waiting.Len() >= mostEvents && r.waiting.LenOf(namespace) >= fewEvents {
+	if r.waiting.Len() >= maxEvents && r.waiting.LenOf(namespace) >= reservedEvents {
 		r.dropped.WithLabelValues("backlog").Inc()
 		return
 	}
@@ -84,8 +90,8 @@ func (r *recorder) AnnotatedEventf(object runtime.Object, annotations map[string
 	}
 }
 
-func (r *recorder) drop(cause, reason string, err error) {
-	r.dropped.WithLabelValues(cause).Inc()
+func (r *recorder) countFailure(reason string, err error) {
+	r.dropped.WithLabelValues("failed").Inc()
 	klog.InfoS("Cannot store an event", "reason", reason, "cause", err)
 }
 
@@ -106,27 +112,34 @@ func (r *recorder) run(ctx context.Context) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if n := r.waiting.Len(); n > 0 {
-		klog.InfoS("Stopping with events that were not stored", "count", n)
+	if r.waiting.Len() > 0 {
+		klog.InfoS("Stopping with events that were not stored", "count", r.waiting.Len())
 	}
 }
 
 func (r *recorder) store(ctx context.Context, event *v1.Event) {
 	merged, err := r.correlator.EventCorrelate(event)
-	if err == nil && merged.Skip {
+	if err != nil {
+		r.countFailure(event.Reason, err)
+		return
+	}
+	if merged.Skip {
 		r.dropped.WithLabelValues("repeated").Inc()
 		return
 	}
-	passing := func(err error) bool {
-		return ctx.Err() == nil && !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err)
+	retriable := func(err error) bool {
+		return ctx.Err() == nil && !isHarmless(err) && !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err)
 	}
-	if err == nil {
-		err = retry.OnError(eventRetries, passing, func() error { return r.send(ctx, merged) })
+	err = retry.OnError(eventRetries, retriable, func() error { return r.send(ctx, merged) })
+	if err != nil && !isHarmless(err) {
+		r.countFailure(event.Reason, err)
 	}
-	// The events of a namespace that is going would go with it. One that exists was stored by an earlier try.
-	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) && !apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause) {
-		r.drop("failed", event.Reason, err)
-	}
+}
+
+// isHarmless reports whether an earlier try stored the event, or its namespace is going and would take it along.
+func isHarmless(err error) bool {
+	return apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) ||
+		apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause)
 }
 
 func (r *recorder) send(ctx context.Context, merged *record.EventCorrelateResult) (err error) {

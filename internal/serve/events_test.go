@@ -12,12 +12,13 @@ import (
 func TestAFloodOfEventsIsCountedAndSparesOtherNamespaces(t *testing.T) {
 	dropped := metrics.New().DroppedEvents
 	r := newRecorder(nil, dropped)
-	for range mostEvents + 7 {
+	for range maxEvents + 7 {
 		r.Event(&v1.ObjectReference{Namespace: "crowd", Name: "web"}, v1.EventTypeNormal, "Held", "crowd")
 	}
 	r.Event(&v1.ObjectReference{Namespace: "quiet", Name: "web"}, v1.EventTypeNormal, "Held", "100% %s")
 	r.waiting.Pop()
-	if second, _ := r.waiting.Pop(); second.Message != "100% %s" || testutil.ToFloat64(dropped.WithLabelValues("backlog")) != 7 {
+	second, _ := r.waiting.Pop()
+	if second.Message != "100% %s" || testutil.ToFloat64(dropped.WithLabelValues("backlog")) != 7 {
 		t.Errorf("the second event says %q, and %v were dropped", second.Message, testutil.ToFloat64(dropped))
 	}
 }
