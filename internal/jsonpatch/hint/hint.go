@@ -1,4 +1,5 @@
-// Package hint rewrites the errors of the JSON and YAML libraries for whoever wrote the file, be it settings or a manifest.
+// Package hint rewrites the errors of the JSON and YAML libraries for whoever wrote the settings or the manifest.
+// docs/cli.md promises the line and the field at fault, and the libraries give neither in a form that a user can read.
 package hint
 
 import (
@@ -26,7 +27,8 @@ var yamlPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 // the enclosing block began, or none, so it searches on from there for the fewest lines that fail in the same way.
 func YAML(text []byte, err error, parse func([]byte) error) (line int, cause string) {
 	lines := bytes.SplitAfter(text, []byte{'\n'})
-	if match := yamlPrefix.FindStringSubmatch(err.Error()); match != nil {
+	match := yamlPrefix.FindStringSubmatch(err.Error())
+	if match != nil {
 		line, _ = strconv.Atoi(match[1]) // 0 if it names none.
 	}
 	first := min(max(line, 1), len(lines))
@@ -34,13 +36,15 @@ func YAML(text []byte, err error, parse func([]byte) error) (line int, cause str
 		again := parse(bytes.Join(lines[:first+i], nil))
 		return again != nil && again.Error() == err.Error()
 	})
-	return line, yamlPrefix.ReplaceAllString(err.Error(), "") + likelyMistake(append(lines[:1:1], lines[max(line-2, 0):line]...))
+	suspects := slices.Concat(lines[:1], lines[max(line-2, 0):line])
+	return line, yamlPrefix.ReplaceAllString(err.Error(), "") + likelyMistake(suspects)
 }
 
 // likelyMistake names a mistake in these lines that a reader cannot see, or would not suspect.
 func likelyMistake(lines [][]byte) string {
 	for _, line := range slices.Backward(lines) {
-		switch content := bytes.TrimLeft(line, " \t"); {
+		content := bytes.TrimLeft(line, " \t")
+		switch {
 		case bytes.ContainsRune(line, 0):
 			return " (save the file as UTF-8)"
 		case bytes.Contains(line, []byte("{{")):
@@ -75,10 +79,12 @@ var (
 	wanted = map[reflect.Kind]string{reflect.String: "text", reflect.Bool: "true or false", reflect.Slice: "a list",
 		reflect.Int32: "a whole number of at most 32 bits", reflect.Int64: "a whole number of at most 64 bits",
 		reflect.Map: "a mapping", reflect.Struct: "a mapping"}
-	found = map[jsontext.Kind]string{'"': "text", '0': "a number", 't': "a boolean", 'f': "a boolean", '{': "a mapping", '[': "a list"}
+	found = map[jsontext.Kind]string{'"': "text", '0': "a number", 't': "a boolean", 'f': "a boolean",
+		'{': "a mapping", '[': "a list"}
 )
 
-// Field reports a decoding error by the file's fields, not by Go's types, as in "spec.ports: <verb> a list, found text".
+// Field reports a decoding error by the file's fields, not by Go's types, as in
+// "spec.ports: <verb> a list, found text".
 func Field(err error, verb string) error {
 	e, ok := errors.AsType[*json.SemanticError](err)
 	if !ok || e.GoType == nil {
