@@ -1,5 +1,9 @@
 // Package admission serves Spillway's webhooks. Its routes are part of Spillway's interface. Its Go names are
 // there for the spillway command, and take types that only this module can build.
+//
+// The transport is our own, and not controller-runtime's, for two reasons. BenchmarkWebhook's peer is that library,
+// which decodes the pod whole and diffs it for a patch, at several times the cost. And docs/security.md promises that
+// no namespace can use all the memory for reviews, which has to be settled before a body is read or decoded.
 package admission
 
 import (
@@ -8,27 +12,21 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
-	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/metrics"
 )
 
-// Options is what the webhooks need.
-//
-// Deprecated: State and Metrics have internal types, so no other module can fill it in. Run "spillway serve".
-type Options struct {
-	// Settings returns the current settings.
-	Settings func() *config.Settings
-	State    *cluster.State
-	View     View
-	Client   kubernetes.Interface
-	Events   record.EventRecorder
-	Metrics  *metrics.Metrics
+// Dependencies are the parts of a replica that the webhooks use.
+type Dependencies struct {
+	State   *cluster.State
+	View    View
+	Client  kubernetes.Interface
+	Events  record.EventRecorder
+	Metrics *metrics.Metrics
 	// PassToLeader, if set, returns the leader's answer to a review for /mutate/pods, or nil if there is none.
 	PassToLeader func(ctx context.Context, review []byte) []byte
 	// SchedulerDown, if set, reports whether the scheduler that pods are routed to is known not to run.
@@ -43,28 +41,23 @@ type View interface {
 }
 
 type server struct {
-	Options
+	Dependencies
 	mux      *http.ServeMux
 	budget   *budget
 	confirms *rate.Limiter
 }
 
-// New returns the handler of every webhook's route. If opts lacks Settings, State, View or Metrics, the handler
-// answers every request with status 500 and an error that says so.
-func New(opts Options) http.Handler {
-	if opts.Settings == nil || opts.State == nil || opts.View == nil || opts.Metrics == nil {
-		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			http.Error(w, `admission.Options needs Settings, State, View and Metrics, which only "spillway serve" can supply`, http.StatusInternalServerError)
-		})
-	}
-	return newServer(opts).mux
-}
+// New returns the handler of every webhook's route.
+func New(deps Dependencies) http.Handler { return newServer(deps).mux }
 
-func newServer(opts Options) *server {
-	s := &server{Options: opts, mux: http.NewServeMux(), budget: newBudget(), confirms: rate.NewLimiter(confirmsPerSecond, confirmBurst)}
+func newServer(deps Dependencies) *server {
+	confirms := rate.NewLimiter(confirmsPerSecond, confirmBurst)
+	s := &server{Dependencies: deps, mux: http.NewServeMux(), budget: newBudget(), confirms: confirms}
 	route(s, webhook[reviewedPod]{name: "spill", path: "/mutate/pods", kind: "Pod", failsOpen: true, decide: s.spill})
 	route(s, webhook[reviewedPod]{name: "priority", path: "/validate/pods", kind: "Pod", decide: s.guardPriority})
-	route(s, webhook[reviewedPod]{name: "own-pods", path: "/mutate/own-pods", kind: "Pod", failsOpen: true, decide: s.keepFromPreempting})
+	route(s, webhook[reviewedPod]{
+		name: "own-pods", path: "/mutate/own-pods", kind: "Pod", failsOpen: true, decide: s.keepFromPreempting,
+	})
 	s.routeGuards()
 	return s
 }
@@ -85,18 +78,14 @@ func route[T any](s *server, hook webhook[T]) {
 		start := time.Now()
 		body := &body{budget: s.budget}
 		defer body.release()
-		var answer []byte
-		rejected := body.fill(r)
-		if rejected == nil {
-			answer, rejected = hook.answer(r, body)
-		}
+		answer, rejected := hook.answer(r, body)
 		if rejected != nil {
 			s.Metrics.AdmissionErrors.WithLabelValues(hook.name, rejected.cause).Inc()
 			klog.V(2).InfoS("Turned a review away", "webhook", hook.name, "cause", rejected.message)
 			http.Error(w, rejected.message, rejected.code)
 			return
 		}
-		w.Header()["Content-Type"] = jsonContent
+		w.Header().Set("Content-Type", "application/json")
 		if _, err := w.Write(answer); err != nil {
 			klog.V(2).InfoS("The caller left before its answer", "webhook", hook.name, "err", err)
 		}
@@ -104,30 +93,28 @@ func route[T any](s *server, hook webhook[T]) {
 	})
 }
 
-var jsonContent = []string{"application/json"}
-
 func (hook *webhook[T]) answer(r *http.Request, body *body) ([]byte, *rejection) {
-	var result response
+	if rejected := body.fill(r); rejected != nil {
+		return nil, rejected
+	}
 	req, err := decodeReview[T](body.data)
-	switch {
-	case err != nil:
-		envelope, again := decodeReview[skipped](body.data)
-		if again != nil || !hook.failsOpen {
+	if err != nil {
+		envelope, envelopeErr := decodeReview[skipped](body.data)
+		if envelopeErr != nil || !hook.failsOpen {
 			return nil, malformed(err)
 		}
-		req = &request[T]{UID: envelope.UID}
-		result.warnings = []string{"Spillway left this object unchecked: " + err.Error()}
-	case req.Kind.Kind == hook.kind && (req.Operation == admissionv1.Create || req.Operation == admissionv1.Update):
-		req.body, req.url = body, r.URL
-		if result = hook.decide(r.Context(), req); result.relayed != nil {
-			return result.relayed, nil
-		} else if req.Object == nil { // it was set aside, and the caller left before there was room to decode it again
-			return nil, overloaded
-		}
+		return unchecked(err).encode(envelope.UID)
 	}
-	answer, err := result.encode(req.UID)
-	if err != nil {
-		return nil, &rejection{http.StatusInternalServerError, "internal", err.Error()}
+	if req.Kind.Kind != hook.kind || !req.isWrite() {
+		return response{}.encode(req.UID)
 	}
-	return answer, nil
+	req.body, req.url = body, r.URL
+	result := hook.decide(r.Context(), req)
+	if result.relayed != nil {
+		return result.relayed, nil
+	}
+	if req.Object == nil { // the caller left before there was memory to decode it again
+		return nil, overloaded
+	}
+	return result.encode(req.UID)
 }

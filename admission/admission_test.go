@@ -32,7 +32,7 @@ func (v fixedView) Synced() bool  { return v.synced }
 func (v fixedView) Current() bool { return v.current }
 
 // podOptions knows a real node of 1 CPU, a virtual node, and the opted-in namespace "shop".
-func podOptions(view fixedView, from cluster.Options) Options {
+func podOptions(view fixedView, from cluster.Options) Dependencies {
 	state := cluster.New(from)
 	for name, cpu := range map[string]string{"real": "1", "virtual-kubelet": "100"} {
 		node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"type": name}}}
@@ -44,7 +44,7 @@ func podOptions(view fixedView, from cluster.Options) Options {
 		state.SetNode(node)
 	}
 	state.Namespaces.Set(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{names.Burst: names.Enabled}}})
-	return Options{Settings: state.Settings, State: state, View: view, Metrics: metrics.New()}
+	return Dependencies{State: state, View: view, Metrics: metrics.New()}
 }
 
 func podHandler(view fixedView) http.Handler {
@@ -253,13 +253,6 @@ func FuzzReview(f *testing.F) {
 			}
 		}
 	})
-}
-
-func TestZeroOptionsGiveAnError(t *testing.T) {
-	got := post(New(Options{}), "/mutate/pods", strings.NewReader(podReview(podAsking("1"))))
-	if got.Code != http.StatusInternalServerError || !strings.Contains(got.Body.String(), "admission.Options needs") {
-		t.Errorf("got %d %s", got.Code, got.Body)
-	}
 }
 
 func TestAStaleReplicaAsksTheAPIServer(t *testing.T) {

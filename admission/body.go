@@ -16,8 +16,8 @@ import (
 // These bound the memory of all reviews in flight, whatever their callers send.
 const (
 	maxBody = 8 << 20
-	// mostReviews each get a first buffer, which holds a usual review whole, so large bodies cannot crowd them out.
-	mostReviews = 1024
+	// maxReviews each get a first buffer, which holds a usual review whole, so large bodies cannot crowd them out.
+	maxReviews  = 1024
 	firstBuffer = 32 << 10
 	// readBudget covers the rest. It is charged as bytes arrive, so a slow client holds little more than it has sent.
 	readBudget = 32 << 20
@@ -42,6 +42,10 @@ func malformed(err error) *rejection {
 	return &rejection{http.StatusBadRequest, "malformed", "malformed review: " + err.Error()}
 }
 
+func internalError(err error) *rejection {
+	return &rejection{http.StatusInternalServerError, "internal", err.Error()}
+}
+
 type budget struct {
 	reviews      *semaphore.Weighted
 	read, decode *pool
@@ -49,7 +53,10 @@ type budget struct {
 }
 
 func newBudget() *budget {
-	return &budget{reviews: semaphore.NewWeighted(mostReviews), read: newPool(readBudget), decode: newPool(decodeBudget)}
+	return &budget{
+		reviews: semaphore.NewWeighted(maxReviews), read: newPool(readBudget), decode: newPool(decodeBudget),
+		buffers: sync.Pool{New: func() any { return new([firstBuffer]byte) }},
+	}
 }
 
 // body holds a review's bytes and its share of the budget, until release.
@@ -84,10 +91,9 @@ func (b *body) fill(r *http.Request) *rejection {
 	if !b.budget.reviews.TryAcquire(1) {
 		return overloaded
 	}
-	if b.first, _ = b.budget.buffers.Get().(*[firstBuffer]byte); b.first == nil {
-		b.first = new([firstBuffer]byte)
-	}
-	for b.data = b.first[:0]; ; {
+	b.first = b.budget.buffers.Get().(*[firstBuffer]byte)
+	b.data = b.first[:0]
+	for {
 		if len(b.data) == cap(b.data) && !b.grow(r.ContentLength) {
 			return overloaded
 		}
@@ -104,8 +110,8 @@ func (b *body) fill(r *http.Request) *rejection {
 	}
 }
 
-// findNamespace reads the request's namespace without decoding. The API server writes it before anything that a tenant
-// can shape but the name, whose quotes are escaped.
+// findNamespace reads the request's namespace without decoding. The API server writes it before anything that a
+// tenant can shape but the name, whose quotes are escaped.
 func (b *body) findNamespace() {
 	if b.read == 0 {
 		_, rest, _ := bytes.Cut(b.data, []byte(`"namespace":"`))
@@ -121,7 +127,8 @@ func (b *body) grow(declared int64) bool {
 	if declared >= have {
 		size = min(size, declared+1)
 	}
-	if b.findNamespace(); !b.budget.read.try(b.namespace, size-b.read, max(size, declared)-b.read) {
+	b.findNamespace()
+	if !b.budget.read.try(b.namespace, size-b.read, max(size, declared)-b.read) {
 		return false
 	}
 	b.read, b.data = size, append(make([]byte, 0, size), b.data...)
@@ -138,7 +145,8 @@ func (b *body) reserveDecoding(ctx context.Context) *rejection {
 	if cost > b.budget.decode.largest() {
 		return tooComplex
 	}
-	if b.findNamespace(); !b.budget.decode.wait(ctx, b.namespace, cost) {
+	b.findNamespace()
+	if !b.budget.decode.wait(ctx, b.namespace, cost) {
 		return overloaded
 	}
 	b.decode = cost

@@ -53,8 +53,9 @@ func (s *server) inspectReplicaSet(ctx context.Context, req *request[appsv1.Repl
 	reading, cancel := context.WithTimeout(ctx, ownerTimeout)
 	defer cancel()
 	owner, err := s.Client.AppsV1().Deployments(req.Namespace).Get(reading, ref.Name, metav1.GetOptions{})
+	decoded := req.takeUp(ctx)
 	switch {
-	case !req.takeUp(ctx), apierrors.IsNotFound(err), err == nil && owner.UID != ref.UID:
+	case !decoded, apierrors.IsNotFound(err), err == nil && owner.UID != ref.UID:
 		return guards.Finding{}
 	case err != nil:
 		return guards.Finding{Unchecked: fmt.Errorf("cannot read its Deployment: %w", err)}
@@ -90,7 +91,7 @@ func (g guard[T]) webhook(s *server) webhook[T] {
 		s.Metrics.GuardActions.WithLabelValues(g.name, action)
 	}
 	decide := func(ctx context.Context, req *request[T]) response {
-		mode := g.mode(&s.Settings().Guards)
+		mode := g.mode(&s.State.Settings().Guards)
 		if mode == config.Disabled || req.SubResource != "" {
 			return response{}
 		}
@@ -112,7 +113,7 @@ func (g guard[T]) webhook(s *server) webhook[T] {
 // respond applies the mode. The action is empty if there is nothing to count.
 func respond(f *guards.Finding, mode config.Mode) (r response, action string) {
 	if f.Unchecked != nil {
-		return response{warnings: []string{"Spillway left this object unchecked: " + f.Unchecked.Error()}}, actionUnchecked
+		return unchecked(f.Unchecked), actionUnchecked
 	}
 	r.warnings = f.Warnings
 	verb := "will"

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/metrics"
 )
 
@@ -24,8 +25,8 @@ func guardServer(mode config.Mode) *server {
 	settings := config.Default()
 	settings.Guards = config.Guards{ReplicaSets: mode, ClusterRoles: mode, Secrets: mode}
 	s := &server{
-		Options: Options{Settings: func() *config.Settings { return settings }, Metrics: metrics.New()},
-		mux:     http.NewServeMux(), budget: newBudget(),
+		Dependencies: Dependencies{State: cluster.New(cluster.Options{Settings: settings}), Metrics: metrics.New()},
+		mux:          http.NewServeMux(), budget: newBudget(),
 	}
 	s.routeGuards()
 	return s

@@ -33,9 +33,13 @@ func (s *server) keepFromPreempting(ctx context.Context, req *request[reviewedPo
 	reading, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
 	pods, err := s.Client.CoreV1().Pods(req.Namespace).List(reading, metav1.ListOptions{LabelSelector: siblings.String()})
-	if !req.takeUp(ctx) || err != nil {
+	decoded := req.takeUp(ctx)
+	if !decoded || err != nil {
 		klog.ErrorS(err, "Cannot tell whether a replica serves, so a new one may preempt")
-	} else if slices.ContainsFunc(pods.Items, func(p v1.Pod) bool { return p.DeletionTimestamp == nil && policy.IsReady(&p) }) {
+		return r
+	}
+	serves := func(p v1.Pod) bool { return p.DeletionTimestamp == nil && policy.IsReady(&p) }
+	if slices.ContainsFunc(pods.Items, serves) {
 		// The API server refuses a pod whose fields disagree with its class.
 		r.patch.Add("/spec/priorityClassName", name)
 		r.patch.Add("/spec/priority", &facts.Classes[i].Value)

@@ -57,7 +57,8 @@ func containers(reviewed []reviewedContainer) []v1.Container {
 			list[i].Env[j].ValueFrom = e.ValueFrom
 		}
 		for j, m := range c.VolumeMounts {
-			list[i].VolumeMounts[j] = v1.VolumeMount{BindMountOptions: m.BindMountOptions, SubPath: m.SubPath, SubPathExpr: m.SubPathExpr}
+			mount := &list[i].VolumeMounts[j]
+			mount.BindMountOptions, mount.SubPath, mount.SubPathExpr = m.BindMountOptions, m.SubPath, m.SubPathExpr
 		}
 	}
 	return list

@@ -28,7 +28,7 @@ type request[T any] struct {
 	Operation   admissionv1.Operation   `json:"operation"`
 	UserInfo    user                    `json:"userInfo"`
 	DryRun      bool                    `json:"dryRun"`
-	Options     writeOptions            `json:"options"`
+	Options     metav1.UpdateOptions    `json:"options"`
 	// A webhook's decide always gets Object on CREATE, and both on UPDATE.
 	Object    *T `json:"object"`
 	OldObject *T `json:"oldObject"`
@@ -43,8 +43,8 @@ type request[T any] struct {
 	url  *url.URL
 }
 
-// setAside drops the decoded objects, and gives their budget back for as long as the review waits on something. The caller
-// must keep nothing large of them.
+// setAside drops the decoded objects, and gives their budget back for as long as the review waits on something.
+// The caller must keep nothing large of them.
 func (r *request[T]) setAside() {
 	r.Object, r.OldObject = nil, nil
 	r.body.releaseDecoding()
@@ -56,18 +56,24 @@ func (r *request[T]) takeUp(ctx context.Context) bool {
 		return false
 	}
 	again, err := decodeReview[T](r.body.data)
-	if err == nil {
-		r.Object, r.OldObject = again.Object, again.OldObject
+	if err != nil {
+		return false
 	}
-	return err == nil
+	r.Object, r.OldObject = again.Object, again.OldObject
+	return true
 }
 
 // timeout returns how long the API server waits for the answer. It says so in the query.
 func (r *request[T]) timeout() time.Duration {
-	if d, err := time.ParseDuration(r.url.Query().Get("timeout")); err == nil {
-		return d
+	timeout, err := time.ParseDuration(r.url.Query().Get("timeout"))
+	if err != nil {
+		return 3 * time.Second // the chart's
 	}
-	return 3 * time.Second // the chart's
+	return timeout
+}
+
+func (r *request[T]) isWrite() bool {
+	return r.Operation == admissionv1.Create || r.Operation == admissionv1.Update
 }
 
 // stored returns the object that an update replaces, and nil for a creation.
@@ -83,10 +89,6 @@ type user struct {
 	Groups   []string `json:"groups"`
 }
 
-type writeOptions struct {
-	FieldManager string `json:"fieldManager"`
-}
-
 // response is a webhook's answer. The zero value allows the request unchanged.
 type response struct {
 	// refusal, if set, refuses the request with this message.
@@ -95,6 +97,11 @@ type response struct {
 	warnings []string
 	// relayed, if set, is another replica's whole answer.
 	relayed []byte
+}
+
+// unchecked allows an object that a webhook could not judge, and says so.
+func unchecked(cause error) response {
+	return response{warnings: []string{"Spillway left this object unchecked: " + cause.Error()}}
 }
 
 const reviewVersion, reviewKind = "admission.k8s.io/v1", "AdmissionReview"
@@ -121,63 +128,52 @@ func decodeReview[T any](body []byte) (*request[T], error) {
 	if err := json.Unmarshal(body, &review, decoding); err != nil {
 		return nil, withoutValues(err)
 	}
-	switch r := review.Request; {
+	r := review.Request
+	switch {
 	case review.APIVersion != reviewVersion || review.Kind != reviewKind:
 		return nil, fmt.Errorf("want an %s of %s", reviewKind, reviewVersion)
 	case r == nil:
 		return nil, errors.New("it has no request")
 	case r.UID == "":
 		return nil, errors.New("its request has no uid")
-	case r.Object == nil && (r.Operation == admissionv1.Create || r.Operation == admissionv1.Update):
+	case r.Object == nil && r.isWrite():
 		return nil, errors.New("its request has no object")
 	case r.OldObject == nil && r.Operation == admissionv1.Update:
 		return nil, errors.New("its update has no oldObject")
 	}
-	return review.Request, nil
+	return r, nil
 }
 
 // withoutValues keeps an error's place and drops the value there, which may be a secret.
 func withoutValues(err error) error {
-	if e := (*json.SemanticError)(nil); errors.As(err, &e) {
+	if e, ok := errors.AsType[*json.SemanticError](err); ok {
 		return fmt.Errorf("the value at %.200q is not valid there", e.JSONPointer)
 	}
-	if e := (*jsontext.SyntacticError)(nil); errors.As(err, &e) {
+	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return fmt.Errorf("it is not valid JSON, or is nested too deeply, at byte %d", e.ByteOffset)
 	}
 	return err
 }
 
-type status struct {
-	Status  string              `json:"status"`
-	Message string              `json:"message"`
-	Reason  metav1.StatusReason `json:"reason"`
-	Code    int                 `json:"code"`
-}
-
-type answer struct {
-	UID       types.UID             `json:"uid"`
-	Allowed   bool                  `json:"allowed"`
-	Status    *status               `json:"status,omitzero"`
-	Patch     []byte                `json:"patch,omitzero"`
-	PatchType admissionv1.PatchType `json:"patchType,omitzero"`
-	Warnings  []string              `json:"warnings,omitzero"`
-}
-
 var encoding = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
-func (r *response) encode(uid types.UID) (body []byte, err error) {
-	review := struct {
-		APIVersion string `json:"apiVersion"`
-		Kind       string `json:"kind"`
-		Response   answer `json:"response"`
-	}{reviewVersion, reviewKind, answer{UID: uid, Allowed: r.refusal == "", Warnings: r.warnings}}
+func (r response) encode(uid types.UID) ([]byte, *rejection) {
+	answer := &admissionv1.AdmissionResponse{UID: uid, Allowed: r.refusal == "", Warnings: r.warnings}
 	if r.refusal != "" {
-		review.Response.Status = &status{metav1.StatusFailure, r.refusal, metav1.StatusReasonForbidden, http.StatusForbidden}
-	} else if len(r.patch) > 0 {
-		review.Response.PatchType = admissionv1.PatchTypeJSONPatch
-		if review.Response.Patch, err = r.patch.Encode(); err != nil {
-			return nil, err
+		answer.Result = &metav1.Status{
+			Status: metav1.StatusFailure, Message: r.refusal, Reason: metav1.StatusReasonForbidden, Code: http.StatusForbidden,
 		}
+	} else if len(r.patch) > 0 {
+		patch, err := r.patch.Encode()
+		if err != nil {
+			return nil, internalError(err)
+		}
+		answer.Patch, answer.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
 	}
-	return json.Marshal(&review, encoding)
+	reviewType := metav1.TypeMeta{APIVersion: reviewVersion, Kind: reviewKind}
+	body, err := json.Marshal(&admissionv1.AdmissionReview{TypeMeta: reviewType, Response: answer}, encoding)
+	if err != nil {
+		return nil, internalError(err)
+	}
+	return body, nil
 }

@@ -24,7 +24,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-func cappedOptions(limit string, leads bool) Options {
+func cappedOptions(limit string, leads bool) Dependencies {
 	settings := config.Default()
 	settings.Burst.DefaultLimit = limit
 	return podOptions(fixedView{true, true}, cluster.Options{Settings: settings, MayGrant: func() bool { return leads }})

@@ -63,8 +63,7 @@ func (currentView) Synced() bool  { return true }
 func (currentView) Current() bool { return true }
 
 func ourWebhook(state *cluster.State) http.Handler {
-	//nolint:staticcheck // Options is deprecated for other modules.
-	return admission.New(admission.Options{Settings: state.Settings, State: state, View: currentView{}, Metrics: metrics.New()})
+	return admission.New(admission.Dependencies{State: state, View: currentView{}, Metrics: metrics.New()})
 }
 
 // peerWebhook is the usual way to write one: decode the pod, change it, and diff it. It calls our engine and decisions.

@@ -107,9 +107,11 @@ func Run(ctx context.Context, opts Options) error {
 	defer wg.Wait()
 	defer stop()
 	defer fail()
-	//nolint:staticcheck // Options is deprecated for other modules, and this is its one user.
-	webhooks := newServer(r.closeWhenDraining(r.withLeaderRoutes(admission.New(admission.Options{PassToLeader: r.leader.pass, SchedulerDown: r.scheduler.down,
-		Settings: r.state.Settings, State: r.state, View: r.watcher, Client: r.clients.webhooks, Events: r.events, Metrics: r.metrics}))))
+	reviews := admission.New(admission.Dependencies{
+		State: r.state, View: r.watcher, Client: r.clients.webhooks, Events: r.events, Metrics: r.metrics,
+		PassToLeader: r.leader.pass, SchedulerDown: r.scheduler.down,
+	})
+	webhooks := newServer(r.closeWhenDraining(r.withLeaderRoutes(reviews)))
 	webhooks.TLSConfig = r.source.TLSConfig()
 	status := newServer(r.statusHandler())
 
