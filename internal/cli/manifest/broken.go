@@ -9,13 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// This file judges text that cannot be parsed. It errs towards an error: only what is plainly not needed is passed over.
+// This file judges text that cannot be parsed, such as a redacted support bundle's. It errs towards an error: only
+// what is plainly not needed is passed over.
 
-// typeKey matches a kind or an apiVersion and its value, in YAML or JSON. "metadata" shows that the text is an object at all.
+// typeKey matches a kind or an apiVersion and its value, in YAML or JSON. "metadata" shows that the text is an object.
 var typeKey = regexp.MustCompile(`(?:^|[\s{,\[])["']?(kind|apiVersion|metadata)["']?\s*:[\s\x{a0}]*["']?([\w./-]*)`)
 
-// outermost returns the values of a key on the least indented lines that have it, and that indentation. Deeper ones are
-// references to other objects. A plain List says nothing of its items.
+// outermost returns the values of a key on the least indented lines that have it, and that indentation. Deeper ones
+// are references to other objects. A plain List says nothing of its items.
 func outermost(text []byte, key string) (values []string, indent int) {
 	indent = math.MaxInt
 	for line := range bytes.Lines(text) {
@@ -35,21 +36,24 @@ func outermost(text []byte, key string) (values []string, indent int) {
 	return values, indent
 }
 
-// mayNeed reports whether broken text may hold an object that is read. list is the kind of the list around it, if any.
-func (r *Reader) mayNeed(text []byte, list string) bool {
-	kinds, kindAt := outermost(text, "kind")
-	versions, versionAt := outermost(text, "apiVersion")
-	if _, metadataAt := outermost(text, "metadata"); kindAt > metadataAt && !bytes.Contains(text, []byte("List")) || len(kinds) == 0 {
-		if kind := strings.TrimSuffix(list, "List"); kind != "" {
-			return r.reads(metav1.TypeMeta{Kind: kind}, text)
+// mayNeed reports whether broken text may hold an object that is read. listKind is that of the list around it, if any.
+func (r *Reader) mayNeed(text []byte, listKind string) bool {
+	kinds, kindIndent := outermost(text, "kind")
+	versions, versionIndent := outermost(text, "apiVersion")
+	_, metadataIndent := outermost(text, "metadata")
+	onlyReferences := kindIndent > metadataIndent && !bytes.Contains(text, []byte("List"))
+	if len(kinds) == 0 || onlyReferences {
+		itemKind := strings.TrimSuffix(listKind, "List")
+		if itemKind != "" {
+			return r.reads(metav1.TypeMeta{Kind: itemKind}, text)
 		}
-		return min(versionAt, metadataAt) < math.MaxInt
+		return min(versionIndent, metadataIndent) < math.MaxInt
 	}
-	if versionAt != kindAt || len(versions) != len(kinds) {
+	if versionIndent != kindIndent || len(versions) != len(kinds) {
 		versions = make([]string, len(kinds))
 	}
 	for i, kind := range kinds {
-		t := metav1.TypeMeta{APIVersion: versions[i], Kind: intended(versions[i], strings.TrimSuffix(kind, "List"))}
+		t := metav1.TypeMeta{APIVersion: versions[i], Kind: intendedKind(versions[i], strings.TrimSuffix(kind, "List"))}
 		if kind == "" || r.reads(t, text) {
 			return true
 		}
@@ -57,28 +61,35 @@ func (r *Reader) mayNeed(text []byte, list string) bool {
 	return false
 }
 
-// brokenYAML returns what can be made of a piece that has an error. The items of a list are each judged alone.
-func (f *file) brokenYAML(p piece, line int, err error) (entries []entry) {
-	var parts []piece
-	s := yamlSplitter{emit: func(part piece) { parts = append(parts, part) }, doc: piece{line: p.line, yaml: true}, eachItem: true}
-	s.items.list = p.list
-	n := p.line
-	for text := range bytes.Lines(p.text) {
-		s.add(bytes.TrimSuffix(text, []byte{'\n'}), n)
-		n++
-	}
-	if s.endItems(); p.alone || len(parts) == 0 {
-		list := p.list.Kind
-		if p.depth > 0 && list == "" { // its kind is yet to come
-			list = "PodList"
+// salvageYAML returns what can be made of a piece that has an error. The items of a list are each judged alone.
+func (f *file) salvageYAML(p piece, line int, err error) (entries []entry) {
+	items, rest := splitItems(p)
+	if p.salvaged || len(items) == 0 {
+		listKind := p.list.Kind
+		if p.depth > 0 && listKind == "" { // its kind is yet to come
+			listKind = "PodList"
 		}
-		return skipUnless(f.mayNeed(p.text, list), line, err)
+		return skipUnless(f.mayNeed(p.text, listKind), line, err)
 	}
-	for _, part := range append(parts, s.doc) {
-		if part.alone = true; p.depth == 0 && s.doc.text == nil { // a bare sequence
+	for _, part := range append(items, rest) {
+		part.salvaged = true
+		if p.depth == 0 && rest.text == nil { // a bare sequence
 			part.list.Kind = "List"
 		}
 		entries = append(entries, f.decode(part)...)
 	}
 	return entries
+}
+
+// splitItems cuts a piece of YAML into each of its items, and the rest.
+func splitItems(p piece) (items []piece, rest piece) {
+	s := newYAMLSplitter(p.line, func(item piece) { items = append(items, item) })
+	s.eachItem, s.items.list = true, p.list
+	n := p.line
+	for text := range bytes.Lines(p.text) {
+		s.add(bytes.TrimSuffix(text, []byte{'\n'}), n)
+		n++
+	}
+	s.endItems()
+	return items, s.doc
 }

@@ -17,11 +17,15 @@ import (
 
 var (
 	errNotObject = errors.New("not a Kubernetes object: expected a mapping with apiVersion and kind")
-	errTooLarge  = fmt.Errorf("one object is larger than the limit of %d MiB (a list may be of any size if it is JSON or block-style YAML)", MaxObjectSize>>20)
 	errNoKind    = errors.New(`not a Kubernetes object: it has no "kind"`)
+	errTooLarge  = fmt.Errorf("one object is larger than the limit of %d MiB "+
+		"(a list may be of any size if it is JSON or block-style YAML)", MaxObjectSize>>20)
+	errNotText = errors.New("not a text file in UTF-8, or in UTF-16 with a byte order mark: " +
+		"if it is JSON or YAML, save it as UTF-8")
 
 	// lax accepts what the API server accepts. The scheme's own decoder would not name the field of a bad quantity.
-	lax = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), json.WithUnmarshalers(quantity.Unmarshaler))
+	lax = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true),
+		json.WithUnmarshalers(quantity.Unmarshaler))
 )
 
 type header struct {
@@ -32,14 +36,17 @@ type header struct {
 
 // readHeader learns what a piece of JSON is. It takes an array for a List, and gives an item the kind of its list.
 func readHeader(p piece) (h header, err error) {
-	if jsontext.Value(p.text).Kind() == '[' {
+	switch jsontext.Value(p.text).Kind() {
+	case '[':
 		h.Items = p.text
-	} else if jsontext.Value(p.text).Kind() != '{' {
+	case '{':
+		if err := json.Unmarshal(p.text, &h, lax); err != nil {
+			return h, hint.Field(err, "expected")
+		}
+	default:
 		return h, errNotObject
-	} else if err := json.Unmarshal(p.text, &h, lax); err != nil {
-		return h, hint.Field(err, "expected")
 	}
-	if kind := h.Items.Kind(); kind != '[' && kind != 'n' {
+	if h.Items.Kind() != '[' && h.Items.Kind() != 'n' {
 		h.Items = nil
 	}
 	switch {
@@ -57,8 +64,8 @@ func readHeader(p piece) (h header, err error) {
 }
 
 func (f *file) decode(p piece) (entries []entry) {
-	if p.broken != nil {
-		return skipUnless(f.mayNeed(p.text, ""), p.line, p.broken)
+	if p.syntaxErr != nil {
+		return skipUnless(f.mayNeed(p.text, ""), p.line, p.syntaxErr)
 	}
 	if p.yaml {
 		return f.decodeYAML(p)
@@ -70,10 +77,12 @@ func (f *file) decode(p piece) (entries []entry) {
 	switch {
 	// The list may yet name the item's kind, or turn out to be a custom resource.
 	case p.depth > 0 && p.list.Kind == "" && (err != nil || !scheme.IsGroupRegistered(asV1(p.list.APIVersion).Group)):
-		return []entry{{line: p.line, held: &p}}
+		return []entry{{line: p.line, deferred: &p}}
 	case errors.Is(err, errNoKind) || errors.Is(err, errNotObject):
-		// An object with its kind left out has metadata, and an apiVersion or containers. A chart's values may have the last.
-		return skipUnless(h.Metadata != nil && (h.APIVersion != "" || !f.found && bytes.Contains(p.text, []byte(`"containers":[`))), p.line, err)
+		// An object with its kind left out has metadata, and an apiVersion or containers. So may a chart's values,
+		// so containers count only in a file that was named.
+		hasContainers := !f.found && bytes.Contains(p.text, []byte(`"containers":[`))
+		return skipUnless(h.Metadata != nil && (h.APIVersion != "" || hasContainers), p.line, err)
 	case err != nil:
 		return skipUnless(h.Items != nil || f.mayNeed(p.text, p.list.Kind), p.line, err)
 	case h.Items != nil && isList(h.Kind):
@@ -82,7 +91,7 @@ func (f *file) decode(p piece) (entries []entry) {
 		entries = f.decodeObject(p, h.TypeMeta)
 	}
 	if p.depth == 0 {
-		entries = append(entries, entry{endOf: h.Kind})
+		entries = append(entries, entry{endedKind: h.Kind})
 	}
 	return entries
 }
@@ -101,35 +110,50 @@ func (f *file) decodeList(list piece, h header) (entries []entry) {
 		return []entry{{line: list.line, err: fmt.Errorf("lists are nested more than %d deep", maxListDepth)}}
 	}
 	for i, text := range items {
-		entries = append(entries, f.decode(piece{text: text, line: cmp.Or(list.itemLines[i], list.line), depth: list.depth + 1, list: h.TypeMeta})...)
+		line := cmp.Or(list.itemLines[i], list.line)
+		entries = append(entries, f.decode(piece{text: text, line: line, depth: list.depth + 1, list: h.TypeMeta})...)
 	}
 	return entries
 }
 
 func (f *file) decodeObject(p piece, t metav1.TypeMeta) (entries []entry) {
-	obj, text := newObject(t), jsontext.Value(p.text)
+	text := jsontext.Value(p.text)
 	if !f.reads(t, text) {
-		if kind := intended(t.APIVersion, t.Kind); kind != t.Kind && (kind == "List" || f.reads(metav1.TypeMeta{APIVersion: t.APIVersion, Kind: kind}, text)) {
-			return []entry{{line: p.line, err: fmt.Errorf("there is no kind %q: write %s", t.Kind, kind)}}
-		}
-		if f.Lint && obj == nil && bytes.Contains(text, []byte(`"containers":`)) && t.Kind != "CustomResourceDefinition" {
-			return []entry{{line: p.line, skipped: fmt.Sprintf("%s of %s has containers, but is not a known workload", t.Kind, t.APIVersion)}}
-		}
-		return nil
+		return f.checkUnread(p, t)
 	}
-	if json.Unmarshal(text, obj, lax) != nil {
-		obj = newObject(t) // Try again with 3.0 as 3, which is how kubectl sends it.
-		if err := cmp.Or(text.Format(lax, jsontext.CanonicalizeRawFloats(true)), json.Unmarshal(text, obj, lax)); err != nil {
-			var named struct{ Metadata struct{ Name string } }
-			_ = json.Unmarshal(text, &named, lax, json.MatchCaseInsensitiveNames(true)) // The name may be what is wrong.
-			return []entry{{line: p.line, err: fmt.Errorf("%s: %w", strings.TrimSpace(t.Kind+" "+named.Metadata.Name), hint.Field(err, "expected"))}}
-		}
+	obj := newObject(t)
+	err := json.Unmarshal(text, obj, lax)
+	if err != nil { // Try again with 3.0 as 3, which is how kubectl sends it.
+		obj = newObject(t)
+		err = cmp.Or(text.Format(lax, jsontext.CanonicalizeRawFloats(true)), json.Unmarshal(text, obj, lax))
+	}
+	if err != nil {
+		var named struct{ Metadata struct{ Name string } }
+		_ = json.Unmarshal(text, &named, lax, json.MatchCaseInsensitiveNames(true)) // The name may be what is wrong.
+		subject := strings.TrimSpace(t.Kind + " " + named.Metadata.Name)
+		return []entry{{line: p.line, err: fmt.Errorf("%s: %w", subject, hint.Field(err, "expected"))}}
 	}
 	if f.Lint {
-		if unknown, ok := errors.AsType[*json.SemanticError](json.Unmarshal(text, newObject(t), lax, json.RejectUnknownMembers(true))); ok {
-			entries = []entry{{line: p.line, warning: fmt.Sprintf("%s %s: unknown field %s is ignored", t.Kind, obj.GetName(), hint.Path(unknown.JSONPointer))}}
+		strictErr := json.Unmarshal(text, newObject(t), lax, json.RejectUnknownMembers(true))
+		if unknown, ok := errors.AsType[*json.SemanticError](strictErr); ok {
+			warning := fmt.Sprintf("%s %s: unknown field %s is ignored", t.Kind, obj.GetName(), hint.Path(unknown.JSONPointer))
+			entries = []entry{{line: p.line, warning: warning}}
 		}
 	}
 	obj.GetObjectKind().SetGroupVersionKind(t.GroupVersionKind())
 	return append(entries, entry{line: p.line, object: obj})
+}
+
+// checkUnread reports an object that is not read, if its author probably meant it to be.
+func (f *file) checkUnread(p piece, t metav1.TypeMeta) []entry {
+	intended := metav1.TypeMeta{APIVersion: t.APIVersion, Kind: intendedKind(t.APIVersion, t.Kind)}
+	if intended != t && (intended.Kind == "List" || f.reads(intended, p.text)) {
+		return []entry{{line: p.line, err: fmt.Errorf("there is no kind %q: write %s", t.Kind, intended.Kind)}}
+	}
+	unknownKind := newObject(t) == nil && t.Kind != "CustomResourceDefinition"
+	if f.Lint && unknownKind && bytes.Contains(p.text, []byte(`"containers":`)) {
+		note := fmt.Sprintf("%s of %s has containers, but is not a known workload", t.Kind, t.APIVersion)
+		return []entry{{line: p.line, skipped: note}}
+	}
+	return nil
 }

@@ -32,12 +32,16 @@ type Object interface {
 var scheme = func() *runtime.Scheme {
 	s := runtime.NewScheme()
 	for group, types := range map[string][]runtime.Object{
-		v1.GroupName: {&v1.Node{}, &v1.Namespace{}, &v1.Pod{}, &v1.ResourceQuota{}, &v1.LimitRange{}, &v1.ReplicationController{}, &v1.PersistentVolume{}, &v1.PersistentVolumeClaim{}, &v1.Service{},
-			&v1.ConfigMap{}, &v1.Event{}},
+		v1.GroupName: {
+			&v1.Node{}, &v1.Namespace{}, &v1.Pod{}, &v1.ResourceQuota{}, &v1.LimitRange{}, &v1.ReplicationController{},
+			&v1.PersistentVolume{}, &v1.PersistentVolumeClaim{}, &v1.Service{}, &v1.ConfigMap{}, &v1.Event{},
+		},
+		"extensions": {
+			&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}, &networkingv1.NetworkPolicy{},
+		},
 		policyv1.GroupName:     {&policyv1.PodDisruptionBudget{}},
 		storagev1.GroupName:    {&storagev1.StorageClass{}},
 		appsv1.GroupName:       {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{}},
-		"extensions":           {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}, &networkingv1.NetworkPolicy{}},
 		batchv1.GroupName:      {&batchv1.Job{}, &batchv1.CronJob{}},
 		schedulingv1.GroupName: {&schedulingv1.PriorityClass{}},
 		nodev1.GroupName:       {&nodev1.RuntimeClass{}},
@@ -45,7 +49,8 @@ var scheme = func() *runtime.Scheme {
 		admissionv1.GroupName:  {&admissionv1.MutatingWebhookConfiguration{}},
 	} {
 		s.AddKnownTypes(asV1(group+"/"), append(types, &v1.List{})...)
-		s.AddKnownTypes(asV1(""), types...) // The items of a typed list have no apiVersion, and a bare "v1" is a typing error.
+		// The items of a typed list have no apiVersion, and a bare "v1" is a typing error.
+		s.AddKnownTypes(asV1(""), types...)
 	}
 	return s
 }()
@@ -75,12 +80,13 @@ func (r *Reader) reads(t metav1.TypeMeta, text []byte) bool {
 // isList reports whether a kind's items may be objects that are read. A custom resource's "items" are not.
 func isList(kind string) bool {
 	of, ok := strings.CutSuffix(kind, "List")
-	return ok && (of == "" || intended("", of) != "")
+	return ok && (of == "" || intendedKind("", of) != "")
 }
 
-// intended returns the known kind that equals this one but for letter case, width, spaces or punctuation, or "".
-func intended(apiVersion, kind string) string {
-	letters := strings.TrimFunc(norm.NFKC.String(kind), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+// intendedKind returns the known kind that equals this one but for letter case, width, spaces or punctuation, or "".
+func intendedKind(apiVersion, kind string) string {
+	isPadding := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	letters := strings.TrimFunc(norm.NFKC.String(kind), isPadding)
 	for known := range scheme.KnownTypes(asV1(apiVersion)) {
 		if strings.EqualFold(letters, known) {
 			return known

@@ -1,6 +1,10 @@
 // Package manifest reads Kubernetes objects from JSON and YAML files. Lists are streamed, so memory does not grow
 // with a file's size: a splitter cuts the text into pieces, goroutines decode the pieces side by side, and the
 // objects reach the caller in the order of the file.
+//
+// Libraries parse the JSON and the YAML, and undo gzip and UTF-16. The cutting is our own because kubectl's reader,
+// cli-runtime's, holds a whole document in memory, and a dump is one document: BenchmarkSnapshot reads 150,000 pods in
+// about 400 MiB. Nor does that reader give lines, or pass over what is not needed, as docs/cli.md promises.
 package manifest
 
 import (
@@ -24,8 +28,8 @@ import (
 const (
 	// MaxObjectSize bounds the text of one object. Files and lists have no limit.
 	MaxObjectSize = 16 << 20
-	// maxHeld bounds the items that wait for their list's kind, which comes last if the keys were sorted.
-	maxHeld = 256 << 20
+	// maxDeferred bounds the items that wait for their list's kind, which comes last if the keys were sorted.
+	maxDeferred = 256 << 20
 	// smallSize is read ahead to tell JSON from YAML. A YAML list that is larger is cut into pieces of batchSize.
 	smallSize, batchSize = 1 << 20, 64 << 10
 	// maxDepth bounds values within values, and maxListDepth lists within lists, each of which is scanned again.
@@ -59,6 +63,9 @@ func (r Reader) Read(ctx context.Context, paths []string, visit func(Object) err
 		r.Warn = func(string) {}
 	}
 	files, err := r.expand(paths)
+	if err != nil {
+		return err
+	}
 	for _, f := range files {
 		if err := f.read(ctx, visit); err != nil {
 			return fmt.Errorf("%s: %w", f.name(), err)
@@ -70,7 +77,7 @@ func (r Reader) Read(ctx context.Context, paths []string, visit func(Object) err
 			r.Warn(f.firstSkip)
 		}
 	}
-	return err
+	return nil
 }
 
 // A piece is a part of a file that can be decoded alone: a document, or items that were cut out of a list. The rest
@@ -84,18 +91,24 @@ type piece struct {
 	// depth counts the lists around the piece. list is what the nearest had said of itself before its items.
 	depth int
 	list  metav1.TypeMeta
-	// alone is set if it was cut out of a broken piece. broken is set for JSON that ended in this error.
-	alone  bool
-	broken error
+	// salvaged is set if it was cut out of a broken piece, and so is not to be cut again.
+	salvaged bool
+	// syntaxErr is set for JSON that could not be read to its end.
+	syntaxErr error
 }
 
-// An entry is one outcome of decoding a piece. skipped says why something was passed over. endOf is the kind of a document that has ended.
+// An entry is one outcome of decoding a piece. It has a line and one other field.
 type entry struct {
-	line                    int
-	object                  Object
-	err                     error
-	held                    *piece
-	warning, skipped, endOf string
+	line    int
+	object  Object
+	err     error
+	warning string
+	// skipped says why something was passed over.
+	skipped string
+	// deferred is an item that cannot be decoded until its list's kind is known.
+	deferred *piece
+	// endedKind is the kind of a document that has ended.
+	endedKind string
 }
 
 func (f *file) read(ctx context.Context, visit func(Object) error) error {
@@ -129,32 +142,38 @@ func (f *file) read(ctx context.Context, visit func(Object) error) error {
 	}
 }
 
-// deliver hands objects to the caller. It holds back the items that need their list's kind until the list ends.
+// deliver hands objects to the caller, in order.
 func (f *file) deliver(entries []entry, visit func(Object) error) error {
 	for _, e := range entries {
 		switch {
+		case e.err != nil:
+			return atLine(e.line, e.err)
 		case e.object != nil:
-			e.err = visit(e.object)
+			if err := visit(e.object); err != nil {
+				return atLine(e.line, err)
+			}
 		case e.warning != "":
 			f.Warn(fmt.Sprintf("%s: line %d: %s", f.name(), e.line, e.warning))
 		case e.skipped != "":
-			if f.skips++; f.skips == 1 {
+			f.skips++
+			if f.skips == 1 {
 				f.firstSkip = fmt.Sprintf("%s: line %d: skipped: %s", f.name(), e.line, e.skipped)
 			}
-		case e.held != nil:
-			if f.held, f.heldSize = append(f.held, *e.held), f.heldSize+len(e.held.text); f.heldSize > maxHeld {
-				e.err = errors.New(`too many items have no kind: put the list's "kind" before its "items"`)
+		case e.deferred != nil:
+			f.deferred = append(f.deferred, *e.deferred)
+			f.deferredSize += len(e.deferred.text)
+			if f.deferredSize > maxDeferred {
+				return atLine(e.line, errors.New(`too many items have no kind: put the list's "kind" before its "items"`))
 			}
-		case e.endOf != "":
-			for _, item := range f.held {
-				item.list.Kind, f.held, f.heldSize = e.endOf, nil, 0
+		case e.endedKind != "":
+			items := f.deferred
+			f.deferred, f.deferredSize = nil, 0
+			for _, item := range items {
+				item.list.Kind = e.endedKind
 				if err := f.deliver(f.decode(item), visit); err != nil {
 					return err
 				}
 			}
-		}
-		if e.err != nil {
-			return atLine(e.line, e.err)
 		}
 	}
 	return nil
@@ -171,8 +190,8 @@ type file struct {
 	path string
 	// found is set if nobody named the file. kustomized is set if it is what kustomize makes of a directory.
 	found, kustomized bool
-	held              []piece
-	heldSize          int
+	deferred          []piece
+	deferredSize      int
 	// Of what is passed over, only the first is described.
 	firstSkip string
 	skips     int
@@ -188,47 +207,50 @@ func (f *file) name() string {
 	return f.path
 }
 
-// counted reports progress as it is read.
-func (f *file) counted(in io.Reader, size int64) io.Reader {
+// withProgress reports progress as it is read, and fails once ctx ends.
+func (f *file) withProgress(ctx context.Context, in io.Reader, size int64) io.Reader {
 	read := int64(0)
 	return readerFunc(func(b []byte) (int, error) {
 		n, err := in.Read(b)
-		if read += int64(n); f.Progress != nil {
+		read += int64(n)
+		if f.Progress != nil {
 			f.Progress(f.name(), read, size)
 		}
-		return n, err
+		return n, cmp.Or(ctx.Err(), err)
 	})
 }
 
 // split cuts the file into pieces, until ctx ends.
 func (f *file) split(ctx context.Context, emit func(piece)) error {
-	handle, size, err := f.open()
+	handle, size, err := f.open(ctx)
 	if err != nil {
 		return err
 	}
 	defer handle.Close() //nolint:errcheck // Only read from.
-	in := f.counted(handle, size)
-	raw := bufio.NewReaderSize(readerFunc(func(b []byte) (int, error) {
-		n, err := in.Read(b)
-		return n, cmp.Or(ctx.Err(), err)
-	}), smallSize)
-	var unzipped io.Reader = raw
-	if magic, _ := raw.Peek(2); string(magic) == "\x1f\x8b" {
-		if unzipped, err = gzip.NewReader(raw); err != nil {
-			return err
-		}
+	unzipped, err := gunzip(f.withProgress(ctx, handle, size))
+	if err != nil {
+		return err
 	}
-	text := bufio.NewReaderSize(transform.NewReader(unzipped, transform.Chain(unicode.BOMOverride(transform.Nop), &withoutLogs{})), smallSize)
+	cleaned := transform.NewReader(unzipped, transform.Chain(unicode.BOMOverride(transform.Nop), &withoutLogs{}))
+	text := bufio.NewReaderSize(cleaned, smallSize)
 	head, err := text.Peek(smallSize)
-	switch start := bytes.TrimSpace(head); {
+	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return err
 	case bytes.IndexByte(head, 0) >= 0:
-		return errors.New("not a text file in UTF-8, or in UTF-16 with a byte order mark: if it is JSON or YAML, save it as UTF-8")
-	case textThenJSON.Match(start):
-	// YAML's flow style starts as JSON does, and so does JSON with "---" lines.
-	case bytes.IndexAny(start, "{[") != 0, len(head) < smallSize && !isJSON(head) && checkYAML(head) == nil:
-		return splitYAML(text, emit)
+		return errNotText
+	case startsJSON(head):
+		return splitJSON(text, emit)
 	}
-	return splitJSON(text, emit)
+	return splitYAML(text, emit)
+}
+
+// gunzip passes on what is not gzipped as it is.
+func gunzip(in io.Reader) (io.Reader, error) {
+	buffered := bufio.NewReaderSize(in, smallSize)
+	magic, _ := buffered.Peek(2)
+	if string(magic) != "\x1f\x8b" {
+		return buffered, nil
+	}
+	return gzip.NewReader(buffered)
 }

@@ -19,9 +19,11 @@ import (
 
 // parseYAML reads a stray byte, which is most often in a comment in a Windows code page, as U+FFFD.
 func parseYAML(text []byte) (roots []*yaml.Node, err error) {
-	for dec := yaml.NewDecoder(bytes.NewReader(bytes.ToValidUTF8(text, []byte("\uFFFD")))); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(bytes.ToValidUTF8(text, []byte("\uFFFD"))))
+	for {
 		var doc yaml.Node
-		if err := dec.Decode(&doc); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&doc)
+		if errors.Is(err, io.EOF) {
 			return roots, nil
 		} else if err != nil {
 			return nil, err
@@ -41,7 +43,7 @@ func (f *file) decodeYAML(p piece) (entries []entry) {
 		if p.depth > 0 && strings.Contains(cause, "unknown anchor") {
 			cause += " (the items of a list over 1 MiB cannot share anchors)"
 		}
-		return f.brokenYAML(p, p.line-1+line, errors.New("invalid YAML: "+cause))
+		return f.salvageYAML(p, p.line-1+line, errors.New("invalid YAML: "+cause))
 	}
 	if p.depth > 0 && len(roots) == 1 {
 		roots = roots[0].Content
@@ -49,19 +51,28 @@ func (f *file) decodeYAML(p piece) (entries []entry) {
 	for _, root := range roots {
 		c := converter{at: root}
 		text, err := json.Marshal(c.value(root, 0), lax, json.Deterministic(true))
-		if err = cmp.Or(c.err, err); err != nil {
-			return f.brokenYAML(p, p.line-1+c.at.Line, err)
+		if c.err != nil || err != nil {
+			return f.salvageYAML(p, p.line-1+c.at.Line, cmp.Or(c.err, err))
 		}
-		out := piece{text: text, line: p.line - 1 + root.Line, itemLines: map[int]int{}, depth: p.depth, list: p.list}
-		if i := slices.IndexFunc(root.Content, func(n *yaml.Node) bool { return n.Value == "items" }); i%2 == 0 && root.Kind == yaml.MappingNode {
-			root = root.Content[i+1]
+		converted := piece{text: text, line: p.line - 1 + root.Line, itemLines: map[int]int{}, depth: p.depth, list: p.list}
+		for i, item := range itemsOf(root) {
+			converted.itemLines[i] = p.line - 1 + item.Line
 		}
-		for i, item := range root.Content {
-			out.itemLines[i] = p.line - 1 + item.Line
-		}
-		entries = append(entries, f.decode(out)...)
+		entries = append(entries, f.decode(converted)...)
 	}
 	return entries
+}
+
+// itemsOf returns the items of a list or of a bare sequence.
+func itemsOf(root *yaml.Node) []*yaml.Node {
+	if root.Kind == yaml.MappingNode {
+		for pair := range slices.Chunk(root.Content, 2) {
+			if pair[0].Value == "items" {
+				return pair[1].Content
+			}
+		}
+	}
+	return root.Content
 }
 
 var (
@@ -80,7 +91,8 @@ type converter struct {
 }
 
 func (c *converter) value(n *yaml.Node, depth int) (value any) {
-	switch c.size += len(n.Value) + 1; {
+	c.size += len(n.Value) + 1
+	switch {
 	case c.err != nil:
 	case depth > maxDepth:
 		c.at, c.err = n, fmt.Errorf("nested more than %d deep, or an anchor contains itself", maxDepth)
@@ -110,7 +122,8 @@ func (c *converter) mapping(n *yaml.Node, depth int) map[string]any {
 	for pair := range slices.Chunk(n.Content, 2) {
 		key, value := cmp.Or(pair[0].Alias, pair[0]), c.value(pair[1], depth+1)
 		list, isList := value.([]any)
-		switch _, repeated := members[key.Value]; {
+		_, repeated := members[key.Value]
+		switch {
 		case key.Kind != yaml.ScalarNode:
 			c.at, c.err = key, errors.New("invalid YAML: a key is not text"+hint.Template)
 		case key.Tag == "!!merge" && isList:
@@ -120,7 +133,8 @@ func (c *converter) mapping(n *yaml.Node, depth int) map[string]any {
 		case repeated && depth == 0:
 			c.at, c.err = key, fmt.Errorf(`%q is already set: is a "---" missing between two objects?`, key.Value)
 		default:
-			members[key.Value], c.size = value, c.size+len(key.Value)
+			members[key.Value] = value
+			c.size += len(key.Value)
 		}
 	}
 	for _, source := range merged {
