@@ -36,14 +36,18 @@ func podOptions(view fixedView, from cluster.Options) Dependencies {
 	state := cluster.New(from)
 	for name, cpu := range map[string]string{"real": "1", "virtual-kubelet": "100"} {
 		node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"type": name}}}
-		node.Status.Allocatable = v1.ResourceList{v1.ResourceCPU: resource.MustParse(cpu), v1.ResourcePods: resource.MustParse("100")}
+		node.Status.Allocatable = v1.ResourceList{
+			v1.ResourceCPU:  resource.MustParse(cpu),
+			v1.ResourcePods: resource.MustParse("100"),
+		}
 		node.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}}
 		if name != "real" {
 			node.Spec.Taints = []v1.Taint{{Key: "virtual-kubelet.io/provider", Value: "test", Effect: v1.TaintEffectNoSchedule}}
 		}
 		state.SetNode(node)
 	}
-	state.Namespaces.Set(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{names.Burst: names.Enabled}}})
+	optedIn := map[string]string{names.Burst: names.Enabled}
+	state.Namespaces.Set(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: optedIn}})
 	return Dependencies{State: state, View: view, Metrics: metrics.New()}
 }
 
@@ -114,11 +118,13 @@ func TestMalformedReviewsGetAClearError(t *testing.T) {
 	handler := podHandler(fixedView{true, true})
 	for body, want := range malformedReviews {
 		got := post(handler, "/validate/pods", strings.NewReader(body))
-		if text := got.Body.String(); got.Code != http.StatusBadRequest || !strings.Contains(text, want) || strings.Contains(text, "hunter2") {
+		text := got.Body.String()
+		if got.Code != http.StatusBadRequest || !strings.Contains(text, want) || strings.Contains(text, "hunter2") {
 			t.Errorf("%.120s: got %d %s, want %q", body, got.Code, text, want)
 		}
 	}
-	if got := answerTo(t, handler, "/mutate/pods", podReview(podAsking(`"x"`))); !got.Allowed || len(got.Patch) > 0 || len(got.Warnings) != 1 {
+	got := answerTo(t, handler, "/mutate/pods", podReview(podAsking(`"x"`)))
+	if !got.Allowed || len(got.Patch) > 0 || len(got.Warnings) != 1 {
 		t.Errorf("the spill webhook did not fail open: %+v", got)
 	}
 }
@@ -137,13 +143,16 @@ func TestPatchKeepsUnknownFieldsAndIsIdempotent(t *testing.T) {
 		t.Errorf("a second patch: %s", again.Patch)
 	}
 	claimed := patched(t, podAsking("1"), answerTo(t, handler, "/mutate/pods", podReview(podAsking("1"))))
-	if again := answerTo(t, handler, "/mutate/pods", podReview(claimed)); len(again.Patch) > 0 || !strings.Contains(claimed, names.Claim) {
+	again := answerTo(t, handler, "/mutate/pods", podReview(claimed))
+	if len(again.Patch) > 0 || !strings.Contains(claimed, names.Claim) {
 		t.Errorf("%s got a second patch: %s", claimed, again.Patch)
 	}
 }
 
 func TestAbsurdQuantitiesAreAnswered(t *testing.T) {
-	for cpu, want := range map[string]string{`"1e999999999"`: "cannot spill", `1e999999999`: "cannot spill", `"1e-999999999"`: names.Claim, `"-1"`: names.Claim} {
+	for cpu, want := range map[string]string{
+		`"1e999999999"`: "cannot spill", `1e999999999`: "cannot spill", `"1e-999999999"`: names.Claim, `"-1"`: names.Claim,
+	} {
 		got := answerTo(t, podHandler(fixedView{true, true}), "/mutate/pods", podReview(podAsking(cpu)))
 		if said := fmt.Sprint(got.Warnings, patched(t, podAsking(cpu), got)); !strings.Contains(said, want) {
 			t.Errorf("%s: got %s, want %q", cpu, said, want)
@@ -153,12 +162,14 @@ func TestAbsurdQuantitiesAreAnswered(t *testing.T) {
 
 func TestNothingIsDecidedWithoutAView(t *testing.T) {
 	for _, view := range []fixedView{{false, false}, {true, false}} {
-		if got := answerTo(t, podHandler(view), "/mutate/pods", podReview(podAsking("2"))); !got.Allowed || len(got.Patch) > 0 {
+		got := answerTo(t, podHandler(view), "/mutate/pods", podReview(podAsking("2")))
+		if !got.Allowed || len(got.Patch) > 0 {
 			t.Errorf("%+v: got %+v", view, got)
 		}
 	}
 	starting := podHandler(fixedView{})
-	if got := answerTo(t, starting, "/validate/pods", podReview(`{"spec":{"priority":1}}`)); got.Allowed || !strings.Contains(got.Result.Message, "starting") {
+	got := answerTo(t, starting, "/validate/pods", podReview(`{"spec":{"priority":1}}`))
+	if got.Allowed || !strings.Contains(got.Result.Message, "starting") {
 		t.Errorf("a pod that can preempt: got %+v", got)
 	}
 	if got := answerTo(t, starting, "/validate/pods", podReview(`{"spec":{"priority":0}}`)); !got.Allowed {
@@ -176,11 +187,13 @@ func TestSizeLimits(t *testing.T) {
 	declared, recorder := &endless{}, httptest.NewRecorder()
 	request := httptest.NewRequest(http.MethodPost, "/mutate/pods", declared)
 	request.ContentLength = maxBody + 1
-	if handler.ServeHTTP(recorder, request); recorder.Code != http.StatusRequestEntityTooLarge || declared.read > 0 {
+	handler.ServeHTTP(recorder, request)
+	if recorder.Code != http.StatusRequestEntityTooLarge || declared.read > 0 {
 		t.Errorf("a declared length: got %d after %d bytes", recorder.Code, declared.read)
 	}
 	chunked := &endless{}
-	if got := post(handler, "/mutate/pods", chunked); got.Code != http.StatusRequestEntityTooLarge || chunked.read != maxBody+1 {
+	got := post(handler, "/mutate/pods", chunked)
+	if got.Code != http.StatusRequestEntityTooLarge || chunked.read != maxBody+1 {
 		t.Errorf("an endless body: got %d after %d bytes", got.Code, chunked.read)
 	}
 	swelling := podReview(`{"spec":{"containers":[` + strings.Repeat("{},", 200_000) + `{}]}}`)
@@ -211,7 +224,8 @@ func TestStalledBodiesAreBounded(t *testing.T) {
 			}
 			break
 		}
-		if stalled = append(stalled, writer); len(stalled)*len(chunk) > readBudget {
+		stalled = append(stalled, writer)
+		if len(stalled)*len(chunk) > readBudget {
 			t.Fatalf("%d bodies are held", len(stalled))
 		}
 	}
@@ -233,7 +247,8 @@ func FuzzReview(f *testing.F) {
 		f.Add(body)
 	}
 	f.Add(podReview(podAsking(`"2"`)))
-	f.Add(podReview(`{"metadata":null,"spec":{"priority":9,"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{}}},"volumes":[null]}}`))
+	f.Add(podReview(`{"metadata":null,"spec":{"priority":9,"affinity":{"nodeAffinity":` +
+		`{"requiredDuringSchedulingIgnoredDuringExecution":{}}},"volumes":[null]}}`))
 	spilling, starting := podHandler(fixedView{true, true}), podHandler(fixedView{})
 	f.Fuzz(func(t *testing.T, body string) {
 		for path, handler := range map[string]http.Handler{"/mutate/pods": spilling, "/validate/pods": starting} {
@@ -242,12 +257,14 @@ func FuzzReview(f *testing.F) {
 				continue
 			}
 			var review admissionv1.AdmissionReview
-			if err := json.Unmarshal(got.Body.Bytes(), &review); err != nil || review.Response.UID == "" || handler == spilling && !review.Response.Allowed {
+			err := json.Unmarshal(got.Body.Bytes(), &review)
+			if err != nil || review.Response.UID == "" || handler == spilling && !review.Response.Allowed {
 				t.Fatalf("%s: got %d %s", path, got.Code, got.Body)
 			}
 			var operations []struct{ Op string }
 			if patch := review.Response.Patch; len(patch) > 0 {
-				if err := json.Unmarshal(patch, &operations); err != nil || slices.ContainsFunc(operations, func(o struct{ Op string }) bool { return o.Op != "add" }) {
+				err := json.Unmarshal(patch, &operations)
+				if err != nil || slices.ContainsFunc(operations, func(o struct{ Op string }) bool { return o.Op != "add" }) {
 					t.Fatalf("got the patch %s", patch)
 				}
 			}
@@ -262,7 +279,8 @@ func TestAStaleReplicaAsksTheAPIServer(t *testing.T) {
 			`"scopeSelector":{"matchExpressions":[{"scopeName":"PriorityClass","operator":"In","values":["high"]}]}}}`
 	)
 	created := podReview(spec + "}}")
-	givenADeadline := strings.Replace(podReview(spec+`,"activeDeadlineSeconds":9}},"oldObject":`+spec+"}}"), "CREATE", "UPDATE", 1)
+	withOld := podReview(spec + `,"activeDeadlineSeconds":9}},"oldObject":` + spec + "}}")
+	givenADeadline := strings.Replace(withOld, "CREATE", "UPDATE", 1)
 	for name, tc := range map[string]struct {
 		review, quotas, want string
 		down                 bool
@@ -275,7 +293,8 @@ func TestAStaleReplicaAsksTheAPIServer(t *testing.T) {
 		"an ordinary pod, unanswered": {review: podReview("{}"), down: true},
 	} {
 		api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if w.Header().Set("Content-Type", "application/json"); tc.down {
+			w.Header().Set("Content-Type", "application/json")
+			if tc.down {
 				w.WriteHeader(http.StatusBadGateway)
 			} else if strings.HasSuffix(r.URL.Path, "/resourcequotas") {
 				_, _ = io.WriteString(w, `{"items":[`+tc.quotas+`]}`)
@@ -289,7 +308,8 @@ func TestAStaleReplicaAsksTheAPIServer(t *testing.T) {
 		}
 		opts.State.Quotas.Set(cached)
 		opts.Client = kubernetes.NewForConfigOrDie(&rest.Config{Host: api.URL})
-		if got := answerTo(t, New(opts), "/validate/pods", tc.review); got.Allowed != (tc.want == "") || !got.Allowed && !strings.Contains(got.Result.Message, tc.want) {
+		got := answerTo(t, New(opts), "/validate/pods", tc.review)
+		if got.Allowed != (tc.want == "") || !got.Allowed && !strings.Contains(got.Result.Message, tc.want) {
 			t.Errorf("%s: got %+v, want %q", name, got, tc.want)
 		}
 		api.Close()

@@ -36,11 +36,13 @@ func TestClusterRoleGuard(t *testing.T) {
 		stored, sent *rbacv1.ClusterRole
 		want         *rbacv1.ClusterRole // nil: as sent
 	}{
-		"other rules":                 {"sync", role(controller, "get"), role("sync", "list"), role(controller, "get")},
-		"no rules":                    {"sync", role(controller, "get"), role(""), role(controller, "get")},
-		"none stored":                 {"sync", role(""), role("sync", "list"), role("")},
-		"no managedFields":            {"", role("", "get"), role(""), role("", "get")},
-		"only rules are kept":         {"sync", role(controller, "get"), edited(role("sync", "list")), edited(role(controller, "get"))},
+		"other rules":      {"sync", role(controller, "get"), role("sync", "list"), role(controller, "get")},
+		"no rules":         {"sync", role(controller, "get"), role(""), role(controller, "get")},
+		"none stored":      {"sync", role(""), role("sync", "list"), role("")},
+		"no managedFields": {"", role("", "get"), role(""), role("", "get")},
+		"only rules are kept": {
+			"sync", role(controller, "get"), edited(role("sync", "list")), edited(role(controller, "get")),
+		},
 		"adding to unaggregated ones": {"sync", role("sync", "get"), role("sync", "get", "list"), role("sync", "get")},
 		"removing unaggregated ones":  {"admin", role("sync", "get", "list"), role("admin", "list"), nil},
 		"the controller":              {controller, role(controller, "get"), role(""), nil},

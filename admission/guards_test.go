@@ -60,8 +60,13 @@ func (c guardCall[T]) send(t testing.TB, s *server) (*admissionv1.AdmissionRespo
 	if c.stored != nil {
 		req.Operation, req.OldObject = admissionv1.Update, raw(c.stored)
 	}
-	review := admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: reviewVersion, Kind: reviewKind}, Request: req}
-	path := map[string]string{"Secret": "/mutate/secrets", "ClusterRole": "/mutate/clusterroles", "ReplicaSet": "/validate/replicasets"}[c.kind]
+	review := admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: reviewVersion, Kind: reviewKind},
+		Request:  req,
+	}
+	path := map[string]string{
+		"Secret": "/mutate/secrets", "ClusterRole": "/mutate/clusterroles", "ReplicaSet": "/validate/replicasets",
+	}[c.kind]
 	w := httptest.NewRecorder()
 	s.mux.ServeHTTP(w, httptest.NewRequest(http.MethodPost, path, bytes.NewReader(raw(review).Raw)))
 	if w.Code != http.StatusOK {
@@ -104,8 +109,10 @@ func TestGuardModes(t *testing.T) {
 		{"dry run", config.Enforce, true, damaged, true, "will restore the type", nil},
 		{"warn", config.Warn, false, damaged, false, "would restore the type", map[string]float64{actionWarned: 1}},
 		{"disabled", config.Disabled, false, damaged, false, "", nil},
-		{"recording", config.Enforce, false, preserved(corev1.SecretTypeTLS), true, "", map[string]float64{actionRecorded: 1}},
-		{"warn does not record", config.Warn, false, preserved(corev1.SecretTypeTLS), false, "would record", map[string]float64{actionWarned: 1}},
+		{"recording", config.Enforce, false, preserved(corev1.SecretTypeTLS), true, "",
+			map[string]float64{actionRecorded: 1}},
+		{"warn does not record", config.Warn, false, preserved(corev1.SecretTypeTLS), false, "would record",
+			map[string]float64{actionWarned: 1}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			s := guardServer(tc.mode)
@@ -127,7 +134,8 @@ func TestGuardsAllowWhatTheyCannotDecode(t *testing.T) {
 	odd := map[string]any{"metadata": "hunter2", "data": map[string]string{"password": "hunter2!"}}
 	for _, kind := range []string{"Secret", "ClusterRole", "ReplicaSet"} {
 		answer, got := guardCall[map[string]any]{kind: kind, sent: &odd, stored: &odd}.send(t, guardServer(config.Enforce))
-		if !answer.Allowed || !cmp.Equal((*got)["metadata"], odd["metadata"]) || strings.Contains(answer.String(), "hunter2") {
+		if !answer.Allowed || !cmp.Equal((*got)["metadata"], odd["metadata"]) ||
+			strings.Contains(answer.String(), "hunter2") {
 			t.Errorf("%s: got %v", kind, answer)
 		}
 		wantGuardWarning(t, answer, "unchecked")

@@ -27,7 +27,11 @@ func dropUnread(pod *v1.Pod) {
 				c.Env[j] = v1.EnvVar{ValueFrom: e.ValueFrom}
 			}
 			for j, m := range c.VolumeMounts {
-				c.VolumeMounts[j] = v1.VolumeMount{BindMountOptions: m.BindMountOptions, SubPath: m.SubPath, SubPathExpr: m.SubPathExpr}
+				c.VolumeMounts[j] = v1.VolumeMount{
+					BindMountOptions: m.BindMountOptions,
+					SubPath:          m.SubPath,
+					SubPathExpr:      m.SubPathExpr,
+				}
 			}
 		}
 	}
@@ -50,11 +54,14 @@ func TestReviewedPodAgreesWithAFullDecode(t *testing.T) {
 			t.Fatal(err)
 		}
 		req, err := decodeReview[reviewedPod]([]byte(podReview(string(text))))
-		if err = errors.Join(err, json.Unmarshal(text, &want)); err != nil {
+		err = errors.Join(err, json.Unmarshal(text, &want))
+		if err != nil {
 			t.Fatal(err)
 		}
 		for _, name := range provider.Features() {
-			if got, want := provider.Feature(name).In(&provider.Subject{Pod: req.Object.pod("shop")}), provider.Feature(name).In(&provider.Subject{Pod: &want}); got != want {
+			got := provider.Feature(name).In(&provider.Subject{Pod: req.Object.pod("shop")})
+			want := provider.Feature(name).In(&provider.Subject{Pod: &want})
+			if got != want {
 				t.Fatalf("pod %d: the feature %s is found in %q, want %q", i, name, got, want)
 			}
 		}

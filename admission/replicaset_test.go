@@ -15,7 +15,9 @@ import (
 const revisionAnnotation = "deployment.kubernetes.io/revision"
 
 func revisionOf(revision, image string) *appsv1.ReplicaSet {
-	rs := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: "web-1", Annotations: map[string]string{revisionAnnotation: revision}}}
+	rs := &appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{Name: "web-1", Annotations: map[string]string{revisionAnnotation: revision}},
+	}
 	rs.Spec.Template.Labels = map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: "1"}
 	rs.Spec.Template.Spec.Containers = []corev1.Container{{Image: image}}
 	return rs
@@ -37,11 +39,13 @@ func TestJudgeReplicaSet(t *testing.T) {
 		stored          string
 		refused, warned bool
 	}{
-		"same but for the hash":             {rs: revisionOf("11", "owner-image"), user: controller},
-		"changed":                           {rs: revisionOf("11", "other-image"), user: controller, refused: true},
-		"changed, at a lower number":        {rs: revisionOf("1", "other-image"), user: controller, refused: true},
-		"changed, with shared credentials":  {rs: revisionOf("11", "other-image"), user: "system:" + manager, refused: true},
-		"changed, with other credentials":   {rs: managedBy(revisionOf("11", "other-image"), manager), user: "admin", refused: true},
+		"same but for the hash":            {rs: revisionOf("11", "owner-image"), user: controller},
+		"changed":                          {rs: revisionOf("11", "other-image"), user: controller, refused: true},
+		"changed, at a lower number":       {rs: revisionOf("1", "other-image"), user: controller, refused: true},
+		"changed, with shared credentials": {rs: revisionOf("11", "other-image"), user: "system:" + manager, refused: true},
+		"changed, with other credentials": {
+			rs: managedBy(revisionOf("11", "other-image"), manager), user: "admin", refused: true,
+		},
 		"changed, with no revision":         {rs: revisionOf("", "other-image"), refused: true},
 		"restored":                          {rs: managedBy(revisionOf("9", "other-image"), "restore")},
 		"restored above the owner's number": {rs: managedBy(revisionOf("11", "other-image"), manager, "restore")},
@@ -50,7 +54,9 @@ func TestJudgeReplicaSet(t *testing.T) {
 		"update of an older revision":       {rs: revisionOf("9", "other-image"), stored: "older-image"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			owner := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: map[string]string{revisionAnnotation: "10"}}}
+			owner := &appsv1.Deployment{
+				ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: map[string]string{revisionAnnotation: "10"}},
+			}
 			owner.Spec.Template.Spec.Containers = []corev1.Container{{Image: "owner-image"}}
 			var stored *appsv1.ReplicaSet
 			if tc.stored != "" {
@@ -61,7 +67,8 @@ func TestJudgeReplicaSet(t *testing.T) {
 			if (f.Refusal != "") != tc.refused || (f.Warnings != nil) != tc.warned {
 				t.Errorf("refusal %q, warnings %q", f.Refusal, f.Warnings)
 			}
-			if strings.Contains(message, "spec.containers[0].image") != (tc.refused || tc.warned) || strings.Contains(message, "-image") {
+			if strings.Contains(message, "spec.containers[0].image") != (tc.refused || tc.warned) ||
+				strings.Contains(message, "-image") {
 				t.Errorf("the message should name the field and no value: %q", message)
 			}
 			if r, _ := respond(&f, config.Warn); r.refusal != "" || (r.warnings != nil) != (tc.refused || tc.warned) {
@@ -75,7 +82,9 @@ func TestJudgeReplicaSet(t *testing.T) {
 func TestReplicaSetGuardReadsOnlyWhenItMust(t *testing.T) {
 	owned := func(apiVersion, kind string, controller bool) *appsv1.ReplicaSet {
 		rs := revisionOf("1", "image")
-		rs.OwnerReferences = []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: "web", Controller: &controller}}
+		rs.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: apiVersion, Kind: kind, Name: "web", Controller: &controller},
+		}
 		return rs
 	}
 	scaled := owned("apps/v1", "Deployment", true)

@@ -60,17 +60,27 @@ func TestSecretGuard(t *testing.T) {
 		},
 		"faithful restore": {sent: preserved(tls, frozen, recorded(tls, true))},
 		"restore loses both": {
-			sent: preserved(opaque, recorded(tls, true)), want: preserved(tls, frozen, recorded(tls, true)), warning: "restore the type",
+			sent: preserved(opaque, recorded(tls, true)), want: preserved(tls, frozen, recorded(tls, true)),
+			warning: "restore the type",
 		},
 		"restore adds immutable": {
-			sent: preserved(tls, frozen, recorded(tls, false)), want: preserved(tls, marked, recorded(tls, false)), warning: "immutable: false",
+			sent: preserved(tls, frozen, recorded(tls, false)), want: preserved(tls, marked, recorded(tls, false)),
+			warning: "immutable: false",
 		},
-		"created with another type":   {sent: preserved("example.com/x", recorded(tls, true)), warning: `but its labels record "kubernetes.io/tls"`},
-		"data does not suit the type": {sent: preserved(opaque, noData, recorded(tls, true)), warning: "needs tls.crt and tls.key"},
-		"damaged record":              {sent: preserved(opaque, recorded(tls, true), lostPart), warning: "type-0 is missing"},
-		"service account token":       {sent: preserved(opaque, recorded(token, false)), warning: "never restored"},
-		"bootstrap token":             {sent: preserved(opaque, recorded(corev1.SecretTypeBootstrapToken, false)), warning: "never restored"},
-		"type too long to record":     {sent: preserved(corev1.SecretType(strings.Repeat("x", 65<<10))), warning: "longer than"},
+		"created with another type": {
+			sent: preserved("example.com/x", recorded(tls, true)), warning: `but its labels record "kubernetes.io/tls"`,
+		},
+		"data does not suit the type": {
+			sent: preserved(opaque, noData, recorded(tls, true)), warning: "needs tls.crt and tls.key",
+		},
+		"damaged record":        {sent: preserved(opaque, recorded(tls, true), lostPart), warning: "type-0 is missing"},
+		"service account token": {sent: preserved(opaque, recorded(token, false)), warning: "never restored"},
+		"bootstrap token": {
+			sent: preserved(opaque, recorded(corev1.SecretTypeBootstrapToken, false)), warning: "never restored",
+		},
+		"type too long to record": {
+			sent: preserved(corev1.SecretType(strings.Repeat("x", 65<<10))), warning: "longer than",
+		},
 
 		"label added later": {
 			stored: preserved(tls, without(names.Preserve)), sent: preserved(tls), want: preserved(tls, recorded(tls, false)),
@@ -87,10 +97,12 @@ func TestSecretGuard(t *testing.T) {
 			want: preserved(tls, recorded(tls, false), lostPart), warning: "labels as sent",
 		},
 		"restored unguarded, type": {
-			stored: preserved(opaque, recorded(tls, false)), sent: preserved(opaque, recorded(tls, false)), warning: "but its labels record",
+			stored: preserved(opaque, recorded(tls, false)), sent: preserved(opaque, recorded(tls, false)),
+			warning: "but its labels record",
 		},
 		"restored unguarded, immutable": {
-			stored: preserved(tls, frozen, recorded(tls, false)), sent: preserved(tls, frozen, recorded(tls, false)), warning: "the opposite",
+			stored: preserved(tls, frozen, recorded(tls, false)), sent: preserved(tls, frozen, recorded(tls, false)),
+			warning: "the opposite",
 		},
 		"made immutable on purpose": {
 			stored: preserved(tls, recorded(tls, false)), sent: preserved(tls, frozen, recorded(tls, false)),
@@ -118,7 +130,8 @@ func TestSecretGuard(t *testing.T) {
 				t.Errorf("allowed = %t; -want +got:\n%s", answer.Allowed, diff)
 			}
 			wantGuardWarning(t, answer, tc.warning)
-			if again, _ := (guardCall[corev1.Secret]{kind: "Secret", sent: got, stored: tc.stored}).send(t, s); again.Patch != nil {
+			again, _ := guardCall[corev1.Secret]{kind: "Secret", sent: got, stored: tc.stored}.send(t, s)
+			if again.Patch != nil {
 				t.Errorf("reinvocation patches again: %s", again.Patch)
 			}
 		})

@@ -24,7 +24,8 @@ import (
 )
 
 func podYAML(name string) string {
-	return "apiVersion: v1\nkind: Pod\nmetadata:\n  name: " + name + "\nspec:\n  containers:\n  - name: app\n    resources:\n      requests:\n        cpu: 3300m\n"
+	return "apiVersion: v1\nkind: Pod\nmetadata:\n  name: " + name +
+		"\nspec:\n  containers:\n  - name: app\n    resources:\n      requests:\n        cpu: 3300m\n"
 }
 
 func podJSON(name string) string {
@@ -54,7 +55,8 @@ func zipped(t *testing.T, s string) string {
 	var b bytes.Buffer
 	w := gzip.NewWriter(&b)
 	_, err := io.WriteString(w, s)
-	if err = errors.Join(err, w.Close()); err != nil {
+	err = errors.Join(err, w.Close())
+	if err != nil {
 		t.Fatal(err)
 	}
 	return b.String()
@@ -88,32 +90,38 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 	}
 	crlf := strings.ReplaceAll(docs, "\n", "\r\n")
 	for name, text := range map[string]string{
-		"documents":                docs,
-		"empty documents":          "---\n---\n# nothing\n---\n" + a + "--- # b\n\n" + b + "...\n---\nnull\n---\n{}\n---",
-		"directive":                "%YAML 1.2\n---\n" + docs,
-		"no final newline":         strings.TrimSpace(docs),
-		"other kinds":              a + "---\nkind: ConfigMap\napiVersion: v1\n---\nkind: Node\napiVersion: longhorn.io/v1\nspec: {taints: 3}\n---\n" + b,
+		"documents":        docs,
+		"empty documents":  "---\n---\n# nothing\n---\n" + a + "--- # b\n\n" + b + "...\n---\nnull\n---\n{}\n---",
+		"directive":        "%YAML 1.2\n---\n" + docs,
+		"no final newline": strings.TrimSpace(docs),
+		"other kinds": a +
+			"---\nkind: ConfigMap\napiVersion: v1\n---\nkind: Node\napiVersion: longhorn.io/v1\nspec: {taints: 3}\n---\n" + b,
 		"custom kind with items":   docs + "---\napiVersion: a.example/v1\nitems: [{size: 1}]\nkind: Menu\n",
 		"YAML kind ending in List": docs + "---\napiVersion: a.example/v1\nkind: AllowList\nitems: [a]\n",
 		"JSON kind with items":     list + `{"apiVersion": "a.example/v1", "kind": "Shelf", "items": ["a", ` + ja + `]}`,
-		"JSON kind after items":    `{"apiVersion": "a.example/v1", "items": ["a", ` + ja + `], "kind": "AllowList"}{"items": [1, ["a"]], "kind": "Shelf"}` + list,
-		"YAML list":                "apiVersion: v1\nitems:\n" + item("", a) + item("", b) + "kind: List\n",
-		"YAML typed list":          "kind: PodList\nitems:\n" + item("  ", kindless(a)) + item("  ", kindless(b)),
-		"YAML sequence":            item("", a) + item("", b),
-		"list in a list":           "kind: List\nitems:\n" + item("", "kind: List\nitems:\n"+item("", a)) + item("", b),
-		"empty lists":              "kind: List\nitems: []\n---\nkind: PodList\nitems:\n---\n" + docs,
-		"anchors and merges":       "kind: List\nitems:\n- &pod\n  " + item("", a)[2:] + "- metadata: {name: b}\n  <<: *pod\n",
-		"two merges":               strings.ReplaceAll(docs, "    resources:\n      requests:\n        cpu: 3300m", "    <<: {resources: {requests: {cpu: 3300m}}}\n    <<: {image: x}"),
-		"numbers that JSON lacks":  docs + "---\n{apiVersion: a.example/v1, kind: Limits, most: .inf, least: .NaN, key: !!binary '?'}",
-		"a mapping of many keys":   docs + "---\nkind: ConfigMap\ndata:\n" + keys.String(),
-		"a malformed apiVersion":   docs + "---\n{apiVersion: a.example/v1/x, kind: Pod}",
-		"repeated inner key":       strings.ReplaceAll(docs, "cpu: 3300m", "cpu: 1\n        cpu: 3300m"),
-		"cpu as a number":          strings.ReplaceAll(docs, "3300m", "3.3"),
-		"cpu with an exponent":     strings.ReplaceAll(docs, "3300m", "33e-1"),
-		"YAML 1.1 booleans":        strings.ReplaceAll(docs, "spec:\n", "spec:\n  hostNetwork: yes\n"),
-		"unknown fields":           strings.ReplaceAll(docs, "spec:\n", "spec:\n  fromTheFuture: {x: [1]}\n"),
-		"timestamps":               strings.ReplaceAll(docs, "metadata:\n", "metadata:\n  creationTimestamp: 2024-01-02T03:04:05Z\n  deletionTimestamp: null\n"),
-		"marker in a block":        strings.ReplaceAll(docs, "metadata:\n", "metadata:\n  annotations:\n    x: |\n      ---\n      items:\n"),
+		"JSON kind after items": `{"apiVersion": "a.example/v1", "items": ["a", ` + ja +
+			`], "kind": "AllowList"}{"items": [1, ["a"]], "kind": "Shelf"}` + list,
+		"YAML list":          "apiVersion: v1\nitems:\n" + item("", a) + item("", b) + "kind: List\n",
+		"YAML typed list":    "kind: PodList\nitems:\n" + item("  ", kindless(a)) + item("  ", kindless(b)),
+		"YAML sequence":      item("", a) + item("", b),
+		"list in a list":     "kind: List\nitems:\n" + item("", "kind: List\nitems:\n"+item("", a)) + item("", b),
+		"empty lists":        "kind: List\nitems: []\n---\nkind: PodList\nitems:\n---\n" + docs,
+		"anchors and merges": "kind: List\nitems:\n- &pod\n  " + item("", a)[2:] + "- metadata: {name: b}\n  <<: *pod\n",
+		"two merges": strings.ReplaceAll(docs, "    resources:\n      requests:\n        cpu: 3300m",
+			"    <<: {resources: {requests: {cpu: 3300m}}}\n    <<: {image: x}"),
+		"numbers that JSON lacks": docs +
+			"---\n{apiVersion: a.example/v1, kind: Limits, most: .inf, least: .NaN, key: !!binary '?'}",
+		"a mapping of many keys": docs + "---\nkind: ConfigMap\ndata:\n" + keys.String(),
+		"a malformed apiVersion": docs + "---\n{apiVersion: a.example/v1/x, kind: Pod}",
+		"repeated inner key":     strings.ReplaceAll(docs, "cpu: 3300m", "cpu: 1\n        cpu: 3300m"),
+		"cpu as a number":        strings.ReplaceAll(docs, "3300m", "3.3"),
+		"cpu with an exponent":   strings.ReplaceAll(docs, "3300m", "33e-1"),
+		"YAML 1.1 booleans":      strings.ReplaceAll(docs, "spec:\n", "spec:\n  hostNetwork: yes\n"),
+		"unknown fields":         strings.ReplaceAll(docs, "spec:\n", "spec:\n  fromTheFuture: {x: [1]}\n"),
+		"timestamps": strings.ReplaceAll(docs, "metadata:\n",
+			"metadata:\n  creationTimestamp: 2024-01-02T03:04:05Z\n  deletionTimestamp: null\n"),
+		"marker in a block": strings.ReplaceAll(docs, "metadata:\n",
+			"metadata:\n  annotations:\n    x: |\n      ---\n      items:\n"),
 		"JSON list":                list,
 		"JSON number":              strings.ReplaceAll(list, `"3300m"`, "3.3"),
 		"JSON whole number as 3.0": strings.ReplaceAll(list, `"spec": {`, `"spec": {"priority": 3.0, `),
@@ -172,11 +180,18 @@ func TestLargeListsKeepEveryItemInOrder(t *testing.T) {
 		head, tail string
 		item       func(string) string
 	}{
-		"kubectl YAML":  {"apiVersion: v1\nitems:\n", "kind: List\nmetadata: {}\n", func(n string) string { return item("", podYAML(n)) }},
-		"indented YAML": {"kind: PodList\nitems: # all\n", "", func(n string) string { return "# next\n\n" + item("  ", kindless(podYAML(n))) }},
-		"kind last":     {"items:\n", "kind: PodList\n---\n", func(n string) string { return item("", kindless(podYAML(n))) }},
-		"documents":     {"", "", func(n string) string { return "---\n" + podYAML(n) }},
-		"JSON":          {`{"items": [`, `null], "kind": "List"}`, func(n string) string { return podJSON(n) + "," }},
+		"kubectl YAML": {
+			"apiVersion: v1\nitems:\n", "kind: List\nmetadata: {}\n", func(n string) string { return item("", podYAML(n)) },
+		},
+		"indented YAML": {
+			"kind: PodList\nitems: # all\n", "",
+			func(n string) string { return "# next\n\n" + item("  ", kindless(podYAML(n))) },
+		},
+		"kind last": {
+			"items:\n", "kind: PodList\n---\n", func(n string) string { return item("", kindless(podYAML(n))) },
+		},
+		"documents": {"", "", func(n string) string { return "---\n" + podYAML(n) }},
+		"JSON":      {`{"items": [`, `null], "kind": "List"}`, func(n string) string { return podJSON(n) + "," }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			text, want := many(c.item)
@@ -214,38 +229,62 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%d [*a%d, *a%d]\n", i+1, i+1, i, i)
 	}
 	for name, c := range map[string]struct{ text, want string }{
-		"quantity":               {a + "---\n" + badCPU(a), `line 12: Pod a: spec.containers[0].resources.requests.cpu: "3 cores" is not a quantity`},
-		"quantity in a list":     {"kind: List\nitems:\n" + item("", a) + item("", badCPU(a)), "line 13: Pod a: spec.containers[0].resources"},
-		"quantity in JSON":       {"\n\n" + badCPU(podJSON("a")), "line 3: Pod a: spec.containers[0].resources"},
-		"deep in a YAML dump":    {"items:\n" + yamlItems + item("", badCPU(a)), line(yamlItems, 2) + "Pod a"},
-		"deep in a JSON dump":    {"[\n" + jsonItems + badCPU(podJSON("a")) + "]", line(jsonItems, 2) + "Pod a"},
-		"syntax in a JSON dump":  {"[\n" + jsonItems + "{\n\"a\" 1}]", line(jsonItems, 3) + "invalid JSON"},
-		"syntax in a YAML dump":  {"items:\n" + yamlItems + "- a: 1\n  b: c: d\n", line(yamlItems, 3) + "invalid YAML"},
-		"YAML dump cut short":    {"apiVersion: v1\nitems:\n" + yamlItems, "may be cut short"},
-		"JSON cut short":         {podJSON("a")[:90], "line 2: the JSON ends before it is complete"},
-		"bad indent":             {a + "   name: b\n", "line 11: invalid YAML"},
-		"tab":                    {strings.Replace(a, "  name: a", "\tname: a", 1), "line 4: invalid YAML: found character that cannot start any token (indent with spaces"},
-		"missing marker":         {a + a, `is a "---" missing`},
-		"template":               {strings.Replace(a, "name: a", "name: {{ .Release.Name }}", 1), "line 4: invalid YAML: a key is not text (if this is a template"},
-		"number for text":        {strings.Replace(a, "name: app", "name: 80", 1), "line 1: Pod a: spec.containers[0].name: expected text, found a number: put it in quotes"},
-		"text for a number":      {"kind: Deployment\nspec:\n  replicas: three", "line 1: Deployment: spec.replicas: expected a whole number"},
-		"mapping for a list":     {"kind: Pod\nspec:\n  containers: {name: a}", "line 1: Pod: spec.containers: expected a list, found a mapping"},
-		"misspelt kind":          {strings.Replace(a, "Pod", "pod", 1), `line 1: there is no kind "pod": write Pod`},
-		"misspelt list":          {"{apiVersion: apps/v1, kind: list, items: []}", `there is no kind "list": write List`},
-		"number for a version":   {"{apiVersion: 1, kind: Pod}", "line 1: apiVersion: expected text"},
-		"merge of text":          {"kind: Pod\nspec: {<<: a}", `line 2: invalid YAML: "<<" takes a mapping`},
-		"no-break space":         {strings.Replace(a, "kind: ", "kind:\u00a0", 1), "no-break space"},
-		"no kind":                {a + "---\napiVersion: v1\nmetadata: {name: b}\n", `line 12: not a Kubernetes object: it has no "kind"`},
-		"item without a kind":    {"kind: List\nitems:\n" + item("", kindless(a)), `line 3: not a Kubernetes object`},
-		"UTF-16 without a BOM":   {encode(t, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), a), "save it as UTF-8"},
-		"UTF-32LE":               {encode(t, utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), a), "save it as UTF-8"},
-		"UTF-32BE":               {encode(t, utf32.UTF32(utf32.BigEndian, utf32.UseBOM), a), "save it as UTF-8"},
-		"binary":                 {"PK\x03\x04\x00\x00", "not a text file"},
-		"aliases that multiply":  {bomb, "larger than the limit of 16 MiB"},
-		"anchor inside itself":   {"kind: Pod\nspec: &s {a: *s}", "line 2: nested more than"},
-		"merge inside itself":    {"kind: Pod\nspec: &s {<<: *s}", "line 2: nested more than"},
-		"YAML object over limit": {"kind: Pod\nx: " + strings.Repeat("y", MaxObjectSize), "line 1: one object is larger than the limit of 16 MiB"},
-		"JSON object over limit": {`{"x": "` + strings.Repeat("y", MaxObjectSize+smallSize) + `"}`, "line 1: one object is larger than the limit of 16 MiB"},
+		"quantity": {
+			a + "---\n" + badCPU(a), `line 12: Pod a: spec.containers[0].resources.requests.cpu: "3 cores" is not a quantity`,
+		},
+		"quantity in a list": {
+			"kind: List\nitems:\n" + item("", a) + item("", badCPU(a)), "line 13: Pod a: spec.containers[0].resources",
+		},
+		"quantity in JSON":      {"\n\n" + badCPU(podJSON("a")), "line 3: Pod a: spec.containers[0].resources"},
+		"deep in a YAML dump":   {"items:\n" + yamlItems + item("", badCPU(a)), line(yamlItems, 2) + "Pod a"},
+		"deep in a JSON dump":   {"[\n" + jsonItems + badCPU(podJSON("a")) + "]", line(jsonItems, 2) + "Pod a"},
+		"syntax in a JSON dump": {"[\n" + jsonItems + "{\n\"a\" 1}]", line(jsonItems, 3) + "invalid JSON"},
+		"syntax in a YAML dump": {"items:\n" + yamlItems + "- a: 1\n  b: c: d\n", line(yamlItems, 3) + "invalid YAML"},
+		"YAML dump cut short":   {"apiVersion: v1\nitems:\n" + yamlItems, "may be cut short"},
+		"JSON cut short":        {podJSON("a")[:90], "line 2: the JSON ends before it is complete"},
+		"bad indent":            {a + "   name: b\n", "line 11: invalid YAML"},
+		"tab": {
+			strings.Replace(a, "  name: a", "\tname: a", 1),
+			"line 4: invalid YAML: found character that cannot start any token (indent with spaces",
+		},
+		"missing marker": {a + a, `is a "---" missing`},
+		"template": {
+			strings.Replace(a, "name: a", "name: {{ .Release.Name }}", 1),
+			"line 4: invalid YAML: a key is not text (if this is a template",
+		},
+		"number for text": {
+			strings.Replace(a, "name: app", "name: 80", 1),
+			"line 1: Pod a: spec.containers[0].name: expected text, found a number: put it in quotes",
+		},
+		"text for a number": {
+			"kind: Deployment\nspec:\n  replicas: three", "line 1: Deployment: spec.replicas: expected a whole number",
+		},
+		"mapping for a list": {
+			"kind: Pod\nspec:\n  containers: {name: a}", "line 1: Pod: spec.containers: expected a list, found a mapping",
+		},
+		"misspelt kind":        {strings.Replace(a, "Pod", "pod", 1), `line 1: there is no kind "pod": write Pod`},
+		"misspelt list":        {"{apiVersion: apps/v1, kind: list, items: []}", `there is no kind "list": write List`},
+		"number for a version": {"{apiVersion: 1, kind: Pod}", "line 1: apiVersion: expected text"},
+		"merge of text":        {"kind: Pod\nspec: {<<: a}", `line 2: invalid YAML: "<<" takes a mapping`},
+		"no-break space":       {strings.Replace(a, "kind: ", "kind:\u00a0", 1), "no-break space"},
+		"no kind": {
+			a + "---\napiVersion: v1\nmetadata: {name: b}\n", `line 12: not a Kubernetes object: it has no "kind"`,
+		},
+		"item without a kind":   {"kind: List\nitems:\n" + item("", kindless(a)), `line 3: not a Kubernetes object`},
+		"UTF-16 without a BOM":  {encode(t, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), a), "save it as UTF-8"},
+		"UTF-32LE":              {encode(t, utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), a), "save it as UTF-8"},
+		"UTF-32BE":              {encode(t, utf32.UTF32(utf32.BigEndian, utf32.UseBOM), a), "save it as UTF-8"},
+		"binary":                {"PK\x03\x04\x00\x00", "not a text file"},
+		"aliases that multiply": {bomb, "larger than the limit of 16 MiB"},
+		"anchor inside itself":  {"kind: Pod\nspec: &s {a: *s}", "line 2: nested more than"},
+		"merge inside itself":   {"kind: Pod\nspec: &s {<<: *s}", "line 2: nested more than"},
+		"YAML object over limit": {
+			"kind: Pod\nx: " + strings.Repeat("y", MaxObjectSize), "line 1: one object is larger than the limit of 16 MiB",
+		},
+		"JSON object over limit": {
+			`{"x": "` + strings.Repeat("y", MaxObjectSize+smallSize) + `"}`,
+			"line 1: one object is larger than the limit of 16 MiB",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := readText(c.text)
@@ -260,7 +299,8 @@ func TestDirectories(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
 		"a.yaml": podYAML("a"), "b.JSON": podJSON("b"), "caf\xe9/c.yml": podYAML("c"), ".hidden.yaml": "[", "README.md": "[",
-		"values.yaml": "replicas: 3", "Chart.yaml": "apiVersion: v2\nname: shop", "sub/Chart.yaml": "apiVersion: v1\nname: old",
+		"values.yaml": "replicas: 3", "Chart.yaml": "apiVersion: v2\nname: shop",
+		"sub/Chart.yaml": "apiVersion: v1\nname: old",
 	} {
 		path := filepath.Join(dir, name)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
@@ -268,7 +308,8 @@ func TestDirectories(t *testing.T) {
 		}
 	}
 	pods, warnings, err := read(Reader{}, dir)
-	if all := strings.Join(warnings, "\n"); err != nil || len(pods) != 2 || !strings.Contains(all, "--recursive") || !strings.Contains(all, "values.yaml") {
+	all := strings.Join(warnings, "\n")
+	if err != nil || len(pods) != 2 || !strings.Contains(all, "--recursive") || !strings.Contains(all, "values.yaml") {
 		t.Errorf("got %v, warnings %q and error %v", pods, warnings, err)
 	}
 	if pods, _, err = read(Reader{Recursive: true}, dir); err != nil || len(pods) != 3 {
@@ -282,7 +323,8 @@ func TestDirectories(t *testing.T) {
 }
 
 func TestLintWarnsOfWhatIsIgnored(t *testing.T) {
-	text := podYAML("a") + "    resource: {}\n---\napiVersion: argoproj.io/v1alpha1\nkind: Rollout\nspec: {template: {spec: {containers: []}}}\n"
+	text := podYAML("a") + "    resource: {}\n---\n" +
+		"apiVersion: argoproj.io/v1alpha1\nkind: Rollout\nspec: {template: {spec: {containers: []}}}\n"
 	_, got, err := read(Reader{Lint: true, Stdin: strings.NewReader(text)}, "-")
 	want := []string{
 		"standard input: line 1: Pod a: unknown field spec.containers[0].resource is ignored",
@@ -295,8 +337,10 @@ func TestLintWarnsOfWhatIsIgnored(t *testing.T) {
 
 // Whatever kubectl's YAML library writes must come back unchanged.
 func TestReadsWhatKubectlWrites(t *testing.T) {
-	tricky := rapid.OneOf(rapid.StringMatching(`[ -~é\n\t]{0,30}`),
-		rapid.SampledFrom([]string{"yes", "n", "~", "1e3", "0x1F", "010", "1_000", "---", "a\n---\nb", "...", "items:", "2024-01-02", "1:20", "- x\n- y\n"}))
+	tricky := rapid.OneOf(rapid.StringMatching(`[ -~é\n\t]{0,30}`), rapid.SampledFrom([]string{
+		"yes", "n", "~", "1e3", "0x1F", "010", "1_000", "---", "a\n---\nb", "...", "items:", "2024-01-02", "1:20",
+		"- x\n- y\n",
+	}))
 	rapid.Check(t, func(t *rapid.T) {
 		want := &appsv1.Deployment{}
 		want.APIVersion, want.Kind = "apps/v1", "Deployment"
@@ -316,7 +360,9 @@ func TestReadsWhatKubectlWrites(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, seed := range []string{podYAML("a"), podJSON("a"), "kind: List\nitems:\n- &a {<<: [*a]}\n", "[[{}]]", "\xff\xfe{\x00"} {
+	for _, seed := range []string{
+		podYAML("a"), podJSON("a"), "kind: List\nitems:\n- &a {<<: [*a]}\n", "[[{}]]", "\xff\xfe{\x00",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

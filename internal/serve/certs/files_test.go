@@ -35,10 +35,11 @@ func must(t *testing.T, err error) {
 func eventually(t *testing.T, what string, check func() error) {
 	t.Helper()
 	var last error
-	err := wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+	passes := func(context.Context) (bool, error) {
 		last = check()
 		return last == nil, nil
-	})
+	}
+	err := wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, time.Minute, true, passes)
 	if err != nil {
 		t.Fatalf("waiting until %s: %v", what, last)
 	}
@@ -100,7 +101,10 @@ func writeFile(t *testing.T, path string, data []byte) string {
 
 func writePair(t *testing.T, dir string, p pemSet) Options {
 	t.Helper()
-	return Options{CertFile: writeFile(t, filepath.Join(dir, "tls.crt"), p.cert), KeyFile: writeFile(t, filepath.Join(dir, "tls.key"), p.key)}
+	return Options{
+		CertFile: writeFile(t, filepath.Join(dir, "tls.crt"), p.cert),
+		KeyFile:  writeFile(t, filepath.Join(dir, "tls.key"), p.key),
+	}
 }
 
 // caller returns a client certificate that is its own CA, and that CA as PEM.
@@ -179,7 +183,9 @@ func TestClientCA(t *testing.T) {
 	url := listen(t, s.TLSConfig(), http.NotFoundHandler())
 
 	must(t, get(url, server.ca, first))
-	for name, certs := range map[string][]tls.Certificate{"none": nil, "another CA's": {second}, "a server's": {notAClient}} {
+	for name, certs := range map[string][]tls.Certificate{
+		"none": nil, "another CA's": {second}, "a server's": {notAClient},
+	} {
 		if get(url, server.ca, certs...) == nil {
 			t.Errorf("client certificate: %s: admitted", name)
 		}

@@ -34,7 +34,12 @@ const (
 )
 
 // testTiming is short, but leaves a loaded API server time to see a bundle.
-var testTiming = timing{lifetime: 24 * time.Hour, settle: 1500 * time.Millisecond, firstSettle: 200 * time.Millisecond, retire: 2 * time.Second}
+var testTiming = timing{
+	lifetime:    24 * time.Hour,
+	settle:      1500 * time.Millisecond,
+	firstSettle: 200 * time.Millisecond,
+	retire:      2 * time.Second,
+}
 
 // installation is replicas under the chart's RBAC, called by a real API server through webhooks that fail closed.
 type installation struct {
@@ -65,7 +70,8 @@ func install(t *testing.T, c *sandbox.Cluster) *installation {
 	t.Cleanup(func() {
 		ctx := context.Background()
 		in.deleteConfigurations(ctx)
-		must(t, client.IgnoreNotFound(c.Client.CoreV1().Secrets(sandbox.Namespace).Delete(ctx, secretName, metav1.DeleteOptions{})))
+		err := c.Client.CoreV1().Secrets(sandbox.Namespace).Delete(ctx, secretName, metav1.DeleteOptions{})
+		must(t, client.IgnoreNotFound(err))
 	})
 	return in
 }
@@ -73,7 +79,11 @@ func install(t *testing.T, c *sandbox.Cluster) *installation {
 func allow(w http.ResponseWriter, r *http.Request) {
 	var review admissionv1.AdmissionReview
 	if err := json.NewDecoder(r.Body).Decode(&review); err == nil {
-		review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true, Warnings: []string{"called"}}
+		review.Request, review.Response = nil, &admissionv1.AdmissionResponse{
+			UID:      review.Request.UID,
+			Allowed:  true,
+			Warnings: []string{"called"},
+		}
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(review)
 	}
@@ -82,10 +92,12 @@ func allow(w http.ResponseWriter, r *http.Request) {
 func (in *installation) applyChart() {
 	in.t.Helper()
 	const webhook = `{name: %s.spillway.dev, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %q},
-  objectSelector: {matchLabels: {probe: certs}}, rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]}`
+  objectSelector: {matchLabels: {probe: certs}},
+  rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]}`
 	for _, kind := range []string{"Mutating", "Validating"} {
 		must(in.t, in.Apply(in.t.Context(), fmt.Appendf(nil,
-			"apiVersion: admissionregistration.k8s.io/v1\nkind: %sWebhookConfiguration\nmetadata: {name: %s}\nwebhooks: ["+webhook+","+webhook+"]",
+			"apiVersion: admissionregistration.k8s.io/v1\nkind: %sWebhookConfiguration\nmetadata: {name: %s}\n"+
+				"webhooks: ["+webhook+","+webhook+"]",
 			kind, sandbox.Name, "b", in.url, "a", in.url)))
 	}
 	must(in.t, in.SyncWebhooks(in.t.Context()))
@@ -117,7 +129,8 @@ func (in *installation) addReplica(sans ...string) (s *Source, stop func()) {
 		})
 	})
 	s, err = New(Options{
-		Client: kubernetes.NewForConfigOrDie(config), Namespace: sandbox.Namespace, Name: sandbox.Name, ExtraSANs: append(sans, loopback),
+		Client: kubernetes.NewForConfigOrDie(config), Namespace: sandbox.Namespace, Name: sandbox.Name,
+		ExtraSANs: append(sans, loopback),
 	})
 	must(in.t, err)
 	s.manager.timing = testTiming
@@ -146,7 +159,10 @@ func (in *installation) secret() (*corev1.Secret, error) {
 // restore creates the Secret as a careless restore would.
 func (in *installation) restore(p pemSet, immutable bool) {
 	in.t.Helper()
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: secretName, Labels: map[string]string{"backup": "7"}}, Immutable: &immutable}
+	secret := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: secretName, Labels: map[string]string{"backup": "7"}},
+		Immutable:  &immutable,
+	}
 	currentSlot.write(secret, p)
 	_, err := in.Client.CoreV1().Secrets(sandbox.Namespace).Create(in.t.Context(), secret, metav1.CreateOptions{})
 	must(in.t, err)
@@ -160,7 +176,8 @@ func (in *installation) deleteSecret() {
 func (in *installation) renew() {
 	in.t.Helper()
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"now"}}}`, RenewAnnotation)
-	old, err := in.Client.CoreV1().Secrets(sandbox.Namespace).Patch(in.t.Context(), secretName, types.MergePatchType, patch, metav1.PatchOptions{})
+	old, err := in.Client.CoreV1().Secrets(sandbox.Namespace).
+		Patch(in.t.Context(), secretName, types.MergePatchType, patch, metav1.PatchOptions{})
 	must(in.t, err)
 	in.waitReplaced(currentSlot.read(old))
 }
@@ -179,7 +196,8 @@ func (in *installation) waitReplaced(old pemSet) {
 // call makes the API server call all four webhooks.
 func (in *installation) call() error {
 	probe := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "probe", Labels: map[string]string{"probe": "certs"}}}
-	result := in.Client.CoreV1().RESTClient().Post().Namespace("default").Resource("configmaps").Param("dryRun", "All").Body(probe).Do(context.Background())
+	result := in.Client.CoreV1().RESTClient().Post().Namespace("default").Resource("configmaps").
+		Param("dryRun", "All").Body(probe).Do(context.Background())
 	if result.Error() == nil && len(result.Warnings()) == 0 {
 		return errors.New("no webhook was called")
 	}
@@ -191,7 +209,8 @@ func (in *installation) settled() *corev1.Secret {
 	in.t.Helper()
 	var secret *corev1.Secret
 	eventually(in.t, "the installation settles", func() (err error) {
-		if secret, err = in.secret(); err != nil {
+		secret, err = in.secret()
+		if err != nil {
 			return err
 		}
 		stored, err := currentSlot.read(secret).parse(time.Now())
@@ -267,9 +286,11 @@ func TestSelfManaged(t *testing.T) {
 		}
 
 		// AKS adds to the selector, and GitOps applies the chart again.
-		const aks = `[{"op":"add","path":"/webhooks/0/namespaceSelector","value":{"matchExpressions":[{"key":"control-plane","operator":"DoesNotExist"}]}}]`
+		const aks = `[{"op":"add","path":"/webhooks/0/namespaceSelector",` +
+			`"value":{"matchExpressions":[{"key":"control-plane","operator":"DoesNotExist"}]}}]`
 		in.quiet(func() {
-			_, err := api.Patch(t.Context(), sandbox.Name, types.JSONPatchType, []byte(aks), metav1.PatchOptions{FieldManager: "admissionsenforcer"})
+			options := metav1.PatchOptions{FieldManager: "admissionsenforcer"}
+			_, err := api.Patch(t.Context(), sandbox.Name, types.JSONPatchType, []byte(aks), options)
 			must(t, err)
 			in.applyChart()
 			in.addReplica()
@@ -326,7 +347,9 @@ func TestSelfManaged(t *testing.T) {
 		in := install(t, c)
 		in.noPatch.Store(true)
 		first, stop := in.addReplica()
-		eventually(t, "the replica says why it is not ready", func() error { return mentions(first.Ready(), "writing caBundle") })
+		eventually(t, "the replica says why it is not ready", func() error {
+			return mentions(first.Ready(), "writing caBundle")
+		})
 		<-time.After(2 * testTiming.firstSettle)
 		must(t, mentions(first.Ready(), "no serving certificate"))
 		in.noPatch.Store(false)
@@ -357,7 +380,8 @@ func TestSelfManaged(t *testing.T) {
 			in.underLoad(func() {
 				in.waitReplaced(old)
 				secret := in.settled()
-				if secret.Immutable != nil && *secret.Immutable || secret.Labels["backup"] != "7" || !bytes.Equal(previousSlot.read(secret).key, old.key) {
+				if secret.Immutable != nil && *secret.Immutable || secret.Labels["backup"] != "7" ||
+					!bytes.Equal(previousSlot.read(secret).key, old.key) {
 					t.Errorf("the renewed Secret is immutable, or lost its labels or the old key: %v", secret.ObjectMeta)
 				}
 			})
