@@ -49,11 +49,11 @@ func (s *server) inspectReplicaSet(ctx context.Context, req *request[appsv1.Repl
 		return guards.Finding{}
 	}
 	// Read live: a cache would lag behind every rollout.
-	req.setAside()
+	req.releaseObjects()
 	reading, cancel := context.WithTimeout(ctx, ownerTimeout)
 	defer cancel()
 	owner, err := s.Client.AppsV1().Deployments(req.Namespace).Get(reading, ref.Name, metav1.GetOptions{})
-	decoded := req.takeUp(ctx)
+	decoded := req.decodeAgain(ctx)
 	switch {
 	case !decoded, apierrors.IsNotFound(err), err == nil && owner.UID != ref.UID:
 		return guards.Finding{}

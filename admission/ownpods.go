@@ -29,11 +29,11 @@ func (s *server) keepFromPreempting(ctx context.Context, req *request[reviewedPo
 	for _, key := range [...]string{"app.kubernetes.io/instance", "app.kubernetes.io/component"} {
 		siblings[key] = req.Object.Metadata.Labels[key]
 	}
-	req.setAside()
+	req.releaseObjects()
 	reading, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
 	pods, err := s.Client.CoreV1().Pods(req.Namespace).List(reading, metav1.ListOptions{LabelSelector: siblings.String()})
-	decoded := req.takeUp(ctx)
+	decoded := req.decodeAgain(ctx)
 	if !decoded || err != nil {
 		klog.ErrorS(err, "Cannot tell whether a replica serves, so a new one may preempt")
 		return r

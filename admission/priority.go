@@ -42,8 +42,8 @@ func (s *server) guardPriority(ctx context.Context, req *request[reviewedPod]) r
 	}
 	pod, d := s.checkGrant(req, &facts)
 	if !d.Allowed() || !current && d.Reason == policy.NotGrowing { // it may be leaving a grant
-		req.setAside()
-		if facts = s.confirmed(ctx, req.Namespace, current); !req.takeUp(ctx) {
+		req.releaseObjects()
+		if facts = s.confirmed(ctx, req.Namespace, current); !req.decodeAgain(ctx) {
 			return response{}
 		}
 		pod, d = s.checkGrant(req, &facts)

@@ -43,15 +43,15 @@ type request[T any] struct {
 	url  *url.URL
 }
 
-// setAside drops the decoded objects, and gives their budget back for as long as the review waits on something.
+// releaseObjects drops the decoded objects, and gives their budget back for as long as the review waits on something.
 // The caller must keep nothing large of them.
-func (r *request[T]) setAside() {
+func (r *request[T]) releaseObjects() {
 	r.Object, r.OldObject = nil, nil
 	r.body.releaseDecoding()
 }
 
-// takeUp decodes them again. If it reports false, whatever the webhook returns is replaced by an error.
-func (r *request[T]) takeUp(ctx context.Context) bool {
+// decodeAgain undoes releaseObjects. If it reports false, whatever the webhook returns is replaced by an error.
+func (r *request[T]) decodeAgain(ctx context.Context) bool {
 	if r.body.reserveDecoding(ctx) != nil {
 		return false
 	}

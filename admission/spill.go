@@ -62,10 +62,10 @@ func (s *server) spill(ctx context.Context, req *request[reviewedPod]) response 
 	// Pods that fit go there too, so that one replica sees all the claims of a capped surge.
 	if r.passed = r.facts.Follower && s.PassToLeader != nil && policy.BelongsWithLeader(r.pod, &r.facts); r.passed {
 		r.pod = nil
-		req.setAside()
+		req.releaseObjects()
 		passing, cancel := context.WithTimeout(ctx, req.timeout()/3)
 		defer cancel()
-		if answer := s.PassToLeader(passing, req.body.data); answer != nil || !req.takeUp(ctx) {
+		if answer := s.PassToLeader(passing, req.body.data); answer != nil || !req.decodeAgain(ctx) {
 			return response{relayed: answer}
 		}
 		r.read(req)
@@ -75,8 +75,8 @@ func (s *server) spill(ctx context.Context, req *request[reviewedPod]) response 
 	d := r.decide()
 	if d.Reason == mayReplace {
 		r.pod, r.waited = nil, true
-		req.setAside()
-		if waitForWatch(ctx); !req.takeUp(ctx) {
+		req.releaseObjects()
+		if waitForWatch(ctx); !req.decodeAgain(ctx) {
 			return response{}
 		}
 		r.read(req)
