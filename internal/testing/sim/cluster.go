@@ -47,6 +47,8 @@ type Options struct {
 	Scheduler bool
 	// SchedulerConfig is a KubeSchedulerConfiguration, in YAML, whose profiles replace the chart's.
 	SchedulerConfig string
+	// MoreProfiles is another such configuration, whose profiles run beside the chart's.
+	MoreProfiles string
 	// NamespaceCap is the cap that AddNamespace gives a namespace that has none.
 	NamespaceCap string
 	// StartTime and StopTime are for the pods that do not say otherwise. See StartsIn.

@@ -118,12 +118,15 @@ func (c *Cluster) schedulerConfig(ctx context.Context) (*config.KubeSchedulerCon
 		return nil, err
 	}
 	if c.opts.SchedulerConfig != "" {
-		given := &config.KubeSchedulerConfiguration{}
-		if err := runtime.DecodeInto(scheme.Codecs.UniversalDecoder(), []byte(c.opts.SchedulerConfig), given); err != nil {
+		decoded.Profiles, err = profilesOf(c.opts.SchedulerConfig)
+		return decoded, err
+	}
+	if c.opts.MoreProfiles != "" {
+		more, err := profilesOf(c.opts.MoreProfiles)
+		if err != nil {
 			return nil, err
 		}
-		decoded.Profiles = given.Profiles
-		return decoded, validation.ValidateKubeSchedulerConfiguration(given)
+		decoded.Profiles = append(decoded.Profiles, more...)
 	}
 	raw, err := json.Marshal(args)
 	for i, plugin := range decoded.Profiles[0].PluginConfig {
@@ -132,6 +135,14 @@ func (c *Cluster) schedulerConfig(ctx context.Context) (*config.KubeSchedulerCon
 		}
 	}
 	return decoded, err
+}
+
+func profilesOf(text string) ([]config.KubeSchedulerProfile, error) {
+	given := &config.KubeSchedulerConfiguration{}
+	if err := runtime.DecodeInto(scheme.Codecs.UniversalDecoder(), []byte(text), given); err != nil {
+		return nil, err
+	}
+	return given.Profiles, validation.ValidateKubeSchedulerConfiguration(given)
 }
 
 // schedulerEvents stores a scheduler's events as a real API server shows them in the core group, the only one served.

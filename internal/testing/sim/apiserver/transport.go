@@ -87,6 +87,8 @@ func (t *transport) respond(in *http.Request) (*http.Response, error) {
 		return refusal(apierrors.NewNotFound(r.name.GroupResource(), r.Subresource))
 	}
 	if !r.namespaced {
+		// RBAC goes by info, in which a Namespace is inside itself.
+		r.RequestInfo = new(*info)
 		r.Namespace = ""
 	}
 	ctx := apirequest.WithNamespace(apirequest.WithRequestInfo(apirequest.WithUser(in.Context(), t.user), info), r.Namespace)
