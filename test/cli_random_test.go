@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
@@ -32,6 +33,8 @@ type randomScene struct {
 	// Last, the second namespace gets newCap, which may let its backlog spill, and then one more workload.
 	newCap string
 	last   *appsv1.Deployment
+	// rolled, if set, comes before all of those. It is then replaced by next.
+	rolled, next *appsv1.Deployment
 }
 
 const randomWorkloads = 5
@@ -41,10 +44,18 @@ func newRandomScene(seed int) (s randomScene) {
 	oneOf := func(choices ...string) string { return choices[r.IntN(len(choices))] }
 	limit := func() string { return oneOf("", fmt.Sprint("pods=", r.IntN(6)), fmt.Sprint("cpu=", 1+r.IntN(8))) }
 	var targets []string
-	for _, i := range r.Perm(2)[r.IntN(4)/3:] {
+	pools := r.Perm(2)[r.IntN(4)/3:]
+	for _, i := range pools {
 		targets = append(targets, fmt.Sprintf("{name: t%d, nodeSelector: pool=%[1]d, limit: %q, %s}", i, limit(), oneOf("", "", "maxCPU: 1", "allow: [hostPID]", "labels: [tier=burst]")))
 	}
-	s.settings = fmt.Sprintf("burst: {defaultLimit: %q, targets: [%s]}", oneOf("", limit()), strings.Join(targets, ", "))
+	// Every other scene has a rollout, gangs and several schedulers. It has no pod that preempts, since another
+	// scheduler would race for the room that such a pod clears.
+	mixed, routeTo := seed%2 == 1, ""
+	if mixed {
+		routeTo = oneOf("", sandbox.SchedulerName)
+	}
+	s.settings = fmt.Sprintf("burst: {moveBack: false, schedulerName: %q, defaultLimit: %q, targets: [%s]}",
+		routeTo, oneOf("", limit()), strings.Join(targets, ", "))
 
 	sizes := []string{"1"}
 	if s.nodes = sandbox.Nodes(fmt.Sprint("real-", seed), 1+2*r.IntN(2), fmt.Sprint("cpu=", 2+r.IntN(3))); len(s.nodes) == 1 {
@@ -70,14 +81,78 @@ func newRandomScene(seed int) (s randomScene) {
 		case 2:
 			pod.Labels[names.Burst] = names.Disabled
 		case 3, 4:
-			if len(sizes) == 1 {
+			if len(sizes) == 1 && !mixed {
 				d.Namespace, d.Spec.Replicas, pod.Spec.PriorityClassName = s.namespaces[0].Name, new(int32(1)), oneOf("granted", "granted", "ungranted")
 			}
 		}
+		if mixed {
+			mixIn(r, d)
+		}
 		s.workloads = append(s.workloads, d)
+	}
+	if mixed {
+		s.drawRollout(r, rolloutKinds[seed/2%len(rolloutKinds)], fmt.Sprint("virtual-", pools[0]), routeTo != "")
 	}
 	s.newCap, s.last = fmt.Sprint("cpu=", 4+r.IntN(8)), sandbox.Deployment(s.namespaces[1].Name, "last", 13, "cpu=1")
 	return s
+}
+
+// mixIn draws a workload's scheduler, and whether it is a gang.
+func mixIn(r *rand.Rand, d *appsv1.Deployment) {
+	pod := &d.Spec.Template
+	pod.Spec.SchedulerName = []string{"", sandbox.SchedulerName, otherScheduler}[r.IntN(3)]
+	if r.IntN(3) > 0 {
+		return
+	}
+	asGang(d)
+	if pod.Labels[names.Burst] == "" && r.IntN(2) == 0 {
+		pod.Labels[names.Burst] = names.Enabled
+	}
+}
+
+// rolloutKind is a strategy whose end does not depend on which of two pods is first.
+type rolloutKind struct {
+	strategy func(replicas int32) appsv1.DeploymentStrategy
+	// tolerates is set if the template tolerates a virtual node. Such pods never wait, so they are all created at once.
+	tolerates bool
+}
+
+var rolloutKinds = []rolloutKind{
+	{strategy: recreating},
+	{strategy: func(int32) appsv1.DeploymentStrategy { return rollingBy(0, 1) }},
+	{strategy: func(int32) appsv1.DeploymentStrategy { return rollingBy(1, 1) }},
+	{strategy: func(n int32) appsv1.DeploymentStrategy { return rollingBy(n, 0) }},
+	{strategy: recreating, tolerates: true},
+	{strategy: func(n int32) appsv1.DeploymentStrategy { return rollingBy(n, 0) }, tolerates: true},
+	{strategy: func(n int32) appsv1.DeploymentStrategy { return rollingBy(n, (n+1)/2) }, tolerates: true},
+}
+
+func recreating(int32) appsv1.DeploymentStrategy {
+	return appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+}
+
+// drawRollout adds a Deployment of about the real nodes' size. It rolls out while it is alone, since other pending pods
+// would race for the room that it frees.
+func (s *randomScene) drawRollout(r *rand.Rand, kind rolloutKind, virtualNode string, routed bool) {
+	room := len(s.nodes) * int(s.nodes[0].Status.Allocatable.Cpu().Value())
+	d := sandbox.Deployment(s.namespaces[2].Name, "rolled", room/2+r.IntN(room/2+3), "cpu=1")
+	d.Spec.Strategy = kind.strategy(*d.Spec.Replicas)
+	pod := &d.Spec.Template
+	pod.Annotations[sim.StartsIn], pod.Annotations[sim.StopsIn] = "2s", "3s"
+	if kind.tolerates {
+		toleration := sandbox.VirtualToleration
+		toleration.Value = virtualNode
+		pod.Spec.Tolerations = []v1.Toleration{toleration}
+		withoutDefaultSpread(&pod.Spec)
+		// The plugin would hold its pods to a cap, and then they would race for the places that old pods give up.
+		if routed && d.Spec.Strategy.RollingUpdate != nil {
+			pod.Spec.SchedulerName = otherScheduler
+		}
+	} else {
+		mixIn(r, d)
+	}
+	s.rolled, s.next = d, d.DeepCopy()
+	s.next.Spec.Template.Spec.Containers[0].Image = "next"
 }
 
 // prepareRandomScene adds the virtual nodes and the classes that any scene may name.
@@ -99,8 +174,11 @@ func TestSimExplainPredictsRandomScenes(t *testing.T) {
 	ran, seen := 0, ""
 	for seed := range *randomScenes {
 		scene := newRandomScene(seed)
-		// Each scene draws its own caps, and the end does not depend on how long pods take.
+		// Each scene draws its own caps. Only a rollout's end depends on how long pods take, and its pods say so.
 		s := simulation{Options: sim.Options{Replicas: 2, Seed: uint64(seed)}}.with(scene.settings).after(prepareRandomScene)
+		if scene.rolled != nil {
+			s = s.withOtherSchedulers()
+		}
 		s.run(t, fmt.Sprint("seed=", seed), func(t *testing.T, c *simCluster) {
 			ran++
 			for _, r := range c.predictAndApply(t, scene) {
@@ -108,14 +186,17 @@ func TestSimExplainPredictsRandomScenes(t *testing.T) {
 			}
 		})
 	}
-	for _, outcome := range []string{"to the target t0", "to the target t1", "of the namespace", "of the target", "cannot run", "it preempts", "has no grant", "a rescue first spills"} {
+	for _, outcome := range []string{
+		"to the target t0", "to the target t1", "of the namespace", "of the target", "cannot run", "it preempts",
+		"has no grant", "a rescue first spills", "member of a gang", "the end of a rollout",
+	} {
 		if ran == *randomScenes && !strings.Contains(seen, outcome) {
 			t.Errorf("no scene came to %q", outcome)
 		}
 	}
 }
 
-// predictAndApply predicts the splits after each workload while the cluster is still empty, and then applies them.
+// predictAndApply predicts the splits after each workload before the first is created, and then applies them.
 func (c *cluster) predictAndApply(t *testing.T, s randomScene) []explain.Result {
 	t.Log(s.settings)
 	c.addNodes(t, s.nodes...)
@@ -123,6 +204,11 @@ func (c *cluster) predictAndApply(t *testing.T, s randomScene) []explain.Result 
 		c.addNamespace(t, namespace)
 	}
 	c.create(t, sandbox.Grant(s.namespaces[0].Name, "granted", ""))
+	var results []explain.Result
+	if s.rolled != nil {
+		results = append(results, c.predictRollout(t, s))
+	}
+	heldBefore := int(c.metric(t, "spillway_held_pods"))
 	var input []client.Object
 	predictions := make([][]explain.Result, len(s.workloads))
 	for i, d := range s.workloads {
@@ -136,13 +222,14 @@ func (c *cluster) predictAndApply(t *testing.T, s randomScene) []explain.Result 
 			c.waitEvent(t, d.Namespace, d.Name, "FailedCreate")
 		}
 		eventually(t, func() (err error) {
-			held := 0
+			held := heldBefore
 			for j, r := range predictions[i] {
 				if wrong := errors.Join(c.hasSplit(t, r.Namespace, r.Name, sandbox.Split{Real: r.Real, Virtual: r.Virtual, Pending: r.Pending})(),
 					c.pendingWereTried(t, r.Namespace)); wrong != nil {
 					err = errors.Join(err, fmt.Errorf("after %s: %w, because %q", d.Name, wrong, r.Reasons))
 				}
-				if r.Namespace != s.namespaces[0].Name && s.workloads[j].Spec.Template.Labels[names.Burst] == "" {
+				optedOut := s.workloads[j].Spec.Template.Labels[names.Burst] == names.Disabled
+				if r.Namespace != s.namespaces[0].Name && !optedOut {
 					held += r.Pending
 				}
 			}
@@ -150,7 +237,24 @@ func (c *cluster) predictAndApply(t *testing.T, s randomScene) []explain.Result 
 			return errors.Join(err, equal("held pods", int(c.metric(t, "spillway_held_pods")), held))
 		})
 	}
-	return append(predictions[len(predictions)-1], c.predictBehindBacklog(t, s))
+	results = append(results, predictions[len(predictions)-1]...)
+	return append(results, c.predictBehindBacklog(t, s))
+}
+
+// predictRollout creates a Deployment and rolls it out. A stalled rollout gives no sign, so each step gets ample time.
+func (c *cluster) predictRollout(t *testing.T, s randomScene) (r explain.Result) {
+	apply := func(d *appsv1.Deployment, write func() error, takes time.Duration) {
+		c.waitIndexed(t)
+		r = c.predict(t, d)[0]
+		must(t, write())
+		time.Sleep(takes)
+		if err := c.hasSplit(t, r.Namespace, r.Name, splitOf(r))(); err != nil {
+			t.Errorf("with %v: %v, because %q", &d.Spec.Strategy, err, r.Reasons)
+		}
+	}
+	apply(s.rolled, func() error { return c.objects.Create(t.Context(), s.rolled) }, everyWait)
+	apply(s.next, func() error { return c.objects.Update(t.Context(), s.next) }, 3*everyWait)
+	return r
 }
 
 func (c *cluster) predictBehindBacklog(t *testing.T, s randomScene) explain.Result {
