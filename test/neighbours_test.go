@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -107,5 +108,24 @@ func TestSimASchedulerThatIsFarBehind(t *testing.T) {
 				wantKept(t, c.admit(t, sandbox.Pod(ns, fmt.Sprint("neighbour-", pending+i), "cpu=400m")))
 			}
 		}
+	})
+}
+
+func TestSimHangingUpdatesDelayNoNeighboursRescue(t *testing.T) {
+	// With a grace, pods spill only by a rescue, which is an update.
+	production("burst: {grace: 1s}").withVirtualNode().play(t, func(t *testing.T, c *simCluster) {
+		shop := c.scene(t, sandbox.BurstNamespace("shop"), 1, "cpu=1")
+		blog := c.addNamespace(t, sandbox.BurstNamespace("blog"))
+		_, err := c.FailPodUpdates(t.Context(), blog, 25*time.Second)
+		must(t, err)
+		c.create(t, sandbox.Deployment(blog, "web", 64, "cpu=2"))
+		c.unscheduled(t, blog, "web", 64, "Insufficient cpu")
+		time.Sleep(2 * time.Second) // the grace is over, and the first rescues hang
+
+		began := time.Now()
+		c.create(t, sandbox.Deployment(shop, "web", 3, "cpu=2"))
+		c.waitSplit(t, shop, "web", sandbox.Split{Virtual: 3})
+		atMost(t, "milliseconds until the neighbour's pods had a node", int(time.Since(began).Milliseconds()), 10_000)
+		must(t, c.hasSplit(t, blog, "web", sandbox.Split{Pending: 64})())
 	})
 }
