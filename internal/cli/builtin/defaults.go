@@ -68,8 +68,8 @@ func validate(pod *v1.Pod) error {
 			return fmt.Errorf("container %s: %w", c.Name, err)
 		}
 	}
-	if r := pod.Spec.Resources; r != nil {
-		if err := validateResources(r); err != nil {
+	if pod.Spec.Resources != nil {
+		if err := validatePodLevel(pod); err != nil {
 			return fmt.Errorf("spec.resources: %w", err)
 		}
 	}
