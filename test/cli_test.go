@@ -63,6 +63,7 @@ func (c *cluster) snapshotFile(t *testing.T) string {
 	for prefix, resources := range map[string]string{
 		"/api/v1":                    "nodes namespaces pods resourcequotas limitranges",
 		"/apis/apps/v1":              "deployments replicasets daemonsets statefulsets",
+		"/apis/autoscaling/v2":       "horizontalpodautoscalers",
 		"/apis/batch/v1":             "jobs cronjobs",
 		"/apis/scheduling.k8s.io/v1": "priorityclasses",
 		"/apis/node.k8s.io/v1":       "runtimeclasses",

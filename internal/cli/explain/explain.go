@@ -59,6 +59,7 @@ func Manifests(ctx context.Context, c *source.Cluster, objects []manifest.Object
 	for _, obj := range objects {
 		w.apply(obj)
 	}
+	noteStrayAutoscalers(c, objects, workloads)
 	return w.predict(workloads)
 }
 
@@ -141,17 +142,11 @@ func (w *world) predict(workloads []*workload.Spec) ([]Result, error) {
 		next := max(slices.IndexFunc(left, func(i int) bool { return !w.needsPartner(workloads[i]) }), 0)
 		i, each := left[next], workloads[left[next]]
 		left = slices.Delete(left, next, next+1)
-		n := each.Replicas
-		if d := w.deployed[each.Workload]; each.KeepsReplicas && d.spec != nil {
-			n = d.spec.Replicas
-		}
-		if w.Replicas != nil {
-			n = *w.Replicas
-		}
+		runs[i] = w.newRun(each)
+		n := runs[i].replicas()
 		if n < 0 || n > workload.MaxReplicas {
 			return nil, fmt.Errorf("%s: %d replicas: the number must be from 0 to %d", each.Qualified(), n, workload.MaxReplicas)
 		}
-		runs[i] = w.newRun(each)
 		runs[i].start(n)
 		for len(w.evicted) > 0 {
 			next := w.evicted[0]

@@ -59,6 +59,8 @@ type world struct {
 	replaced map[policy.Workload]int
 	// deployed has the Deployments among them, whose pods stay until they are rolled or scaled.
 	deployed map[policy.Workload]*deployed
+	// autoscalers may change their numbers of replicas.
+	autoscalers autoscalers
 	// quotaUse holds every pod of the namespaces to explain.
 	namespaces sets.Set[string]
 	quotaUse   *capacity.Ledger
@@ -90,6 +92,7 @@ func newWorld(c *source.Cluster, opts Options) *world {
 		Cluster: c, Options: opts, deployed: map[policy.Workload]*deployed{}, state: state, admission: builtin.New(), storage: newStorage(state.Index), hosts: map[string]*host{}, lowest: math.MaxInt32,
 		real: newPool(state.Index), virtual: newPool(capacity.New(capacity.Options{})),
 		replaced: map[policy.Workload]int{}, namespaces: sets.New[string](), quotaUse: capacity.NewLedger(c.Clock),
+		autoscalers: autoscalers{},
 	}
 }
 
@@ -105,6 +108,9 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 	all := slices.Concat(wants, extra)
 	if w.AssumeOptIn {
 		all[slices.IndexFunc(all, func(want source.Want) bool { return want.Kind == "Namespace" })].Without = "assuming no caps of namespaces"
+	}
+	if len(w.replaced) > 0 {
+		all = append(all, wantAutoscalers(w.namespaces))
 	}
 	if w.Installed {
 		all = append(all, source.Want{Kind: "ConfigMap", Optional: true, In: []string{w.SpillwayNamespace}})
@@ -139,6 +145,7 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 			source.Feed(w.state, obj)
 			w.storage.add(obj)
 			w.admission.Add(obj)
+			w.autoscalers.add(obj)
 		}
 		return nil
 	})
@@ -177,6 +184,7 @@ func (w *world) apply(obj manifest.Object) {
 	source.Feed(w.state, obj)
 	w.storage.apply(obj)
 	w.admission.Add(obj)
+	w.autoscalers.add(obj)
 }
 
 func (w *world) host(name string) *host {

@@ -9,6 +9,8 @@ import (
 	"golang.org/x/text/unicode/norm"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -47,6 +49,8 @@ var scheme = func() *runtime.Scheme {
 		nodev1.GroupName:       {&nodev1.RuntimeClass{}},
 		networkingv1.GroupName: {&networkingv1.NetworkPolicy{}},
 		admissionv1.GroupName:  {&admissionv1.MutatingWebhookConfiguration{}},
+
+		autoscalingv2.GroupName: {&autoscalingv2.HorizontalPodAutoscaler{}},
 	} {
 		s.AddKnownTypes(asV1(group+"/"), append(types, &v1.List{})...)
 		// The items of a typed list have no apiVersion, and a bare "v1" is a typing error.
@@ -61,6 +65,9 @@ func asV1(apiVersion string) schema.GroupVersion {
 
 // newObject returns nil for a kind that is not read.
 func newObject(t metav1.TypeMeta) Object {
+	if t.GroupVersionKind() == autoscalingv1.SchemeGroupVersion.WithKind("HorizontalPodAutoscaler") {
+		return &autoscalingv1.HorizontalPodAutoscaler{} // it is still served, with fields that v2 would call unknown
+	}
 	empty, _ := scheme.New(asV1(t.APIVersion).WithKind(t.Kind))
 	obj, _ := empty.(Object)
 	return obj

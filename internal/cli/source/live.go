@@ -109,6 +109,7 @@ func (l *Live) listers(in string) map[string]pager.ListPageFunc {
 		"StatefulSet":                  page(apps.StatefulSets(in).List),
 		"Job":                          page(batch.Jobs(in).List),
 		"CronJob":                      page(batch.CronJobs(in).List),
+		"HorizontalPodAutoscaler":      page(l.Client.AutoscalingV2().HorizontalPodAutoscalers(in).List),
 		"PriorityClass":                page(l.Client.SchedulingV1().PriorityClasses().List),
 		"RuntimeClass":                 page(l.Client.NodeV1().RuntimeClasses().List),
 		"Service":                      page(core.Services(in).List),

@@ -37,7 +37,7 @@ type Spec struct {
 	// Replicas is how many pods run at once. A DaemonSet's is what its status
 	// says, which is 0 in a manifest.
 	Replicas int
-	// KeepsReplicas is set if a Deployment leaves them out, so that applying it keeps the live number.
+	// KeepsReplicas is set if the manifest leaves them out, so that applying it keeps the live number.
 	KeepsReplicas bool
 	// RollingOut is set if a live Deployment has pods of another template than its own.
 	RollingOut bool
@@ -73,10 +73,13 @@ func Of(obj metav1.Object) *Spec {
 		}
 	case *appsv1.ReplicaSet:
 		w.Kind, w.Replicas, w.template = ReplicaSet, oneIfNil(o.Spec.Replicas), &o.Spec.Template
+		w.KeepsReplicas = o.Spec.Replicas == nil
 	case *v1.ReplicationController:
 		w.Kind, w.Replicas, w.template = ReplicationController, oneIfNil(o.Spec.Replicas), cmp.Or(o.Spec.Template, &v1.PodTemplateSpec{})
+		w.KeepsReplicas = o.Spec.Replicas == nil
 	case *appsv1.StatefulSet:
 		w.Kind, w.Replicas, w.template = StatefulSet, oneIfNil(o.Spec.Replicas), &o.Spec.Template
+		w.KeepsReplicas = o.Spec.Replicas == nil
 		w.claims, w.Ordered = o.Spec.VolumeClaimTemplates, o.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
 		w.firstOrdinal = int(ptr.Deref(o.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
 	case *appsv1.DaemonSet:

@@ -41,6 +41,7 @@ var Mapper, served = func() (*meta.DefaultRESTMapper, map[schema.GroupVersionKin
 			"Namespace Node PersistentVolume"},
 		{"admissionregistration.k8s.io", "", "MutatingWebhookConfiguration ValidatingWebhookConfiguration"},
 		{"apps", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet", ""},
+		{"autoscaling", "HorizontalPodAutoscaler", ""},
 		{"batch", "CronJob Job", ""},
 		{"coordination.k8s.io", "Lease", ""},
 		{"networking.k8s.io", "NetworkPolicy", ""},
@@ -54,6 +55,9 @@ var Mapper, served = func() (*meta.DefaultRESTMapper, map[schema.GroupVersionKin
 		for scope, kinds := range map[meta.RESTScope]string{meta.RESTScopeNamespace: group.namespaced, meta.RESTScopeRoot: group.clusterWide} {
 			for name := range strings.FieldsSeq(kinds) {
 				kind := schema.GroupVersionKind{Group: group.name, Version: "v1", Kind: name}
+				if group.name == "autoscaling" {
+					kind.Version = "v2"
+				}
 				mapper.Add(kind, scope)
 				scopes[kind] = scope
 			}
