@@ -14,8 +14,11 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cli/term"
 )
 
-// snapshotCommand writes a snapshot that has the kinds every command needs.
-const snapshotCommand = "kubectl get nodes,namespaces,pods,priorityclasses,resourcequotas -A -o json"
+// snapshotCommand writes a snapshot of every kind that a command reads, but for Spillway's own ConfigMaps.
+const snapshotCommand = "kubectl get nodes,namespaces,pods,priorityclasses,resourcequotas,limitranges,runtimeclasses," +
+	"networkpolicies,services,persistentvolumes,persistentvolumeclaims,storageclasses,deployments,replicasets," +
+	"replicationcontrollers,statefulsets,daemonsets,jobs,cronjobs,horizontalpodautoscalers,poddisruptionbudgets," +
+	"events,mutatingwebhookconfigurations -A -o json"
 
 // A Want is a kind of object that a command reads.
 type Want struct {
