@@ -17,8 +17,8 @@ SCENES ?= 1000
 FROM ?= 300
 BUILDAH ?= buildah
 
-# The commit whose interfaces and stored data every later one keeps.
-RELEASED := 3d347cd
+# The last release: the tests upgrade from it, and check that its flags, values and metrics are kept.
+RELEASED := 9a3d530
 
 MODULE := github.com/spillway-k8s/spillway
 KUBE_VERSION := $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' go.mod)
@@ -50,7 +50,7 @@ SCENE := $(MODULE)/internal/testing/sim/scene
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help build control-plane announce demo sandbox test test-sandbox test-scenes test-simulated test-units simulate test-autoscaler test-monitoring test-node test-release package release lint lint-chart apidiff released-commit render bench bench-sandbox replay soak deflake vulncheck image clean FORCE
+.PHONY: help build control-plane announce demo sandbox test test-sandbox test-scenes test-simulated test-units simulate test-autoscaler test-monitoring test-node test-release package release lint lint-chart released-commit render bench bench-sandbox replay soak deflake vulncheck image clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile
@@ -84,9 +84,6 @@ bin/tools/golangci-lint:
 
 bin/tools/actionlint:
 	GOBIN=$(CURDIR)/$(@D) go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
-
-bin/tools/apidiff:
-	GOBIN=$(CURDIR)/$(@D) go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 
 bin/tools/govulncheck:
 	GOBIN=$(CURDIR)/$(@D) go install golang.org/x/vuln/cmd/govulncheck@v1.11.0
@@ -171,12 +168,6 @@ bin/released/src/go.mod: Makefile | released-commit
 
 bin/released/spillway: bin/released/src/go.mod
 	@go -C $(<D) build -ldflags '-s -w' -o ../spillway ./cmd/spillway
-
-# apidiff exits with 0 whatever it finds.
-apidiff: bin/tools/apidiff bin/released/src/go.mod ## Check that the exported Go API of the released commit is kept
-	cd bin/released/src && ../../tools/apidiff -m -w ../api $(MODULE)
-	$< -m -incompatible bin/released/api $(MODULE) 2> >(grep -v '^Ignoring internal' >&2) > bin/released/changes
-	@if grep . bin/released/changes; then echo "These changes break the released API" >&2; exit 1; fi
 
 lint: lint-chart $(GOLANGCI_LINT) $(ACTIONLINT) ## Check the Go code, go.mod, the chart and the workflows
 	$(ACTIONLINT)

@@ -149,10 +149,8 @@ func TestUnderAKubelet(t *testing.T) {
 		c.create(t, deploymentWith("shop", "spilled", 2, "cpu=1", idles))
 		c.waitSplit(t, "shop", "spilled", sandbox.Split{Virtual: 2})
 		evicted := c.everSeen(t, "cni", isTerminating)
-		for range 2 { // as the notes ask
-			c.installChart(t, chart, current+exempt)
-			guarded(t)
-		}
+		c.installChart(t, chart, current+exempt)
+		guarded(t)
 		must(t, c.Restart(t.Context(), sandbox.Namespace, sandbox.Name))
 		c.waitRolledOut(t, own)
 		must(t, errors.Join(equal("pods evicted", len(evicted()), 0), equal("classes", c.ownClasses(t), "[spillway-non-preempting]")))

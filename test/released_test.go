@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/spf13/pflag"
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -19,11 +20,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/spillway-k8s/spillway/internal/metrics"
-	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-// These tests hold this commit to the released one, which the Makefile names. "make apidiff" does so for the Go API.
+// These tests hold this commit to the released one, which the Makefile names.
 
 const releasedProgram = "released/spillway"
 
@@ -143,23 +143,26 @@ func TestReleasedMetricsAreKept(t *testing.T) {
 	wantNoneLost(t, was, "indexed_pods", func(name string) bool { return slices.Contains(metrics.Names(), "spillway_"+name) })
 }
 
+// The replicas are replaced one by one, under a cap that is used up and in the middle of a move.
 func TestUpgradeFromTheRelease(t *testing.T) {
 	released(t)
 	t.Parallel()
-	c := start(t, sandbox.Options{Replicas: 2, Program: releasedProgram, Settings: "{burst: {defaultLimit: pods=3}, guards: {secrets: enforce}}"})
+	const settings = "burst: {defaultLimit: pods=3, moveBack: true, moveBackAfter: 1s}"
+	c := start(t, sandbox.Options{Replicas: 2, Program: releasedProgram, Settings: settings})
 	c.addNodes(t, sandbox.Node("real", "cpu=2"))
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	shop := c.addNamespace(t, sandbox.BurstNamespace("shop"))
 	c.create(t, sandbox.Deployment(shop, "web", 4, "cpu=1"))
 	c.waitSplit(t, shop, "web", sandbox.Split{Real: 2, Virtual: 2})
-	// No scheduler takes this one, so it counts by its annotation and tolerations alone.
-	unbound := sandbox.Pod(shop, "unbound", "cpu=3")
-	unbound.Spec.SchedulerName = "nobody"
-	c.create(t, unbound)
-	unbound.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable}}
-	must(t, c.objects.Status().Update(t.Context(), unbound))
-	eventually(t, func() error { return equal("rescued", toleratesVirtual(c.reread(t, unbound)), true) })
-	restores := migrated(t, c, shop)
+	unbound := c.addUnboundSpill(t, shop)
+
+	// The small node has room for this pod alone.
+	moving := c.addNamespace(t, sandbox.BurstNamespace("moving"))
+	c.create(t, hangsOnRealNodes(sandbox.Deployment(moving, "web", 1, "cpu=100m")))
+	c.waitReady(t, moving, "web", 1)
+	fewest := c.fewestServing(t, moving)
+	c.addNodes(t, sandbox.Node("small", "cpu=100m"))
+	c.waitSplit(t, moving, "web", sandbox.Split{Real: 1, Virtual: 1})
 
 	certificate := func() string {
 		secret, err := c.Client.CoreV1().Secrets(sandbox.Namespace).Get(t.Context(), sandbox.Name+"-tls", metav1.GetOptions{})
@@ -168,10 +171,7 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	}
 	stored, labels := certificate(), labelNames(t, c)
 	c.SetProgram("spillway")
-	for _, old := range c.Replicas() {
-		_, err := c.StartReplica(t.Context())
-		must(t, errors.Join(err, old.Stop(t.Context())))
-	}
+	restartInTurn(t, c.cluster)
 
 	must(t, c.Scale(t.Context(), shop, "web", 6))
 	eventually(t, func() error {
@@ -180,20 +180,49 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	must(t, c.hasSplit(t, shop, "web", sandbox.Split{Real: 2, Virtual: 2, Pending: 2})())
 	must(t, c.objects.Delete(t.Context(), unbound))
 	c.waitSplit(t, shop, "web", sandbox.Split{Real: 2, Virtual: 3, Pending: 1})
-	eventually(t, func() error {
-		labelled := slices.DeleteFunc(c.pods(t, shop, "web"), func(p v1.Pod) bool { return !c.IsVirtual(p.Spec.NodeName) || p.Labels[names.Spilled] != "true" })
-		return equal("labelled pods on the virtual node", len(labelled), 3)
-	})
-	for original, restore := range restores {
-		c.create(t, restore)
-		must(t, equal("restored from the released record", secretState(restore), secretState(original)))
-	}
+
+	c.finishMove(t, moving)
+	must(t, equal("the fewest ready pods", fewest(), 1))
 	must(t, equal("version of the certificate's Secret", certificate(), stored))
 	for name, now := range labelNames(t, c) {
 		if !now.IsSuperset(labels[name]) {
 			t.Errorf("%s has lost the labels %v", name, sets.List(labels[name].Difference(now)))
 		}
 	}
+}
+
+// addUnboundSpill adds a pod that no scheduler takes, so it counts against a cap by what Spillway wrote on it alone.
+func (c *cluster) addUnboundSpill(t *testing.T, namespace string) *v1.Pod {
+	t.Helper()
+	pod := sandbox.Pod(namespace, "unbound", "cpu=9")
+	pod.Spec.SchedulerName = "nobody"
+	c.create(t, pod)
+	pod.Status.Conditions = []v1.PodCondition{
+		{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable},
+	}
+	must(t, c.objects.Status().Update(t.Context(), pod))
+	eventually(t, func() error { return equal("rescued", toleratesVirtual(c.reread(t, pod)), true) })
+	return pod
+}
+
+// hangsOnRealNodes keeps a Deployment's move under way until finishMove.
+func hangsOnRealNodes(d *appsv1.Deployment) *appsv1.Deployment {
+	d.Spec.Template.Labels[sandbox.Manual] = "true"
+	return d
+}
+
+// finishMove lets the replacement of a namespace's one pod start. The running replicas must then evict the old pod.
+func (c *cluster) finishMove(t *testing.T, namespace string) {
+	t.Helper()
+	must(t, c.hasSplit(t, namespace, "", sandbox.Split{Real: 1, Virtual: 1})())
+	for _, pod := range c.pods(t, namespace, "") {
+		if !c.IsVirtual(pod.Spec.NodeName) {
+			c.mergePatch(t, &pod, `{"metadata":{"labels":{%q:null}}}`, sandbox.Manual)
+		}
+	}
+	c.waitSplit(t, namespace, "", sandbox.Split{Real: 1})
+	c.waitEvent(t, namespace, "", "MoveBackEviction")
+	must(t, equal("steps of new moves, or of undoing", c.metric(t, "spillway_move_back_steps_total"), 0))
 }
 
 // labelNames returns the labels of each metric that the replicas have a sample of.

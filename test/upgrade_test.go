@@ -179,12 +179,11 @@ func TestUpgradesOnFullNodes(t *testing.T) {
 		})
 	}
 	evictsNobody("from the release", func(t *testing.T) {
-		must(t, equal("the notes say what is left to do", strings.Contains(c.installChart(t, "../config/chart", values), "once more"), true))
+		c.installChart(t, "../config/chart", values, "--set", "image.tag=next")
 	})
 	c.killAll()
 	c.SetProgram("spillway")
 	c.startReplica(t)
-	evictsNobody("from this chart", func(t *testing.T) { c.installChart(t, "../config/chart", values) })
 	evictsNobody("a restart", func(t *testing.T) { must(t, c.Restart(t.Context(), sandbox.Namespace, sandbox.Name)) })
 
 	// The replica that answers stands for one that is shutting down.

@@ -36,23 +36,14 @@ topologySpreadConstraints:
 {{ include "spillway.name" . }}-non-preempting
 {{- end }}
 
-{{/*
-The class that the Deployments name. While a replica answers, it gives their new pods the one that does not preempt.
-Replicas of a release that has no such class cannot, so the upgrade from one names it outright.
-*/}}
+{{/* The class that the Deployments name. A replica that answers gives their new pods the one that cannot preempt. */}}
 {{- define "spillway.podClass" -}}
 {{- if .Values.priorityClass.name -}}
 {{ .Values.priorityClass.name }}
-{{- else if or (not (dig "preemptWhenDown" true .Values.priorityClass)) (include "spillway.upgradesFirstRelease" .) -}}
+{{- else if not (dig "preemptWhenDown" true .Values.priorityClass) -}}
 {{ include "spillway.nonPreemptingClass" . }}
 {{- else -}}
 {{ include "spillway.name" . }}
-{{- end -}}
-{{- end }}
-
-{{- define "spillway.upgradesFirstRelease" -}}
-{{- if and (lookup "apps/v1" "Deployment" .Release.Namespace (include "spillway.name" .)) (not (lookup "scheduling.k8s.io/v1" "PriorityClass" "" (include "spillway.nonPreemptingClass" .))) -}}
-true
 {{- end -}}
 {{- end }}
 

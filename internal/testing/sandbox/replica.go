@@ -180,12 +180,12 @@ func (c *Cluster) Leader(ctx context.Context) (leader *Replica, err error) {
 	return leader, err
 }
 
-// WaitForCaps waits until every replica can have capped pods decided at admission. A build that cannot passes.
+// WaitForCaps waits until every replica can have capped pods decided at admission.
 func (c *Cluster) WaitForCaps(ctx context.Context) error {
 	const gauge = "spillway_decides_caps"
 	return until(ctx, "the replicas to reach a leader", func(ctx context.Context) error {
 		for _, r := range c.Replicas() {
-			if m, err := r.Metrics(ctx); err != nil || m[gauge] != nil && m.Sum(gauge) == 0 {
+			if m, err := r.Metrics(ctx); err != nil || m.Sum(gauge) == 0 {
 				return errors.Join(err, errors.New(r.Name+" has not"))
 			}
 		}
