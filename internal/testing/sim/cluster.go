@@ -59,6 +59,8 @@ type Options struct {
 	NoQuotaController bool
 	// QPS limits each controller, and SchedulerQPS each scheduler. Zero means Kubernetes' default, or the chart's.
 	QPS, SchedulerQPS int
+	// Backup, if set, is what the cluster starts from.
+	Backup *Backup
 }
 
 // Cluster is a running simulation. Only the goroutines of its bubble may use it.
@@ -107,6 +109,9 @@ func Run(t *testing.T, opts Options, play func(*testing.T, *Cluster)) (h *histor
 	t.Helper()
 	prepareProcess()
 	synctest.Test(t, func(t *testing.T) {
+		if opts.Backup != nil {
+			time.Sleep(time.Until(opts.Backup.RestoredAt))
+		}
 		life, end := context.WithCancel(context.Background())
 		c := &Cluster{Driver: &sandbox.Driver{NamespaceCap: opts.NamespaceCap}, t: t, opts: opts, life: life, network: newNetwork()}
 		// The first cleanup runs last, so those of play still have a cluster.
@@ -136,6 +141,7 @@ func (c *Cluster) start() {
 	c.Client = kubernetes.NewForConfigOrDie(c.Config)
 	c.Objects = c.objectClient(history.Administrator)
 
+	c.restore()
 	c.startKubelet()
 	c.startCollector()
 	c.startControllers()

@@ -67,7 +67,8 @@ func (c *Cluster) install() {
 	for _, o := range objects {
 		isWebhooks := o.GetObjectKind().GroupVersionKind().Group == "admissionregistration.k8s.io"
 		if !isWebhooks || c.opts.Replicas > 0 {
-			c.must(c.Objects.Create(c.life, o.DeepCopyObject().(client.Object)))
+			// A backup may have brought the object, with data that an upgrade leaves alone.
+			c.must(client.IgnoreAlreadyExists(c.Objects.Create(c.life, o.DeepCopyObject().(client.Object))))
 		}
 	}
 	c.settingsFile = filepath.Join(c.t.TempDir(), settingsKey)
