@@ -60,6 +60,13 @@ var stories = map[string]struct {
 }{
 	"a surge spills up to its cap, and comes home": {
 		shop(moveBack, "pods=3", then(0, web(8)), moreRoom), outcome{Real: 8, EverVirtual: 3}},
+	// docs/simulator.md shows this one.
+	"a move outlasts its leader": {
+		shop(moveBack, "pods=3",
+			then(0, web(8)),
+			then(time.Minute, AddNode{Name: "real-2", CPUs: 4}),
+			on(Move, Strike{Blow: Kill, For: time.Minute})),
+		outcome{Real: 8, EverVirtual: 3}},
 	"pods that take two minutes to start and one to stop come home": {
 		shop(moveBack, "pods=10",
 			then(0, with(web(8), func(d *Deploy) { d.Start, d.Stop, d.MinAvailable = 2*time.Minute, time.Minute, "75%" })), moreRoom),
