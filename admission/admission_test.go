@@ -34,11 +34,11 @@ func (v fixedView) Current() bool { return v.current }
 // podOptions knows a real node of 1 CPU, a virtual node, and the opted-in namespace "shop".
 func podOptions(view fixedView, from cluster.Options) Dependencies {
 	state := cluster.New(from)
-	for name, cpu := range map[string]string{"real": "1", "virtual-kubelet": "100"} {
+	for name, cpu := range map[string]string{"real": "1", "virtual-kubelet": "10000"} {
 		node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"type": name}}}
 		node.Status.Allocatable = v1.ResourceList{
 			v1.ResourceCPU:  resource.MustParse(cpu),
-			v1.ResourcePods: resource.MustParse("100"),
+			v1.ResourcePods: resource.MustParse("10000"),
 		}
 		node.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}}
 		if name != "real" {
@@ -294,11 +294,12 @@ func TestAStaleReplicaAsksTheAPIServer(t *testing.T) {
 	} {
 		api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
-			if tc.down {
+			switch {
+			case tc.down:
 				w.WriteHeader(http.StatusBadGateway)
-			} else if strings.HasSuffix(r.URL.Path, "/resourcequotas") {
+			case strings.HasSuffix(r.URL.Path, "/resourcequotas"):
 				_, _ = io.WriteString(w, `{"items":[`+tc.quotas+`]}`)
-			} else {
+			default:
 				_, _ = io.WriteString(w, `{}`)
 			}
 		}))

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/klog/v2"
 
-	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // nonPreempting ends the name of the chart's second class, which has the first one's value.
@@ -20,7 +20,7 @@ const nonPreempting = "-non-preempting"
 // keepFromPreempting gives one of Spillway's own pods a class that evicts nobody, if another of its Deployment serves
 // and is not leaving. Otherwise, and when no replica answers, the pod makes room for itself.
 func (s *server) keepFromPreempting(ctx context.Context, req *request[reviewedPod]) (r response) {
-	facts, name := s.State.PriorityFacts(req.Namespace), req.Object.Spec.PriorityClassName+nonPreempting
+	facts, name := s.State.GrantFacts(req.Namespace), req.Object.Spec.PriorityClassName+nonPreempting
 	i := slices.IndexFunc(facts.Classes, func(c *schedulingv1.PriorityClass) bool { return c.Name == name })
 	if req.Operation != admissionv1.Create || req.Namespace != facts.OwnNamespace || i < 0 {
 		return r
@@ -38,7 +38,7 @@ func (s *server) keepFromPreempting(ctx context.Context, req *request[reviewedPo
 		klog.ErrorS(err, "Cannot tell whether a replica serves, so a new one may preempt")
 		return r
 	}
-	serves := func(p v1.Pod) bool { return p.DeletionTimestamp == nil && policy.IsReady(&p) }
+	serves := func(p v1.Pod) bool { return p.DeletionTimestamp == nil && workload.IsReady(&p) }
 	if slices.ContainsFunc(pods.Items, serves) {
 		// The API server refuses a pod whose fields disagree with its class.
 		r.patch.Add("/spec/priorityClassName", name)

@@ -51,7 +51,7 @@ func containers(reviewed []reviewedContainer) []v1.Container {
 	for i := range reviewed {
 		c := &reviewed[i]
 		list[i] = c.Container
-		// Every item keeps its place, since a hold names it by that.
+		// Every item keeps its place, since a blocker names it by that.
 		list[i].Env, list[i].VolumeMounts = make([]v1.EnvVar, len(c.Env)), make([]v1.VolumeMount, len(c.VolumeMounts))
 		for j, e := range c.Env {
 			list[i].Env[j].ValueFrom = e.ValueFrom

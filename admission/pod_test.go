@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/randfill"
 
-	"github.com/spillway-k8s/spillway/internal/provider"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
 // dropUnread takes out of a pod all that reviewedPod may lose.

@@ -48,7 +48,8 @@ func (p *pool) wait(ctx context.Context, namespace string, n int64) bool {
 			p.freed = make(chan struct{})
 		}
 		freed := p.freed
-		if p.mu.Unlock(); taken {
+		p.mu.Unlock()
+		if taken {
 			return true
 		}
 		select {
@@ -66,7 +67,8 @@ func (p *pool) release(namespace string, n int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.used -= n
-	if p.held[namespace] -= n; p.held[namespace] == 0 {
+	p.held[namespace] -= n
+	if p.held[namespace] == 0 {
 		delete(p.held, namespace)
 	}
 	if p.freed != nil {

@@ -20,7 +20,8 @@ import (
 
 // reviewOf has a pod with so many variables, each of about 40 bytes.
 func reviewOf(namespace string, priority, variables int) string {
-	pod := fmt.Sprintf(`{"spec":{"priority":%d,"containers":[{"env":[%s{}]}]}}`, priority, strings.Repeat(`{"name":"A_VARIABLE","value":"its value"},`, variables))
+	env := strings.Repeat(`{"name":"A_VARIABLE","value":"its value"},`, variables)
+	pod := fmt.Sprintf(`{"spec":{"priority":%d,"containers":[{"env":[%s{}]}]}}`, priority, env)
 	return strings.Replace(podReview(pod), `"shop"`, `"`+namespace+`"`, 1)
 }
 
@@ -69,23 +70,28 @@ func TestASmallReviewDoesNotWaitBehindALargeOne(t *testing.T) {
 	if !p.wait(t.Context(), "c", 10) {
 		t.Fatal("the small one got nothing")
 	}
-	if p.release("a", 75); !<-taken {
+	p.release("a", 75)
+	if !<-taken {
 		t.Fatal("the large one got nothing")
 	}
 	gone, leave := context.WithCancel(t.Context())
-	if leave(); p.wait(gone, "a", 75) {
+	leave()
+	if p.wait(gone, "a", 75) {
 		t.Fatal("the pool is overdrawn")
 	}
 	p.release("b", 50)
-	if p.release("c", 10); p.used != 0 || len(p.held) != 0 {
+	p.release("c", 10)
+	if p.used != 0 || len(p.held) != 0 {
 		t.Errorf("%d bytes are still held, by %v", p.used, p.held)
 	}
 }
 
 func TestNoDecodingBudgetIsHeldWhileWaiting(t *testing.T) {
 	const variables = 10
-	owned := `"metadata":{"ownerReferences":[{"apiVersion":"apps/v1","kind":"Deployment","name":"web","controller":true}]},"spec":{"template":{"spec":`
-	replicaSet := strings.NewReplacer(`"Pod"`, `"ReplicaSet"`, `"spec":`, owned, `{}]}]}`, `{}]}]}}}`).Replace(reviewOf("shop", 0, variables))
+	owned := `"metadata":{"ownerReferences":[{"apiVersion":"apps/v1","kind":"Deployment","name":"web",` +
+		`"controller":true}]},"spec":{"template":{"spec":`
+	toReplicaSet := strings.NewReplacer(`"Pod"`, `"ReplicaSet"`, `"spec":`, owned, `{}]}]}`, `{}]}]}}}`)
+	replicaSet := toReplicaSet.Replace(reviewOf("shop", 0, variables))
 	for name, tc := range map[string]struct{ path, review string }{
 		"for a grant":      {"/validate/pods", reviewOf("shop", 1, variables)},
 		"for a Deployment": {"/validate/replicasets", replicaSet},
@@ -94,7 +100,8 @@ func TestNoDecodingBudgetIsHeldWhileWaiting(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			settings := config.Default()
 			settings.Burst.DefaultLimit = "pods=1"
-			opts := podOptions(fixedView{true, true}, cluster.Options{Settings: settings, MayGrant: func() bool { return false }})
+			follower := cluster.Options{Settings: settings, MayGrant: func() bool { return false }}
+			opts := podOptions(fixedView{true, true}, follower)
 			held := make(chan int64, 2)
 			var s *server
 			note := func() {
@@ -102,12 +109,16 @@ func TestNoDecodingBudgetIsHeldWhileWaiting(t *testing.T) {
 				defer s.budget.decode.mu.Unlock()
 				held <- s.budget.decode.used
 			}
-			api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { note(); http.NotFound(w, r) }))
+			api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				note()
+				http.NotFound(w, r)
+			}))
 			defer api.Close()
 			opts.Client = kubernetes.NewForConfigOrDie(&rest.Config{Host: api.URL})
 			opts.PassToLeader = func(context.Context, []byte) []byte { note(); return nil }
 			s = newServer(opts)
-			if got := answerTo(t, s.mux, tc.path, tc.review); len(held) == 0 || <-held != 0 || got.Allowed == (tc.path == "/validate/pods") {
+			got := answerTo(t, s.mux, tc.path, tc.review)
+			if len(held) == 0 || <-held != 0 || got.Allowed == (tc.path == "/validate/pods") {
 				t.Errorf("it did not wait, held budget while it did, or answered wrongly: %+v", got)
 			}
 		})

@@ -33,7 +33,8 @@ func cappedOptions(limit string, leads bool) Dependencies {
 // admitted returns the pod after a review, whose UID is the one given.
 func admitted(t *testing.T, handler http.Handler, uid, pod string) string {
 	t.Helper()
-	return patched(t, pod, answerTo(t, handler, "/mutate/pods", strings.Replace(podReview(pod), `"uid":"u"`, `"uid":"`+uid+`"`, 1)))
+	review := strings.Replace(podReview(pod), `"uid":"u"`, `"uid":"`+uid+`"`, 1)
+	return patched(t, pod, answerTo(t, handler, "/mutate/pods", review))
 }
 
 func hasSpilled(pod string) bool { return strings.Contains(pod, "virtual-kubelet.io/provider") }
@@ -53,12 +54,13 @@ func TestConcurrentReviewsTakeExactlyTheCap(t *testing.T) {
 			}
 		})
 	}
-	if wg.Wait(); spilled.Load() != 10 {
+	wg.Wait()
+	if spilled.Load() != 10 {
 		t.Errorf("%d pods spilled under a cap of 10", spilled.Load())
 	}
 }
 
-func TestASpillIsWithdrawnIfItsPlaceIsInDoubt(t *testing.T) {
+func TestASpillIsWithdrawnIfItsHoldIsInDoubt(t *testing.T) {
 	for name, tc := range map[string]struct {
 		from, to    string
 		leads, want bool
@@ -82,13 +84,17 @@ func TestASpillIsWithdrawnIfItsPlaceIsInDoubt(t *testing.T) {
 	}
 }
 
-func TestAPodThatAQuotaWillRefuseTakesNoPlace(t *testing.T) {
+func TestAPodThatAQuotaWillRefuseHoldsNothing(t *testing.T) {
 	opts := cappedOptions("pods=1", true)
-	quota := &v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: "shop"}, Spec: v1.ResourceQuotaSpec{Hard: v1.ResourceList{"cpu": resource.MustParse("2")}}}
+	quota := &v1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop"},
+		Spec:       v1.ResourceQuotaSpec{Hard: v1.ResourceList{"cpu": resource.MustParse("2")}},
+	}
 	opts.State.Quotas.Set(quota)
 	handler := New(opts)
-	if hasSpilled(admitted(t, handler, "large", podAsking("3"))) || !hasSpilled(admitted(t, handler, "small", podAsking("2"))) {
-		t.Error("the place did not go to the pod that the quota admits")
+	large, small := admitted(t, handler, "large", podAsking("3")), admitted(t, handler, "small", podAsking("2"))
+	if hasSpilled(large) || !hasSpilled(small) {
+		t.Error("the cap did not go to the pod that the quota admits")
 	}
 }
 
@@ -108,12 +114,14 @@ func TestWhichReviewsAFollowerPassesOn(t *testing.T) {
 			if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > 200*time.Second {
 				t.Errorf("%s: the leader gets more than a third of the time", name)
 			}
-			if passed = true; !tc.answers {
+			passed = true
+			if !tc.answers {
 				return nil
 			}
 			return post(leader, "/mutate/pods", bytes.NewReader(review)).Body.Bytes()
 		}
-		pod := patched(t, podAsking(tc.cpu), answerTo(t, New(follower), "/mutate/pods?timeout=600s", podReview(podAsking(tc.cpu))))
+		answer := answerTo(t, New(follower), "/mutate/pods?timeout=600s", podReview(podAsking(tc.cpu)))
+		pod := patched(t, podAsking(tc.cpu), answer)
 		if passed != tc.passed || hasSpilled(pod) != tc.spills {
 			t.Errorf("%s: passed is %t, and the pod is %s", name, passed, pod)
 		}
@@ -137,12 +145,13 @@ func TestAReplacementThatOvertakesTheWatchDoesNotSpill(t *testing.T) {
 		ago            time.Duration
 		waits, spills  bool
 	}{
-		"a replacement":                    {node: "real", during: terminating, waits: true},
-		"one that comes after the news":    {node: "real", before: terminating},
-		"the first pod of a scale-up":      {node: "real", waits: true, spills: true},
-		"the next":                         {node: "real", before: spilled, spills: true},
-		"a replacement after the scale-up": {node: "real", before: spilled, ago: time.Second, during: terminating, waits: true},
-		"a workload with no real room":     {node: "virtual-kubelet", spills: true},
+		"a replacement":                 {node: "real", during: terminating, waits: true},
+		"one that comes after the news": {node: "real", before: terminating},
+		"the first pod of a scale-up":   {node: "real", waits: true, spills: true},
+		"the next":                      {node: "real", before: spilled, spills: true},
+		"a replacement after the scale-up": {node: "real", before: spilled, ago: time.Second, during: terminating,
+			waits: true},
+		"a workload with no real room": {node: "virtual-kubelet", spills: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -16,10 +16,11 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/testing/fittest"
 	"github.com/spillway-k8s/spillway/internal/testing/schedtest"
 )
 
@@ -68,10 +69,11 @@ const noisyLabel = "example.com/noisy"
 
 // keepApart gives a pod anti-affinity to its own replicas, and to the pods that are noisy in one way.
 func keepApart(pod *v1.Pod, noise int) {
-	pod.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{
-		{TopologyKey: v1.LabelHostname, LabelSelector: selecting(appLabel, pod.Labels[appLabel])},
-		{TopologyKey: v1.LabelHostname, LabelSelector: selecting(noisyLabel, fmt.Sprint(noise)), NamespaceSelector: &metav1.LabelSelector{}},
-	}}}
+	replicas, noisy := selecting(appLabel, pod.Labels[appLabel]), selecting(noisyLabel, fmt.Sprint(noise))
+	fittest.Repelling(
+		v1.PodAffinityTerm{TopologyKey: v1.LabelHostname, LabelSelector: replicas},
+		v1.PodAffinityTerm{TopologyKey: v1.LabelHostname, LabelSelector: noisy, NamespaceSelector: &metav1.LabelSelector{}},
+	)(pod)
 }
 
 func roomIn(has func(node int) bool) fill {
@@ -84,9 +86,10 @@ func roomIn(has func(node int) bool) fill {
 }
 
 var admitCases = []admitCase{
-	{name: "claims", probes: 256, ours: "lack cpu", theirs: "Insufficient cpu", probe: func(i int) *v1.Pod { return replicaOf(i, i) },
+	{name: "claims", probes: 256, ours: "lack cpu", theirs: "Insufficient cpu",
+		probe: func(i int) *v1.Pod { return replicaOf(i, i) },
 		build: func(nodes int, node func(*v1.Node), bound, queued func(*v1.Pod)) {
-			every := (nodes + 19_999) / 20_000 // the index holds no more claims
+			every := (nodes + 19_999) / 20_000 // the index keeps no more holds
 			filled(func(i int) (int64, int64) {
 				if i%every == 0 {
 					return 400 + int64(i%27), 1000
@@ -100,7 +103,8 @@ var admitCases = []admitCase{
 	{name: "mixed", probes: 256, ours: "lack", theirs: "Insufficient", build: packTrace,
 		probe: func(i int) *v1.Pod { return tracePods.at(i).pod(replicaOf(i, i)) }},
 	// Every third application has four of its ten replicas in the first zone, which alone has room.
-	{name: "spread", probes: 256, ours: "its spread over", theirs: "topology spread", build: filled(roomIn(func(node int) bool { return node%3 == 0 }), nil),
+	{name: "spread", probes: 256, ours: "its spread over", theirs: "topology spread",
+		build: filled(roomIn(func(node int) bool { return node%3 == 0 }), nil),
 		probe: func(i int) *v1.Pod {
 			pod := replicaOf(i%166*3, i)
 			pod.Spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{{TopologyKey: v1.LabelTopologyZone, MaxSkew: 1,
@@ -121,12 +125,11 @@ var admitCases = []admitCase{
 			return pod
 		}},
 	// Four times as many selectors as are cached, so every one is new. Each allows a third of the nodes.
-	{name: "selectors", probes: 4096, ours: "do not match the node selector", theirs: "node affinity", build: filled(halfAndHalf, nil),
+	{name: "selectors", probes: 4096, ours: "do not match the node selector", theirs: "node affinity",
+		build: filled(halfAndHalf, nil),
 		probe: func(i int) *v1.Pod {
 			pod := replicaOf(i, i)
-			requireAffinity(pod,
-				v1.NodeSelectorRequirement{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{fmt.Sprint("zone-", i%3)}},
-				v1.NodeSelectorRequirement{Key: v1.LabelHostname, Operator: v1.NodeSelectorOpNotIn, Values: []string{nameOfNode(i)}})
+			requireZoneWithout(pod, i%3, i)
 			return pod
 		}},
 }
@@ -139,10 +142,10 @@ func (c *admitCase) newProbes() []*v1.Pod {
 	return probes
 }
 
-// ourAdmit makes the webhook's calls for a pod that finds no room.
+// ourAdmit makes the engine's calls of cluster.State.Admit for a pod that finds no room.
 func (c *admitCase) ourAdmit(nodes int) func(*testing.B) {
+	now := time.Now() // it stands still, so that the holds last
 	state := sync.OnceValue(func() *cluster.State {
-		now := time.Now() // it stands still, so that the claims last
 		state := cluster.New(cluster.Options{Settings: config.Default(), Now: func() time.Time { return now }})
 		c.build(nodes, state.SetNode, state.SetPod, func(pod *v1.Pod) {
 			pod.Spec.NodeName, pod.Status = "", v1.PodStatus{}
@@ -151,21 +154,24 @@ func (c *admitCase) ourAdmit(nodes int) func(*testing.B) {
 		return state
 	})
 	return func(b *testing.B) {
-		index, probes, changing := state().Index, c.newProbes(), realisticNode(0)
+		index, probes, changing := state().Room, c.newProbes(), realisticNode(0)
 		for _, probe := range probes { // from here on, each selector of pods has been seen before
-			index.Explain(policy.NewPod(probe).Request)
+			index.First.Explain(policy.NewPod(probe).Request)
 		}
 		runtime.GC()
 		b.ReportAllocs()
 		for i := 0; b.Loop(); i++ {
 			if c.churns {
 				index.DeleteNode(changing.Name)
-				index.SetNode(changing)
+				index.SetNode(changing, 0, now)
 			}
 			pod := policy.NewPod(probes[i%len(probes)])
-			claim := index.Claim(pod.Request)
-			if why := index.Explain(pod.Request).String(); claim.Verdict != capacity.NoFit || !strings.Contains(why, c.ours) {
-				b.Fatalf("probe %d: %v: %s", i, claim.Verdict, why)
+			index.Expire(now)
+			answer := index.Ask(pod.Room, now)
+			why := index.First.Explain(pod.Request).String()
+			index.HoldAdmitted(pod.Room, "token", answer.Offer, now)
+			if answer.Verdict != fit.NoFit || !strings.Contains(why, c.ours) {
+				b.Fatalf("probe %d: %v: %s", i, answer.Verdict, why)
 			}
 		}
 	}

@@ -1,4 +1,5 @@
-// Package bench times each of Spillway's paths beside a peer that does the same job. Every benchmark checks its answers.
+// Package bench times each of Spillway's paths beside a peer that does the same job. Every benchmark checks its
+// answers.
 package bench
 
 import (
@@ -69,10 +70,12 @@ func realisticPod(i int, node string, milliCPU, memoryMi int64) *v1.Pod {
 	pod := *podTemplate()
 	app := i / 10
 	pod.Namespace, pod.GenerateName = fmt.Sprint("team-", app%250), fmt.Sprintf("app-%06d-7d9c6b5f48-", app)
-	pod.Name, pod.UID = fmt.Sprintf("%s%07d", pod.GenerateName, i), types.UID(fmt.Sprintf("c4a8e2f0-61bd-4d37-b259-%012d", i))
+	pod.Name = fmt.Sprintf("%s%07d", pod.GenerateName, i)
+	pod.UID = types.UID(fmt.Sprintf("c4a8e2f0-61bd-4d37-b259-%012d", i))
 	name := fmt.Sprintf("app-%06d", app)
 	pod.Labels, pod.OwnerReferences = maps.Clone(pod.Labels), slices.Clone(pod.OwnerReferences)
-	pod.Labels[appLabel], pod.Labels["app.kubernetes.io/part-of"], pod.OwnerReferences[0].Name = name, pod.Namespace, name+"-7d9c6b5f48"
+	pod.Labels[appLabel], pod.Labels["app.kubernetes.io/part-of"] = name, pod.Namespace
+	pod.OwnerReferences[0].Name = name + "-7d9c6b5f48"
 	requests := v1.ResourceList{
 		v1.ResourceCPU:    *resource.NewMilliQuantity(milliCPU-100, resource.DecimalSI),
 		v1.ResourceMemory: *resource.NewQuantity((memoryMi-64)*mebibyte, resource.BinarySI),

@@ -36,7 +36,12 @@ func (s stateSink) removePod(pod *v1.Pod) error    { s.DeletePod(pod); return ni
 func (s stateSink) addNode(node *v1.Node)          { s.SetNode(node) }
 func (s stateSink) updateNode(_, node *v1.Node)    { s.SetNode(node) }
 func (s stateSink) removeNode(node *v1.Node) error { s.DeleteNode(node); return nil }
-func (s stateSink) size() (nodes, pods int)        { stats := s.Index.Stats(); return stats.Nodes, stats.Pods }
+
+func (s stateSink) size() (nodes, pods int) {
+	nodes, _, _ = s.Room.First.Totals()
+	pods, _ = s.Room.Counts()
+	return nodes, pods
+}
 
 type cacheSink struct {
 	schedulercache.Cache

@@ -30,8 +30,19 @@ type fitCase struct {
 }
 
 func requireAffinity(pod *v1.Pod, requirements ...v1.NodeSelectorRequirement) {
-	pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{
-		NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchExpressions: requirements}}}}}
+	required := &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchExpressions: requirements}}}
+	affinity := &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required}
+	pod.Spec.Affinity = &v1.Affinity{NodeAffinity: affinity}
+}
+
+func requirement(key string, operator v1.NodeSelectorOperator, values ...string) v1.NodeSelectorRequirement {
+	return v1.NodeSelectorRequirement{Key: key, Operator: operator, Values: values}
+}
+
+// requireZoneWithout confines a pod to a zone, and keeps it off one node.
+func requireZoneWithout(pod *v1.Pod, zone, node int) {
+	inZone := requirement(v1.LabelTopologyZone, v1.NodeSelectorOpIn, fmt.Sprint("zone-", zone))
+	requireAffinity(pod, inZone, requirement(v1.LabelHostname, v1.NodeSelectorOpNotIn, nameOfNode(node)))
 }
 
 func setGPUs(list v1.ResourceList, n int) {
@@ -55,19 +66,19 @@ var fitCases = []fitCase{
 		},
 		probe: func(i int, pod *v1.Pod) {
 			setGPUs(pod.Spec.Containers[0].Resources.Requests, 2+i%7)
-			requireAffinity(pod, v1.NodeSelectorRequirement{Key: gpuModel, Operator: v1.NodeSelectorOpIn, Values: []string{"model-2", "model-3"}[i%2:]})
+			models := []string{"model-2", "model-3"}[i%2:]
+			requireAffinity(pod, requirement(gpuModel, v1.NodeSelectorOpIn, models...))
 		}},
 	// Four times as many selectors as are cached, so every check misses. Each allows a third of the nodes.
 	{name: "selectors", nodes: largestCluster, fill: halfAndHalf, probes: 4096, lastFits: true,
 		probe: func(i int, pod *v1.Pod) {
-			requireAffinity(pod,
-				v1.NodeSelectorRequirement{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{fmt.Sprint("zone-", (largestCluster-1)%3)}},
-				v1.NodeSelectorRequirement{Key: v1.LabelHostname, Operator: v1.NodeSelectorOpNotIn, Values: []string{nameOfNode(i)}})
+			requireZoneWithout(pod, (largestCluster-1)%3, i)
 		}},
 	// The bitsets' worst case: every node is within a level of the request, and must be tested exactly.
 	{name: "nearmiss", nodes: largestCluster, fill: func(int) (int64, int64) { return 498, 1000 }, probes: 256,
 		probe: func(i int, pod *v1.Pod) {
-			pod.Spec.Containers[0].Resources.Requests[v1.ResourceCPU] = *resource.NewMilliQuantity(961+int64(i%64), resource.DecimalSI)
+			cpu := resource.NewMilliQuantity(961+int64(i%64), resource.DecimalSI)
+			pod.Spec.Containers[0].Resources.Requests[v1.ResourceCPU] = *cpu
 		}},
 }
 

@@ -56,17 +56,25 @@ func (s listServer) kindOf(resource string) (listedKind, bool) {
 			case extra >= busyPods:
 				pod.Spec.NodeName, pod.Annotations = "virtual", map[string]string{names.Target: "generic"}
 			case extra >= 0:
-				pod.Spec.NodeName, pod.Status = "", v1.PodStatus{Phase: v1.PodPending,
-					Conditions: []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable}}}
+				failed := v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable}
+				pod.Spec.NodeName, pod.Status = "", v1.PodStatus{Phase: v1.PodPending, Conditions: []v1.PodCondition{failed}}
 			}
 			return pod
 		}},
-		"namespaces":             {&v1.NamespaceList{}, 250, func(i int) runtime.Object { return sandbox.BurstNamespace("team-" + strconv.Itoa(i)) }},
-		"resourcequotas":         {&v1.ResourceQuotaList{}, 250, func(i int) runtime.Object { return sandbox.Grant("team-"+strconv.Itoa(i), "high", "pods=10") }},
-		"persistentvolumes":      {&v1.PersistentVolumeList{}, 0, func(int) runtime.Object { return &v1.PersistentVolume{} }},
-		"persistentvolumeclaims": {&v1.PersistentVolumeClaimList{}, 0, func(int) runtime.Object { return &v1.PersistentVolumeClaim{} }},
-		"storageclasses":         {&storagev1.StorageClassList{}, 0, func(int) runtime.Object { return &storagev1.StorageClass{} }},
-		"priorityclasses":        {&schedulingv1.PriorityClassList{}, 1, func(int) runtime.Object { return sandbox.PriorityClass("high", 1000) }},
+		"namespaces": {&v1.NamespaceList{}, 250, func(i int) runtime.Object {
+			return sandbox.BurstNamespace("team-" + strconv.Itoa(i))
+		}},
+		"resourcequotas": {&v1.ResourceQuotaList{}, 250, func(i int) runtime.Object {
+			return sandbox.Grant("team-"+strconv.Itoa(i), "high", "pods=10")
+		}},
+		"persistentvolumes": {&v1.PersistentVolumeList{}, 0, func(int) runtime.Object { return &v1.PersistentVolume{} }},
+		"persistentvolumeclaims": {&v1.PersistentVolumeClaimList{}, 0, func(int) runtime.Object {
+			return &v1.PersistentVolumeClaim{}
+		}},
+		"storageclasses": {&storagev1.StorageClassList{}, 0, func(int) runtime.Object { return &storagev1.StorageClass{} }},
+		"priorityclasses": {&schedulingv1.PriorityClassList{}, 1, func(int) runtime.Object {
+			return sandbox.PriorityClass("high", 1000)
+		}},
 		"networkpolicies": {&networkingv1.NetworkPolicyList{}, 250, func(i int) runtime.Object {
 			return &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "team-" + strconv.Itoa(i), Name: "deny"}}
 		}},
@@ -82,20 +90,26 @@ func (s listServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	info, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
-	codec := scheme.Codecs.WithoutConversion().EncoderForVersion(info.Serializer,
-		schema.GroupVersions{v1.SchemeGroupVersion, schedulingv1.SchemeGroupVersion, networkingv1.SchemeGroupVersion, storagev1.SchemeGroupVersion})
+	versions := schema.GroupVersions{
+		v1.SchemeGroupVersion, schedulingv1.SchemeGroupVersion, networkingv1.SchemeGroupVersion, storagev1.SchemeGroupVersion,
+	}
+	codec := scheme.Codecs.WithoutConversion().EncoderForVersion(info.Serializer, versions)
 	w.Header().Set("Content-Type", runtime.ContentTypeProtobuf)
 	var err error
 	if query.Has("watch") {
-		events := restwatch.NewEncoder(streaming.NewEncoder(info.StreamSerializer.NewFrameWriter(w), info.StreamSerializer), codec)
+		frames := info.StreamSerializer.NewFrameWriter(w)
+		events := restwatch.NewEncoder(streaming.NewEncoder(frames, info.StreamSerializer), codec)
 		if query.Has("sendInitialEvents") {
 			err = kind.stream(events)
 		}
 		if err == nil && http.NewResponseController(w).Flush() == nil {
 			<-r.Context().Done()
 		}
-	} else if err = kind.page(query.Get("continue"), query.Get("limit")); err == nil {
-		err = codec.Encode(kind.list, w)
+	} else {
+		err = kind.page(query.Get("continue"), query.Get("limit"))
+		if err == nil {
+			err = codec.Encode(kind.list, w)
+		}
 	}
 	if err != nil && r.Context().Err() == nil {
 		panic(err)
@@ -132,7 +146,8 @@ func (k *listedKind) page(token, limit string) error {
 	if err != nil {
 		return err
 	}
-	if header.SetResourceVersion("90000000"); to < k.count {
+	header.SetResourceVersion("90000000")
+	if to < k.count {
 		header.SetContinue(strconv.Itoa(to))
 	}
 	return meta.SetList(k.list, items)

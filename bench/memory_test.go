@@ -37,7 +37,8 @@ func TestMain(m *testing.M) {
 }
 
 // BenchmarkMemory syncs the largest cluster from a loopback server, by a streaming list and by a list in pages.
-// The peer is client-go's pod and node informers, on protobuf as we are. They drop managedFields, as kube-scheduler's do.
+// The peer is client-go's pod and node informers, on protobuf as we are. They drop managedFields, as kube-scheduler's
+// do.
 func BenchmarkMemory(b *testing.B) {
 	for _, c := range []struct {
 		name   string
@@ -59,7 +60,8 @@ func BenchmarkMemory(b *testing.B) {
 					child.Env, child.Stderr = append(os.Environ(), memoryChild+"="+impl+" "+server.URL), os.Stderr
 					out, err := child.Output()
 					check(b, err)
-					if _, err := fmt.Sscan(string(out), &nodes, &pods, &heap, &peak); err != nil || nodes != largestCluster+1 || pods != c.pods {
+					_, err = fmt.Sscan(string(out), &nodes, &pods, &heap, &peak)
+					if err != nil || nodes != largestCluster+1 || pods != c.pods {
 						b.Fatalf("got %q: %v", out, err)
 					}
 				}
@@ -71,7 +73,8 @@ func BenchmarkMemory(b *testing.B) {
 }
 
 func syncAndMeasure(impl, url string) error {
-	client, err := kubernetes.NewForConfig(&rest.Config{Host: url, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: k8sruntime.ContentTypeProtobuf}})
+	protobuf := rest.ContentConfig{ContentType: k8sruntime.ContentTypeProtobuf}
+	client, err := kubernetes.NewForConfig(&rest.Config{Host: url, QPS: -1, ContentConfig: protobuf})
 	if err != nil {
 		return err
 	}
@@ -88,12 +91,13 @@ func syncAndMeasure(impl, url string) error {
 			return nodes + len(state.Fleet().Nodes), bound + len(state.Pods()) - len(state.OnVirtualNodes())
 		}
 	} else {
-		factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(func(object any) (any, error) {
+		dropManagedFields := func(object any) (any, error) {
 			if o, ok := object.(metav1.Object); ok {
 				o.SetManagedFields(nil)
 			}
 			return object, nil
-		}))
+		}
+		factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(dropManagedFields))
 		nodes, pods := factory.Core().V1().Nodes().Informer(), factory.Core().V1().Pods().Informer()
 		factory.Start(ctx.Done())
 		factory.WaitForCacheSync(ctx.Done())

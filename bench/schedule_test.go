@@ -55,7 +55,8 @@ func BenchmarkSchedule(b *testing.B) {
 		b.Run(fmt.Sprintf("case=%s/nodes=%d", c.name, schedNodes), func(b *testing.B) {
 			s, pod := newSchedCluster(b, c.pods), schedSpilledPod()
 			if c.replica {
-				pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", Controller: ptr.To(true)}}
+				owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", Controller: ptr.To(true)}
+				pod.OwnerReferences = []metav1.OwnerReference{owner}
 			}
 			b.Run("impl=spillway", func(b *testing.B) { s.run(b, s.Spillway, pod) })
 			b.Run("impl=upstream", func(b *testing.B) { s.run(b, s.Stock, pod) })
@@ -93,9 +94,10 @@ func newSchedCluster(b *testing.B, pods func(int) int) *schedCluster {
 	config, err := schedtest.Config("..")
 	schedMust(b, err)
 	s := &schedCluster{ctx: klog.NewContext(b.Context(), logr.Discard()), right: sets.New[string]()}
-	s.Scheduler, err = schedtest.New(s.ctx, config,
-		&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop",
-			Labels: map[string]string{names.Burst: names.Enabled}, Annotations: map[string]string{names.BurstLimit: "pods=1000,cpu=2000"}}},
+	shop := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}
+	shop.Labels = map[string]string{names.Burst: names.Enabled}
+	shop.Annotations = map[string]string{names.BurstLimit: "pods=1000,cpu=2000"}
+	s.Scheduler, err = schedtest.New(s.ctx, config, shop,
 		&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"},
 			Spec: appsv1.ReplicaSetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}}}})
 	schedMust(b, err)
@@ -115,7 +117,8 @@ func newSchedCluster(b *testing.B, pods func(int) int) *schedCluster {
 	}
 	virtual := schedNode(schedVirtual, "10000", "4Ti", "5000")
 	virtual.Labels["type"] = "virtual-kubelet"
-	virtual.Spec.Taints = []v1.Taint{{Key: "virtual-kubelet.io/provider", Value: "bench", Effect: v1.TaintEffectNoSchedule}}
+	taint := v1.Taint{Key: "virtual-kubelet.io/provider", Value: "bench", Effect: v1.TaintEffectNoSchedule}
+	virtual.Spec.Taints = []v1.Taint{taint}
 	s.Cache.AddNode(logr.Discard(), virtual)
 	if len(s.right) == 0 {
 		s.right.Insert(schedVirtual)
@@ -169,8 +172,12 @@ func schedNode(name, cpu, memory, pods string) *v1.Node {
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
 			v1.LabelHostname: name, v1.LabelOSStable: "linux", v1.LabelArchStable: "amd64", v1.LabelTopologyRegion: "region"}},
 		Status: v1.NodeStatus{
-			Allocatable: v1.ResourceList{v1.ResourceCPU: resource.MustParse(cpu), v1.ResourceMemory: resource.MustParse(memory), v1.ResourcePods: resource.MustParse(pods)},
-			Conditions:  []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}},
+			Allocatable: v1.ResourceList{
+				v1.ResourceCPU:    resource.MustParse(cpu),
+				v1.ResourceMemory: resource.MustParse(memory),
+				v1.ResourcePods:   resource.MustParse(pods),
+			},
+			Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}},
 		},
 	}
 }
@@ -181,10 +188,13 @@ func schedPod(name, app string) *v1.Pod {
 			Requests: v1.ResourceList{v1.ResourceCPU: resource.MustParse(cpu), v1.ResourceMemory: resource.MustParse(memory)}}}
 	}
 	forAWhile := func(key string) v1.Toleration {
-		return v1.Toleration{Key: key, Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoExecute, TolerationSeconds: ptr.To[int64](300)}
+		toleration := v1.Toleration{Key: key, Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoExecute}
+		toleration.TolerationSeconds = ptr.To[int64](300)
+		return toleration
 	}
+	labels := map[string]string{"app": app}
 	return &v1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(name), Labels: map[string]string{"app": app}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(name), Labels: labels},
 		Spec: v1.PodSpec{
 			Priority:    ptr.To[int32](0),
 			Containers:  []v1.Container{container("app", "400m", "1Gi"), container("proxy", "100m", "128Mi")},
@@ -198,10 +208,11 @@ func schedPod(name, app string) *v1.Pod {
 func schedSpilledPod() *v1.Pod {
 	pod := schedPod("web", "web")
 	pod.Annotations = map[string]string{names.Target: "generic"}
-	pod.Spec.Tolerations = append(pod.Spec.Tolerations, v1.Toleration{Key: "virtual-kubelet.io/provider", Value: "bench", Effect: v1.TaintEffectNoSchedule})
-	pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{
-		Weight:     100,
-		Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: "type", Operator: v1.NodeSelectorOpNotIn, Values: []string{"virtual-kubelet"}}}},
-	}}}}
+	toleration := v1.Toleration{Key: "virtual-kubelet.io/provider", Value: "bench", Effect: v1.TaintEffectNoSchedule}
+	pod.Spec.Tolerations = append(pod.Spec.Tolerations, toleration)
+	notVirtual := []v1.NodeSelectorRequirement{requirement("type", v1.NodeSelectorOpNotIn, "virtual-kubelet")}
+	terms := []v1.PreferredSchedulingTerm{{Weight: 100, Preference: v1.NodeSelectorTerm{MatchExpressions: notVirtual}}}
+	affinity := &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: terms}
+	pod.Spec.Affinity = &v1.Affinity{NodeAffinity: affinity}
 	return pod
 }

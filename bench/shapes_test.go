@@ -14,8 +14,9 @@ type shapes []shape
 // Fragmentation", USENIX ATC 2023).
 var (
 	traceNodes = shapes{
-		{96000, 384, 8, 36}, {104000, 512, 2, 25}, {32000, 256, 0, 8}, {16000, 120, 2, 7}, {96000, 512, 0, 4}, {128000, 768, 8, 3},
-		{96000, 384, 0, 2}, {32000, 128, 4, 2}, {32000, 128, 0, 2}, {64000, 256, 2, 1}, {64000, 512, 0, 1}, {96000, 768, 8, 1},
+		{96000, 384, 8, 36}, {104000, 512, 2, 25}, {32000, 256, 0, 8}, {16000, 120, 2, 7},
+		{96000, 512, 0, 4}, {128000, 768, 8, 3}, {96000, 384, 0, 2}, {32000, 128, 4, 2},
+		{32000, 128, 0, 2}, {64000, 256, 2, 1}, {64000, 512, 0, 1}, {96000, 768, 8, 1},
 	}
 	tracePods = shapes{
 		{3200, 5, 1, 20}, {11300, 48, 1, 11}, {11900, 46, 1, 10}, {11400, 47, 1, 7}, {8000, 30, 1, 6}, {12500, 56, 0, 4},
@@ -40,7 +41,8 @@ func (s shapes) at(i int) shape {
 
 func (s shape) set(list v1.ResourceList) {
 	list[v1.ResourceCPU] = *resource.NewMilliQuantity(s.milliCPU, resource.DecimalSI)
-	if list[v1.ResourceMemory] = *resource.NewQuantity(s.memoryGi<<30, resource.BinarySI); s.gpus > 0 {
+	list[v1.ResourceMemory] = *resource.NewQuantity(s.memoryGi<<30, resource.BinarySI)
+	if s.gpus > 0 {
 		setGPUs(list, int(s.gpus))
 	}
 }

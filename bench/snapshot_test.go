@@ -27,7 +27,8 @@ const dumpPodsPerNode = 30
 // MB/s at both sizes means linear time.
 func BenchmarkSnapshot(b *testing.B) {
 	binary := filepath.Join(b.TempDir(), "spillway")
-	if out, err := exec.CommandContext(b.Context(), "go", "build", "-o", binary, "../cmd/spillway").CombinedOutput(); err != nil {
+	build := exec.CommandContext(b.Context(), "go", "build", "-o", binary, "../cmd/spillway")
+	if out, err := build.CombinedOutput(); err != nil {
 		b.Fatalf("%v\n%s", err, out)
 	}
 	for _, format := range []string{"json", "yaml"} {
@@ -97,7 +98,8 @@ func writeDump(b *testing.B, format string, nodes int) (path string, size int64)
 	}
 	head, separator, tail := "apiVersion: v1\nitems:\n", "", "kind: List\nmetadata:\n  resourceVersion: \"\"\n"
 	if format == "json" {
-		head, separator, tail = "{\n    \"apiVersion\": \"v1\",\n    \"items\": [\n", ",\n", "\n    ],\n    \"kind\": \"List\"\n}\n"
+		head, separator = "{\n    \"apiVersion\": \"v1\",\n    \"items\": [\n", ",\n"
+		tail = "\n    ],\n    \"kind\": \"List\"\n}\n"
 	}
 	out := bufio.NewWriterSize(file, 1<<20)
 	put := func(text string) { _, _ = out.WriteString(text) } // Flush reports the first error.
@@ -121,7 +123,8 @@ func writeDump(b *testing.B, format string, nodes int) (path string, size int64)
 	put(tail)
 	flushErr := out.Flush()
 	size, err = file.Seek(0, io.SeekCurrent)
-	if err = errors.Join(flushErr, err, file.Close()); err != nil {
+	err = errors.Join(flushErr, err, file.Close())
+	if err != nil {
 		b.Fatal(err)
 	}
 	return path, size

@@ -29,7 +29,9 @@ func readAndAllow(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_, _ = io.WriteString(w, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"705ab4f5-6393-11e8-b7cc-42010a800002","allowed":true}}`) // the client checks
+	const allowed = `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview",` +
+		`"response":{"uid":"705ab4f5-6393-11e8-b7cc-42010a800002","allowed":true}}`
+	_, _ = io.WriteString(w, allowed) // the client checks
 }
 
 // churn binds and deletes small pods, a thousand events a second, until ctx ends.

@@ -42,13 +42,20 @@ var webhookCases = []struct {
 	mark string
 	// limit is the namespace's cap, if it has one.
 	limit string
-}{{"fits", halfFull, names.Claim, ""}, {"spill", halfAndHalf, names.Reason, ""}, {"capped", halfAndHalf, names.Reason, "pods=100,cpu=400"}}
+}{
+	{"fits", halfFull, names.Claim, ""},
+	{"spill", halfAndHalf, names.Reason, ""},
+	{"capped", halfAndHalf, names.Reason, "pods=100,cpu=400"},
+}
 
-// webhookState has a clock that gains a millisecond at each reading, so that claims lapse as fast as they are made.
+// webhookState has a clock that gains a millisecond at each reading, so that holds lapse as fast as they are made.
 func webhookState(f fill, limit string) *cluster.State {
 	var ticks atomic.Int64
 	state := newState(cluster.Options{Now: func() time.Time { return time.UnixMilli(ticks.Add(1)) }}, f)
-	state.SetNode(sandbox.GenericVirtualNode("virtual"))
+	// Each spill holds room until it lapses, so the virtual node needs enough for thousands of pods.
+	virtual := sandbox.GenericVirtualNode("virtual")
+	virtual.Status.Allocatable = sandbox.Resources("cpu=100000,memory=100Ti,pods=50000")
+	state.SetNode(virtual)
 	shop := sandbox.BurstNamespace("shop")
 	if limit != "" {
 		shop.Annotations[names.BurstLimit] = limit
@@ -70,27 +77,19 @@ func ourWebhook(state *cluster.State) http.Handler {
 func peerWebhook(state *cluster.State) http.Handler {
 	ctrllog.SetLogger(logr.Discard())
 	decoder := ctrladmission.NewDecoder(scheme.Scheme)
-	return &ctrladmission.Webhook{Handler: ctrladmission.HandlerFunc(func(_ context.Context, req ctrladmission.Request) ctrladmission.Response {
+	handle := func(_ context.Context, req ctrladmission.Request) ctrladmission.Response {
 		pod := &v1.Pod{}
 		if err := decoder.Decode(req, pod); err != nil {
 			return ctrladmission.Errored(http.StatusBadRequest, err)
 		}
-		read, facts := policy.NewPod(pod), state.Facts(req.Namespace)
-		claim := state.Index.Claim(read.Request)
-		if d := policy.Decide(read, &facts, policy.Room{Claim: claim}, policy.Timing{}); d.Action == policy.Spill {
-			pod.Annotations[names.Reason], pod.Annotations[names.Target] = state.Index.Explain(read.Request).String(), d.Target.Name
-			pod.Spec.Tolerations = append(pod.Spec.Tolerations, d.Tolerations...)
-			pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 100,
-				Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: "type", Operator: v1.NodeSelectorOpNotIn, Values: []string{"virtual-kubelet"}}}}}}}}
-		} else {
-			pod.Annotations[names.Claim] = claim.Token
-		}
-		changed, err := json.Marshal(pod)
+		placement := state.Admit(policy.NewPod(pod), policy.Attempt{Token: string(req.UID)})
+		changed, err := json.Marshal(placement.Pod)
 		if err != nil {
 			return ctrladmission.Errored(http.StatusInternalServerError, err)
 		}
 		return ctrladmission.PatchResponseFromRaw(req.Object.Raw, changed)
-	})}
+	}
+	return &ctrladmission.Webhook{Handler: ctrladmission.HandlerFunc(handle)}
 }
 
 // review is a request as the API server sends it, and the pod in it.
@@ -104,21 +103,29 @@ func newReviews(b *testing.B) []review {
 	for i := range reviews {
 		pod := realisticPod(i, "", 1000+int64(i*37%3000), 2048+int64(i*53%6000)).DeepCopy()
 		pod.Namespace, pod.Name, pod.UID, pod.ResourceVersion, pod.CreationTimestamp = "shop", "", "", "", metav1.Time{}
-		pod.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "kube-controller-manager", Operation: metav1.ManagedFieldsOperationUpdate,
-			APIVersion: "v1", Time: new(metav1.Now()), FieldsType: "FieldsV1", FieldsV1: &metav1.FieldsV1{}}}
+		pod.ManagedFields = []metav1.ManagedFieldsEntry{{
+			Manager: "kube-controller-manager", Operation: metav1.ManagedFieldsOperationUpdate,
+			APIVersion: "v1", Time: new(metav1.Now()), FieldsType: "FieldsV1", FieldsV1: &metav1.FieldsV1{},
+		}}
 		check(b, pod.ManagedFields[0].FieldsV1.UnmarshalJSON(template))
 		for r := &reviews[i]; len(r.body) < 8<<10; {
 			app := &pod.Spec.Containers[0]
-			app.Env = append(app.Env, v1.EnvVar{Name: fmt.Sprint("UPSTREAM_", len(app.Env)), Value: "catalogue.shop.svc.cluster.local:8080"})
+			const address = "catalogue.shop.svc.cluster.local:8080"
+			app.Env = append(app.Env, v1.EnvVar{Name: fmt.Sprint("UPSTREAM_", len(app.Env)), Value: address})
 			r.pod, err = json.Marshal(pod)
 			check(b, err)
-			kind, resource := metav1.GroupVersionKind{Version: "v1", Kind: "Pod"}, metav1.GroupVersionResource{Version: "v1", Resource: "pods"}
-			request := &admissionv1.AdmissionRequest{UID: "705ab4f5-6393-11e8-b7cc-42010a800002", Kind: kind, Resource: resource, RequestKind: &kind, RequestResource: &resource,
+			kind := metav1.GroupVersionKind{Version: "v1", Kind: "Pod"}
+			resource := metav1.GroupVersionResource{Version: "v1", Resource: "pods"}
+			request := &admissionv1.AdmissionRequest{UID: "705ab4f5-6393-11e8-b7cc-42010a800002",
+				Kind: kind, Resource: resource, RequestKind: &kind, RequestResource: &resource,
 				Namespace: "shop", Operation: admissionv1.Create, DryRun: new(false), Object: runtime.RawExtension{Raw: r.pod},
 				Options: runtime.RawExtension{Raw: []byte(`{"kind":"CreateOptions","apiVersion":"meta.k8s.io/v1"}`)}}
 			request.UserInfo.Username = "system:serviceaccount:kube-system:replicaset-controller"
-			request.UserInfo.Groups = []string{"system:serviceaccounts", "system:serviceaccounts:kube-system", "system:authenticated"}
-			r.body, err = json.Marshal(admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: request})
+			request.UserInfo.Groups = []string{
+				"system:serviceaccounts", "system:serviceaccounts:kube-system", "system:authenticated",
+			}
+			typeMeta := metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}
+			r.body, err = json.Marshal(admissionv1.AdmissionReview{TypeMeta: typeMeta, Request: request})
 			check(b, err)
 		}
 	}
@@ -136,7 +143,8 @@ func (r *review) verify(b *testing.B, answer []byte, mark string) {
 	check(b, err)
 	var pod v1.Pod
 	check(b, json.Unmarshal(patched, &pod))
-	if spilled := slices.Contains(pod.Spec.Tolerations, sandbox.VirtualToleration); !got.Response.Allowed || pod.Annotations[mark] == "" || spilled != (mark == names.Reason) {
+	spilled := slices.Contains(pod.Spec.Tolerations, sandbox.VirtualToleration)
+	if !got.Response.Allowed || pod.Annotations[mark] == "" || spilled != (mark == names.Reason) {
 		b.Fatalf("got the patch %s", got.Response.Patch)
 	}
 }
@@ -163,7 +171,8 @@ func BenchmarkWebhook(b *testing.B) {
 					body.Reset(last.body)
 					answer.Reset()
 					request.Body, request.ContentLength = io.NopCloser(body), int64(len(last.body))
-					if handler.ServeHTTP(&httptest.ResponseRecorder{Body: answer}, request); !bytes.Contains(answer.Bytes(), patchMember) {
+					handler.ServeHTTP(&httptest.ResponseRecorder{Body: answer}, request)
+					if !bytes.Contains(answer.Bytes(), patchMember) {
 						b.Fatalf("got %s", answer)
 					}
 				}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
 // Mode says how far a feature acts.
@@ -114,7 +116,7 @@ type Guards struct {
 // Default returns the settings of an empty file.
 func Default() *Settings {
 	return &Settings{
-		Burst: Burst{Mode: Enforce, WaitForRoom: Duration(30 * time.Second),
+		Burst: Burst{Mode: Enforce, WaitForRoom: Duration(timing.DefaultWaitForRoom),
 			MoveBackAfter: Duration(30 * time.Second), FailureTimeout: Duration(time.Minute),
 			MoveBackSurge: true, ScaleUp: ScaleUp{Mode: Disabled, After: Duration(time.Minute)}},
 		Priority: Priority{Mode: Enforce, ExemptNamespaces: []string{"kube-system"}, GrantsWhenDown: true},

@@ -36,10 +36,12 @@ priority: {threshold: 1000, exemptNamespaces: []}
 
 func fullSettings() *config.Settings {
 	s := config.Default()
-	s.Burst.Mode, s.Burst.Grace, s.Burst.DefaultLimit = config.Warn, config.Duration(90*time.Second), "pods=20, nvidia.com/gpu=2"
+	s.Burst.Mode, s.Burst.Grace, s.Burst.DefaultLimit = config.Warn, config.Duration(90*time.Second),
+		"pods=20, nvidia.com/gpu=2"
 	s.Burst.Targets = []config.Target{{Name: "aci", Preset: "azure-aci", NodeSelector: "example.com/Pool in (A,b)",
 		Tolerations: []v1.Toleration{{Key: "example.com/Key", Value: "V", Effect: v1.TaintEffectNoSchedule}},
-		Allow:       []string{"networkPolicy"}, MaxCPU: "3.5", MaxVolumes: new(int32(0)), Labels: []string{"example.com/Tier=Cheap"}}}
+		Allow:       []string{"networkPolicy"}, MaxCPU: "3.5", MaxVolumes: new(int32(0)),
+		Labels: []string{"example.com/Tier=Cheap"}}}
 	s.Priority.Threshold, s.Priority.ExemptNamespaces = 1000, nil
 	return s
 }
@@ -98,7 +100,8 @@ var bad = map[string]string{
 	"burst: {targets: [{name: a, preset: fargate}]}":                          "burst.targets[0].preset",
 	"burst: {targets: [{name: a, preset: liqo}, {name: a, preset: generic}]}": "used twice",
 	"burst: {targets: [{name: a, nodeSelector: a!=b}]}":                       "would take real nodes",
-	"burst: {targets: [{name: a, nodeSelector: {a: b}}]}":                     "burst.targets[0].nodeSelector: want a string",
+	"burst: {targets: [{name: a, nodeSelector: {a: b}}]}": "burst.targets[0].nodeSelector: " +
+		"want a string",
 	"burst: {targets: [{name: a, preset: liqo, tolerations: [{value: x}]}]}":  "tolerations[0].key",
 	"burst: {targets: [{name: a, preset: liqo, allow: [pvc]}]}":               "burst.targets[0].allow[0]",
 	"burst: {targets: [{name: a, preset: liqo, maxMemory: 16GB}]}":            "burst.targets[0].maxMemory",

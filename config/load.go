@@ -44,7 +44,8 @@ var overrides = []override{
 // variables returns the names of the setting in the environment: after its flag, and after its key.
 func (o override) variables() []string {
 	name := strings.NewReplacer("-", "_", ".", "_")
-	return []string{"SPILLWAY_" + strings.ToUpper(name.Replace(o.flag)), "SPILLWAY_" + strings.ToUpper(name.Replace(o.key))}
+	byFlag, byKey := strings.ToUpper(name.Replace(o.flag)), strings.ToUpper(name.Replace(o.key))
+	return []string{"SPILLWAY_" + byFlag, "SPILLWAY_" + byKey}
 }
 
 // AddFlags adds a flag for each setting but burst.targets.
@@ -77,7 +78,8 @@ func LoadData(name string, data []byte, flags *pflag.FlagSet) (*Settings, error)
 	if err := checkVariables(); err != nil {
 		return nil, err
 	}
-	if s, err = layer(s, flags); err != nil {
+	s, err = layer(s, flags)
+	if err != nil {
 		return nil, err
 	}
 	if err := s.Validate(); err != nil {

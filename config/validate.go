@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/spillway-k8s/spillway/internal/names"
-	"github.com/spillway-k8s/spillway/internal/provider"
 	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
 // problems collects every bad value, so that one run names them all.
@@ -53,7 +53,8 @@ func (s *Settings) Validate() error {
 	p.mode("burst.scaleUp.mode", cmp.Or(s.Burst.ScaleUp.Mode, Disabled))
 	p.cap("burst.scaleUp.limit", s.Burst.ScaleUp.Limit)
 	if s.Burst.ScaleUp.On() && !s.Burst.MoveBack {
-		p.add("burst.scaleUp.mode", "%s needs burst.moveBack, or no pod would move to the nodes that are added", s.Burst.ScaleUp.Mode)
+		p.add("burst.scaleUp.mode", "%s needs burst.moveBack, or no pod would move to the nodes that are added",
+			s.Burst.ScaleUp.Mode)
 	}
 	if name := s.Burst.SchedulerName; name != "" {
 		p.check("burst.schedulerName", name, validation.IsDNS1123Subdomain(name))
@@ -62,7 +63,8 @@ func (s *Settings) Validate() error {
 		p.check("burst.teamLabel", key, validation.IsQualifiedName(key))
 	}
 	if s.Priority.Threshold < 0 {
-		p.add("priority.threshold", "%d is negative: pods with no class have priority 0, and no grant can name them", s.Priority.Threshold)
+		p.add("priority.threshold", "%d is negative: pods with no class have priority 0, and no grant can name them",
+			s.Priority.Threshold)
 	}
 	for i, name := range s.Priority.ExemptNamespaces {
 		p.check(fmt.Sprintf("priority.exemptNamespaces[%d]", i), name, validation.IsDNS1123Label(name))
@@ -127,7 +129,8 @@ func (p *problems) toleration(key string, t *v1.Toleration) {
 	if t.Operator == v1.TolerationOpExists && t.Value != "" {
 		p.add(key+".value", "must be empty when the operator is Exists")
 	}
-	if !slices.Contains([]v1.TaintEffect{"", v1.TaintEffectNoSchedule, v1.TaintEffectPreferNoSchedule, v1.TaintEffectNoExecute}, t.Effect) {
+	effects := []v1.TaintEffect{"", v1.TaintEffectNoSchedule, v1.TaintEffectPreferNoSchedule, v1.TaintEffectNoExecute}
+	if !slices.Contains(effects, t.Effect) {
 		p.add(key+".effect", "%.64q is not NoSchedule, PreferNoSchedule or NoExecute", t.Effect)
 	}
 	if t.TolerationSeconds != nil && t.Effect != v1.TaintEffectNoExecute {
@@ -137,7 +140,8 @@ func (p *problems) toleration(key string, t *v1.Toleration) {
 
 func (p *problems) rounding(key, text string) {
 	steps, err := quantity.ParseCap(text)
-	if text != "" && (err != nil || slices.ContainsFunc(steps, func(b quantity.Bound) bool { return b.Name != v1.ResourceCPU && b.Name != v1.ResourceMemory })) {
+	otherResource := func(b quantity.Bound) bool { return b.Name != v1.ResourceCPU && b.Name != v1.ResourceMemory }
+	if text != "" && (err != nil || slices.ContainsFunc(steps, otherResource)) {
 		p.add(key, "%.100q is not steps of cpu and memory, such as cpu=1,memory=1Gi", text)
 	}
 }

@@ -9,7 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/tier"
 )
 
 const cycleKey fwk.StateKey = Name
@@ -40,8 +42,8 @@ type cycle struct {
 	preempting bool
 
 	mu sync.Mutex
-	// obstacles has an entry for each virtual node that was looked at, so that the attempt sees one answer.
-	obstacles map[*policy.VirtualNode]policy.Obstacle
+	// blockers has an entry for each virtual node that was looked at, so that the attempt sees one answer.
+	blockers map[*tier.VirtualNode]blocker.Blocker
 }
 
 func (c *cycle) Clone() fwk.StateData { return c }

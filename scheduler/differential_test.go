@@ -31,7 +31,9 @@ func (c *churn) randomNode(name string) *v1.Node {
 	node := realNode(name, pick(c, 2, 4, 4, 8))
 	node.Labels[v1.LabelTopologyZone] = pick(c, "a", "b", "c")
 	room := node.Status.Allocatable
-	room[v1.ResourcePods], room[v1.ResourceMemory], room[v1.ResourceEphemeralStorage] = count(pick(c, 3, 110, 110)), count(pick(c, 4, 16)<<30), count(10<<30)
+	room[v1.ResourcePods] = count(pick(c, 3, 110, 110))
+	room[v1.ResourceMemory] = count(pick(c, 4, 16) << 30)
+	room[v1.ResourceEphemeralStorage] = count(10 << 30)
 	if c.oneIn(3) {
 		room[gpu] = count(pick(c, 1, 2))
 	}
@@ -54,41 +56,75 @@ func (c *churn) randomPod() *v1.Pod {
 	for _, r := range []struct {
 		name         v1.ResourceName
 		odds, amount int
-	}{{v1.ResourceMemory, 2, 3 << 30}, {gpu, 5, 1}, {v1.ResourceEphemeralStorage, 8, 6 << 30}, {"hugepages-2Mi", 12, 1 << 29}} {
+	}{{v1.ResourceMemory, 2, 3 << 30}, {gpu, 5, 1}, {v1.ResourceEphemeralStorage, 8,
+		6 << 30}, {"hugepages-2Mi", 12, 1 << 29}} {
 		if c.oneIn(r.odds) {
 			container.Resources.Requests[r.name] = count(r.amount)
 		}
 	}
 	if c.oneIn(5) {
-		container.Ports = []v1.ContainerPort{{HostPort: 80, HostIP: pick(c, "", "127.0.0.2"), Protocol: pick(c, v1.ProtocolTCP, v1.ProtocolUDP)}}
+		container.Ports = []v1.ContainerPort{
+			{HostPort: 80, HostIP: pick(c, "", "127.0.0.2"), Protocol: pick(c, v1.ProtocolTCP, v1.ProtocolUDP)},
+		}
 	}
 	if c.oneIn(6) {
-		spec.InitContainers = []v1.Container{{Name: "init", RestartPolicy: pick(c, nil, ptr.To(v1.ContainerRestartPolicyAlways)),
-			Resources: v1.ResourceRequirements{Requests: v1.ResourceList{v1.ResourceCPU: count(pick(c, 1, 3))}}}}
+		spec.InitContainers = []v1.Container{{
+			Name: "init", RestartPolicy: pick(c, nil, ptr.To(v1.ContainerRestartPolicyAlways)),
+			Resources: v1.ResourceRequirements{Requests: v1.ResourceList{v1.ResourceCPU: count(pick(c, 1, 3))}},
+		}}
 	}
 	if c.oneIn(3) {
-		spec.Tolerations = []v1.Toleration{pick(c, v1.Toleration{Key: "team", Value: "x"}, v1.Toleration{Key: v1.TaintNodeUnschedulable, Operator: v1.TolerationOpExists})}
+		spec.Tolerations = []v1.Toleration{
+			pick(c, v1.Toleration{Key: "team",
+				Value: "x"}, v1.Toleration{Key: v1.TaintNodeUnschedulable, Operator: v1.TolerationOpExists}),
+		}
 	}
 	if c.oneIn(10) {
 		spec.PreemptionPolicy = ptr.To(v1.PreemptNever)
 	}
 	own := &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}
 	requiring := func(term v1.NodeSelectorTerm) *v1.Affinity {
-		return &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{term}}}}
+		return &v1.Affinity{
+			NodeAffinity: &v1.NodeAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{term}},
+			},
+		}
 	}
 	switch c.IntN(14) {
 	case 0, 1:
 		spec.NodeSelector = map[string]string{v1.LabelTopologyZone: "a"}
 	case 2:
-		spec.Affinity = requiring(v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpNotIn, Values: []string{"b"}}}})
+		spec.Affinity = requiring(v1.NodeSelectorTerm{
+			MatchExpressions: []v1.NodeSelectorRequirement{
+				{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpNotIn, Values: []string{"b"}},
+			},
+		})
 	case 3:
-		spec.Affinity = requiring(v1.NodeSelectorTerm{MatchFields: []v1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: v1.NodeSelectorOpIn, Values: []string{pick(c, c.nodes...).Name}}}})
+		spec.Affinity = requiring(v1.NodeSelectorTerm{
+			MatchFields: []v1.NodeSelectorRequirement{
+				{Key: metav1.ObjectNameField, Operator: v1.NodeSelectorOpIn, Values: []string{pick(c, c.nodes...).Name}},
+			},
+		})
 	case 4:
-		spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{TopologyKey: v1.LabelHostname, LabelSelector: own}}}}
+		spec.Affinity = &v1.Affinity{
+			PodAntiAffinity: &v1.PodAntiAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{
+					{TopologyKey: v1.LabelHostname, LabelSelector: own},
+				},
+			},
+		}
 	case 5:
-		spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{TopologyKey: v1.LabelHostname, LabelSelector: own}}}}
+		spec.Affinity = &v1.Affinity{
+			PodAffinity: &v1.PodAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{
+					{TopologyKey: v1.LabelHostname, LabelSelector: own},
+				},
+			},
+		}
 	case 6:
-		spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{{MaxSkew: 1, TopologyKey: v1.LabelTopologyZone, WhenUnsatisfiable: v1.DoNotSchedule, LabelSelector: own}}
+		spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{
+			{MaxSkew: 1, TopologyKey: v1.LabelTopologyZone, WhenUnsatisfiable: v1.DoNotSchedule, LabelSelector: own},
+		}
 	}
 	return pod
 }
@@ -162,9 +198,15 @@ var noGrants = withArgs(`{"priority": {"threshold": 1000}}`)
 
 // For a pod that cannot spill and needs no grant, the plugin changes nothing but the time that it takes.
 func TestAgainstStockProfile(t *testing.T) {
-	gpuClass := &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "gpu"}, Spec: resourcev1.DeviceClassSpec{ExtendedResourceName: ptr.To(string(gpu))}}
-	gpus := &resourcev1.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: "gpus"}, Spec: resourcev1.ResourceSliceSpec{Driver: "example.com",
-		AllNodes: ptr.To(true), Pool: resourcev1.ResourcePool{Name: "shared", ResourceSliceCount: 1}, Devices: []resourcev1.Device{{Name: "gpu-0"}}}}
+	gpuClass := &resourcev1.DeviceClass{
+		ObjectMeta: metav1.ObjectMeta{Name: "gpu"},
+		Spec:       resourcev1.DeviceClassSpec{ExtendedResourceName: ptr.To(string(gpu))},
+	}
+	gpus := &resourcev1.ResourceSlice{
+		ObjectMeta: metav1.ObjectMeta{Name: "gpus"}, Spec: resourcev1.ResourceSliceSpec{Driver: "example.com",
+			AllNodes: ptr.To(true), Pool: resourcev1.ResourcePool{Name: "shared", ResourceSliceCount: 1},
+			Devices: []resourcev1.Device{{Name: "gpu-0"}}},
+	}
 	for _, test := range []struct {
 		name       string
 		nodes      int
@@ -174,8 +216,10 @@ func TestAgainstStockProfile(t *testing.T) {
 	}{
 		{name: "few nodes", nodes: 12},
 		{name: "many nodes", nodes: 130},
-		{name: "an ignored resource", nodes: 20, change: []configure{inBoth("NodeResourcesFit", `{"ignoredResources": ["example.com/gpu"]}`)}},
-		{name: "an ignored group", nodes: 20, change: []configure{inBoth("NodeResourcesFit", `{"ignoredResourceGroups": ["example.com"]}`)}},
+		{name: "an ignored resource", nodes: 20,
+			change: []configure{inBoth("NodeResourcesFit", `{"ignoredResources": ["example.com/gpu"]}`)}},
+		{name: "an ignored group", nodes: 20,
+			change: []configure{inBoth("NodeResourcesFit", `{"ignoredResourceGroups": ["example.com"]}`)}},
 		{name: "a resource behind a DeviceClass", nodes: 20, objects: []runtime.Object{gpuClass, gpus}},
 		{name: "no NodeResourcesFit", nodes: 12, change: []configure{without("NodeResourcesFit")}, unnarrowed: true},
 		{name: "no NodePorts", nodes: 12, change: []configure{without("NodePorts")}, unnarrowed: true},
@@ -236,13 +280,16 @@ func TestRealFirstAgainstStockProfile(t *testing.T) {
 		for step := range 200 {
 			c.change()
 			pod := c.randomPod()
-			pod.Spec.Priority, pod.Spec.Tolerations = ptr.To(max(*pod.Spec.Priority, 0)), append(pod.Spec.Tolerations, virtualToleration)
+			pod.Spec.Priority = ptr.To(max(*pod.Spec.Priority, 0))
+			pod.Spec.Tolerations = append(pod.Spec.Tolerations, virtualToleration)
 			c.submit(pod)
 			got, stock := c.attempt(c.Spillway, pod), c.attempt(c.Stock, pod)
 			rank, want := c.bestOf(stock.feasible)
-			ok := got.feasible.Equal(want) && (want.Has(got.chosen) || len(want) == 0 && (got.nominated == "") == (stock.nominated == ""))
+			ok := got.feasible.Equal(want) &&
+				(want.Has(got.chosen) || len(want) == 0 && (got.nominated == "") == (stock.nominated == ""))
 			if rank != "real" && rank != "none" && c.placeholdersSuffice(pod, "") {
-				rank, ok = "placeholders", len(got.feasible) == 0 && got.nominated != "" && c.placeholdersSuffice(pod, got.nominated)
+				rank = "placeholders"
+				ok = len(got.feasible) == 0 && got.nominated != "" && c.placeholdersSuffice(pod, got.nominated)
 			}
 			if !ok {
 				t.Fatalf("seed %d, step %d, want %s:\n  got %+v\nstock %+v\n  pod %v", seed, step, rank, got, stock, pod)
@@ -251,7 +298,8 @@ func TestRealFirstAgainstStockProfile(t *testing.T) {
 			c.bind(pod, got.feasible)
 		}
 	}
-	if t.Log(seen); len(seen) != 6 {
+	t.Log(seen)
+	if len(seen) != 6 {
 		t.Error("the pods did not take the paths that this test is for")
 	}
 }
@@ -270,7 +318,8 @@ func (c *churn) rankOf(name string) string {
 
 func (c *churn) bestOf(feasible sets.Set[string]) (string, sets.Set[string]) {
 	for _, rank := range []string{"real", "first", "second", "no target"} {
-		if names := slices.DeleteFunc(feasible.UnsortedList(), func(name string) bool { return c.rankOf(name) != rank }); len(names) > 0 {
+		names := slices.DeleteFunc(feasible.UnsortedList(), func(name string) bool { return c.rankOf(name) != rank })
+		if len(names) > 0 {
 			return rank, sets.New(names...)
 		}
 	}
@@ -281,7 +330,9 @@ func (c *churn) bestOf(feasible sets.Set[string]) (string, sets.Set[string]) {
 // no node named, it tries each.
 func (c *churn) placeholdersSuffice(pod *v1.Pod, only string) bool {
 	return pod.Spec.PreemptionPolicy == nil && slices.ContainsFunc(c.nodes, func(node *v1.Node) bool {
-		placeholders := slices.DeleteFunc(slices.Clone(c.bound), func(p *v1.Pod) bool { return p.Spec.NodeName != node.Name || *p.Spec.Priority >= 0 })
+		placeholders := slices.DeleteFunc(slices.Clone(c.bound), func(p *v1.Pod) bool {
+			return p.Spec.NodeName != node.Name || *p.Spec.Priority >= 0
+		})
 		if len(placeholders) == 0 || only != "" && node.Name != only || c.rankOf(node.Name) != "real" {
 			return false
 		}

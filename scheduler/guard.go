@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
@@ -20,9 +21,12 @@ const retryAfter = time.Second
 
 // PostFilter stops the preemption of a pod that has no grant for it, or that preempts in vain. For any other
 // pod it restores the nodes that PreFilter left out, so that DefaultPreemption considers them.
-func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+func (p *plugin) PostFilter(
+	ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses fwk.NodeToStatusReader,
+) (*fwk.PostFilterResult, *fwk.Status) {
 	writer, err := writerOf(statuses)
-	if err = errors.Join(err, p.tally.start(ctx)); err != nil {
+	err = errors.Join(err, p.tally.start(ctx))
+	if err != nil {
 		return nil, fwk.AsStatus(err)
 	}
 	c, err := cycleOf(state)
@@ -32,7 +36,7 @@ func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 		p.waker.release(pod.UID)
 	}
 	c.preempting = true
-	p.waker.hold(pod, p.obstaclesChanged(c, statuses))
+	p.waker.hold(pod, p.blockersChanged(c, statuses))
 	p.waker.hold(pod, p.nominationEnded(c))
 	p.noteLoss(pod)
 	inVain := p.preemptsInVain(pod)
@@ -44,10 +48,11 @@ func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	}
 
 	grant := p.checkGrantInCycle(c.pod)
-	notes := p.restore(ctx, c, writer, !p.refuses(grant) && !policy.NeverPreempts(pod) && !inVain)
+	notes := p.restore(ctx, c, writer, !grant.Refuses && !fit.NeverPreempts(pod) && !inVain)
 	refusal := p.enforce(pod, grant)
 	if inVain {
-		refusal = "preemption: stopped by " + Name + ": another scheduler keeps taking the room that this pod clears; give it that scheduler"
+		refusal = "preemption: stopped by " + Name +
+			": another scheduler keeps taking the room that this pod clears; give it that scheduler"
 	}
 	if refusal != "" {
 		// A nomination would keep room, and a share of the grant, for a pod that cannot clear it.
@@ -61,7 +66,9 @@ func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 }
 
 // PodGroupPostFilter stops the preemption of a group in which a pod has no grant for it.
-func (p *plugin) PodGroupPostFilter(ctx context.Context, _ fwk.PodGroupCycleState, group fwk.PodGroupInfo, _ fwk.PodGroupSchedulingFunc) (*fwk.PodGroupPostFilterResult, *fwk.Status) {
+func (p *plugin) PodGroupPostFilter(
+	ctx context.Context, _ fwk.PodGroupCycleState, group fwk.PodGroupInfo, _ fwk.PodGroupSchedulingFunc,
+) (*fwk.PodGroupPostFilterResult, *fwk.Status) {
 	if err := p.tally.start(ctx); err != nil {
 		return nil, fwk.AsStatus(err)
 	}
@@ -73,17 +80,15 @@ func (p *plugin) PodGroupPostFilter(ctx context.Context, _ fwk.PodGroupCycleStat
 	return nil, fwk.NewStatus(fwk.Unschedulable)
 }
 
-func (p *plugin) refuses(d policy.GrantDecision) bool { return d.Refuses(&p.settings.Priority) }
-
 // enforce acts on a decision by the mode. It returns why the pod may not preempt, or "".
 func (p *plugin) enforce(pod *v1.Pod, d policy.GrantDecision) string {
 	switch {
-	case p.refuses(d):
-		p.waker.hold(pod, func(pod *v1.Pod) bool { return p.checkGrant(policy.NewPod(pod)).Reason != d.Reason })
-		return "preemption: not allowed by " + Name + ": " + d.Detail
+	case d.Refuses:
+		p.waker.hold(pod, func(pod *v1.Pod) bool { return p.checkGrant(policy.NewPod(pod)).Why.Kind != d.Why.Kind })
+		return "preemption: not allowed by " + Name + ": " + d.Why.String()
 	case !d.Allowed():
-		p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, string(d.Reason), "Preempting",
-			"With priority.mode enforce this pod would evict nobody: %s", d.Detail)
+		p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, string(d.Why.Kind.Reason()), "Preempting",
+			"With priority.mode enforce this pod would evict nobody: %s", d.Why.String())
 	}
 	return ""
 }
@@ -92,8 +97,9 @@ func (p *plugin) enforce(pod *v1.Pod, d policy.GrantDecision) string {
 func (p *plugin) checkGrantInCycle(pod *policy.Pod) policy.GrantDecision {
 	if pod.Object.Spec.PriorityClassName != "" {
 		p.tally.settleNomination(func(uid types.UID) bool {
+			isPod := func(o fwk.PodInfo) bool { return o.GetPod().UID == uid }
 			return slices.ContainsFunc(p.mirror.list, func(n *node) bool {
-				return slices.ContainsFunc(p.handle.NominatedPodsForNode(n.name), func(o fwk.PodInfo) bool { return o.GetPod().UID == uid })
+				return slices.ContainsFunc(p.handle.NominatedPodsForNode(n.name), isPod)
 			})
 		})
 	}
@@ -102,9 +108,11 @@ func (p *plugin) checkGrantInCycle(pod *policy.Pod) policy.GrantDecision {
 
 // checkGrant gathers the facts for policy.CheckGrant. It does not read the mirror, so it can run outside a cycle.
 func (p *plugin) checkGrant(pod *policy.Pod) policy.GrantDecision {
-	facts := policy.PriorityFacts{Priority: &p.settings.Priority, OwnNamespace: p.ownNamespace, Exceeds: p.tally.ledger.Check}
+	facts := policy.GrantFacts{
+		Now: time.Now(), Priority: &p.settings.Priority, OwnNamespace: p.ownNamespace, Ledger: p.tally.ledger,
+	}
 	facts.Classes, _ = p.classes.List(labels.Everything()) // a cache does not fail
 	facts.Quotas, _ = p.quotas.ResourceQuotas(pod.Key.Namespace).List(labels.Everything())
 	slices.SortFunc(facts.Quotas, func(a, b *v1.ResourceQuota) int { return strings.Compare(a.Name, b.Name) })
-	return policy.CheckGrant(pod, &facts, policy.Attempt{})
+	return policy.CheckGrant(pod, &facts, policy.GrantRequest{})
 }

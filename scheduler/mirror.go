@@ -11,17 +11,18 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"github.com/spillway-k8s/spillway/capacity"
-	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/tier"
 )
 
 // mirror is the scheduler's snapshot in the engine's terms. Informers would lag the snapshot, and a pod that is
 // retried for a node that the index still thinks full is not retried again.
 type mirror struct {
-	targets policy.Targets
-	tally   *tally
-	// index holds the real nodes.
-	index *capacity.Index
+	tierList tier.List
+	tally    *tally
+	// index holds the nodes of the first tier alone.
+	index *fit.Index
+	first *fit.Tier
 
 	// list and generations follow the snapshot's list. No two nodes share a generation, and none has zero.
 	list        []*node
@@ -39,14 +40,18 @@ type node struct {
 	generation int64
 	object     *v1.Node
 	// virtual is nil for a real node.
-	virtual *policy.VirtualNode
+	virtual *tier.VirtualNode
 	rank    int
 	// lowest is the lowest priority of its pods.
 	lowest int32
 }
 
 func newMirror(t *tally) *mirror {
-	return &mirror{targets: t.tracker.Fleet().Targets, tally: t, index: capacity.New(capacity.Options{}), byName: map[string]*node{}, virtual: map[string]*node{}}
+	index := fit.New()
+	return &mirror{
+		tierList: t.tracker.Fleet().List, tally: t, index: index, first: index.Tier(tier.First),
+		byName: map[string]*node{}, virtual: map[string]*node{},
+	}
 }
 
 // sync reads the nodes whose generation has changed.
@@ -98,13 +103,13 @@ func nextChanged(infos []fwk.NodeInfo, generations []int64, i int) int {
 func (m *mirror) readNode(n *node) bool {
 	rank, wasVirtual := n.rank, n.virtual != nil
 	n.object = n.info.Node()
-	n.virtual = m.targets.Classify(n.object)
-	n.rank = m.targets.Rank(n.virtual)
+	n.virtual = m.tierList.Classify(n.object)
+	n.rank = m.tierList.Preference(n.virtual)
 	m.tally.tracker.SetNode(n.object)
 	if n.virtual == nil {
 		node := *n.object
 		node.Status.DeclaredFeatures = nil // the profile may lack that filter, so the index must not narrow by it
-		m.index.SetNode(&node)
+		m.first.SetNode(&node)
 		delete(m.virtual, n.name)
 	} else if !wasVirtual {
 		m.index.DeleteNode(n.name)
@@ -118,13 +123,14 @@ func (m *mirror) readNode(n *node) bool {
 
 func (m *mirror) readPods(n *node) {
 	had := n.hasPlaceholders()
-	if n.lowest = math.MaxInt32; n.virtual != nil {
+	n.lowest = math.MaxInt32
+	if n.virtual != nil {
 		return
 	}
 	var placeholders []*v1.Pod
 	for _, p := range n.info.GetPods() {
 		n.lowest = min(n.lowest, corev1helpers.PodPriority(p.GetPod()))
-		if capacity.IsPlaceholder(p.GetPod()) {
+		if fit.IsPlaceholder(p.GetPod()) {
 			placeholders = append(placeholders, p.GetPod())
 		}
 	}
@@ -136,19 +142,19 @@ func (m *mirror) readPods(n *node) {
 
 func (n *node) hasPlaceholders() bool { return n.lowest < 0 }
 
-func setUsage(index *capacity.Index, info fwk.NodeInfo) {
+func setUsage(index *fit.Index, info fwk.NodeInfo) {
 	requested := info.GetRequested()
-	used := capacity.Resources{
+	used := fit.Resources{
 		MilliCPU: requested.GetMilliCPU(), Memory: requested.GetMemory(),
 		EphemeralStorage: requested.GetEphemeralStorage(), Pods: int64(len(info.GetPods())),
 	}
 	for name, amount := range requested.GetScalarResources() {
 		used.Set(name, amount)
 	}
-	var ports []capacity.Port
+	var ports []fit.Port
 	for ip, taken := range info.GetUsedPorts() {
 		for port := range taken {
-			ports = append(ports, capacity.Port{IP: ip, Protocol: v1.Protocol(port.Protocol), Number: port.Port})
+			ports = append(ports, fit.Port{IP: ip, Protocol: v1.Protocol(port.Protocol), Number: port.Port})
 		}
 	}
 	index.SetUsage(info.Node().Name, used, ports)

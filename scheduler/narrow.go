@@ -10,7 +10,7 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
@@ -22,15 +22,21 @@ const (
 )
 
 // PreFilter leaves out the real nodes that cannot fit the pod, if that is most of them.
-func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+func (p *plugin) PreFilter(
+	ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo,
+) (*fwk.PreFilterResult, *fwk.Status) {
 	p.mirror.sync(nodes) // first, so that the tally need not keep the pods of real nodes
 	if err := p.tally.start(ctx); err != nil {
 		return nil, fwk.AsStatus(err)
 	}
 	p.waker.release(pod.UID)
-	c := &cycle{pod: policy.NewPod(pod), state: state, extenders: p.extendersFor(pod), nominated: p.tally.nominations.ahead(pod, p.mirror)}
+	c := &cycle{
+		pod: policy.NewPod(pod), state: state, extenders: p.extendersFor(pod),
+		nominated: p.tally.nominations.ahead(pod, p.mirror),
+	}
 	state.Write(cycleKey, c)
-	c.modelled = len(nodes) > 0 && p.profile.modelled && !namesNodes(pod) && p.checksAll(ctx, c, c.pod.Request.Resources().Other)
+	plain := len(nodes) > 0 && p.profile.modelled && !namesNodes(pod)
+	c.modelled = plain && p.checksAll(ctx, c, c.pod.Request.Resources().Other)
 	if c.modelled {
 		p.narrow(c)
 	}
@@ -51,7 +57,7 @@ func (p *plugin) narrow(c *cycle) {
 	if len(m.virtual) > max(limit, fewNodes) {
 		return
 	}
-	candidates, few := m.index.Candidates(c.pod.Request, limit)
+	candidates, few := m.first.Candidates(c.pod.Request, limit)
 	if !few {
 		return
 	}
@@ -81,7 +87,7 @@ func namesNodes(pod *v1.Pod) bool {
 
 // checksAll reports whether NodeResourcesFit insists on each of these resources. It may be set to ignore one, or
 // leave it to a DeviceClass. Its arguments are hidden from other plugins, so it is shown a node that has nothing.
-func (p *plugin) checksAll(ctx context.Context, c *cycle, resources []capacity.Amount) bool {
+func (p *plugin) checksAll(ctx context.Context, c *cycle, resources []fit.Amount) bool {
 	if len(resources) == 0 {
 		return true
 	}
@@ -90,7 +96,7 @@ func (p *plugin) checksAll(ctx context.Context, c *cycle, resources []capacity.A
 	state := c.state.Clone()
 	state.SetSkipFilterPlugins(p.profile.allButFit)
 	status := p.handle.RunFilterPlugins(ctx, state, c.pod.Object, bare)
-	return status.IsRejected() && !slices.ContainsFunc(resources, func(a capacity.Amount) bool {
+	return status.IsRejected() && !slices.ContainsFunc(resources, func(a fit.Amount) bool {
 		return !slices.Contains(status.Reasons(), "Insufficient "+string(a.Name))
 	})
 }
@@ -103,7 +109,8 @@ type statusWriter interface {
 func writerOf(statuses fwk.NodeToStatusReader) (statusWriter, error) {
 	writer, ok := statuses.(statusWriter)
 	if !ok {
-		return nil, fmt.Errorf("%s cannot hand the nodes that it skips to preemption, because this Kubernetes' %T has no method Set", Name, statuses)
+		return nil, fmt.Errorf("%s cannot hand the nodes that it skips to preemption, "+
+			"because this Kubernetes' %T has no method Set", Name, statuses)
 	}
 	return writer, nil
 }
@@ -131,5 +138,5 @@ func (p *plugin) restore(ctx context.Context, c *cycle, writer statusWriter, may
 	if len(nodes)+len(c.kept) == len(m.list) {
 		return nil
 	}
-	return []string{"real nodes: " + m.index.Explain(c.pod.Request).String()}
+	return []string{"real nodes: " + m.first.Explain(c.pod.Request).String()}
 }

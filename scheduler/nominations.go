@@ -36,7 +36,8 @@ func (n *nominations) update(uid types.UID, pod *v1.Pod, foreign bool) {
 	switch {
 	case pod != nil && pod.Spec.NodeName != "" && pod.Spec.NodeName == n.pods[uid].node:
 		n.pods[uid] = nomination{pod, pod.Spec.NodeName}
-	case pod != nil && pod.Spec.NodeName == "" && pod.Status.NominatedNodeName != "" && pod.DeletionTimestamp == nil && foreign:
+	case pod != nil && pod.Spec.NodeName == "" && pod.Status.NominatedNodeName != "" && pod.DeletionTimestamp == nil &&
+		foreign:
 		n.pods[uid] = nomination{pod, pod.Status.NominatedNodeName}
 	default:
 		delete(n.pods, uid)
@@ -73,8 +74,11 @@ func holds(pods []fwk.PodInfo, uid types.UID) bool {
 // withNominated marks the context of a run of the filters on a node to which its nominated pods have been added.
 type withNominated struct{}
 
-// leavesNominatedRoom rejects a node that would not take the pod beside those that other schedulers have nominated for it.
-func (p *plugin) leavesNominatedRoom(ctx context.Context, c *cycle, state fwk.CycleState, info fwk.NodeInfo) *fwk.Status {
+// leavesNominatedRoom rejects a node that would not take the pod beside those that other schedulers have nominated for
+// it.
+func (p *plugin) leavesNominatedRoom(
+	ctx context.Context, c *cycle, state fwk.CycleState, info fwk.NodeInfo,
+) *fwk.Status {
 	name := info.Node().Name
 	if len(c.nominated[name]) == 0 {
 		return nil
@@ -144,7 +148,9 @@ func (p *plugin) noteLoss(pod *v1.Pod) {
 }
 
 func boundSince(pod *v1.Pod, since *metav1.Time) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled && !c.LastTransitionTime.Before(since) })
+	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+		return c.Type == v1.PodScheduled && !c.LastTransitionTime.Before(since)
+	})
 }
 
 // preemptsInVain reports whether another scheduler keeps taking the room that the pod clears.

@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/tier"
 )
 
 // noRank stands for no node at all.
@@ -37,10 +37,10 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, in
 	if n == nil && len(c.extenders) == 0 && !c.preempting || ctx.Value(probing{}) != nil {
 		return nil
 	}
-	rank := policy.RealRank
+	rank := tier.First
 	if n != nil {
-		if obstacle := p.obstacle(c, n.virtual); obstacle.Reason != "" {
-			return refuse("virtual node(s) held the pod back: " + obstacle.Detail)
+		if why := p.blockerOn(c, n.virtual); why.Blocks() {
+			return refuse("virtual node(s) held the pod back: " + why.String())
 		}
 		rank = n.rank
 	}
@@ -59,7 +59,7 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, in
 		return refuse("node(s) were refused by an extender")
 	}
 	c.deferred.Store(true)
-	if c.best == policy.RealRank {
+	if c.best == tier.First {
 		return refuse("virtual node(s) come after the real nodes")
 	}
 	return refuse("virtual node(s) come after an earlier target")
@@ -94,11 +94,12 @@ func (p *plugin) bestRank(ctx context.Context, c *cycle) int {
 	if c.kept != nil {
 		nodes = m.named(c.candidates)
 	}
-	if p.anyTakes(ctx, c, policy.RealRank, nodes) {
-		return policy.RealRank
+	if p.anyTakes(ctx, c, tier.First, nodes) {
+		return tier.First
 	}
-	if c.displaceable = p.displaceable(ctx, c); c.displaceable != nil {
-		return policy.RealRank
+	c.displaceable = p.displaceable(ctx, c)
+	if c.displaceable != nil {
+		return tier.First
 	}
 	for i, tier := range m.tiers {
 		last := i == len(m.tiers)-1 && len(c.extenders) == 0 // nothing depends on whether it passes
@@ -116,7 +117,7 @@ func (p *plugin) anyTakes(ctx context.Context, c *cycle, rank int, nodes []*node
 		enough = len(nodes)
 	}
 	passing := p.find(ctx, nodes, enough, func(n *node) bool {
-		return n.rank == rank && (n.virtual == nil || p.obstacle(c, n.virtual).Reason == "") &&
+		return n.rank == rank && (n.virtual == nil || !p.blockerOn(c, n.virtual).Blocks()) &&
 			p.handle.RunFilterPluginsWithNominatedPods(ctx, c.state, c.pod.Object, n.info).IsSuccess()
 	})
 	for _, e := range c.extenders {
@@ -149,7 +150,8 @@ func (p *plugin) find(ctx context.Context, nodes []*node, enough int, passes fun
 		if passes(nodes[i]) {
 			mu.Lock()
 			defer mu.Unlock()
-			if found = append(found, nodes[i].info); len(found) >= enough {
+			found = append(found, nodes[i].info)
+			if len(found) >= enough {
 				stop()
 			}
 		}

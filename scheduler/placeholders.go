@@ -11,7 +11,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
 )
 
 // displaceableNodes is as many nodes as DefaultPreemption weighs by default.
@@ -26,15 +26,16 @@ func (p *plugin) displaceable(ctx context.Context, c *cycle) sets.Set[string] {
 	m := p.mirror
 	var nodes []*node
 	if c.modelled {
-		nodes = m.named(m.index.Displaceable(c.pod.Request))
+		nodes = m.named(m.first.Displaceable(c.pod.Request))
 	} else {
 		nodes = m.where((*node).hasPlaceholders)
 	}
-	if len(nodes) == 0 || p.refuses(p.checkGrantInCycle(c.pod)) {
+	if len(nodes) == 0 || p.checkGrantInCycle(c.pod).Refuses {
 		return nil
 	}
 	var names sets.Set[string]
-	for _, info := range p.find(ctx, nodes, displaceableNodes, func(n *node) bool { return p.fitsWithoutPlaceholders(ctx, c, n) }) {
+	fits := func(n *node) bool { return p.fitsWithoutPlaceholders(ctx, c, n) }
+	for _, info := range p.find(ctx, nodes, displaceableNodes, fits) {
 		if names == nil {
 			names = sets.New[string]()
 		}
@@ -43,8 +44,8 @@ func (p *plugin) displaceable(ctx context.Context, c *cycle) sets.Set[string] {
 	return names
 }
 
-// fitsWithoutPlaceholders also tries the node with every pod of lower priority gone, since DefaultPreemption starts from
-// there. A pod with affinity to one of those would otherwise wait for a preemption that never comes.
+// fitsWithoutPlaceholders also tries the node with every pod of lower priority gone, since DefaultPreemption starts
+// from there. A pod with affinity to one of those would otherwise wait for a preemption that never comes.
 func (p *plugin) fitsWithoutPlaceholders(ctx context.Context, c *cycle, n *node) bool {
 	info, state := n.info.Snapshot(), c.state.Clone()
 	passesWithout := func(goes func(*v1.Pod) bool) bool {
@@ -56,7 +57,7 @@ func (p *plugin) fitsWithoutPlaceholders(ctx context.Context, c *cycle, n *node)
 		}
 		return p.handle.RunFilterPluginsWithNominatedPods(ctx, state, c.pod.Object, info).IsSuccess()
 	}
-	return passesWithout(capacity.IsPlaceholder) &&
+	return passesWithout(fit.IsPlaceholder) &&
 		passesWithout(func(other *v1.Pod) bool {
 			return corev1helpers.PodPriority(other) < corev1helpers.PodPriority(c.pod.Object)
 		})
@@ -65,7 +66,9 @@ func (p *plugin) fitsWithoutPlaceholders(ctx context.Context, c *cycle, n *node)
 // evictsOnlyPlaceholders is Filter for a preemption's what-if. DefaultPreemption spares pods under a disruption budget
 // first, so it could keep a placeholder and evict an ordinary pod. A placeholder may therefore stay only if the pod
 // would fit with every ordinary one back as well.
-func (p *plugin) evictsOnlyPlaceholders(ctx context.Context, c *cycle, state fwk.CycleState, info fwk.NodeInfo) *fwk.Status {
+func (p *plugin) evictsOnlyPlaceholders(
+	ctx context.Context, c *cycle, state fwk.CycleState, info fwk.NodeInfo,
+) *fwk.Status {
 	if c.displaceable == nil {
 		return nil
 	}
@@ -80,7 +83,7 @@ func (p *plugin) evictsOnlyPlaceholders(ctx context.Context, c *cycle, state fwk
 	info, state = info.Snapshot(), state.Clone()
 	for _, n := range p.mirror.named([]string{name}) {
 		for _, other := range n.info.GetPods() {
-			if capacity.IsPlaceholder(other.GetPod()) || present.Has(other.GetPod().UID) {
+			if fit.IsPlaceholder(other.GetPod()) || present.Has(other.GetPod().UID) {
 				continue
 			}
 			info.AddPodInfo(other)

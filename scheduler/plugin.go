@@ -64,15 +64,17 @@ func New(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugi
 		return nil, fmt.Errorf("arguments: %w", err)
 	}
 	informers := handle.SharedInformerFactory()
-	pods := informers.Core().V1().Pods()
-	namespaces, quotas, services := informers.Core().V1().Namespaces(), informers.Core().V1().ResourceQuotas(), informers.Core().V1().Services()
+	core := informers.Core().V1()
+	pods, namespaces, quotas, services := core.Pods(), core.Namespaces(), core.ResourceQuotas(), core.Services()
 	policies, classes := informers.Networking().V1().NetworkPolicies(), informers.Scheduling().V1().PriorityClasses()
 	p := &plugin{
 		handle: handle, settings: settings, ownNamespace: namespace, waker: newWaker(pods.Lister(), handle),
-		namespaces: namespaces.Lister(), quotas: quotas.Lister(), policies: policies.Lister(), services: services.Lister(), classes: classes.Lister(),
+		namespaces: namespaces.Lister(), quotas: quotas.Lister(), policies: policies.Lister(), services: services.Lister(),
+		classes: classes.Lister(),
 	}
 	p.tally = newTally(cluster.NewTracker(settings, time.Now, p.namespace), pods, handle.ProfileName(), p.waker.poke)
-	if p.losses, err = lru.New[types.UID, losses](10_000); err != nil {
+	p.losses, err = lru.New[types.UID, losses](10_000)
+	if err != nil {
 		return nil, err
 	}
 	p.mirror = newMirror(p.tally)
@@ -82,7 +84,10 @@ func New(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugi
 		UpdateFunc: func(_, _ any) { p.waker.poke() },
 		DeleteFunc: func(any) { p.waker.poke() },
 	}
-	for _, informer := range []cache.SharedIndexInformer{namespaces.Informer(), quotas.Informer(), policies.Informer(), services.Informer(), classes.Informer()} {
+	watched := []cache.SharedIndexInformer{
+		namespaces.Informer(), quotas.Informer(), policies.Informer(), services.Informer(), classes.Informer(),
+	}
+	for _, informer := range watched {
 		_, failed := informer.AddEventHandler(poke)
 		err = errors.Join(err, failed)
 	}

@@ -26,15 +26,19 @@ import (
 
 func TestBadConfigurationStopsTheStart(t *testing.T) {
 	for want, change := range map[string]configure{
-		`unknown key "guards"`:          withArgs(`{"guards": {}}`),
-		`unknown key "burst.limit"`:     withArgs(`{"burst": {"limit": "pods=1"}}`),
-		"priority.mode":                 withArgs(`{"priority": {"mode": "on"}}`),
-		"burst.defaultLimit":            withArgs(`{"burst": {"defaultLimit": "pods"}}`),
-		`namespace: "Not One"`:          withArgs(`{"namespace": "Not One"}`),
-		"namespace: want a string":      withArgs(`{"namespace": 7}`),
-		"want a mapping":                withArgs(`["burst"]`),
-		"must come before DefaultPreem": func(c *configv1.KubeSchedulerConfiguration) { c.Profiles[0].Plugins.PostFilter.Enabled = nil },
-		"not enabled at preFilter":      func(c *configv1.KubeSchedulerConfiguration) { c.Profiles[0].Plugins.MultiPoint.Enabled = nil },
+		`unknown key "guards"`:      withArgs(`{"guards": {}}`),
+		`unknown key "burst.limit"`: withArgs(`{"burst": {"limit": "pods=1"}}`),
+		"priority.mode":             withArgs(`{"priority": {"mode": "on"}}`),
+		"burst.defaultLimit":        withArgs(`{"burst": {"defaultLimit": "pods"}}`),
+		`namespace: "Not One"`:      withArgs(`{"namespace": "Not One"}`),
+		"namespace: want a string":  withArgs(`{"namespace": 7}`),
+		"want a mapping":            withArgs(`["burst"]`),
+		"must come before DefaultPreem": func(c *configv1.KubeSchedulerConfiguration) {
+			c.Profiles[0].Plugins.PostFilter.Enabled = nil
+		},
+		"not enabled at preFilter": func(c *configv1.KubeSchedulerConfiguration) {
+			c.Profiles[0].Plugins.MultiPoint.Enabled = nil
+		},
 	} {
 		if _, err := tryWorld(t, nil, change); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
@@ -97,13 +101,16 @@ func TestNominationForVirtualNodeYieldsToRealRoom(t *testing.T) {
 	pod := w.pod(1, 0, virtualToleration)
 	pod.Status.NominatedNodeName = "virtual"
 	w.submit(pod)
-	if got, stock := w.attempt(w.Spillway, pod), w.attempt(w.Stock, pod); got.chosen != "real" || stock.chosen != "virtual" {
+	got, stock := w.attempt(w.Spillway, pod), w.attempt(w.Stock, pod)
+	if got.chosen != "real" || stock.chosen != "virtual" {
 		t.Errorf("chose %q, and the stock profile %q", got.chosen, stock.chosen)
 	}
 }
 
 func TestUnreadyTargetComesLast(t *testing.T) {
-	w := newWorld(t, nil, withArgs(`{"burst": {"targets": [{"name": "a", "nodeSelector": "kubernetes.io/hostname=a"}, {"name": "b", "preset": "generic"}]}}`))
+	w := newWorld(t, nil,
+		withArgs(`{"burst": {"targets": [{"name": "a", "nodeSelector": "kubernetes.io/hostname=a"}, {"name": "b", `+
+			`"preset": "generic"}]}}`))
 	first, pod := virtualNode("a"), w.pod(1, 0, virtualToleration)
 	w.place(first)
 	w.place(virtualNode("b"))
@@ -135,8 +142,10 @@ func TestPlaceholdersDoNotHoldPodThatNeedsALowerPod(t *testing.T) {
 	full, virtual, companion := realNode("real", 2), virtualNode("virtual"), w.pod(1, 0)
 	full.Labels["zone"], virtual.Labels["zone"], companion.Labels = "a", "a", map[string]string{"app": "companion"}
 	pod := w.pod(1, 1, virtualToleration)
-	pod.Spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{
-		{TopologyKey: "zone", LabelSelector: &metav1.LabelSelector{MatchLabels: companion.Labels}}}}}
+	pod.Spec.Affinity = &v1.Affinity{
+		PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{
+			{TopologyKey: "zone", LabelSelector: &metav1.LabelSelector{MatchLabels: companion.Labels}}}},
+	}
 	w.place(full, companion, w.pod(1, -1))
 	w.place(virtual)
 	w.submit(pod)
@@ -153,7 +162,9 @@ func TestExtenderRulesOutRealNodes(t *testing.T) {
 			t.Error(err)
 			return
 		}
-		allowed := slices.DeleteFunc(*args.NodeNames, func(name string) bool { return !strings.Contains(args.Pod.Annotations["allowed"], name+";") })
+		allowed := slices.DeleteFunc(*args.NodeNames, func(name string) bool {
+			return !strings.Contains(args.Pod.Annotations["allowed"], name+";")
+		})
 		if err := json.NewEncoder(w).Encode(extenderv1.ExtenderFilterResult{NodeNames: &allowed}); err != nil {
 			t.Error(err)
 		}
@@ -231,12 +242,16 @@ func (g group) GetUnscheduledPods() []*v1.Pod { return g.pods }
 
 func TestPodGroupNeedsGrants(t *testing.T) {
 	featuretesting.SetFeatureGateDuringTest(t, feature.DefaultFeatureGate, features.GenericWorkload, true)
-	_, err := tryWorld(t, nil, func(c *configv1.KubeSchedulerConfiguration) { c.Profiles[0].Plugins.PodGroupPostFilter.Enabled = nil })
+	_, err := tryWorld(t, nil, func(c *configv1.KubeSchedulerConfiguration) {
+		c.Profiles[0].Plugins.PodGroupPostFilter.Enabled = nil
+	})
 	if err == nil || !strings.Contains(err.Error(), "plugins.podGroupPostFilter.enabled") {
 		t.Errorf("with the plugin after DefaultPreemption: got %v", err)
 	}
 	w := newWorld(t, nil)
-	_, status := w.Spillway.RunPodGroupPostFilterPlugins(w.ctx, framework.NewCycleState(), group{pods: []*v1.Pod{w.pod(1, 0), w.pod(1, 10)}}, nil)
+	_, status := w.Spillway.RunPodGroupPostFilterPlugins(w.ctx, framework.NewCycleState(), group{
+		pods: []*v1.Pod{w.pod(1, 0), w.pod(1, 10)},
+	}, nil)
 	if status.Code() != fwk.UnschedulableAndUnresolvable || !strings.Contains(status.Message(), "has no grant") {
 		t.Errorf("got %v: %v", status.Code(), status)
 	}
@@ -251,7 +266,8 @@ func TestAChangedFrameworkStopsTheStart(t *testing.T) {
 	if err := scheduler.ReadProfile(w.Spillway, readOnly{}); err == nil || !strings.Contains(err.Error(), "preempt") {
 		t.Errorf("with statuses that cannot be written: got %v", err)
 	}
-	if err := scheduler.ReadProfile(struct{ fwk.Handle }{w.Spillway}, framework.NewDefaultNodeToStatus()); err == nil || !strings.Contains(err.Error(), "ListPlugins") {
+	err := scheduler.ReadProfile(struct{ fwk.Handle }{w.Spillway}, framework.NewDefaultNodeToStatus())
+	if err == nil || !strings.Contains(err.Error(), "ListPlugins") {
 		t.Errorf("with a profile that cannot be listed: got %v", err)
 	}
 }

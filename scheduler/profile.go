@@ -32,16 +32,19 @@ func readProfile(handle fwk.Handle, statuses fwk.NodeToStatusReader) (profile, e
 		ListPlugins() *schedulerconfig.Plugins
 	})
 	if !ok {
-		return profile{}, fmt.Errorf("%s cannot check its place in the profile, because this Kubernetes' %T has no method ListPlugins", Name, handle)
+		return profile{}, fmt.Errorf("%s cannot check its place in the profile, "+
+			"because this Kubernetes' %T has no method ListPlugins", Name, handle)
 	}
 	plugins := framework.ListPlugins()
 	position := func(set schedulerconfig.PluginSet, name string) int { return slices.Index(namesIn(set), name) }
 	for _, point := range []struct {
 		name string
 		set  schedulerconfig.PluginSet
-	}{{"preFilter", plugins.PreFilter}, {"filter", plugins.Filter}, {"postFilter", plugins.PostFilter}, {"reserve", plugins.Reserve}} {
+	}{{"preFilter", plugins.PreFilter}, {"filter",
+		plugins.Filter}, {"postFilter", plugins.PostFilter}, {"reserve", plugins.Reserve}} {
 		if position(point.set, Name) < 0 {
-			return profile{}, fmt.Errorf("profile %q: %s is not enabled at %s: list it under plugins.multiPoint.enabled", handle.ProfileName(), Name, point.name)
+			return profile{}, fmt.Errorf("profile %q: %s is not enabled at %s: list it under plugins.multiPoint.enabled",
+				handle.ProfileName(), Name, point.name)
 		}
 	}
 	preempting := map[string]schedulerconfig.PluginSet{"postFilter": plugins.PostFilter}
@@ -55,8 +58,11 @@ func readProfile(handle fwk.Handle, statuses fwk.NodeToStatusReader) (profile, e
 		}
 	}
 	filters := sets.New(namesIn(plugins.Filter)...)
+	modelled := []string{
+		names.NodeResourcesFit, names.NodePorts, names.NodeAffinity, names.TaintToleration, names.NodeUnschedulable,
+	}
 	return profile{
-		modelled:  filters.HasAll(names.NodeResourcesFit, names.NodePorts, names.NodeAffinity, names.TaintToleration, names.NodeUnschedulable),
+		modelled:  filters.HasAll(modelled...),
 		preempts:  position(plugins.PostFilter, names.DefaultPreemption) >= 0,
 		allButFit: filters.Clone().Delete(names.NodeResourcesFit),
 	}, nil

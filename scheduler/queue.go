@@ -10,8 +10,10 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // EventsToRegister returns the events of the filters that the engine mirrors. A node that PreFilter leaves out
@@ -19,15 +21,17 @@ import (
 func (p *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	// This is the one call that comes after the profile is built and can still stop the scheduler from starting.
 	var err error
-	if p.profile, err = readProfile(p.handle, framework.Diagnosis{}.NodeToStatus); err != nil {
+	p.profile, err = readProfile(p.handle, framework.Diagnosis{}.NodeToStatus)
+	if err != nil {
 		return nil, err
 	}
+	nodeChanges := fwk.Add | fwk.UpdateNodeAllocatable | fwk.UpdateNodeLabel | fwk.UpdateNodeTaint
 	return []fwk.ClusterEventWithHint{
 		{Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Delete | fwk.UpdatePodScaleDown}},
 		{Event: fwk.ClusterEvent{Resource: fwk.TargetPod, ActionType: fwk.UpdatePodToleration | fwk.UpdatePodScaleDown}},
 		{Event: fwk.ClusterEvent{Resource: fwk.DeviceClass, ActionType: fwk.Add | fwk.Update}},
 		{
-			Event:          fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeAllocatable | fwk.UpdateNodeLabel | fwk.UpdateNodeTaint},
+			Event:          fwk.ClusterEvent{Resource: fwk.Node, ActionType: nodeChanges},
 			QueueingHintFn: afterNodeChange,
 		},
 	}, nil
@@ -45,7 +49,7 @@ func afterNodeChange(_ klog.Logger, pod *v1.Pod, _, changed any) (fwk.QueueingHi
 
 // signature is what the plugin's answers depend on, beyond what the filters that it mirrors sign for.
 type signature struct {
-	Workload      policy.Workload
+	Workload      workload.Workload
 	Cap, Target   string
 	Class         string
 	Priority      int32
@@ -55,12 +59,13 @@ type signature struct {
 // SignPod lets the scheduler reuse its scores for like pods. Filter still judges the node that those suggest.
 func (*plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
 	s := signature{
-		Workload: policy.Workload{Namespace: pod.Namespace}, Target: policy.SpilledTo(pod),
-		Class: pod.Spec.PriorityClassName, Priority: corev1helpers.PodPriority(pod), NeverPreempts: policy.NeverPreempts(pod),
+		Workload: workload.Workload{Namespace: pod.Namespace}, Target: policy.SpilledTo(pod),
+		Class: pod.Spec.PriorityClassName, Priority: corev1helpers.PodPriority(pod), NeverPreempts: fit.NeverPreempts(pod),
 	}
 	var capped bool
-	if s.Cap, capped = pod.Annotations[names.BurstLimit]; capped || s.Target != "" {
-		s.Workload = policy.WorkloadOf(pod)
+	s.Cap, capped = pod.Annotations[names.BurstLimit]
+	if capped || s.Target != "" {
+		s.Workload = workload.Of(pod)
 	}
 	return []fwk.SignFragment{
 		{Key: fwk.TolerationsSignerName, Value: fwk.TolerationsSigner(pod)},

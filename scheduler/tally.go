@@ -13,9 +13,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
@@ -25,7 +25,7 @@ type tally struct {
 	// tracker counts against caps, and remembers failures at providers. The mirror gives it the nodes.
 	tracker *cluster.Tracker
 	// ledger holds the pods that have a priority class and are bound, reserved or nominated.
-	ledger      *capacity.Ledger
+	ledger      *ledger.Grants
 	pods        corelisters.PodLister
 	register    func() (cache.ResourceEventHandlerRegistration, error)
 	changed     func()
@@ -40,7 +40,7 @@ type tally struct {
 }
 
 func newTally(tracker *cluster.Tracker, pods coreinformers.PodInformer, profile string, changed func()) *tally {
-	t := &tally{tracker: tracker, ledger: capacity.NewLedger(tracker.Now), pods: pods.Lister(), changed: changed,
+	t := &tally{tracker: tracker, ledger: ledger.NewGrants(), pods: pods.Lister(), changed: changed,
 		profile: profile, nominations: nominations{pods: map[types.UID]nomination{}},
 		reserved: map[types.UID]string{}, nominated: sets.New[types.UID]()}
 	handle := func(object any) {
@@ -114,8 +114,9 @@ func (t *tally) update(pod *v1.Pod, change func()) {
 		current = &bound
 	}
 	t.tracker.TrackPod(current)
-	if current.Spec.PriorityClassName != "" && (current.Spec.NodeName != "" || current.Status.NominatedNodeName != "" || t.nominated.Has(pod.UID)) {
-		t.ledger.Set(capacity.NewCharge(current))
+	hasNode := current.Spec.NodeName != "" || current.Status.NominatedNodeName != "" || t.nominated.Has(pod.UID)
+	if current.Spec.PriorityClassName != "" && hasNode {
+		t.ledger.Set(ledger.NewCharge(current))
 	} else {
 		t.ledger.Delete(pod.Namespace, pod.UID)
 	}
@@ -145,9 +146,9 @@ func (t *tally) settleNomination(isNominated func(types.UID) bool) {
 // Reserve counts the pod from now on, so that the next attempt sees it.
 func (p *plugin) Reserve(_ context.Context, _ fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
 	if n := p.mirror.virtual[nodeName]; n != nil && p.settings.Burst.Mode == config.Warn {
-		if obstacle := p.checkVirtualNode(policy.NewPod(pod), n.virtual); obstacle.Reason != "" {
-			p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, string(obstacle.Reason), "Scheduling",
-				"With burst.mode enforce this pod would be kept off %s: %s", nodeName, obstacle.Detail)
+		if why := p.checkVirtualNode(policy.NewPod(pod), n.virtual); why.Blocks() {
+			p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, string(why.Kind.Reason()), "Scheduling",
+				"With burst.mode enforce this pod would be kept off %s: %s", nodeName, why.String())
 		}
 	}
 	p.tally.update(pod, func() { p.tally.reserved[pod.UID] = nodeName })

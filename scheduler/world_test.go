@@ -61,7 +61,9 @@ func withArgs(json string) configure {
 func inBoth(plugin, json string) configure {
 	return func(c *configv1.KubeSchedulerConfiguration) {
 		for i := range c.Profiles {
-			c.Profiles[i].PluginConfig = append(c.Profiles[i].PluginConfig, configv1.PluginConfig{Name: plugin, Args: runtime.RawExtension{Raw: []byte(json)}})
+			c.Profiles[i].PluginConfig = append(c.Profiles[i].PluginConfig, configv1.PluginConfig{
+				Name: plugin, Args: runtime.RawExtension{Raw: []byte(json)},
+			})
 		}
 	}
 }
@@ -82,7 +84,9 @@ func tryWorld(t *testing.T, objects []runtime.Object, changes ...configure) (*wo
 		change(c)
 	}
 	w := &world{t: t, ctx: klog.NewContext(t.Context(), quiet)}
-	w.Scheduler, err = schedtest.New(w.ctx, c, append(objects, &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})...)
+	w.Scheduler, err = schedtest.New(w.ctx, c, append(objects, &v1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: namespace},
+	})...)
 	return w, err
 }
 
@@ -106,8 +110,10 @@ func realNode(name string, cpu int) *v1.Node {
 	return &v1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1.LabelHostname: name}},
 		Status: v1.NodeStatus{
-			Allocatable: v1.ResourceList{v1.ResourceCPU: count(cpu), v1.ResourceMemory: count(1 << 34), v1.ResourcePods: count(110)},
-			Conditions:  []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}},
+			Allocatable: v1.ResourceList{
+				v1.ResourceCPU: count(cpu), v1.ResourceMemory: count(1 << 34), v1.ResourcePods: count(110),
+			},
+			Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}},
 		},
 	}
 }
@@ -124,7 +130,9 @@ func (w *world) pod(cpu int, priority int32, tolerations ...v1.Toleration) *v1.P
 	return &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name), Labels: map[string]string{}},
 		Spec: v1.PodSpec{SchedulerName: v1.DefaultSchedulerName, Priority: &priority, Tolerations: tolerations,
-			Containers: []v1.Container{{Name: "app", Resources: v1.ResourceRequirements{Requests: v1.ResourceList{v1.ResourceCPU: count(cpu)}}}}},
+			Containers: []v1.Container{
+				{Name: "app", Resources: v1.ResourceRequirements{Requests: v1.ResourceList{v1.ResourceCPU: count(cpu)}}},
+			}},
 	}
 }
 
@@ -193,7 +201,9 @@ func (w *world) attempt(profile framework.Framework, pod *v1.Pod) outcome {
 	must(w.t, err)
 	for _, node := range nodes {
 		for _, p := range node.GetPods() {
-			if name := node.Node().Name; *p.GetPod().Spec.Priority < *pod.Spec.Priority && unfit.Diagnosis.NodeToStatus.Get(name).Code() == fwk.Unschedulable {
+			name := node.Node().Name
+			if *p.GetPod().Spec.Priority < *pod.Spec.Priority &&
+				unfit.Diagnosis.NodeToStatus.Get(name).Code() == fwk.Unschedulable {
 				o.tried.Insert(name)
 			}
 		}

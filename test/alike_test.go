@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // outcome is how a story ends, in terms that chance does not change.
@@ -33,7 +33,7 @@ func (c *cluster) outcome(t *testing.T, namespace string) outcome {
 		if node != "" && !c.IsVirtual(node) {
 			node = "real"
 		}
-		pods[fmt.Sprintf("%s on %q, ready: %t", pod.Labels[sandbox.App], node, policy.IsReady(&pod))]++
+		pods[fmt.Sprintf("%s on %q, ready: %t", pod.Labels[sandbox.App], node, workload.IsReady(&pod))]++
 	}
 	for _, event := range c.events(t, namespace, "") {
 		if event.Source.Component == "spillway" {

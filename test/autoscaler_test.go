@@ -17,9 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/spillway-k8s/spillway/internal/names"
-	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/testing/autoscaler"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 var karpenter = flag.Bool("karpenter", false, "run the stories that need the real Karpenter; see make test-autoscaler")
@@ -134,12 +134,14 @@ func (c *cluster) shadows(t *testing.T) []v1.Pod {
 	return c.labelled(t, sandbox.Namespace, names.Shadow)
 }
 
-// fewestServing follows a namespace. The function that it returns ends that, and gives the fewest pods that were ever ready.
+// fewestServing follows a namespace. The function that it returns ends that, and gives the fewest pods that were ever
+// ready.
 func (c *cluster) fewestServing(t *testing.T, namespace string) func() int {
 	t.Helper()
 	fewest := len(c.pods(t, namespace, ""))
 	stop := c.follow(t, namespace, func(pods map[types.UID]*v1.Pod) {
-		fewest = min(fewest, countPods(pods, func(p *v1.Pod) bool { return p.DeletionTimestamp == nil && policy.IsReady(p) }))
+		fewest = min(fewest,
+			countPods(pods, func(p *v1.Pod) bool { return p.DeletionTimestamp == nil && workload.IsReady(p) }))
 	})
 	return func() int { stop(); return fewest }
 }
@@ -150,7 +152,8 @@ func (c *cluster) killLeaderWhen(t *testing.T, step string, holds func() bool) {
 	leader := c.leader(t)
 	eventually(t, func() error { return equal(step, holds(), true) })
 	leader.Kill()
-	t.Logf("killed the leader when %s: %d shadows, %d pods released", step, len(c.shadows(t)), len(c.labelled(t, "", names.Released)))
+	t.Logf("killed the leader when %s: %d shadows, %d pods released",
+		step, len(c.shadows(t)), len(c.labelled(t, "", names.Released)))
 	c.startReplica(t)
 }
 
@@ -164,7 +167,8 @@ func (c *autoscaled) surge(t *testing.T) (began time.Time) {
 	return began
 }
 
-// loop plays a surge of 100 on room for 60, to the removal of the nodes that it brought. meanwhile runs once all pods do.
+// loop plays a surge of 100 on room for 60, to the removal of the nodes that it brought. meanwhile runs once all pods
+// do.
 func (c *autoscaled) loop(t *testing.T, fewestNodes int, meanwhile func()) {
 	began := c.surge(t)
 	must(t, equal("nodes added before all pods ran", c.nodesEver(t), 0))
@@ -183,19 +187,22 @@ func (c *autoscaled) loop(t *testing.T, fewestNodes int, meanwhile func()) {
 			if err == nil {
 				away = min(away, split.Virtual)
 			}
-			return errors.Join(err, equal(fmt.Sprintf("fewer than %d pods are on virtual nodes in %+v", before, split), away < before, true))
+			return errors.Join(err,
+				equal(fmt.Sprintf("fewer than %d pods are on virtual nodes in %+v", before, split), away < before, true))
 		})
 	}
 	c.waitSplit(t, "shop", "web", sandbox.Split{Real: 100})
 	t.Logf("all pods were home after %s", time.Since(began).Round(time.Second))
 	eventually(t, func() error { return equal("shadows", len(c.shadows(t)), 0) })
 	after, err := c.Client.AppsV1().Deployments("shop").Get(t.Context(), "web", metav1.GetOptions{})
-	must(t, errors.Join(err, equal("the fewest ready pods", fewest(), 100), equal("the Deployment's generation", after.Generation, before.Generation)))
+	must(t, errors.Join(err, equal("the fewest ready pods", fewest(), 100),
+		equal("the Deployment's generation", after.Generation, before.Generation)))
 	nodes, err := c.Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
 	must(t, err)
 	zones := map[string]int{}
 	for _, pod := range c.pods(t, "shop", "web") {
-		zones[nodes.Items[slices.IndexFunc(nodes.Items, func(n v1.Node) bool { return n.Name == pod.Spec.NodeName })].Labels[v1.LabelTopologyZone]]++
+		node := slices.IndexFunc(nodes.Items, func(n v1.Node) bool { return n.Name == pod.Spec.NodeName })
+		zones[nodes.Items[node].Labels[v1.LabelTopologyZone]]++
 	}
 	for zone, pods := range zones {
 		atMost(t, "pods in the zone "+zone, pods, 100/len(zones)+2)
@@ -233,7 +240,8 @@ func autoscalerStories(t *testing.T, isKarpenter bool, play playAutoscaled) {
 			pool.CPU, nodes = 6, 3
 		}
 		play(t, withTheLoop, pool, func(t *testing.T, c *autoscaled) {
-			c.deploy(t, deploymentWith("shop", "web", 20, "cpu=400m", spreadOver(v1.LabelTopologyZone, v1.NodeInclusionPolicyIgnore)))
+			c.deploy(t,
+				deploymentWith("shop", "web", 20, "cpu=400m", spreadOver(v1.LabelTopologyZone, v1.NodeInclusionPolicyIgnore)))
 			c.loop(t, nodes, c.killLeaderAtEachStep(t))
 		})
 	})
@@ -251,7 +259,9 @@ func autoscalerStories(t *testing.T, isKarpenter bool, play playAutoscaled) {
 			c.surge(t)
 			must(t, c.Scale(t.Context(), "shop", "web", 20))
 			// A node that this asked for would show in the next part.
-			consistently(t, scaleUpAfter+5*time.Second, func() error { return equal("shadows made", c.metric(t, "spillway_shadow_writes_total"), 0) })
+			consistently(t, scaleUpAfter+5*time.Second, func() error {
+				return equal("shadows made", c.metric(t, "spillway_shadow_writes_total"), 0)
+			})
 			c.loop(t, 4, func() {})
 			must(t, equal("shadows made", c.metric(t, "spillway_shadow_writes_total", "result=created") >= 40, true))
 		})
@@ -277,11 +287,18 @@ func autoscalerStories(t *testing.T, isKarpenter bool, play playAutoscaled) {
 			var spilled []*v1.Pod
 			for _, zone := range threeZones {
 				pod := sandbox.Pod("shop", "for-"+zone, "cpu=5")
-				pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 1,
-					Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{zone}}}}}}}}
+				pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{
+					PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{
+						Weight: 1,
+						Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{
+							{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{zone}},
+						}},
+					}},
+				}}
 				must(t, c.objects.Create(t.Context(), pod, client.DryRunAll))
 				wantSpilled(t, pod, "lack cpu")
-				must(t, equal("the capped target is ruled out", pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil, true))
+				must(t, equal("the capped target is ruled out",
+					pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil, true))
 				spilled = append(spilled, pod)
 			}
 			// The virtual node closes between their admission and their binding.
@@ -296,7 +313,8 @@ func autoscalerStories(t *testing.T, isKarpenter bool, play playAutoscaled) {
 				zones.Insert(node.Labels[v1.LabelTopologyZone])
 			}
 			// Cluster Autoscaler pays preferences no heed.
-			must(t, errors.Join(err, equal("nodes", len(nodes), 3), equal("each preferred zone has one", zones.Len() == 3, isKarpenter)))
+			must(t, errors.Join(err, equal("nodes", len(nodes), 3),
+				equal("each preferred zone has one", zones.Len() == 3, isKarpenter)))
 		})
 	})
 }

@@ -28,7 +28,9 @@ func (c *cluster) surgeUnderCap(t *testing.T, namespace *v1.Namespace) (web *app
 	c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 30, Pending: 10})
 	c.waitHeld(t, "CapReached", 10)
 	everFailed := failed()
-	placedLate := slices.DeleteFunc(c.pods(t, ns, "web"), func(p v1.Pod) bool { return p.Spec.NodeName == "" || !everFailed.Has(p.UID) })
+	placedLate := slices.DeleteFunc(c.pods(t, ns, "web"), func(p v1.Pod) bool {
+		return p.Spec.NodeName == "" || !everFailed.Has(p.UID)
+	})
 	atMost(t, "placed pods that failed scheduling", len(placedLate), 5)
 	must(t, equal("most pods on the virtual node", peak(), 30))
 	return web
@@ -43,7 +45,8 @@ func TestSimCapsAtAdmission(t *testing.T) {
 			c.SendReviewsTo(map[string]*sim.Replica{"leader": leader, "follower": follower}[name])
 			web := c.surgeUnderCap(t, sandbox.BurstNamespace(name))
 
-			labelled, err := c.Client.CoreV1().Pods(name).List(t.Context(), metav1.ListOptions{LabelSelector: "spillway.dev/spilled=true"})
+			labelled, err := c.Client.CoreV1().Pods(name).List(t.Context(),
+				metav1.ListOptions{LabelSelector: "spillway.dev/spilled=true"})
 			must(t, err)
 			spilled := slices.DeleteFunc(c.pods(t, name, ""), func(p v1.Pod) bool { return !toleratesVirtual(&p) })
 			must(t, equal("labelled pods", len(labelled.Items), len(spilled)))
@@ -98,27 +101,29 @@ func TestSimCapsAtAdmission(t *testing.T) {
 		c.waitSplit(t, ns, "", sandbox.Split{Virtual: 1, Pending: 1})
 	})
 
-	s.with("burst: {mode: warn, defaultLimit: pods=30}").run(t, "warn mode reports what enforce would do", func(t *testing.T, c *simCluster) {
-		ns := c.roomFor60(t, sandbox.BurstNamespace("warn"))
-		c.deploy(t, sandbox.Deployment(ns, "web", 60, "cpu=400m"))
-		must(t, c.Scale(t.Context(), ns, "web", 106))
-		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Pending: 46})
-		reported := func() error {
-			var spills, holds int
-			for _, e := range c.events(t, ns, "web-") {
-				if e.Reason == "WouldSpill" {
-					spills++
-				} else if strings.Contains(e.Message, "would be held") {
-					holds++
+	s.with("burst: {mode: warn, defaultLimit: pods=30}").
+		run(t, "warn mode reports what enforce would do", func(t *testing.T, c *simCluster) {
+			ns := c.roomFor60(t, sandbox.BurstNamespace("warn"))
+			c.deploy(t, sandbox.Deployment(ns, "web", 60, "cpu=400m"))
+			must(t, c.Scale(t.Context(), ns, "web", 106))
+			c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Pending: 46})
+			reported := func() error {
+				var spills, holds int
+				for _, e := range c.events(t, ns, "web-") {
+					if e.Reason == "WouldSpill" {
+						spills++
+					} else if strings.Contains(e.Message, "would be held") {
+						holds++
+					}
 				}
+				return errors.Join(equal("would spill", spills, 30), equal("would be held", holds, 16))
 			}
-			return errors.Join(equal("would spill", spills, 30), equal("would be held", holds, 16))
-		}
-		eventually(t, reported)
-		consistently(t, time.Second, reported)
-		must(t, errors.Join(equal("spills at admission", c.metric(t, "spillway_spill_decisions_total", "stage=admission", "action=spill"), 30),
-			equal("pods counted on the target", c.metric(t, "spillway_virtual_pods"), 0)))
-	})
+			eventually(t, reported)
+			consistently(t, time.Second, reported)
+			must(t, errors.Join(
+				equal("spills at admission", c.metric(t, "spillway_spill_decisions_total", "stage=admission", "action=spill"), 30),
+				equal("pods counted on the target", c.metric(t, "spillway_virtual_pods"), 0)))
+		})
 }
 
 // It needs Options.ClientCA, which turns away a follower that the leader does not know.
@@ -141,7 +146,8 @@ func TestSimSpillBeforePreempting(t *testing.T) {
 		rolling := withSurge(deploymentWith(ns, "api", 5, "cpu=400m", ofClass("high")), 5)
 		c.deploy(t, rolling)
 
-		for _, namespace := range []*v1.Namespace{sandbox.BurstNamespace("cap"), annotatedNamespace("grace", names.Grace, "1h")} {
+		namespaces := []*v1.Namespace{sandbox.BurstNamespace("cap"), annotatedNamespace("grace", names.Grace, "1h")}
+		for _, namespace := range namespaces {
 			ns := c.addNamespace(t, namespace)
 			c.grant(t, ns)
 			c.create(t, deploymentWith(ns, "urgent", 5, "cpu=2", ofClass("high")))

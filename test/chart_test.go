@@ -25,8 +25,8 @@ import (
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/metrics"
-	"github.com/spillway-k8s/spillway/internal/provider"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
 // everythingOn enables every part of the chart that needs no custom resource.
@@ -78,12 +78,16 @@ func TestChartPassesSettingsThrough(t *testing.T) {
 
 	// Every key, so that the schema cannot fall behind the settings.
 	full := config.Default()
-	full.Burst.Grace, full.Burst.SchedulerName, full.Burst.DefaultLimit = config.Duration(90e9), "other", "pods=20,nvidia.com/gpu=2"
+	full.Burst.Grace = config.Duration(90e9)
+	full.Burst.SchedulerName = "other"
+	full.Burst.DefaultLimit = "pods=20,nvidia.com/gpu=2"
 	full.Priority.Threshold, full.Priority.GrantsWhenDown = 1_000_000_000, false
 	full.Burst.Targets = []config.Target{{
-		Name: "cloud", Preset: "azure-aci", NodeSelector: "type=virtual-kubelet", Tolerations: []v1.Toleration{sandbox.VirtualToleration},
-		Limit: "cpu=40", Allow: []string{"hostPath"}, Deny: []string{"hostNetwork"}, MaxCPU: "8", MaxMemory: "32Gi",
-		MaxContainers: new(int32(5)), MaxVolumes: new(int32(0)), Labels: []string{"example.com/a=b"}, Annotations: []string{"note=x: {y}"},
+		Name: "cloud", Preset: "azure-aci", NodeSelector: "type=virtual-kubelet",
+		Tolerations: []v1.Toleration{sandbox.VirtualToleration},
+		Limit:       "cpu=40", Allow: []string{"hostPath"}, Deny: []string{"hostNetwork"}, MaxCPU: "8", MaxMemory: "32Gi",
+		MaxContainers: new(int32(5)), MaxVolumes: new(int32(0)),
+		Labels: []string{"example.com/a=b"}, Annotations: []string{"note=x: {y}"},
 	}}
 	text, err := json.Marshal(full)
 	must(t, err)
@@ -114,7 +118,8 @@ func TestChartWebhooksFollowTheModes(t *testing.T) {
 	for settings, want := range map[string]string{
 		"{}":                       "spill=Ignore own-pods=Ignore priority=Fail granted.priority=Ignore replicasets=Ignore",
 		"{priority: {mode: warn}}": "spill=Ignore own-pods=Ignore priority=Ignore replicasets=Ignore",
-		"{guards: {clusterRoles: enforce, secrets: warn}, priority: {grantsWhenDown: false}}":    "spill=Ignore clusterroles=Ignore secrets=Ignore own-pods=Ignore priority=Fail replicasets=Ignore",
+		"{guards: {clusterRoles: enforce, secrets: warn}, priority: {grantsWhenDown: false}}": "" +
+			"spill=Ignore clusterroles=Ignore secrets=Ignore own-pods=Ignore priority=Fail replicasets=Ignore",
 		"{burst: {mode: disabled}, priority: {mode: disabled}, guards: {replicaSets: disabled}}": "own-pods=Ignore",
 	} {
 		manifests := renderChart(t, "config: "+settings)
@@ -141,16 +146,20 @@ func TestChartCertificateModes(t *testing.T) {
 	for values, want := range map[string][]string{
 		"certificates: {mode: selfManaged}": {"[secrets]", "webhookconfigurations"},
 		"certificates: {mode: certManager}": {"--tls-cert-file", "inject-ca-from", "isCA"},
-		"certificates: {mode: certManager, certManager: {issuerRef: {name: ours, kind: ClusterIssuer}}}": {"--tls-cert-file", "inject-ca-from"},
-		"certificates: {mode: existingSecret, existingSecret: {name: ours, caBundle: PEM}}":              {"--tls-cert-file", "caBundle:"},
+		"certificates: {mode: certManager, certManager: {issuerRef: {name: ours, kind: ClusterIssuer}}}": {
+			"--tls-cert-file", "inject-ca-from",
+		},
+		"certificates: {mode: existingSecret, existingSecret: {name: ours, caBundle: PEM}}": {
+			"--tls-cert-file", "caBundle:",
+		},
 	} {
 		manifests := renderChart(t, monitored+values, "--no-hooks")
 		if again := renderChart(t, monitored+values, "--no-hooks"); !slices.Equal(manifests, again) {
 			t.Errorf("%s: two renderings differ", values)
 		}
 		must(t, equal("Secrets rendered", len(chartObjects[v1.Secret](t, manifests, "Secret")), 0))
-		got := slices.DeleteFunc([]string{"[secrets]", "webhookconfigurations", "--tls-cert-file", "inject-ca-from", "isCA", "caBundle:"},
-			func(mark string) bool { return !strings.Contains(string(manifests), mark) })
+		marks := []string{"[secrets]", "webhookconfigurations", "--tls-cert-file", "inject-ca-from", "isCA", "caBundle:"}
+		got := slices.DeleteFunc(marks, func(mark string) bool { return !strings.Contains(string(manifests), mark) })
 		if !slices.Equal(got, want) {
 			t.Errorf("%s: the rendering mentions %q, want %q", values, got, want)
 		}
@@ -160,7 +169,8 @@ func TestChartCertificateModes(t *testing.T) {
 func TestChartGrantsNoClusterWideSecretsOrWildcards(t *testing.T) {
 	for _, role := range chartObjects[rbacv1.ClusterRole](t, renderChart(t, everythingOn), "ClusterRole") {
 		for _, rule := range role.Rules {
-			if slices.Contains(rule.Resources, "secrets") || slices.Contains(slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs), "*") {
+			if slices.Contains(rule.Resources, "secrets") ||
+				slices.Contains(slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs), "*") {
 				t.Errorf("%s has the rule %s", role.Name, rule.String())
 			}
 		}
@@ -168,8 +178,12 @@ func TestChartGrantsNoClusterWideSecretsOrWildcards(t *testing.T) {
 }
 
 func TestChartPodClass(t *testing.T) {
-	for values, want := range map[string]string{"{}": "spillway", "{preemptWhenDown: false}": "spillway-non-preempting", "{name: mine}": "mine"} {
-		for _, d := range chartObjects[appsv1.Deployment](t, renderChart(t, everythingOn+"priorityClass: "+values), "Deployment") {
+	classes := map[string]string{
+		"{}": "spillway", "{preemptWhenDown: false}": "spillway-non-preempting", "{name: mine}": "mine",
+	}
+	for values, want := range classes {
+		manifests := renderChart(t, everythingOn+"priorityClass: "+values)
+		for _, d := range chartObjects[appsv1.Deployment](t, manifests, "Deployment") {
 			must(t, equal(values+": "+d.Name, d.Spec.Template.Spec.PriorityClassName, want))
 		}
 	}
@@ -177,14 +191,19 @@ func TestChartPodClass(t *testing.T) {
 
 func TestChartAddsWhatShadowsNeedOnlyForThem(t *testing.T) {
 	for settings, want := range map[string]bool{
-		"{moveBack: true}": false, "{moveBack: true, scaleUp: {mode: warn}}": false, "{moveBack: true, scaleUp: {mode: enforce}}": true,
+		"{moveBack: true}": false, "{moveBack: true, scaleUp: {mode: warn}}": false,
+		"{moveBack: true, scaleUp: {mode: enforce}}": true,
 	} {
 		manifests := string(renderChart(t, "config: {burst: "+settings+"}"))
 		must(t, errors.Join(equal(settings+" has the class", strings.Contains(manifests, "value: -10"), want),
 			equal(settings+" may create pods", strings.Contains(manifests, "resources: [pods], verbs: [create"), want)))
 	}
-	container := chartObjects[appsv1.Deployment](t, renderChart(t, "image: {pullSecrets: [{name: a}, {name: b}]}"), "Deployment")[0].Spec.Template.Spec.Containers[0]
-	for _, want := range []v1.EnvVar{{Name: "SPILLWAY_IMAGE", Value: container.Image}, {Name: "SPILLWAY_IMAGE_PULL_SECRETS", Value: "a,b"}} {
+	withSecrets := renderChart(t, "image: {pullSecrets: [{name: a}, {name: b}]}")
+	container := chartObjects[appsv1.Deployment](t, withSecrets, "Deployment")[0].Spec.Template.Spec.Containers[0]
+	variables := []v1.EnvVar{
+		{Name: "SPILLWAY_IMAGE", Value: container.Image}, {Name: "SPILLWAY_IMAGE_PULL_SECRETS", Value: "a,b"},
+	}
+	for _, want := range variables {
 		must(t, equal("has "+want.Name, slices.Contains(container.Env, want), true))
 	}
 }
@@ -204,7 +223,11 @@ func TestChartKeepsItsPodsOffEveryTargetAndNamesNoUser(t *testing.T) {
 			return allowed
 		}
 		// OpenShift's restricted-v2 assigns these, and refuses any other.
-		for _, ids := range [][2]*int64{{spec.SecurityContext.RunAsUser, spec.SecurityContext.RunAsGroup}, {spec.Containers[0].SecurityContext.RunAsUser, spec.Containers[0].SecurityContext.RunAsGroup}} {
+		usersAndGroups := [][2]*int64{
+			{spec.SecurityContext.RunAsUser, spec.SecurityContext.RunAsGroup},
+			{spec.Containers[0].SecurityContext.RunAsUser, spec.Containers[0].SecurityContext.RunAsGroup},
+		}
+		for _, ids := range usersAndGroups {
 			must(t, equal("the user and group of "+spec.Containers[0].Name, ids, [2]*int64{}))
 		}
 		must(t, equal("allowed on a real node", allows("type", "worker"), true))
@@ -225,7 +248,8 @@ func TestChartSchedulerEmulatesOlderClusters(t *testing.T) {
 	} {
 		must(t, equal(version, string(flag.Find(renderChart(t, everythingOn, "--kube-version", version))), want))
 	}
-	if _, err := sandbox.Render(t.Context(), everythingOn, "--kube-version", "v1.33.0"); err == nil || !strings.Contains(err.Error(), "1.34 or later") {
+	_, err := sandbox.Render(t.Context(), everythingOn, "--kube-version", "v1.33.0")
+	if err == nil || !strings.Contains(err.Error(), "1.34 or later") {
 		t.Errorf("on 1.33: got %v, want a refusal", err)
 	}
 }
@@ -284,7 +308,8 @@ func TestMonitoringUsesRealMetrics(t *testing.T) {
 }
 
 func TestChartLetsReplicasReachEachOther(t *testing.T) {
-	manifests, err := sandbox.Render(t.Context(), "networkPolicy: {enabled: true, webhookFrom: [{ipBlock: {cidr: 127.0.0.1/32}}]}", "--no-hooks")
+	manifests, err := sandbox.Render(t.Context(),
+		"networkPolicy: {enabled: true, webhookFrom: [{ipBlock: {cidr: 127.0.0.1/32}}]}", "--no-hooks")
 	must(t, err)
 	objects, err := sandbox.Decode(manifests)
 	must(t, err)
@@ -301,9 +326,10 @@ func TestChartLetsReplicasReachEachOther(t *testing.T) {
 		return err == nil && selector.Matches(labels.Set(deployment.Spec.Template.Labels))
 	}
 	must(t, errors.Join(
-		equal("a rule admits replicas to the webhooks' port", slices.ContainsFunc(policy.Spec.Ingress, func(r networkingv1.NetworkPolicyIngressRule) bool {
-			return r.Ports[0].Port.IntVal == container.Ports[0].ContainerPort && slices.ContainsFunc(r.From, isReplica)
-		}), true),
+		equal("a rule admits replicas to the webhooks' port",
+			slices.ContainsFunc(policy.Spec.Ingress, func(r networkingv1.NetworkPolicyIngressRule) bool {
+				return r.Ports[0].Port.IntVal == container.Ports[0].ContainerPort && slices.ContainsFunc(r.From, isReplica)
+			}), true),
 		equal("each knows its address", slices.ContainsFunc(container.Env, func(e v1.EnvVar) bool {
 			return e.Name == "SPILLWAY_ADVERTISE_ADDRESS" && e.ValueFrom.FieldRef.FieldPath == "status.podIP"
 		}), true)))

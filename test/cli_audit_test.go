@@ -46,7 +46,10 @@ func auditMakesTheGuardSafeToTurnOn(t *testing.T, c *sandboxCluster) {
 		c.waitReady(t, obj.GetNamespace(), obj.GetName(), pods)
 	}
 	c.create(t, sandbox.Grant("tight", "high", "pods=2"),
-		&batchv1.CronJob{ObjectMeta: nightly.ObjectMeta, Spec: batchv1.CronJobSpec{Schedule: "0 0 29 2 *", JobTemplate: batchv1.JobTemplateSpec{Spec: nightly.Spec}}})
+		&batchv1.CronJob{
+			ObjectMeta: nightly.ObjectMeta,
+			Spec:       batchv1.CronJobSpec{Schedule: "0 0 29 2 *", JobTemplate: batchv1.JobTemplateSpec{Spec: nightly.Spec}},
+		})
 	c.addWebhook(t, sandbox.Webhook{Name: "meddler", Rule: sandbox.OnCreate("apps", "replicasets"),
 		Review: func(*admissionv1.AdmissionRequest) (string, error) { return "", nil }})
 
@@ -55,8 +58,10 @@ func auditMakesTheGuardSafeToTurnOn(t *testing.T, c *sandboxCluster) {
 	for _, r := range report.Refused {
 		refused = append(refused, fmt.Sprint(r.Qualified(), " ", r.Refused))
 	}
-	if diff := cmp.Diff([]string{"DaemonSet network/cni 3", "CronJob shop/nightly 2", "Deployment shop/agent 1", "Deployment shop/web 3",
-		"StatefulSet shop/db 2", "Deployment tight/api 1"}, refused); diff != "" {
+	if diff := cmp.Diff([]string{
+		"DaemonSet network/cni 3", "CronJob shop/nightly 2", "Deployment shop/agent 1", "Deployment shop/web 3",
+		"StatefulSet shop/db 2", "Deployment tight/api 1",
+	}, refused); diff != "" {
 		t.Errorf("refused (-want +got):\n%s", diff)
 	}
 	must(t, equal("webhooks found", len(report.Webhooks), 1))
@@ -80,7 +85,8 @@ func auditMakesTheGuardSafeToTurnOn(t *testing.T, c *sandboxCluster) {
 	// Every workload rolls out at once, while the CronJob runs. A Deployment of three must surge to make a start.
 	c.create(t, nightly)
 	for obj := range workloads {
-		must(t, c.objects.Patch(t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"template":{"metadata":{"annotations":{"restarted":"yes"}}}}}`))))
+		must(t, c.objects.Patch(t.Context(), obj, client.RawPatch(types.MergePatchType,
+			[]byte(`{"spec":{"template":{"metadata":{"annotations":{"restarted":"yes"}}}}}`))))
 	}
 	c.waitReady(t, "shop", "nightly", 2)
 	for obj, want := range workloads {
@@ -94,23 +100,32 @@ func auditMakesTheGuardSafeToTurnOn(t *testing.T, c *sandboxCluster) {
 
 	t.Run("collisions", func(t *testing.T) {
 		loops := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "ordinary"}}
-		must(t, c.objects.Status().Patch(t.Context(), loops, client.RawPatch(types.MergePatchType, []byte(`{"status":{"collisionCount":12}}`))))
+		must(t, c.objects.Status().Patch(t.Context(), loops,
+			client.RawPatch(types.MergePatchType, []byte(`{"status":{"collisionCount":12}}`))))
 		got := commandJSON[audit.Report](t, c.cluster, 0, "audit").Collisions
 		must(t, equal("collisions", fmt.Sprint(len(got), got[0].Name, got[0].Count), "1ordinary12"))
 	})
 
 	t.Run("a user who may list little", func(t *testing.T) {
 		input := c.manifestFile(t, sandbox.Deployment("shop", "more", 1, "cpu=1"))
-		if got := c.command(t, "explain", "-f", input, "--as", "viewer"); got.code != 2 || !strings.Contains(got.stderr, "nodes is forbidden") {
-			t.Errorf("with no rights: %+v", got)
+		refusal := c.command(t, "explain", "-f", input, "--as", "viewer")
+		if refusal.code != 2 || !strings.Contains(refusal.stderr, "nodes is forbidden") {
+			t.Errorf("with no rights: %+v", refusal)
 		}
 		name := metav1.ObjectMeta{Name: "viewer"}
-		c.create(t, &rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{{Verbs: []string{"list"}, APIGroups: []string{"", "scheduling.k8s.io"},
-			Resources: []string{"nodes", "namespaces", "pods", "priorityclasses", "resourcequotas"}}}},
-			&rbacv1.ClusterRoleBinding{ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "viewer"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "viewer"}}})
+		c.create(t,
+			&rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{{
+				Verbs: []string{"list"}, APIGroups: []string{"", "scheduling.k8s.io"},
+				Resources: []string{"nodes", "namespaces", "pods", "priorityclasses", "resourcequotas"},
+			}}},
+			&rbacv1.ClusterRoleBinding{
+				ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "viewer"},
+				Subjects: []rbacv1.Subject{{Kind: "User", Name: "viewer"}},
+			})
 		eventually(t, func() error {
 			got := c.command(t, "explain", "-f", input, "--as", "viewer")
-			return equal(fmt.Sprintf("answers, and says what it left out: %+v", got), got.code == 0 && strings.Contains(got.stderr, "may not list LimitRange"), true)
+			return equal(fmt.Sprintf("answers, and says what it left out: %+v", got),
+				got.code == 0 && strings.Contains(got.stderr, "may not list LimitRange"), true)
 		})
 	})
 }

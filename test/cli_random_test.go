@@ -46,7 +46,8 @@ func newRandomScene(seed int) (s randomScene) {
 	var targets []string
 	pools := r.Perm(2)[r.IntN(4)/3:]
 	for _, i := range pools {
-		targets = append(targets, fmt.Sprintf("{name: t%d, nodeSelector: pool=%[1]d, limit: %q, %s}", i, limit(), oneOf("", "", "maxCPU: 1", "allow: [hostPID]", "labels: [tier=burst]")))
+		targets = append(targets, fmt.Sprintf("{name: t%d, nodeSelector: pool=%[1]d, limit: %q, %s}",
+			i, limit(), oneOf("", "", "maxCPU: 1", "allow: [hostPID]", "labels: [tier=burst]")))
 	}
 	// Every other scene has a rollout, gangs and several schedulers. It has no pod that preempts, since another
 	// scheduler would race for the room that such a pod clears.
@@ -58,7 +59,8 @@ func newRandomScene(seed int) (s randomScene) {
 		routeTo, oneOf("", limit()), strings.Join(targets, ", "))
 
 	sizes := []string{"1"}
-	if s.nodes = sandbox.Nodes(fmt.Sprint("real-", seed), 1+2*r.IntN(2), fmt.Sprint("cpu=", 2+r.IntN(3))); len(s.nodes) == 1 {
+	s.nodes = sandbox.Nodes(fmt.Sprint("real-", seed), 1+2*r.IntN(2), fmt.Sprint("cpu=", 2+r.IntN(3)))
+	if len(s.nodes) == 1 {
 		sizes = []string{"500m", "1", "1500m", "2"}
 	}
 	s.namespaces = []*v1.Namespace{sandbox.PlainNamespace(fmt.Sprint("plain-", seed))}
@@ -82,7 +84,9 @@ func newRandomScene(seed int) (s randomScene) {
 			pod.Labels[names.Burst] = names.Disabled
 		case 3, 4:
 			if len(sizes) == 1 && !mixed {
-				d.Namespace, d.Spec.Replicas, pod.Spec.PriorityClassName = s.namespaces[0].Name, new(int32(1)), oneOf("granted", "granted", "ungranted")
+				d.Namespace = s.namespaces[0].Name
+				d.Spec.Replicas = new(int32(1))
+				pod.Spec.PriorityClassName = oneOf("granted", "granted", "ungranted")
 			}
 		}
 		if mixed {
@@ -224,7 +228,8 @@ func (c *cluster) predictAndApply(t *testing.T, s randomScene) []explain.Result 
 		eventually(t, func() (err error) {
 			held := heldBefore
 			for j, r := range predictions[i] {
-				if wrong := errors.Join(c.hasSplit(t, r.Namespace, r.Name, sandbox.Split{Real: r.Real, Virtual: r.Virtual, Pending: r.Pending})(),
+				if wrong := errors.Join(
+					c.hasSplit(t, r.Namespace, r.Name, sandbox.Split{Real: r.Real, Virtual: r.Virtual, Pending: r.Pending})(),
 					c.pendingWereTried(t, r.Namespace)); wrong != nil {
 					err = errors.Join(err, fmt.Errorf("after %s: %w, because %q", d.Name, wrong, r.Reasons))
 				}
@@ -270,7 +275,8 @@ func (c *cluster) predictBehindBacklog(t *testing.T, s randomScene) explain.Resu
 	eventually(t, func() error { return equal("held under the new cap", int(c.metric(t, "spillway_held_pods")), held) })
 	c.create(t, s.last)
 	eventually(t, func() error {
-		return errors.Join(c.hasSplit(t, r.Namespace, r.Name, sandbox.Split{Real: r.Real, Virtual: r.Virtual, Pending: r.Pending})(),
+		return errors.Join(
+			c.hasSplit(t, r.Namespace, r.Name, sandbox.Split{Real: r.Real, Virtual: r.Virtual, Pending: r.Pending})(),
 			equal(fmt.Sprintf("held after %q", r.Reasons), int(c.metric(t, "spillway_held_pods")), held+r.Pending))
 	})
 	return r

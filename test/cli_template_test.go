@@ -30,7 +30,8 @@ spec:
         args: [a, b]
         resources: {requests: {cpu: 100m}}
         ports: [{containerPort: 80}]
-        env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}, {name: CPU, valueFrom: {resourceFieldRef: {resource: requests.cpu}}}]
+        env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}, ` +
+	`{name: CPU, valueFrom: {resourceFieldRef: {resource: requests.cpu}}}]
         livenessProbe: {httpGet: {port: 80}}
         readinessProbe: {grpc: {port: 80}, periodSeconds: 5}
       volumes:
@@ -58,7 +59,8 @@ func TestSimExplainKnowsWhatIsARollout(t *testing.T) {
 		must(t, c.Restart(t.Context(), live.Namespace, live.Name))
 		c.waitRolledOut(t, live)
 		explain(same, "")
-		for _, takenOut := range []string{", b", "args: [a, b]", ", periodSeconds: 5", "livenessProbe: {httpGet: {port: 80}}", "team: a"} {
+		parts := []string{", b", "args: [a, b]", ", periodSeconds: 5", "livenessProbe: {httpGet: {port: 80}}", "team: a"}
+		for _, takenOut := range parts {
 			explain(rollout, takenOut)
 		}
 

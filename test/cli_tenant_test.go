@@ -35,37 +35,48 @@ func commandsTellAdministratorsAndTenants(t *testing.T, c *sandboxCluster) {
 	shop := c.scene(t, sandbox.BurstNamespace("shop"), 1, "cpu=2")
 	c.uncap(t, shop)
 	c.grant(t, c.addNamespace(t, sandbox.PlainNamespace("neighbour")))
-	c.create(t, sandbox.Deployment(shop, "web", 6, "cpu=1"), &rbacv1.RoleBinding{ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: "view"},
-		RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "tenant"}}})
+	c.create(t, sandbox.Deployment(shop, "web", 6, "cpu=1"),
+		&rbacv1.RoleBinding{
+			ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: "view"},
+			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"},
+			Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "tenant"}},
+		})
 	c.waitSplit(t, shop, "web", sandbox.Split{Real: 2, Virtual: 2, Pending: 2})
 	pods := c.pods(t, shop, "web")
 	on := func(node string) string {
 		return pods[slices.IndexFunc(pods, func(p v1.Pod) bool { return p.Spec.NodeName == node })].Name
 	}
-	const capped, limited = "the cap pods=2 of the namespace shop", "you may not read Spillway's settings, the nodes and other namespaces"
+	const capped = "the cap pods=2 of the namespace shop"
+	const limited = "you may not read Spillway's settings, the nodes and other namespaces"
 
 	for who, tc := range map[string]struct{ flags, note, status string }{
-		"an administrator": {" -n shop", "using the installed settings, from the ConfigMap spillway-system/spillway", "generic 1/1 shop 2 2 0"},
-		"a tenant":         {" -n shop --as tenant", limited, "generic ? shop 2 2 0"},
+		"an administrator": {
+			" -n shop", "using the installed settings, from the ConfigMap spillway-system/spillway", "generic 1/1 shop 2 2 0",
+		},
+		"a tenant": {" -n shop --as tenant", limited, "generic ? shop 2 2 0"},
 	} {
 		t.Run(who, func(t *testing.T) {
 			eventually(t, c.says(t, "explain "+on("")+tc.flags, tc.note, capped, "to change that: raise the cap"))
-			eventually(t, c.says(t, "explain "+on("virtual")+tc.flags, "1 0 1 0 0", "it stays on the virtual node: no real node has room for its replacement", "burst.scaleUp"))
+			eventually(t, c.says(t, "explain "+on("virtual")+tc.flags, "1 0 1 0 0",
+				"it stays on the virtual node: no real node has room for its replacement", "burst.scaleUp"))
 			eventually(t, c.says(t, "explain deployment/web"+tc.flags, tc.note, "web 6 2 2 2 0", capped))
-			eventually(t, c.says(t, "status"+tc.flags, tc.note, tc.status, "6 pods, 2 pending", "Deployment shop/web 2 Cannot spill: target generic: "+capped, "2 NoRealRoom", "!There are no caps"))
+			eventually(t, c.says(t, "status"+tc.flags, tc.note, tc.status, "6 pods, 2 pending",
+				"Deployment shop/web 2 Cannot spill: target generic: "+capped, "2 NoRealRoom", "!There are no caps"))
 		})
 	}
 
 	t.Run("a tenant cannot have a prediction", func(t *testing.T) {
 		out := c.bareCommand(t, "explain", "deployment/web", "--replicas=9", "-n", shop, "--as", "tenant")
-		must(t, errors.Join(equal("status", out.code, 2), equal(out.stderr+" says what would do", strings.Contains(out.stderr, "--snapshot"), true)))
+		must(t, errors.Join(equal("status", out.code, 2),
+			equal(out.stderr+" says what would do", strings.Contains(out.stderr, "--snapshot"), true)))
 	})
 
 	t.Run("who preempted it", func(t *testing.T) {
 		c.deploy(t, deploymentWith("neighbour", "urgent", 1, "cpu=2", ofClass("high")))
 		victim := "explain " + on("shop-1") + " -n shop"
 		eventually(t, c.says(t, victim, "it has gone", "preempted by the pod neighbour/urgent-"))
-		eventually(t, c.says(t, victim+" --as tenant", `a pod of the priority class "high" in another namespace`, "!neighbour", "!urgent"))
+		eventually(t, c.says(t, victim+" --as tenant",
+			`a pod of the priority class "high" in another namespace`, "!neighbour", "!urgent"))
 		must(t, c.says(t, "status -n shop --as tenant -o json", `"limited": true`, "!neighbour")())
 	})
 

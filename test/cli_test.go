@@ -72,7 +72,8 @@ func (c *cluster) snapshotFile(t *testing.T) string {
 		"/apis/admissionregistration.k8s.io/v1": "mutatingwebhookconfigurations",
 	} {
 		for resource := range strings.FieldsSeq(resources) {
-			list, err := c.Client.CoreV1().RESTClient().Get().AbsPath(prefix, resource).SetHeader("Accept", "application/yaml").DoRaw(t.Context())
+			list, err := c.Client.CoreV1().RESTClient().Get().AbsPath(prefix, resource).
+				SetHeader("Accept", "application/yaml").DoRaw(t.Context())
 			must(t, err)
 			docs = append(docs, string(list))
 		}
@@ -101,24 +102,32 @@ func (c *cluster) manifestFile(t *testing.T, objects ...client.Object) string {
 	return scratchFile(t, strings.Join(docs, "---\n"))
 }
 
-func deploymentWith(namespace, name string, replicas int, requests string, change func(*v1.PodSpec)) *appsv1.Deployment {
+func deploymentWith(
+	namespace, name string, replicas int, requests string, change func(*v1.PodSpec),
+) *appsv1.Deployment {
 	d := sandbox.Deployment(namespace, name, replicas, requests)
 	change(&d.Spec.Template.Spec)
 	return d
 }
 
 func daemonSetOf(d *appsv1.Deployment) *appsv1.DaemonSet {
-	return &appsv1.DaemonSet{ObjectMeta: d.ObjectMeta, Spec: appsv1.DaemonSetSpec{Selector: d.Spec.Selector, Template: d.Spec.Template}}
+	return &appsv1.DaemonSet{
+		ObjectMeta: d.ObjectMeta, Spec: appsv1.DaemonSetSpec{Selector: d.Spec.Selector, Template: d.Spec.Template},
+	}
 }
 
 func statefulSetOf(d *appsv1.Deployment) *appsv1.StatefulSet {
 	return &appsv1.StatefulSet{ObjectMeta: d.ObjectMeta, Spec: appsv1.StatefulSetSpec{
-		Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template, PodManagementPolicy: appsv1.ParallelPodManagement}}
+		Replicas: d.Spec.Replicas, Selector: d.Spec.Selector,
+		Template: d.Spec.Template, PodManagementPolicy: appsv1.ParallelPodManagement}}
 }
 
 func jobOf(d *appsv1.Deployment) *batchv1.Job {
 	d.Spec.Template.Spec.RestartPolicy = v1.RestartPolicyNever
-	return &batchv1.Job{ObjectMeta: d.ObjectMeta, Spec: batchv1.JobSpec{Parallelism: d.Spec.Replicas, Completions: d.Spec.Replicas, Template: d.Spec.Template}}
+	return &batchv1.Job{
+		ObjectMeta: d.ObjectMeta,
+		Spec:       batchv1.JobSpec{Parallelism: d.Spec.Replicas, Completions: d.Spec.Replicas, Template: d.Spec.Template},
+	}
 }
 
 func ofClass(class string) func(*v1.PodSpec) {
@@ -130,12 +139,17 @@ const explainedSettings = "burst: {targets: [{name: overflow, preset: generic, d
 // addExplainedNodes adds three open nodes of 4 CPUs, a tainted one and a virtual one.
 func (c *cluster) addExplainedNodes(t *testing.T) {
 	tainted := sandbox.Node("sandboxed", "cpu=4")
-	tainted.Labels["runtime"], tainted.Spec.Taints = "sandboxed", []v1.Taint{{Key: "runtime", Effect: v1.TaintEffectNoSchedule}}
+	tainted.Labels["runtime"] = "sandboxed"
+	tainted.Spec.Taints = []v1.Taint{{Key: "runtime", Effect: v1.TaintEffectNoSchedule}}
 	c.addNodes(t, append(sandbox.Nodes("real", 3, "cpu=4"), tainted)...)
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
 	c.create(t, sandbox.PriorityClass("high", 1000), sandbox.PriorityClass("spare", -10), &nodev1.RuntimeClass{
-		ObjectMeta: metav1.ObjectMeta{Name: "sandboxed"}, Handler: "sandboxed", Overhead: &nodev1.Overhead{PodFixed: sandbox.Resources("cpu=500m")},
-		Scheduling: &nodev1.Scheduling{NodeSelector: map[string]string{"runtime": "sandboxed"}, Tolerations: []v1.Toleration{{Key: "runtime", Operator: v1.TolerationOpExists}}},
+		ObjectMeta: metav1.ObjectMeta{Name: "sandboxed"}, Handler: "sandboxed",
+		Overhead: &nodev1.Overhead{PodFixed: sandbox.Resources("cpu=500m")},
+		Scheduling: &nodev1.Scheduling{
+			NodeSelector: map[string]string{"runtime": "sandboxed"},
+			Tolerations:  []v1.Toleration{{Key: "runtime", Operator: v1.TolerationOpExists}},
+		},
 	})
 }
 
@@ -160,16 +174,24 @@ func TestSimExplainPredictsWhatApplyingGives(t *testing.T) {
 			statefulSetOf(sandbox.Deployment("shared-room", "second", 5, "cpu=2")),
 			jobOf(sandbox.Deployment("shared-room", "third", 10, "cpu=400m")),
 		}, want: [][4]int{{3, 0, 0, 0}, {3, 2, 0, 0}, {6, 4, 0, 0}}},
-		{namespace: sandbox.PlainNamespace("not-opted-in"), input: []client.Object{sandbox.Deployment("not-opted-in", "web", 8, "cpu=1500m")},
-			want: [][4]int{{6, 0, 2, 0}}},
-		{namespace: sandbox.BurstNamespace("capped"), limit: "cpu=5", input: []client.Object{sandbox.Deployment("capped", "web", 12, "cpu=2")},
-			want: [][4]int{{6, 2, 4, 0}}},
+		{
+			namespace: sandbox.PlainNamespace("not-opted-in"),
+			input:     []client.Object{sandbox.Deployment("not-opted-in", "web", 8, "cpu=1500m")},
+			want:      [][4]int{{6, 0, 2, 0}},
+		},
+		{
+			namespace: sandbox.BurstNamespace("capped"), limit: "cpu=5",
+			input: []client.Object{sandbox.Deployment("capped", "web", 12, "cpu=2")},
+			want:  [][4]int{{6, 2, 4, 0}},
+		},
 		{namespace: sandbox.BurstNamespace("defaults"), before: []client.Object{&v1.LimitRange{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "defaults", Name: "range"},
 			Spec: v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{
 				{Type: v1.LimitTypeContainer, DefaultRequest: sandbox.Resources("cpu=1"), Max: sandbox.Resources("cpu=3")}}},
 		}}, input: []client.Object{
-			deploymentWith("defaults", "limits-only", 4, "", func(s *v1.PodSpec) { s.Containers[0].Resources.Limits = sandbox.Resources("cpu=3") }),
+			deploymentWith("defaults", "limits-only", 4, "", func(s *v1.PodSpec) {
+				s.Containers[0].Resources.Limits = sandbox.Resources("cpu=3")
+			}),
 			sandbox.Deployment("defaults", "no-requests", 5, ""),
 			sandbox.Deployment("defaults", "over-the-range", 2, "cpu=3500m"),
 			deploymentWith("defaults", "overhead", 4, "", func(s *v1.PodSpec) { s.RuntimeClassName = new("sandboxed") }),
@@ -179,7 +201,9 @@ func TestSimExplainPredictsWhatApplyingGives(t *testing.T) {
 				s.InitContainers = []v1.Container{sandbox.Container("proxy", "cpu=1"), sandbox.Container("setup", "cpu=1500m")}
 				s.InitContainers[0].RestartPolicy = new(v1.ContainerRestartPolicyAlways)
 			}),
-			deploymentWith("sums", "pod-level", 4, "", func(s *v1.PodSpec) { s.Resources = &v1.ResourceRequirements{Limits: sandbox.Resources("cpu=1")} }),
+			deploymentWith("sums", "pod-level", 4, "", func(s *v1.PodSpec) {
+				s.Resources = &v1.ResourceRequirements{Limits: sandbox.Resources("cpu=1")}
+			}),
 		}, want: [][4]int{{3, 1, 0, 0}, {3, 1, 0, 0}}},
 		{namespace: sandbox.BurstNamespace("per-node"), input: []client.Object{
 			deploymentWith("per-node", "port", 4, "cpu=100m", hostPort),
@@ -188,24 +212,42 @@ func TestSimExplainPredictsWhatApplyingGives(t *testing.T) {
 				s.Tolerations = []v1.Toleration{{Operator: v1.TolerationOpExists}}
 			})),
 			deploymentWith("per-node", "apart", 5, "cpu=100m", func(s *v1.PodSpec) {
-				s.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{
-					TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: "apart"}}}}}}
+				s.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
+					RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{
+						TopologyKey:   v1.LabelHostname,
+						LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: "apart"}},
+					}},
+				}}
 			}),
 		}, want: [][4]int{{3, 0, 1, 0}, {1, 1, 3, 0}, {3, 1, 1, 0}}},
-		{namespace: sandbox.BurstNamespace("isolated"), before: []client.Object{&networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "isolated", Name: "all"}}},
+		{
+			namespace: sandbox.BurstNamespace("isolated"),
+			before: []client.Object{
+				&networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "isolated", Name: "all"}},
+			},
 			input: []client.Object{sandbox.Deployment("isolated", "web", 4, "cpu=3")}, want: [][4]int{{3, 0, 1, 0}}},
 		{namespace: sandbox.BurstNamespace("refusals"), before: []client.Object{sandbox.Grant("refusals", "high", "pods=2"),
-			&v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: "refusals", Name: "cpu"}, Spec: v1.ResourceQuotaSpec{Hard: sandbox.Resources("cpu=5")}},
+			&v1.ResourceQuota{
+				ObjectMeta: metav1.ObjectMeta{Namespace: "refusals", Name: "cpu"},
+				Spec:       v1.ResourceQuotaSpec{Hard: sandbox.Resources("cpu=5")},
+			},
 		}, input: []client.Object{
 			deploymentWith("refusals", "granted", 3, "cpu=1", ofClass("high")),
 			deploymentWith("refusals", "critical", 2, "cpu=1", ofClass("system-node-critical")),
 			sandbox.Deployment("refusals", "no-requests", 1, ""),
 			sandbox.Deployment("refusals", "over-quota", 5, "cpu=1"),
 		}, want: [][4]int{{2, 0, 0, 1}, {0, 0, 0, 2}, {0, 0, 0, 1}, {3, 0, 0, 2}}},
-		{namespace: sandbox.PlainNamespace("preempts"), before: []client.Object{sandbox.Grant("preempts", "high", ""), sandbox.Deployment("preempts", "low", 3, "cpu=3")},
-			input: []client.Object{deploymentWith("preempts", "urgent", 4, "cpu=3", ofClass("high"))}, want: [][4]int{{3, 0, 1, 0}}},
-		{namespace: sandbox.BurstNamespace("placeholders"), before: []client.Object{deploymentWith("placeholders", "spare", 3, "cpu=4", ofClass("spare"))},
-			input: []client.Object{sandbox.Deployment("placeholders", "web", 4, "cpu=3")}, want: [][4]int{{3, 1, 0, 0}}},
+		{
+			namespace: sandbox.PlainNamespace("preempts"),
+			before:    []client.Object{sandbox.Grant("preempts", "high", ""), sandbox.Deployment("preempts", "low", 3, "cpu=3")},
+			input:     []client.Object{deploymentWith("preempts", "urgent", 4, "cpu=3", ofClass("high"))},
+			want:      [][4]int{{3, 0, 1, 0}},
+		},
+		{
+			namespace: sandbox.BurstNamespace("placeholders"),
+			before:    []client.Object{deploymentWith("placeholders", "spare", 3, "cpu=4", ofClass("spare"))},
+			input:     []client.Object{sandbox.Deployment("placeholders", "web", 4, "cpu=3")}, want: [][4]int{{3, 1, 0, 0}},
+		},
 	} {
 		s.run(t, scene.namespace.Name, func(t *testing.T, c *simCluster) {
 			if scene.limit != "" {
@@ -222,14 +264,17 @@ func TestSimExplainPredictsWhatApplyingGives(t *testing.T) {
 			results := commandJSON[[]explain.Result](t, c.cluster, 0, "explain", "-f", c.manifestFile(t, scene.input...))
 			must(t, equal("results", len(results), len(scene.input)))
 			for i, r := range results {
-				must(t, equal(fmt.Sprintf("prediction for %s %q", r.Name, r.Reasons), [4]int{r.Real, r.Virtual, r.Pending, r.Refused}, scene.want[i]))
+				must(t, equal(fmt.Sprintf("prediction for %s %q", r.Name, r.Reasons),
+					[4]int{r.Real, r.Virtual, r.Pending, r.Refused}, scene.want[i]))
 				c.waitIndexed(t)
 				c.create(t, scene.input[i])
 				if r.Refused > 0 {
 					c.waitEvent(t, namespace, r.Name, "FailedCreate")
 				}
 				eventually(t, func() error {
-					return errors.Join(c.hasSplit(t, namespace, r.Name, sandbox.Split{Real: r.Real, Virtual: r.Virtual, Pending: r.Pending})(), c.pendingWereTried(t, namespace))
+					return errors.Join(
+						c.hasSplit(t, namespace, r.Name, sandbox.Split{Real: r.Real, Virtual: r.Virtual, Pending: r.Pending})(),
+						c.pendingWereTried(t, namespace))
 				})
 			}
 		})
@@ -243,18 +288,22 @@ func commandsDescribeWhatRuns(t *testing.T, c *sandboxCluster) {
 	c.create(t, sandbox.Deployment(namespace, "web", 5, "cpu=3"))
 	c.waitSplit(t, namespace, "web", sandbox.Split{Real: 3, Virtual: 2})
 	for _, pod := range c.pods(t, namespace, "web") {
-		if r := commandJSON[[]explain.Result](t, c.cluster, 0, "explain", pod.Name, "-n", namespace)[0]; c.IsVirtual(pod.Spec.NodeName) {
+		r := commandJSON[[]explain.Result](t, c.cluster, 0, "explain", pod.Name, "-n", namespace)[0]
+		if c.IsVirtual(pod.Spec.NodeName) {
 			must(t, equal("virtual", r.Virtual, 1))
-			must(t, equal("has the webhook's reason", strings.HasSuffix(r.Reasons[0], "overflow: "+pod.Annotations["spillway.dev/reason"]), true))
+			must(t, equal("has the webhook's reason",
+				strings.HasSuffix(r.Reasons[0], "overflow: "+pod.Annotations["spillway.dev/reason"]), true))
 		} else {
 			must(t, equal("real", r.Real, 1))
 		}
 	}
-	scaled := commandJSON[[]explain.Result](t, c.cluster, 0, "explain", "deploy/web", "-n", namespace, "--replicas", "9")[0]
+	scaled := commandJSON[[]explain.Result](t, c.cluster, 0,
+		"explain", "deploy/web", "-n", namespace, "--replicas", "9")[0]
 	must(t, equal("real and virtual at 9 replicas", [2]int{scaled.Real, scaled.Virtual}, [2]int{3, 6}))
 
 	report := commandJSON[status.Report](t, c.cluster, 0, "status")
-	want := []status.Target{{Name: "overflow", Nodes: 1, Ready: 1, Namespaces: []status.Tenant{{Namespace: namespace, Used: status.Amounts{"cpu": 6000, "pods": 2}}}}}
+	want := []status.Target{{Name: "overflow", Nodes: 1, Ready: 1,
+		Namespaces: []status.Tenant{{Namespace: namespace, Used: status.Amounts{"cpu": 6000, "pods": 2}}}}}
 	if diff := cmp.Diff(want, report.Targets); diff != "" {
 		t.Errorf("targets (-want +got):\n%s", diff)
 	}
@@ -277,7 +326,8 @@ func (c *cluster) waitQuotasCounted(t *testing.T, namespace string) {
 	eventually(t, func() error {
 		quotas, err := c.Client.CoreV1().ResourceQuotas(namespace).List(t.Context(), metav1.ListOptions{})
 		for _, q := range quotas.Items {
-			err = errors.Join(err, equal("status of "+q.Name, q.Status.Hard.Pods().Equal(*q.Spec.Hard.Pods()) && len(q.Status.Used) == len(q.Spec.Hard), true))
+			err = errors.Join(err, equal("status of "+q.Name,
+				q.Status.Hard.Pods().Equal(*q.Spec.Hard.Pods()) && len(q.Status.Used) == len(q.Spec.Hard), true))
 		}
 		return err
 	})

@@ -21,7 +21,8 @@ func annotatedNamespace(name, key, value string) *v1.Namespace {
 	return namespace
 }
 
-// peakOnVirtual follows a namespace. The function that it returns gives the most pods that were on virtual nodes at once.
+// peakOnVirtual follows a namespace. The function that it returns gives the most pods that were on virtual nodes at
+// once.
 func (c *cluster) peakOnVirtual(t *testing.T, namespace string) func() int {
 	t.Helper()
 	peak := 0
@@ -48,11 +49,13 @@ func TestSimCostControl(t *testing.T) {
 		c.waitReady(t, ns, "web", 64)
 		eventually(t, func() (err error) {
 			for _, pod := range c.pods(t, ns, "web") {
-				err = errors.Join(err, equal("a deletion cost on "+pod.Spec.NodeName, pod.Annotations[v1.PodDeletionCost] != "", c.IsVirtual(pod.Spec.NodeName)))
+				err = errors.Join(err, equal("a deletion cost on "+pod.Spec.NodeName,
+					pod.Annotations[v1.PodDeletionCost] != "", c.IsVirtual(pod.Spec.NodeName)))
 			}
 			cpu := c.metric(t, "spillway_virtual_cpu_seconds_total", "namespace="+ns, "target=generic")
 			memory := c.metric(t, "spillway_virtual_memory_byte_seconds_total", "namespace="+ns, "target=generic")
-			return errors.Join(err, equal("metered", cpu > 0, true), equal("mebibytes for each core", fmt.Sprintf("%.0f", memory/cpu/(1<<20)), "250"))
+			return errors.Join(err, equal("metered", cpu > 0, true),
+				equal("mebibytes for each core", fmt.Sprintf("%.0f", memory/cpu/(1<<20)), "250"))
 		})
 		must(t, c.Scale(t.Context(), ns, "web", 60))
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60})
@@ -71,33 +74,34 @@ func TestSimCostControl(t *testing.T) {
 		must(t, equal("the owner's cost", c.reread(t, own).Annotations[v1.PodDeletionCost], "7"))
 	})
 
-	s.run(t, "a cap holds with two replicas, and releases exactly what it is raised by", func(t *testing.T, c *simCluster) {
-		namespace := annotatedNamespace("capped", names.BurstLimit, "pods=10")
-		ns := c.scene(t, namespace, 6, "cpu=4")
-		peak := c.peakOnVirtual(t, ns)
-		web := sandbox.Deployment(ns, "web", 68, "cpu=400m")
-		web.Spec.Template.Annotations[names.BurstLimit] = "pods=1000" // a tenant cannot raise the namespace's
-		c.create(t, web)
-		must(t, c.Scale(t.Context(), ns, "web", 84))
-		must(t, c.Scale(t.Context(), ns, "web", 100))
-		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 10, Pending: 30})
-		c.waitHeld(t, "CapReached", 30)
-		c.waitEvent(t, ns, "web", "the cap pods=10 of the namespace capped has no room")
+	s.run(t, "a cap holds with two replicas, and releases exactly what it is raised by",
+		func(t *testing.T, c *simCluster) {
+			namespace := annotatedNamespace("capped", names.BurstLimit, "pods=10")
+			ns := c.scene(t, namespace, 6, "cpu=4")
+			peak := c.peakOnVirtual(t, ns)
+			web := sandbox.Deployment(ns, "web", 68, "cpu=400m")
+			web.Spec.Template.Annotations[names.BurstLimit] = "pods=1000" // a tenant cannot raise the namespace's
+			c.create(t, web)
+			must(t, c.Scale(t.Context(), ns, "web", 84))
+			must(t, c.Scale(t.Context(), ns, "web", 100))
+			c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 10, Pending: 30})
+			c.waitHeld(t, "CapReached", 30)
+			c.waitEvent(t, ns, "web", "the cap pods=10 of the namespace capped has no room")
 
-		leader, err := c.Leader(t.Context())
-		must(t, err)
-		must(t, leader.Stop(t.Context()))
-		_, err = c.StartReplica(t.Context())
-		must(t, err)
-		c.waitHeld(t, "CapReached", 30)
-		must(t, equal("most pods on the virtual node", peak(), 10))
+			leader, err := c.Leader(t.Context())
+			must(t, err)
+			must(t, leader.Stop(t.Context()))
+			_, err = c.StartReplica(t.Context())
+			must(t, err)
+			c.waitHeld(t, "CapReached", 30)
+			must(t, equal("most pods on the virtual node", peak(), 10))
 
-		peak = c.peakOnVirtual(t, ns)
-		c.mergePatch(t, namespace, `{"metadata":{"annotations":{%q:" Pods = 25 , MEMORY=1gi"}}}`, names.BurstLimit)
-		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 25, Pending: 15})
-		c.waitHeld(t, "CapReached", 15)
-		must(t, equal("most pods on the virtual node", peak(), 25))
-	})
+			peak = c.peakOnVirtual(t, ns)
+			c.mergePatch(t, namespace, `{"metadata":{"annotations":{%q:" Pods = 25 , MEMORY=1gi"}}}`, names.BurstLimit)
+			c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 25, Pending: 15})
+			c.waitHeld(t, "CapReached", 15)
+			must(t, equal("most pods on the virtual node", peak(), 25))
+		})
 
 	s.run(t, "a cap that cannot be read stops the spill", func(t *testing.T, c *simCluster) {
 		namespace := annotatedNamespace("misspelt", names.BurstLimit, "pod=10")
@@ -114,7 +118,9 @@ func TestSimCostControl(t *testing.T) {
 		peak := c.peakOnVirtual(t, ns)
 		web := sandbox.Deployment(ns, "web", 7, "cpu=1")
 		web.Spec.Template.Annotations[names.BurstLimit] = "pods=3"
-		web.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(2)), MaxUnavailable: new(intstr.FromInt32(0))}
+		web.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{
+			MaxSurge: new(intstr.FromInt32(2)), MaxUnavailable: new(intstr.FromInt32(0)),
+		}
 		c.create(t, web)
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 4, Virtual: 3})
 		c.waitReady(t, ns, "web", 7)
@@ -179,11 +185,13 @@ func TestSimCostControl(t *testing.T) {
 		must(t, equal("waits that the new replica began", c.metric(t, "spillway_spill_decisions_total", "reason=Grace"), 0))
 	})
 
-	s.with("burst: {defaultLimit: cpu=4}").run(t, "the default cap yields to a namespace's own", func(t *testing.T, c *simCluster) {
-		ns, own := c.scene(t, sandbox.BurstNamespace("by-default"), 1, "cpu=1"), c.addNamespace(t, annotatedNamespace("own-cap", names.BurstLimit, "pods=3"))
-		c.create(t, sandbox.Deployment(ns, "web", 4, "cpu=2"), sandbox.Deployment(own, "web", 4, "cpu=2"))
-		c.waitHeld(t, "CapReached", 3)
-		c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 2, Pending: 2})
-		c.waitSplit(t, own, "web", sandbox.Split{Virtual: 3, Pending: 1})
-	})
+	s.with("burst: {defaultLimit: cpu=4}").
+		run(t, "the default cap yields to a namespace's own", func(t *testing.T, c *simCluster) {
+			ns := c.scene(t, sandbox.BurstNamespace("by-default"), 1, "cpu=1")
+			own := c.addNamespace(t, annotatedNamespace("own-cap", names.BurstLimit, "pods=3"))
+			c.create(t, sandbox.Deployment(ns, "web", 4, "cpu=2"), sandbox.Deployment(own, "web", 4, "cpu=2"))
+			c.waitHeld(t, "CapReached", 3)
+			c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 2, Pending: 2})
+			c.waitSplit(t, own, "web", sandbox.Split{Virtual: 3, Pending: 1})
+		})
 }

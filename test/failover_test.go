@@ -95,7 +95,9 @@ func TestSimLeadershipUnderStrain(t *testing.T) {
 		thaw()
 		c.waitSplit(t, ns, "", sandbox.Split{Virtual: 5})
 		m, err := follower.Metrics(t.Context())
-		must(t, errors.Join(err, equal("reviews answered in time", m.Sum("spillway_spill_decisions_total", "stage=admission", "reason=LeftToLeader"), 5)))
+		must(t, errors.Join(err,
+			equal("reviews answered in time",
+				m.Sum("spillway_spill_decisions_total", "stage=admission", "reason=LeftToLeader"), 5)))
 		atMost(t, "reviews that waited for the leader", int(m.Sum("spillway_passed_reviews_total", "result=failed")), 1)
 	})
 
@@ -105,7 +107,9 @@ func TestSimLeadershipUnderStrain(t *testing.T) {
 		for _, r := range c.Replicas() {
 			r.DelayReplies(4 * time.Second)
 		}
-		consistently(t, 16*time.Second, func() error { return equal("stale replicas", c.metric(t, "spillway_view_stale"), 0) })
+		consistently(t, 16*time.Second, func() error {
+			return equal("stale replicas", c.metric(t, "spillway_view_stale"), 0)
+		})
 		c.create(t, sandbox.Deployment(ns, "web", 20, "cpu=2"))
 		c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 10, Pending: 10})
 		c.mergePatch(t, namespace, `{"metadata":{"annotations":{%q:"pods=15"}}}`, names.BurstLimit)

@@ -200,7 +200,8 @@ func killBoth(t *testing.T, c *cluster) {
 // connections open, so new handshakes are made throughout, against the bundle of the moment.
 func changeCA(t *testing.T, c *sandboxCluster) {
 	issuer := func(address string) (string, error) {
-		hooks, err := c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(t.Context(), sandbox.Name, metav1.GetOptions{})
+		hooks, err := c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().
+			Get(t.Context(), sandbox.Name, metav1.GetOptions{})
 		if err != nil {
 			return "", err
 		}

@@ -24,11 +24,16 @@ func readRule(resource string) []rbacv1.PolicyRule {
 }
 
 func aggregating(group string) *rbacv1.AggregationRule {
-	return &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: map[string]string{"group": group}}}}
+	return &rbacv1.AggregationRule{
+		ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: map[string]string{"group": group}}},
+	}
 }
 
 func sourceRole(group, resource string) *rbacv1.ClusterRole {
-	return &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: group + "-" + resource, Labels: map[string]string{"group": group}}, Rules: readRule(resource)}
+	return &rbacv1.ClusterRole{
+		ObjectMeta: metav1.ObjectMeta{Name: group + "-" + resource, Labels: map[string]string{"group": group}},
+		Rules:      readRule(resource),
+	}
 }
 
 func newSyncedRole(t *testing.T, c *sandboxCluster, name string) *syncedRole {
@@ -69,12 +74,15 @@ func (r *syncedRole) update(ctx context.Context) error {
 func (r *syncedRole) apply(ctx context.Context) error {
 	body, err := json.Marshal(r.want)
 	if err == nil {
-		_, err = r.client.RbacV1().ClusterRoles().Patch(ctx, r.want.Name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: "sync", Force: new(true)})
+		_, err = r.client.RbacV1().ClusterRoles().Patch(ctx, r.want.Name, types.ApplyPatchType,
+			body, metav1.PatchOptions{FieldManager: "sync", Force: new(true)})
 	}
 	return err
 }
 
-var syncMethods = map[string]func(*syncedRole, context.Context) error{"update": (*syncedRole).update, "apply": (*syncedRole).apply}
+var syncMethods = map[string]func(*syncedRole, context.Context) error{
+	"update": (*syncedRole).update, "apply": (*syncedRole).apply,
+}
 
 func clusterRoleLoops(t *testing.T, c *sandboxCluster, name string) {
 	for method, write := range syncMethods {
@@ -103,7 +111,8 @@ func clusterRoleDoesNotLoop(t *testing.T, c *sandboxCluster) {
 				if now.ResourceVersion != first {
 					changes[now.ResourceVersion] = true
 				}
-				return errors.Join(err, equal("resources", grantedResources(now), "pods"), role.client.wasWarned("keep the stored rules"))
+				return errors.Join(err, equal("resources", grantedResources(now), "pods"),
+					role.client.wasWarned("keep the stored rules"))
 			})
 			t.Logf("%d writes changed the role", len(changes))
 			if len(changes) > 1 {

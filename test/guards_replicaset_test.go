@@ -52,12 +52,16 @@ func newWebApp(t *testing.T, c *cluster, namespace string) *webApp {
 	app := &webApp{cluster: c, namespace: c.addNamespace(t, sandbox.PlainNamespace(namespace))}
 	rule := sandbox.OnCreate("apps", "replicasets")
 	rule.Operations = append(rule.Operations, registrationv1.Update)
-	c.addWebhook(t, sandbox.Webhook{Name: "mutator", Rule: rule, Namespace: namespace, Review: func(*admissionv1.AdmissionRequest) (string, error) {
-		if !app.mutating.Load() {
-			return "", nil
-		}
-		return `[{"op":"add","path":"/spec/template/spec/containers/0/env","value":[{"name":"A","value":"` + injectedValue + `"}]}]`, nil
-	}})
+	c.addWebhook(t, sandbox.Webhook{
+		Name: "mutator", Rule: rule, Namespace: namespace,
+		Review: func(*admissionv1.AdmissionRequest) (string, error) {
+			if !app.mutating.Load() {
+				return "", nil
+			}
+			return `[{"op":"add","path":"/spec/template/spec/containers/0/env","value":[{"name":"A","value":"` +
+				injectedValue + `"}]}]`, nil
+		},
+	})
 	c.create(t, sandbox.Deployment(namespace, "web", 2, "cpu=10m"))
 	app.waitRolledOut(t)
 	return app
@@ -79,7 +83,8 @@ func (a *webApp) replicaSets(t *testing.T) []appsv1.ReplicaSet {
 
 func (a *webApp) patch(t *testing.T, spec string) {
 	t.Helper()
-	_, err := a.Client.AppsV1().Deployments(a.namespace).Patch(t.Context(), "web", types.MergePatchType, []byte(`{"spec":`+spec+`}`), metav1.PatchOptions{})
+	_, err := a.Client.AppsV1().Deployments(a.namespace).
+		Patch(t.Context(), "web", types.MergePatchType, []byte(`{"spec":`+spec+`}`), metav1.PatchOptions{})
 	must(t, err)
 }
 
@@ -95,7 +100,8 @@ func (a *webApp) waitRolledOut(t *testing.T) {
 		d := a.deployment(t)
 		n, s := *d.Spec.Replicas, d.Status
 		return errors.Join(equal("observed generation", s.ObservedGeneration, d.Generation),
-			equal("all, updated and available replicas", [3]int32{s.Replicas, s.UpdatedReplicas, s.AvailableReplicas}, [3]int32{n, n, n}))
+			equal("all, updated and available replicas",
+				[3]int32{s.Replicas, s.UpdatedReplicas, s.AvailableReplicas}, [3]int32{n, n, n}))
 	})
 }
 
@@ -122,14 +128,19 @@ func replicaSetsDoNotExplode(t *testing.T, c *cluster) {
 	var message string
 	eventually(t, func() error {
 		conditions := app.deployment(t).Status.Conditions
-		i := slices.IndexFunc(conditions, func(c appsv1.DeploymentCondition) bool { return c.Reason == "ReplicaSetCreateError" })
+		i := slices.IndexFunc(conditions, func(c appsv1.DeploymentCondition) bool {
+			return c.Reason == "ReplicaSetCreateError"
+		})
 		if i < 0 {
 			return fmt.Errorf("no refusal among %v", conditions)
 		}
 		message = conditions[i].Message
 		return nil
 	})
-	for _, part := range []string{"spec.containers[0].env", "may just have changed", "mutate Pods or the Deployment", "rollout restart deployment/web"} {
+	parts := []string{
+		"spec.containers[0].env", "may just have changed", "mutate Pods or the Deployment", "rollout restart deployment/web",
+	}
+	for _, part := range parts {
 		if !strings.Contains(message, part) || strings.Contains(message, injectedValue) {
 			t.Errorf("the condition should say %q, and give no value: %s", part, message)
 		}
@@ -157,9 +168,12 @@ func aWebhookThatChangesBothAlikeRaisesNoAlarm(t *testing.T, c *cluster) {
 	app, warnings := newWebApp(t, c, "alike"), c.guardActions(t, "replicaSets", "warned")
 	rule := sandbox.OnCreate("apps", "replicasets")
 	rule.Operations, rule.Resources = append(rule.Operations, registrationv1.Update), append(rule.Resources, "deployments")
-	c.addWebhook(t, sandbox.Webhook{Name: "tolerates", Rule: rule, Namespace: app.namespace, Review: func(*admissionv1.AdmissionRequest) (string, error) {
-		return `[{"op":"add","path":"/spec/template/spec/tolerations","value":[{"key":"a","operator":"Exists"}]}]`, nil
-	}})
+	c.addWebhook(t, sandbox.Webhook{
+		Name: "tolerates", Rule: rule, Namespace: app.namespace,
+		Review: func(*admissionv1.AdmissionRequest) (string, error) {
+			return `[{"op":"add","path":"/spec/template/spec/tolerations","value":[{"key":"a","operator":"Exists"}]}]`, nil
+		},
+	})
 	app.patch(t, `{"template":{"spec":{"containers":[{"name":"app","image":"next"}]}}}`)
 	app.waitRolledOut(t)
 	for _, set := range app.replicaSets(t) {
@@ -185,7 +199,10 @@ func ordinaryRolloutsAreUnaffected(t *testing.T, c *cluster) {
 
 	// A restore brings back an old revision.
 	sets := app.replicaSets(t)
-	old := &sets[slices.IndexFunc(sets, func(rs appsv1.ReplicaSet) bool { return rs.Annotations["deployment.kubernetes.io/revision"] == "1" })]
+	first := slices.IndexFunc(sets, func(rs appsv1.ReplicaSet) bool {
+		return rs.Annotations["deployment.kubernetes.io/revision"] == "1"
+	})
+	old := &sets[first]
 	must(t, c.objects.Delete(t.Context(), old))
 	old.ResourceVersion, old.UID = "", ""
 	c.create(t, old.DeepCopy())

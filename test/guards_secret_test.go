@@ -29,13 +29,15 @@ func preservedSecret(namespace, name string, secretType v1.SecretType, immutable
 	return s
 }
 
-// migrated creates and deletes one Secret of each kind. It returns them, each with what a migration makes of its labels and data.
+// migrated creates and deletes one Secret of each kind. It returns them, each with what a migration makes of its labels
+// and data.
 func migrated(t *testing.T, c *sandboxCluster, namespace string) map[*v1.Secret]*v1.Secret {
 	restores := map[*v1.Secret]*v1.Secret{}
 	for _, s := range []*v1.Secret{
 		preservedSecret(namespace, "tls", v1.SecretTypeTLS, false, []string{v1.TLSCertKey, v1.TLSPrivateKeyKey}),
 		preservedSecret(namespace, "pull", v1.SecretTypeDockerConfigJson, true, []string{v1.DockerConfigJsonKey}),
-		preservedSecret(namespace, "custom", v1.SecretType("example.com/"+strings.Repeat("längé ", 100)), false, []string{"a"}),
+		preservedSecret(namespace, "custom",
+			v1.SecretType("example.com/"+strings.Repeat("längé ", 100)), false, []string{"a"}),
 		preservedSecret(namespace, "immutable", v1.SecretTypeOpaque, true, []string{"a"}),
 		preservedSecret(namespace, "mutable", v1.SecretTypeOpaque, false, []string{"a"}),
 	} {
@@ -83,7 +85,8 @@ func secretsComeBackWhole(t *testing.T, c *sandboxCluster) {
 				var got *v1.Secret
 				switch {
 				case method == "apply":
-					got, err = secrets.Patch(t.Context(), restore.Name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: "restore"})
+					got, err = secrets.Patch(t.Context(), restore.Name, types.ApplyPatchType,
+						body, metav1.PatchOptions{FieldManager: "restore"})
 				case round == 0:
 					got, err = secrets.Create(t.Context(), restore, metav1.CreateOptions{})
 				default:
@@ -105,7 +108,10 @@ func secretsComeBackWhole(t *testing.T, c *sandboxCluster) {
 func secretTypesFollowValidation(t *testing.T, c *sandboxCluster) {
 	namespace := c.addNamespace(t, sandbox.PlainNamespace("types"))
 	api := newWarnedClient(t, c)
-	keys := []string{v1.TLSCertKey, v1.TLSPrivateKeyKey, v1.BasicAuthUsernameKey, v1.BasicAuthPasswordKey, v1.SSHAuthPrivateKey, v1.DockerConfigKey, v1.DockerConfigJsonKey}
+	keys := []string{
+		v1.TLSCertKey, v1.TLSPrivateKeyKey, v1.BasicAuthUsernameKey, v1.BasicAuthPasswordKey,
+		v1.SSHAuthPrivateKey, v1.DockerConfigKey, v1.DockerConfigJsonKey,
+	}
 	var samples []map[string][]byte
 	for _, value := range []string{"", "{}", "[]", "null"} {
 		all := map[string][]byte{}
@@ -116,7 +122,8 @@ func secretTypesFollowValidation(t *testing.T, c *sandboxCluster) {
 		samples = append(samples, all)
 	}
 	for secretType, restorable := range map[v1.SecretType]bool{
-		v1.SecretTypeTLS: true, v1.SecretTypeBasicAuth: true, v1.SecretTypeSSHAuth: true, v1.SecretTypeDockercfg: true, v1.SecretTypeDockerConfigJson: true,
+		v1.SecretTypeTLS: true, v1.SecretTypeBasicAuth: true, v1.SecretTypeSSHAuth: true,
+		v1.SecretTypeDockercfg: true, v1.SecretTypeDockerConfigJson: true,
 		v1.SecretTypeServiceAccountToken: false, v1.SecretTypeBootstrapToken: false,
 	} {
 		record, err := secretrecord.Record{Type: secretType}.Labels()
@@ -133,7 +140,8 @@ func secretTypesFollowValidation(t *testing.T, c *sandboxCluster) {
 			for _, label := range record {
 				s.Labels[label.Key] = label.Value
 			}
-			got, err := api.CoreV1().Secrets(namespace).Create(t.Context(), s, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			options := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+			got, err := api.CoreV1().Secrets(namespace).Create(t.Context(), s, options)
 			must(t, err)
 			must(t, equal(fmt.Sprintf("type recorded as %s, with %q", secretType, data), got.Type, want))
 			must(t, api.wasWarned(warning))

@@ -46,7 +46,8 @@ func TestHelmLifecycle(t *testing.T) {
 		return err
 	}
 	install := func(values string) (report string, err error) {
-		_, report, err = c.helm(t, "", values, "upgrade", "--install", release, "../config/chart", "--values", "-", "--namespace", ns, "--wait")
+		_, report, err = c.helm(t, "", values,
+			"upgrade", "--install", release, "../config/chart", "--values", "-", "--namespace", ns, "--wait")
 		return report, err
 	}
 	ours := metav1.ListOptions{LabelSelector: "app.kubernetes.io/instance=" + release}
@@ -80,19 +81,23 @@ func TestHelmLifecycle(t *testing.T) {
 
 	// As a replica would have.
 	_, err = hooks.ValidatingWebhookConfigurations().Patch(t.Context(), name, types.JSONPatchType,
-		[]byte(`[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "UEVN"}]`), metav1.PatchOptions{FieldManager: "spillway"})
+		[]byte(`[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "UEVN"}]`),
+		metav1.PatchOptions{FieldManager: "spillway"})
 	must(t, err)
 	state := &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: name + "-state"}}
 	c.mergePatch(t, state, `{"data":{"state.json":"kept"}}`)
-	must(t, helm(everythingOn, "upgrade", release, "../config/chart", "--reuse-values", "--values", "-", "--set", "config.priority.threshold=1000000,image.tag=next"))
+	must(t, helm(everythingOn, "upgrade", release, "../config/chart", "--reuse-values",
+		"--values", "-", "--set", "config.priority.threshold=1000000,image.tag=next"))
 	upgraded, err := hooks.ValidatingWebhookConfigurations().Get(t.Context(), name, metav1.GetOptions{})
 	must(t, err)
 	guard := upgraded.Webhooks[0]
-	if string(guard.ClientConfig.CABundle) != "PEM" || !strings.HasSuffix(guard.MatchConditions[0].Expression, "> 1000000") {
+	if string(guard.ClientConfig.CABundle) != "PEM" ||
+		!strings.HasSuffix(guard.MatchConditions[0].Expression, "> 1000000") {
 		t.Errorf("after the upgrade the guard is %s", guard.String())
 	}
 	c.waitSplit(t, ns, "", sandbox.Split{Real: 4})
-	must(t, errors.Join(c.objects.Get(t.Context(), client.ObjectKeyFromObject(state), state), equal("the leader's state", state.Data["state.json"], "kept")))
+	must(t, errors.Join(c.objects.Get(t.Context(), client.ObjectKeyFromObject(state), state),
+		equal("the leader's state", state.Data["state.json"], "kept")))
 
 	must(t, helm("", "uninstall", release))
 	must(t, equal("webhook configurations", webhooks(), 0))
@@ -103,8 +108,8 @@ func TestHelmLifecycle(t *testing.T) {
 	must(t, c.tryCritical(t, metav1.NamespaceDefault))
 }
 
-// helm runs Helm in a directory, and returns what it printed. If it starts the audit on a simulated node, that is played
-// meanwhile, and report is what it printed.
+// helm runs Helm in a directory, and returns what it printed. If it starts the audit on a simulated node, that is
+// played meanwhile, and report is what it printed.
 func (c *sandboxCluster) helm(t *testing.T, dir, stdin string, args ...string) (out, report string, err error) {
 	t.Helper()
 	binary, err := sandbox.Helm(t.Context())
@@ -137,7 +142,8 @@ func runAuditHook(t *testing.T, c *sandboxCluster, pod *v1.Pod) string {
 	t.Helper()
 	namespace := pod.Namespace
 	container, volume := pod.Spec.Containers[0], t.TempDir()
-	settings, err1 := c.Client.CoreV1().ConfigMaps(namespace).Get(t.Context(), pod.Spec.Volumes[0].ConfigMap.Name, metav1.GetOptions{})
+	settings, err1 := c.Client.CoreV1().ConfigMaps(namespace).
+		Get(t.Context(), pod.Spec.Volumes[0].ConfigMap.Name, metav1.GetOptions{})
 	kubeconfig, err2 := c.KubeconfigFor(t.Context(), namespace, pod.Spec.ServiceAccountName)
 	binary, err3 := sandbox.Binary(t.Context(), strings.TrimPrefix(container.Command[0], "/"))
 	must(t, errors.Join(err1, err2, err3))

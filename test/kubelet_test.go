@@ -15,23 +15,30 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spillway-k8s/spillway/internal/names"
-	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 var guest = flag.String("guest", "", "the directory of a QEMU guest with a real kubelet; see make test-node")
 
 func idles(spec *v1.PodSpec) { spec.Containers[0].Image = "localhost/idle:1" }
 
-// asNetworkPlugin makes a pod that the node needs before any pod with an address of its own, such as Spillway's, can start.
+// asNetworkPlugin makes a pod that the node needs before any pod with an address of its own, such as Spillway's, can
+// start.
 func asNetworkPlugin(spec *v1.PodSpec) {
 	const network = `{"cniVersion": "0.4.0", "name": "guest", "plugins": [{"type": "ptp", "ipam":
 		{"type": "host-local", "dataDir": "/run/addresses", "subnet": "10.244.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}`
 	idles(spec)
-	spec.HostNetwork, spec.PriorityClassName, spec.NodeSelector = true, nodeCritical, map[string]string{v1.LabelHostname: sandbox.GuestNode}
-	spec.Volumes = []v1.Volume{{Name: "cni", VolumeSource: v1.VolumeSource{HostPath: &v1.HostPathVolumeSource{Path: "/run/cni"}}}}
+	spec.HostNetwork = true
+	spec.PriorityClassName = nodeCritical
+	spec.NodeSelector = map[string]string{v1.LabelHostname: sandbox.GuestNode}
+	spec.Volumes = []v1.Volume{
+		{Name: "cni", VolumeSource: v1.VolumeSource{HostPath: &v1.HostPathVolumeSource{Path: "/run/cni"}}},
+	}
 	spec.Containers[0].VolumeMounts = []v1.VolumeMount{{Name: "cni", MountPath: "/cni"}}
-	spec.Containers[0].Args = []string{"echo '" + network + "' >/cni/guest.conflist; trap exit TERM; /busybox sleep 1000000 & wait"}
+	spec.Containers[0].Args = []string{
+		"echo '" + network + "' >/cni/guest.conflist; trap exit TERM; /busybox sleep 1000000 & wait",
+	}
 }
 
 // The guest's node has one CPU. Spillway's two replicas ask for a fifth of it.
@@ -44,10 +51,12 @@ func TestUnderAKubelet(t *testing.T) {
 	t.Cleanup(func() { c.describeIfFailed(t) })
 	must(t, c.BootGuest(t.Context()))
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
-	must(t, errors.Join(c.AddNamespace(t.Context(), sandbox.PlainNamespace("cni")), c.AddNamespace(t.Context(), cappedNamespace("shop", "pods=5"))))
+	must(t, errors.Join(c.AddNamespace(t.Context(), sandbox.PlainNamespace("cni")),
+		c.AddNamespace(t.Context(), cappedNamespace("shop", "pods=5"))))
 	restricted := sandbox.PlainNamespace(sandbox.Namespace)
 	restricted.Labels["pod-security.kubernetes.io/enforce"] = "restricted"
-	c.create(t, restricted, sandbox.Grant("cni", nodeCritical, ""), daemonSetOf(deploymentWith("cni", "plugin", 0, "", asNetworkPlugin)))
+	c.create(t, restricted, sandbox.Grant("cni", nodeCritical, ""),
+		daemonSetOf(deploymentWith("cni", "plugin", 0, "", asNetworkPlugin)))
 
 	const chart, current = "../config/chart", "image: {repository: localhost/spillway, tag: current}\n"
 	own := sandbox.Deployment(sandbox.Namespace, sandbox.Name, 2, "")
@@ -55,7 +64,8 @@ func TestUnderAKubelet(t *testing.T) {
 		t.Helper()
 		eventually(t, func() error {
 			err := c.tryCritical(t, "shop")
-			return equal(fmt.Sprint("refused by a replica, in ", err), err != nil && strings.Contains(err.Error(), "no grant"), true)
+			return equal(fmt.Sprint("refused by a replica, in ", err),
+				err != nil && strings.Contains(err.Error(), "no grant"), true)
 		})
 	}
 	uninstall := func(t *testing.T) {
@@ -83,7 +93,7 @@ func TestUnderAKubelet(t *testing.T) {
 		c.waitSplit(t, "shop", "web", sandbox.Split{Real: 2, Virtual: 5, Pending: 5})
 		c.waitReady(t, "shop", "web", 7)
 		atAdmission := slices.DeleteFunc(c.pods(t, "shop", "web"), func(p v1.Pod) bool {
-			return !toleratesVirtual(&p) || strings.HasPrefix(p.Annotations[names.Reason], policy.FoundNoNode)
+			return !toleratesVirtual(&p) || strings.HasPrefix(p.Annotations[names.Reason], "the scheduler found no node")
 		})
 		t.Logf("spilled at admission: %d of 5", len(atAdmission))
 		must(t, equal("some spilled at admission", len(atAdmission) > 0, true))
@@ -98,14 +108,15 @@ func TestUnderAKubelet(t *testing.T) {
 
 	step("a shadow runs", func(t *testing.T) {
 		loop := func(after string) string {
-			return current + "config: {burst: {moveBack: true, moveBackAfter: " + after + ", scaleUp: {mode: enforce, after: 5s}}}"
+			return current +
+				"config: {burst: {moveBack: true, moveBackAfter: " + after + ", scaleUp: {mode: enforce, after: 5s}}}"
 		}
 		c.installChart(t, chart, loop("1h"))
 		c.create(t, deploymentWith("shop", "late", 1, "cpu=300m", idles))
 		c.waitSplit(t, "shop", "late", sandbox.Split{Virtual: 1})
 		eventually(t, func() error { return equal("shadows", len(c.shadows(t)), 1) })
 		must(t, c.Scale(t.Context(), "shop", "web", 1))
-		eventually(t, func() error { return equal("the shadow is ready", policy.IsReady(&c.shadows(t)[0]), true) })
+		eventually(t, func() error { return equal("the shadow is ready", workload.IsReady(&c.shadows(t)[0]), true) })
 		c.installChart(t, chart, loop("1s"))
 		c.waitSplit(t, "shop", "late", sandbox.Split{Real: 1})
 		eventually(t, func() error { return equal("shadows", len(c.shadows(t)), 0) })
@@ -130,7 +141,8 @@ func TestUnderAKubelet(t *testing.T) {
 		must(t, c.HaltGuest(t.Context()))
 		// As after a graceful shutdown, or a node's replacement, every pod must be created again.
 		for _, namespace := range []string{sandbox.Namespace, "cni"} {
-			must(t, c.Client.CoreV1().Pods(namespace).DeleteCollection(t.Context(), *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
+			must(t, c.Client.CoreV1().Pods(namespace).
+				DeleteCollection(t.Context(), *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
 		}
 		c.waitSplit(t, "cni", "plugin", sandbox.Split{Real: 1})
 		failedClosed(t, c.tryCritical(t, "shop"))
@@ -143,7 +155,8 @@ func TestUnderAKubelet(t *testing.T) {
 
 	step("an upgrade from the release and a restart, on a full node", func(t *testing.T) {
 		const exempt = "config: {priority: {exemptNamespaces: [kube-system, cni]}}"
-		c.installChart(t, filepath.Join("..", "bin", "released", "src", "config", "chart"), "image: {repository: localhost/spillway, tag: released}\n"+exempt)
+		c.installChart(t, filepath.Join("..", "bin", "released", "src", "config", "chart"),
+			"image: {repository: localhost/spillway, tag: released}\n"+exempt)
 		guarded(t)
 		c.fillUp(t, "cni", 2, "cpu=400m", idles)
 		c.create(t, deploymentWith("shop", "spilled", 2, "cpu=1", idles))
@@ -153,7 +166,8 @@ func TestUnderAKubelet(t *testing.T) {
 		guarded(t)
 		must(t, c.Restart(t.Context(), sandbox.Namespace, sandbox.Name))
 		c.waitRolledOut(t, own)
-		must(t, errors.Join(equal("pods evicted", len(evicted()), 0), equal("classes", c.ownClasses(t), "[spillway-non-preempting]")))
+		must(t, errors.Join(equal("pods evicted", len(evicted()), 0),
+			equal("classes", c.ownClasses(t), "[spillway-non-preempting]")))
 		must(t, c.Scale(t.Context(), "shop", "spilled", 6))
 		c.waitSplit(t, "shop", "spilled", sandbox.Split{Virtual: 5, Pending: 1})
 	})
@@ -175,7 +189,8 @@ func (c *sandboxCluster) describeIfFailed(t *testing.T) {
 		t.Logf("%s/%s: %s: %s", e.Namespace, e.InvolvedObject.Name, e.Reason, e.Message)
 	}
 	for _, pod := range pods {
-		log, err := c.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &v1.PodLogOptions{TailLines: new(int64(30))}).DoRaw(ctx)
+		log, err := c.Client.CoreV1().Pods(pod.Namespace).
+			GetLogs(pod.Name, &v1.PodLogOptions{TailLines: new(int64(30))}).DoRaw(ctx)
 		t.Logf("%s is %s: %v\n%s", pod.Name, pod.Status.Phase, err, log)
 	}
 }

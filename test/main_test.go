@@ -89,7 +89,8 @@ func (c *cluster) decisions() (text string) {
 	for i, r := range c.replicas() {
 		metrics, _ := r.Get(ctx, "/metrics")
 		for line := range strings.Lines(string(metrics)) {
-			if strings.HasPrefix(line, "spillway_spill_decisions_total") || strings.HasPrefix(line, "spillway_passed_reviews_total") {
+			if strings.HasPrefix(line, "spillway_spill_decisions_total") ||
+				strings.HasPrefix(line, "spillway_passed_reviews_total") {
 				text += fmt.Sprintf("replica %d: %s", i, line)
 			}
 		}
@@ -225,7 +226,9 @@ func (c *cluster) events(t testing.TB, namespace, prefix string) []v1.Event {
 	t.Helper()
 	list, err := c.Client.CoreV1().Events(namespace).List(t.Context(), metav1.ListOptions{})
 	must(t, err)
-	return slices.DeleteFunc(list.Items, func(e v1.Event) bool { return !strings.HasPrefix(e.InvolvedObject.Name, prefix) })
+	return slices.DeleteFunc(list.Items, func(e v1.Event) bool {
+		return !strings.HasPrefix(e.InvolvedObject.Name, prefix)
+	})
 }
 
 // waitEvent waits for such an event whose reason or message contains text.

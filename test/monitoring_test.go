@@ -24,7 +24,8 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-var withPrometheus = flag.Bool("prometheus", false, "run the test that needs prometheus on PATH; see make test-monitoring")
+var withPrometheus = flag.Bool("prometheus", false,
+	"run the test that needs prometheus on PATH; see make test-monitoring")
 
 const alertsFile = "../config/chart/files/alerts.yaml"
 
@@ -47,7 +48,8 @@ func alerts(t *testing.T) []query {
 
 func dashboardQueries(t *testing.T) (queries []query) {
 	t.Helper()
-	for _, panel := range readYAML[struct{ Panels []struct{ Targets []query } }](t, "../config/chart/files/dashboard.json").Panels {
+	dashboard := readYAML[struct{ Panels []struct{ Targets []query } }](t, "../config/chart/files/dashboard.json")
+	for _, panel := range dashboard.Panels {
 		queries = append(queries, panel.Targets...)
 	}
 	must(t, equal("the dashboard has queries", len(queries) > 0, true))
@@ -70,7 +72,8 @@ func TestEachAlertHasACaseWhereItFiresAndOneWhereItDoesNot(t *testing.T) {
 	}
 	for _, rule := range alerts(t) {
 		for _, fires := range []bool{true, false} {
-			if !slices.ContainsFunc(cases, func(c alertTest) bool { return c.Alertname == rule.Alert && len(c.Expected) > 0 == fires }) {
+			covers := func(c alertTest) bool { return c.Alertname == rule.Alert && len(c.Expected) > 0 == fires }
+			if !slices.ContainsFunc(cases, covers) {
 				t.Errorf("%s has no case where firing is %t", rule.Alert, fires)
 			}
 		}
@@ -80,12 +83,14 @@ func TestEachAlertHasACaseWhereItFiresAndOneWhereItDoesNot(t *testing.T) {
 // provokeRefusals has the priority guard refuse a pod, the Secret guard act, and a replica turn a request away.
 func (c *sandboxCluster) provokeRefusals(t *testing.T, namespace string) {
 	t.Helper()
-	must(t, equal("a critical pod is refused", c.objects.Create(t.Context(), nodeCriticalPod(namespace, "greedy")) != nil, true))
+	must(t, equal("a critical pod is refused",
+		c.objects.Create(t.Context(), nodeCriticalPod(namespace, "greedy")) != nil, true))
 	for _, restore := range migrated(t, c, namespace) {
 		c.create(t, restore)
 		must(t, c.objects.Delete(t.Context(), restore))
 	}
-	hooks, err := c.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(t.Context(), sandbox.Name, metav1.GetOptions{})
+	hooks, err := c.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().
+		Get(t.Context(), sandbox.Name, metav1.GetOptions{})
 	must(t, err)
 	hook := hooks.Webhooks[0].ClientConfig
 	caller, err := rest.HTTPClientFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAData: hook.CABundle}})
@@ -95,22 +100,28 @@ func (c *sandboxCluster) provokeRefusals(t *testing.T, namespace string) {
 	request.Header.Set("Content-Type", "application/json")
 	response, err := caller.Do(request)
 	must(t, err)
-	must(t, errors.Join(response.Body.Close(), equal("the answer to a broken review", response.StatusCode, http.StatusBadRequest)))
+	must(t, errors.Join(response.Body.Close(),
+		equal("the answer to a broken review", response.StatusCode, http.StatusBadRequest)))
 }
 
 func TestPrometheusScrapesTheSandbox(t *testing.T) {
 	if !*withPrometheus {
 		t.Skip("needs Prometheus: make test-monitoring")
 	}
-	c := start(t, sandbox.Production(withSettings(`{guards: {secrets: enforce}, burst: {failureTimeout: 1s, teamLabel: team, targets: [{name: a, preset: generic, price: cpu=0.04}]}}`)))
-	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual")).FailPods(func(pod *v1.Pod) error { return equal("it is bad", pod.Labels[sandbox.App] == "bad", false) })
+	const settings = `{guards: {secrets: enforce}, ` +
+		`burst: {failureTimeout: 1s, teamLabel: team, targets: [{name: a, preset: generic, price: cpu=0.04}]}}`
+	c := start(t, sandbox.Production(withSettings(settings)))
+	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual")).
+		FailPods(func(pod *v1.Pod) error { return equal("it is bad", pod.Labels[sandbox.App] == "bad", false) })
 	rules, err := filepath.Abs(alertsFile)
 	must(t, err)
 	prometheus, err := c.StartPrometheus(t.Context(), rules)
 	must(t, err)
 	hasData := func(expr string) error {
-		value, _, err := prometheus.Query(t.Context(), strings.NewReplacer("$__rate_interval", "5m", "$__range", "1h").Replace(expr), time.Time{})
-		if samples, _ := value.(model.Vector); err == nil && !slices.ContainsFunc(samples, func(s *model.Sample) bool { return !math.IsNaN(float64(s.Value)) }) {
+		intervals := strings.NewReplacer("$__rate_interval", "5m", "$__range", "1h")
+		value, _, err := prometheus.Query(t.Context(), intervals.Replace(expr), time.Time{})
+		isNumber := func(s *model.Sample) bool { return !math.IsNaN(float64(s.Value)) }
+		if samples, _ := value.(model.Vector); err == nil && !slices.ContainsFunc(samples, isNumber) {
 			return fmt.Errorf("%s returns no data", expr)
 		}
 		return err
@@ -143,7 +154,8 @@ func TestPrometheusScrapesTheSandbox(t *testing.T) {
 		for _, q := range queries {
 			err = errors.Join(err, hasData(q.Expr))
 		}
-		return errors.Join(err, hasData(`spillway_virtual_cost_total{namespace="shop"} > 0`), hasData(`spillway_virtual_team_cost_total{team="red"} > 0`))
+		return errors.Join(err, hasData(`spillway_virtual_cost_total{namespace="shop"} > 0`),
+			hasData(`spillway_virtual_team_cost_total{team="red"} > 0`))
 	})
 	t.Logf("%d queries return data", len(queries))
 	eventually(t, func() error {

@@ -50,17 +50,28 @@ func TestSimMoveBackByEviction(t *testing.T) {
 	s.run(t, "pods that would be missed stay", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("stay"), 1, "cpu=100m")
 		full := c.addNamespace(t, sandbox.BurstNamespace("stay-quota"))
-		unsafe, critical, movable := sandbox.Deployment(ns, "unsafe", 2, "cpu=1"), sandbox.Deployment(ns, "critical", 2, "cpu=1"), sandbox.Deployment(ns, "movable", 2, "cpu=1")
+		unsafe := sandbox.Deployment(ns, "unsafe", 2, "cpu=1")
+		critical := sandbox.Deployment(ns, "critical", 2, "cpu=1")
+		movable := sandbox.Deployment(ns, "movable", 2, "cpu=1")
 		unsafe.Spec.Template.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
 		critical.Spec.Template.Spec.PriorityClassName = nodeCritical
 		job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "job"},
 			Spec: batchv1.JobSpec{Parallelism: new(int32(2)), Template: sandbox.Deployment(ns, "job", 0, "cpu=1").Spec.Template}}
 		job.Spec.Template.Spec.RestartPolicy = v1.RestartPolicyNever
 		grant := sandbox.Grant(ns, nodeCritical, "")
-		c.create(t, grant, unsafe, critical, job, sandbox.Pod(ns, "bare", "cpu=1"), sandbox.Deployment(ns, "single", 1, "cpu=1"),
-			&v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: full, Name: "full"}, Spec: v1.ResourceQuotaSpec{Hard: sandbox.Resources("pods=2")}},
+		c.create(t, grant, unsafe, critical, job, sandbox.Pod(ns, "bare", "cpu=1"),
+			sandbox.Deployment(ns, "single", 1, "cpu=1"),
+			&v1.ResourceQuota{
+				ObjectMeta: metav1.ObjectMeta{Namespace: full, Name: "full"},
+				Spec:       v1.ResourceQuotaSpec{Hard: sandbox.Resources("pods=2")},
+			},
 			sandbox.Deployment(full, "web", 2, "cpu=1"),
-			&appsv1.StatefulSet{ObjectMeta: movable.ObjectMeta, Spec: appsv1.StatefulSetSpec{Replicas: movable.Spec.Replicas, Selector: movable.Spec.Selector, Template: movable.Spec.Template}})
+			&appsv1.StatefulSet{
+				ObjectMeta: movable.ObjectMeta,
+				Spec: appsv1.StatefulSetSpec{
+					Replicas: movable.Spec.Replicas, Selector: movable.Spec.Selector, Template: movable.Spec.Template,
+				},
+			})
 		c.waitReady(t, ns, "", 10)
 		c.waitReady(t, full, "", 2)
 		must(t, c.objects.Delete(t.Context(), grant))
@@ -68,7 +79,11 @@ func TestSimMoveBackByEviction(t *testing.T) {
 		c.waitSplit(t, ns, "movable", sandbox.Split{Real: 2})
 		consistently(t, settled, c.hasEvicted(t, 2))
 		c.waitSplit(t, ns, "", sandbox.Split{Real: 2, Virtual: 8})
-		for name, why := range map[string]string{"unsafe": "safe-to-evict", "critical": "has no grant", "job": "a Job is not known", "bare": "no controller", "single": "only replica"} {
+		reasons := map[string]string{
+			"unsafe": "safe-to-evict", "critical": "has no grant",
+			"job": "a Job is not known", "bare": "no controller", "single": "only replica",
+		}
+		for name, why := range reasons {
 			c.waitEvent(t, ns, name, why)
 		}
 		c.waitEvent(t, full, "web", `the quota "full" has too little pods left`)

@@ -23,11 +23,14 @@ func TestSimNeighbours(t *testing.T) {
 	for name, change := range map[string]func(*v1.PodSpec){
 		"no-scheduler": forScheduler("nobody"),
 		"unmet-affinity": func(spec *v1.PodSpec) {
-			spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{spreadByHost("absent")}}}
+			spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{spreadByHost("absent")},
+			}}
 		},
 	} {
 		s.run(t, "a pod as large as the target, with "+name+", leaves it to others", func(t *testing.T, c *simCluster) {
-			ns, greedy := c.scene(t, sandbox.BurstNamespace("beside-"+name), 1, "cpu=1"), c.addNamespace(t, sandbox.BurstNamespace(name))
+			ns := c.scene(t, sandbox.BurstNamespace("beside-"+name), 1, "cpu=1")
+			greedy := c.addNamespace(t, sandbox.BurstNamespace(name))
 			huge := sandbox.Pod(greedy, "huge", "cpu=10000")
 			change(&huge.Spec)
 			c.create(t, huge)
@@ -52,12 +55,15 @@ func TestSimNeighbours(t *testing.T) {
 	})
 
 	s.run(t, "a whitelist of tolerations holds a pod, and refuses none", func(t *testing.T, c *simCluster) {
-		const key, usual = "scheduler.alpha.kubernetes.io/tolerationsWhitelist", `{"operator":"Exists","effect":"NoExecute"},{"operator":"Exists","key":"node.kubernetes.io/memory-pressure"}`
+		const key = "scheduler.alpha.kubernetes.io/tolerationsWhitelist"
+		const usual = `{"operator":"Exists","effect":"NoExecute"},` +
+			`{"operator":"Exists","key":"node.kubernetes.io/memory-pressure"}`
 		namespace := annotatedNamespace("whitelist", key, "["+usual+"]")
 		ns := c.scene(t, namespace, 1, "cpu=1")
 		wantKept(t, c.admit(t, sandbox.Pod(ns, "web", "cpu=2")))
 		c.waitEvent(t, ns, "web", "tolerationsWhitelist does not allow its toleration of "+sandbox.VirtualTaint.Key)
-		c.mergePatch(t, namespace, `{"metadata":{"annotations":{%q:%q}}}`, key, "["+usual+`,{"key":"virtual-kubelet.io/provider","value":"sandbox"}]`)
+		c.mergePatch(t, namespace, `{"metadata":{"annotations":{%q:%q}}}`, key,
+			"["+usual+`,{"key":"virtual-kubelet.io/provider","value":"sandbox"}]`)
 		c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 1})
 	})
 
@@ -98,7 +104,9 @@ func TestSimASchedulerThatIsFarBehind(t *testing.T) {
 		c.addNodes(t, sandbox.Nodes("empty", 6, "cpu=4")...)
 		careless := c.addNamespace(t, sandbox.PlainNamespace("careless"))
 		c.uncap(t, ns)
-		c.create(t, deploymentWith(careless, "lost", 2000, "cpu=400m", func(spec *v1.PodSpec) { spec.Volumes = []v1.Volume{claimVolume("missing")} }))
+		c.create(t, deploymentWith(careless, "lost", 2000, "cpu=400m", func(spec *v1.PodSpec) {
+			spec.Volumes = []v1.Volume{claimVolume("missing")}
+		}))
 		for _, pending := range []int{100, 2000} {
 			eventually(t, func() error {
 				split, err := c.Split(t.Context(), careless, "")

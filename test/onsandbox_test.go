@@ -16,7 +16,8 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-var program = flag.String("program", "", `the build that replicas run, such as "released/spillway", to see a fault's test fail`)
+var program = flag.String("program", "",
+	`the build that replicas run, such as "released/spillway", to see a fault's test fail`)
 
 // sandboxCluster is a cluster of real processes. It is costly to start, so the stories of a test take turns on one.
 type sandboxCluster struct {

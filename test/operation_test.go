@@ -76,14 +76,16 @@ func TestEveryReplicaDown(t *testing.T) {
 		failedClosed(t, c.objects.Create(t.Context(), mirror.DeepCopy()))
 		asNode := rest.CopyConfig(c.Config)
 		asNode.Impersonate = rest.ImpersonationConfig{UserName: "system:node:real", Groups: []string{"system:nodes"}}
-		_, err := kubernetes.NewForConfigOrDie(asNode).CoreV1().Pods(tenant).Create(t.Context(), mirror, metav1.CreateOptions{})
+		_, err := kubernetes.NewForConfigOrDie(asNode).CoreV1().Pods(tenant).
+			Create(t.Context(), mirror, metav1.CreateOptions{})
 		must(t, err)
 	})
 
 	t.Run("the runbook's commands switch the guard off and on", func(t *testing.T) {
 		runbook, err := os.ReadFile("../docs/runbook.md")
 		must(t, err)
-		commands := regexp.MustCompile(`kubectl patch validatingwebhookconfiguration (\S+) \\\s+-p '(.+)'`).FindAllStringSubmatch(string(runbook), -1)
+		commands := regexp.MustCompile(`kubectl patch validatingwebhookconfiguration (\S+) \\\s+-p '(.+)'`).
+			FindAllStringSubmatch(string(runbook), -1)
 		must(t, equal("commands in the runbook", len(commands), 2))
 		run := func(command []string) {
 			_, err := c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(
@@ -121,7 +123,8 @@ func TestOperation(t *testing.T) {
 		c.waitEvent(t, tenant, "stuck", "hostNetwork")
 		eventually(t, func() error {
 			for _, pod := range c.pods(t, tenant, "web") {
-				if c.IsVirtual(pod.Spec.NodeName) && (pod.Annotations[v1.PodDeletionCost] == "" || pod.Status.Phase != v1.PodRunning) {
+				if c.IsVirtual(pod.Spec.NodeName) &&
+					(pod.Annotations[v1.PodDeletionCost] == "" || pod.Status.Phase != v1.PodRunning) {
 					return errors.New(pod.Name + " is still being written to")
 				}
 			}
@@ -129,11 +132,15 @@ func TestOperation(t *testing.T) {
 		})
 		hooks := c.Client.AdmissionregistrationV1()
 		trust := func() []string {
-			secret, err1 := c.Client.CoreV1().Secrets(sandbox.Namespace).Get(t.Context(), sandbox.Name+"-tls", metav1.GetOptions{})
+			secret, err1 := c.Client.CoreV1().Secrets(sandbox.Namespace).
+				Get(t.Context(), sandbox.Name+"-tls", metav1.GetOptions{})
 			mutating, err2 := hooks.MutatingWebhookConfigurations().Get(t.Context(), sandbox.Name, metav1.GetOptions{})
 			validating, err3 := hooks.ValidatingWebhookConfigurations().Get(t.Context(), sandbox.Name, metav1.GetOptions{})
 			must(t, errors.Join(err1, err2, err3))
-			return []string{secret.ResourceVersion, string(mutating.Webhooks[0].ClientConfig.CABundle), string(validating.Webhooks[0].ClientConfig.CABundle)}
+			return []string{
+				secret.ResourceVersion, string(mutating.Webhooks[0].ClientConfig.CABundle),
+				string(validating.Webhooks[0].ClientConfig.CABundle),
+			}
 		}
 		before, since := trust(), time.Now()
 
@@ -167,7 +174,8 @@ func TestOperation(t *testing.T) {
 	})
 
 	t.Run("oversized, deep and slow requests are turned away", func(t *testing.T) {
-		hooks, err := c.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(t.Context(), sandbox.Name, metav1.GetOptions{})
+		hooks, err := c.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().
+			Get(t.Context(), sandbox.Name, metav1.GetOptions{})
 		must(t, err)
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM(hooks.Webhooks[0].ClientConfig.CABundle)
@@ -184,7 +192,8 @@ func TestOperation(t *testing.T) {
 		} {
 			conn, err := tls.Dial("tcp", c.WebhookAddress(), &tls.Config{RootCAs: roots})
 			must(t, err)
-			_, err = fmt.Fprintf(conn, "POST /mutate/pods HTTP/1.1\r\nHost: spillway\r\nContent-Length: %d\r\n\r\n%s", tc.declared, tc.sent)
+			_, err = fmt.Fprintf(conn, "POST /mutate/pods HTTP/1.1\r\nHost: spillway\r\nContent-Length: %d\r\n\r\n%s",
+				tc.declared, tc.sent)
 			must(t, errors.Join(err, conn.SetDeadline(time.Now().Add(patience))))
 			response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 			must(t, err)

@@ -30,7 +30,8 @@ func (c *sandboxCluster) waitTable(t *testing.T, entries ...string) {
 			got = append(got, rule.ResourceNames...)
 		}
 		got = append(got, fmt.Sprint(len(role.Rules), " rules"))
-		return errors.Join(err, equal("the table", fmt.Sprint(got), fmt.Sprint(append(entries, fmt.Sprint(min(len(entries), 1), " rules")))))
+		return errors.Join(err,
+			equal("the table", fmt.Sprint(got), fmt.Sprint(append(entries, fmt.Sprint(min(len(entries), 1), " rules")))))
 	})
 	if len(entries) > 0 {
 		c.waitInTable(t, entries[0], true)
@@ -40,9 +41,14 @@ func (c *sandboxCluster) waitTable(t *testing.T, entries ...string) {
 func (c *sandboxCluster) waitInTable(t *testing.T, entry string, want bool) {
 	t.Helper()
 	eventually(t, func() error {
-		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: "system:serviceaccount:" + sandbox.Namespace + ":" + grantTable,
-			ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: sandbox.Namespace, Group: "spillway.dev", Resource: "grants", Verb: "use", Name: entry}}}
-		return errors.Join(c.objects.Create(t.Context(), review), equal("the authorizer allows "+entry, review.Status.Allowed, want))
+		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User: "system:serviceaccount:" + sandbox.Namespace + ":" + grantTable,
+			ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Namespace: sandbox.Namespace, Group: "spillway.dev", Resource: "grants", Verb: "use", Name: entry,
+			},
+		}}
+		return errors.Join(c.objects.Create(t.Context(), review),
+			equal("the authorizer allows "+entry, review.Status.Allowed, want))
 	})
 }
 
@@ -58,7 +64,9 @@ func grantsWorkWhileDown(t *testing.T, c *sandboxCluster) {
 	for _, name := range []string{"granted", "other", "revoked", "scoped"} {
 		c.addNamespace(t, sandbox.PlainNamespace(name))
 	}
-	grant, revoked, scoped := sandbox.Grant("granted", nodeCritical, "pods=3"), sandbox.Grant("revoked", nodeCritical, ""), sandbox.Grant("scoped", nodeCritical, "pods=3")
+	grant := sandbox.Grant("granted", nodeCritical, "pods=3")
+	revoked := sandbox.Grant("revoked", nodeCritical, "")
+	scoped := sandbox.Grant("scoped", nodeCritical, "pods=3")
 	scoped.Spec.Scopes = []v1.ResourceQuotaScope{v1.ResourceQuotaScopeNotTerminating}
 	c.create(t, revoked)
 	c.waitTable(t, "revoked:"+nodeCritical)
@@ -74,12 +82,19 @@ func grantsWorkWhileDown(t *testing.T, c *sandboxCluster) {
 		must(t, err)
 		roles := kubernetes.NewForConfigOrDie(config).RbacV1().Roles(sandbox.Namespace)
 		for cause, rule := range map[string]rbacv1.PolicyRule{
-			"holds named grants, and no other right": {APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"patch"}, ResourceNames: []string{"a"}},
-			"holds named grants":                     {APIGroups: []string{"spillway.dev"}, Resources: []string{"grants"}, Verbs: []string{"use"}},
-			"permissions not currently held":         {APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}},
+			"holds named grants, and no other right": {
+				APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"patch"}, ResourceNames: []string{"a"},
+			},
+			"holds named grants": {
+				APIGroups: []string{"spillway.dev"}, Resources: []string{"grants"}, Verbs: []string{"use"},
+			},
+			"permissions not currently held": {
+				APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"},
+			},
 		} {
 			role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Name: grantTable}, Rules: []rbacv1.PolicyRule{rule}}
-			if _, err := roles.Update(t.Context(), role, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}); err == nil || !strings.Contains(err.Error(), cause) {
+			_, err := roles.Update(t.Context(), role, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+			if err == nil || !strings.Contains(err.Error(), cause) {
 				t.Errorf("%s: got %v", rule.String(), err)
 			}
 		}
@@ -137,7 +152,8 @@ func grantsWorkWhileDown(t *testing.T, c *sandboxCluster) {
 	})
 
 	t.Run("a leader restores a table that was replaced", func(t *testing.T) {
-		c.mergePatch(t, &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: grantTable}}, `{"rules":null}`)
+		c.mergePatch(t, &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: grantTable}},
+			`{"rules":null}`)
 		must(t, c.Configure(t.Context(), ""))
 		c.waitInTable(t, "granted:"+nodeCritical, false)
 		failedClosed(t, c.tryCritical(t, "granted"))
@@ -157,11 +173,13 @@ func TestLargePodsDoNotCrowdOutANeighbour(t *testing.T) {
 	withVariables := func(namespace string, kib int) *v1.Pod {
 		pod := nodeCriticalPod(namespace, "pod")
 		for i := range kib {
-			pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env, v1.EnvVar{Name: fmt.Sprint("V", i), Value: strings.Repeat("x", 1000)})
+			pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env,
+				v1.EnvVar{Name: fmt.Sprint("V", i), Value: strings.Repeat("x", 1000)})
 		}
 		return pod
 	}
-	large, small := withVariables(c.addNamespace(t, sandbox.PlainNamespace("flood")), 1024), withVariables(c.addNamespace(t, sandbox.PlainNamespace("neighbour")), 40)
+	large := withVariables(c.addNamespace(t, sandbox.PlainNamespace("flood")), 1024)
+	small := withVariables(c.addNamespace(t, sandbox.PlainNamespace("neighbour")), 40)
 	grant := sandbox.Grant("neighbour", nodeCritical, "")
 	grant.Spec.Scopes = []v1.ResourceQuotaScope{v1.ResourceQuotaScopeNotTerminating}
 	c.create(t, grant)
@@ -169,7 +187,8 @@ func TestLargePodsDoNotCrowdOutANeighbour(t *testing.T) {
 	for range 64 {
 		wg.Go(func() {
 			for range 15 {
-				_, _ = c.Client.CoreV1().Pods("flood").Create(t.Context(), large.DeepCopy(), metav1.CreateOptions{}) // it has no grant
+				// It has no grant.
+				_, _ = c.Client.CoreV1().Pods("flood").Create(t.Context(), large.DeepCopy(), metav1.CreateOptions{})
 			}
 		})
 	}
@@ -178,7 +197,8 @@ func TestLargePodsDoNotCrowdOutANeighbour(t *testing.T) {
 	for tries, refused := 0, 0; ; tries++ {
 		select {
 		case <-done:
-			t.Logf("%d tries, while %v large reviews were turned away", tries, c.metric(t, "spillway_admission_errors_total", "cause=overloaded"))
+			t.Logf("%d tries, while %v large reviews were turned away",
+				tries, c.metric(t, "spillway_admission_errors_total", "cause=overloaded"))
 			atMost(t, "refusals of the neighbour", refused, 0)
 			return
 		default:

@@ -34,7 +34,8 @@ func output(t *testing.T, dir, name string, args ...string) string {
 func TestReleaseManifests(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	output(t, "..", "make", "package", "PACKAGE="+dir, "RELEASE=v9.8.7-rc.1", "IMAGE_REPOSITORY=localhost:5000/team/spillway")
+	output(t, "..", "make", "package",
+		"PACKAGE="+dir, "RELEASE=v9.8.7-rc.1", "IMAGE_REPOSITORY=localhost:5000/team/spillway")
 	for name, install := range map[string]func(*testing.T, *sandboxCluster){
 		"the chart": func(t *testing.T, c *sandboxCluster) {
 			c.installChart(t, filepath.Join(dir, "spillway-9.8.7-rc.1.tgz"), "")
@@ -75,12 +76,16 @@ func TestReleaseArchives(t *testing.T) {
 		must(t, errors.Join(err, equal("files named "+pattern, len(paths), 1)))
 		data, err := os.ReadFile(paths[0])
 		sum = fmt.Sprintf("%x", sha256.Sum256(data))
-		must(t, errors.Join(err, equal("the checksums have "+pattern, strings.Contains(string(sums), sum+"  "+filepath.Base(paths[0])), true)))
+		must(t, errors.Join(err,
+			equal("the checksums have "+pattern, strings.Contains(string(sums), sum+"  "+filepath.Base(paths[0])), true)))
 		return paths[0], sum
 	}
 	file("../package/install.yaml")
 	file("../package/spillway-*.tgz")
-	for _, platform := range []string{"linux_amd64.tar.gz", "linux_arm64.tar.gz", "darwin_amd64.tar.gz", "darwin_arm64.tar.gz", "windows_amd64.zip"} {
+	platforms := []string{
+		"linux_amd64.tar.gz", "linux_arm64.tar.gz", "darwin_amd64.tar.gz", "darwin_arm64.tar.gz", "windows_amd64.zip",
+	}
+	for _, platform := range platforms {
 		_, sum := file("spillway_*_" + platform)
 		must(t, equal("krew has "+platform, strings.Contains(string(krew), "sha256: "+sum), true))
 	}
@@ -88,7 +93,8 @@ func TestReleaseArchives(t *testing.T) {
 	dir := t.TempDir()
 	archive, _ := file("spillway_*_" + runtime.GOOS + "_" + runtime.GOARCH + ".tar.gz")
 	output(t, dir, "tar", "-xzf", archive)
-	out := output(t, dir, "./spillway", "explain", "-f", "config/samples/shop.yaml", "--snapshot", "config/samples/cluster.yaml")
+	out := output(t, dir, "./spillway", "explain",
+		"-f", "config/samples/shop.yaml", "--snapshot", "config/samples/cluster.yaml")
 	if !strings.Contains(strings.Join(strings.Fields(out), " "), "shop Deployment web 30 21 9 0 0") {
 		t.Errorf("explain printed\n%s", out)
 	}

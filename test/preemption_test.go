@@ -21,7 +21,8 @@ func preemptionsAreCounted(t *testing.T, c *cluster) {
 	c.deploy(t, web)
 	c.deploy(t, deploymentWith(shop, "spare", 1, "cpu=1", ofClass("placeholder")))
 	counted := func(preemptor string) float64 {
-		return c.metric(t, "spillway_preemptions_total", "preemptor_namespace="+preemptor, "preemptor_class=high", "victim_namespace=shop")
+		return c.metric(t, "spillway_preemptions_total", "preemptor_namespace="+preemptor,
+			"preemptor_class=high", "victim_namespace=shop")
 	}
 
 	// The first takes the placeholder's room. The other two then preempt on the same node.
@@ -29,10 +30,13 @@ func preemptionsAreCounted(t *testing.T, c *cluster) {
 	c.deploy(t, deploymentWith("red", "second", 1, "cpu=1", ofClass("high")))
 	c.deploy(t, deploymentWith("blue", "third", 1, "cpu=2", ofClass("high")))
 	eventually(t, func() error {
-		return errors.Join(equal("by red", counted("red"), 1), equal("by blue", counted("blue"), 2), equal("in all", c.metric(t, "spillway_preemptions_total"), 3))
+		return errors.Join(equal("by red", counted("red"), 1), equal("by blue", counted("blue"), 2),
+			equal("in all", c.metric(t, "spillway_preemptions_total"), 3))
 	})
 	event := c.waitEvent(t, shop, "web", `the priority class "high" in another namespace`)
-	must(t, errors.Join(equal("the event's subject", event.InvolvedObject.UID, web.UID), equal("it names another tenant", regexp.MustCompile(`\b(red|blue|second|third)\b`).MatchString(event.Message), false)))
+	must(t, errors.Join(equal("the event's subject", event.InvolvedObject.UID, web.UID),
+		equal("it names another tenant",
+			regexp.MustCompile(`\b(red|blue|second|third)\b`).MatchString(event.Message), false)))
 
 	must(t, c.Client.CoreV1().Namespaces().Delete(t.Context(), "blue", metav1.DeleteOptions{}))
 	eventually(t, func() error { return equal("what is left", c.metric(t, "spillway_preemptions_total"), 1) })

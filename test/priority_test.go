@@ -32,7 +32,8 @@ func classed(namespace, name, class string) *v1.Pod {
 func (c *cluster) createWithClass(t *testing.T, pod *v1.Pod) (err error) {
 	t.Helper()
 	eventually(t, func() error {
-		if err = c.objects.Create(t.Context(), pod); err != nil && strings.Contains(err.Error(), "no PriorityClass with name") {
+		err = c.objects.Create(t.Context(), pod)
+		if err != nil && strings.Contains(err.Error(), "no PriorityClass with name") {
 			return err
 		}
 		return nil
@@ -124,11 +125,18 @@ func TestPriorityGuard(t *testing.T) {
 
 	t.Run("nothing else is a grant", func(t *testing.T) {
 		ns := c.addNamespace(t, sandbox.PlainNamespace("not-grants"))
-		exists, notIn, jobs := sandbox.Grant(ns, "exists", "pods=9"), sandbox.Grant(ns, "not-in", "pods=9"), sandbox.Grant(ns, nodeCritical, "pods=9")
-		exists.Spec.ScopeSelector.MatchExpressions[0] = v1.ScopedResourceSelectorRequirement{ScopeName: v1.ResourceQuotaScopePriorityClass, Operator: v1.ScopeSelectorOpExists}
+		exists := sandbox.Grant(ns, "exists", "pods=9")
+		notIn := sandbox.Grant(ns, "not-in", "pods=9")
+		jobs := sandbox.Grant(ns, nodeCritical, "pods=9")
+		exists.Spec.ScopeSelector.MatchExpressions[0] = v1.ScopedResourceSelectorRequirement{
+			ScopeName: v1.ResourceQuotaScopePriorityClass, Operator: v1.ScopeSelectorOpExists,
+		}
 		notIn.Spec.ScopeSelector.MatchExpressions[0].Operator = v1.ScopeSelectorOpNotIn
 		jobs.Spec.Scopes = []v1.ResourceQuotaScope{v1.ResourceQuotaScopeTerminating}
-		plain := &v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "plain"}, Spec: v1.ResourceQuotaSpec{Hard: sandbox.Resources("pods=9")}}
+		plain := &v1.ResourceQuota{
+			ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "plain"},
+			Spec:       v1.ResourceQuotaSpec{Hard: sandbox.Resources("pods=9")},
+		}
 		c.create(t, exists, notIn, jobs, plain)
 		wantRefusal(t, c.objects.Create(t.Context(), classed(ns, "pod", nodeCritical)), "no grant")
 		job := classed(ns, "job", nodeCritical)
@@ -165,7 +173,9 @@ func TestPriorityGuard(t *testing.T) {
 
 		node := &v1.Node{}
 		must(t, c.objects.Get(t.Context(), client.ObjectKey{Name: "real"}, node))
-		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID, Controller: new(true)}}
+		pod.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID, Controller: new(true)},
+		}
 		c.create(t, &rbacv1.RoleBinding{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "nodes"},
 			RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "system:node"},
 			Subjects: []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: "system:nodes"}}})
@@ -183,7 +193,8 @@ func TestPriorityGuard(t *testing.T) {
 		c.settle(t, pod)
 		resize := func(cpu string, dryRun ...string) error {
 			patch := fmt.Appendf(nil, `{"spec":{"containers":[{"name":"app","resources":{"requests":{"cpu":%q}}}]}}`, cpu)
-			_, err := c.Client.CoreV1().Pods(ns).Patch(t.Context(), "pod", "application/strategic-merge-patch+json", patch, metav1.PatchOptions{DryRun: dryRun}, "resize")
+			_, err := c.Client.CoreV1().Pods(ns).Patch(t.Context(), "pod",
+				"application/strategic-merge-patch+json", patch, metav1.PatchOptions{DryRun: dryRun}, "resize")
 			return err
 		}
 		wantRefusal(t, resize("3"), "used up its grant")
@@ -200,7 +211,8 @@ func TestPriorityGuard(t *testing.T) {
 		ns := c.addNamespace(t, sandbox.PlainNamespace("untouched"))
 		polite := sandbox.PriorityClass("polite", 1_000_000)
 		polite.PreemptionPolicy = new(v1.PreemptNever)
-		c.create(t, polite, sandbox.Pod(ns, "ordinary", "cpu=10m"), classed("kube-system", "dns", nodeCritical), classed(sandbox.Namespace, "own", nodeCritical))
+		c.create(t, polite, sandbox.Pod(ns, "ordinary", "cpu=10m"),
+			classed("kube-system", "dns", nodeCritical), classed(sandbox.Namespace, "own", nodeCritical))
 		must(t, c.createWithClass(t, classed(ns, "polite", "polite")))
 	})
 

@@ -23,12 +23,14 @@ burst:
   moveBackAfter: 1s
   targets: [{name: first, nodeSelector: pool=first, %s}, {name: next, nodeSelector: pool=next}]`
 
-// tolerateLikeLiqo adds the toleration for the node "first" to a namespace's pods, before or after Spillway's first look.
+// tolerateLikeLiqo adds the toleration for the node "first" to a namespace's pods, before or after Spillway's first
+// look.
 func (c *cluster) tolerateLikeLiqo(t *testing.T, webhook, namespace string) {
 	t.Helper()
 	c.addWebhook(t, sandbox.Webhook{Name: webhook, Rule: sandbox.OnCreate("", "pods"), Namespace: namespace,
 		Review: func(*admissionv1.AdmissionRequest) (string, error) {
-			return `[{"op":"add","path":"/spec/tolerations/-","value":{"key":"` + sandbox.VirtualTaint.Key + `","value":"first"}}]`, nil
+			return `[{"op":"add","path":"/spec/tolerations/-","value":{"key":"` +
+				sandbox.VirtualTaint.Key + `","value":"first"}}]`, nil
 		}})
 }
 
@@ -46,9 +48,14 @@ func TestSimPodsThatHangMoveOn(t *testing.T) {
 			case "aci":
 				pod.Status.Phase = v1.PodFailed
 			case "typo":
-				pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "app", State: v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}}}
+				pod.Status.ContainerStatuses = []v1.ContainerStatus{
+					{Name: "app", State: v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}},
+				}
 			case "crash":
-				pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "app", RestartCount: 4, State: v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}}}
+				pod.Status.ContainerStatuses = []v1.ContainerStatus{{
+					Name: "app", RestartCount: 4,
+					State: v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+				}}
 			}
 			return app != "good"
 		})
@@ -63,10 +70,13 @@ func TestSimPodsThatHangMoveOn(t *testing.T) {
 		}
 
 		// Two namespaces fail at the provider, and all three by their own doing.
-		spills, tolerates, third := c.addNamespace(t, sandbox.BurstNamespace("spills")), c.addNamespace(t, sandbox.BurstNamespace("tolerates")), c.addNamespace(t, sandbox.BurstNamespace("third"))
+		spills := c.addNamespace(t, sandbox.BurstNamespace("spills"))
+		tolerates := c.addNamespace(t, sandbox.BurstNamespace("tolerates"))
+		third := c.addNamespace(t, sandbox.BurstNamespace("third"))
 		c.tolerateLikeLiqo(t, "liqo", tolerates)
 		for _, ns := range []string{spills, tolerates} {
-			c.create(t, sandbox.Deployment(ns, "liqo", 2, "cpu=2"), sandbox.Deployment(ns, "silent", 2, "cpu=2"), sandbox.Deployment(ns, "aci", 1, "cpu=2"))
+			c.create(t, sandbox.Deployment(ns, "liqo", 2, "cpu=2"),
+				sandbox.Deployment(ns, "silent", 2, "cpu=2"), sandbox.Deployment(ns, "aci", 1, "cpu=2"))
 		}
 		for _, ns := range []string{spills, tolerates, third} {
 			c.create(t, sandbox.Deployment(ns, "typo", 1, "cpu=2"), sandbox.Deployment(ns, "crash", 1, "cpu=2"))
@@ -92,7 +102,9 @@ func whatTheLibraryCannotResolve(t *testing.T, c *sandboxCluster) {
 	ns := c.scene(t, sandbox.BurstNamespace("variables"), 1, "cpu=1")
 	withField := func(name, path string) *v1.Pod {
 		pod := sandbox.Pod(ns, name, "cpu=2")
-		pod.Spec.Containers[0].Env = []v1.EnvVar{{Name: "A", ValueFrom: &v1.EnvVarSource{FieldRef: &v1.ObjectFieldSelector{FieldPath: path}}}}
+		pod.Spec.Containers[0].Env = []v1.EnvVar{
+			{Name: "A", ValueFrom: &v1.EnvVarSource{FieldRef: &v1.ObjectFieldSelector{FieldPath: path}}},
+		}
 		return pod
 	}
 	pinned := withField("pinned", "status.podIP")
@@ -149,7 +161,8 @@ func TestSimPodsThatTolerateATarget(t *testing.T) {
 			fewest := c.fewestServing(t, ns)
 			c.addNodes(t, sandbox.Node(webhook+"-added", "cpu=8"))
 			c.waitSplit(t, ns, "web", sandbox.Split{Real: 12})
-			must(t, errors.Join(equal("the fewest ready pods", fewest(), 14), c.hasSplit(t, ns, "remote", sandbox.Split{Virtual: 2})()))
+			must(t, errors.Join(equal("the fewest ready pods", fewest(), 14),
+				c.hasSplit(t, ns, "remote", sandbox.Split{Virtual: 2})()))
 			for _, pod := range c.pods(t, ns, "remote") {
 				must(t, equal("a pod that asks for the virtual node is marked", pod.Annotations[names.PrefersReal], ""))
 			}
@@ -169,7 +182,8 @@ func TestSimTargetsFillResourceByResource(t *testing.T) {
 		s.run(t, kind, func(t *testing.T, c *simCluster) {
 			ns := c.scene(t, sandbox.BurstNamespace(kind), 1, "cpu=1")
 			eventually(t, func() error {
-				return errors.Join(equal("ready targets", c.metric(t, "spillway_target_ready_nodes"), 4), equal("pods on them", c.metric(t, "spillway_virtual_pods"), 0))
+				return errors.Join(equal("ready targets", c.metric(t, "spillway_target_ready_nodes"), 4),
+					equal("pods on them", c.metric(t, "spillway_virtual_pods"), 0))
 			})
 			failed := c.everSeen(t, ns, failedScheduling)
 			if kind == "deployment" {

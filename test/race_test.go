@@ -22,12 +22,14 @@ func TestServeHasNoDataRaceInASurge(t *testing.T) {
 		t.Skip("NOT RUN: the race detector needs a C compiler")
 	}
 	t.Parallel()
-	const program, settings = "race/spillway", "burst: {moveBack: true, moveBackAfter: 1s, scaleUp: {mode: enforce, after: 1s}, failureTimeout: 1s}"
+	const program = "race/spillway"
+	const settings = "burst: {moveBack: true, moveBackAfter: 1s, scaleUp: {mode: enforce, after: 1s}, failureTimeout: 1s}"
 	binary, err := sandbox.Binary(t.Context(), program)
 	must(t, err)
 	build, err := buildinfo.ReadFile(binary)
 	must(t, err)
-	must(t, equal("built with -race", slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}), true))
+	must(t, equal("built with -race",
+		slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}), true))
 
 	c := start(t, sandbox.Options{Replicas: 2, Program: program, Settings: settings})
 	c.addNodes(t, sandbox.Nodes("real", 4, "cpu=5")...)
@@ -41,14 +43,17 @@ func TestServeHasNoDataRaceInASurge(t *testing.T) {
 	capped.Annotations[names.BurstLimit] = "pods=30"
 	c.addNamespace(t, capped)
 	c.addNamespace(t, sandbox.BurstNamespace("open"))
-	c.create(t, sandbox.PriorityClass("high", 1000), sandbox.Grant("open", "high", ""), sandbox.Deployment("open", "first", 20, "cpu=1"))
+	c.create(t, sandbox.PriorityClass("high", 1000), sandbox.Grant("open", "high", ""),
+		sandbox.Deployment("open", "first", 20, "cpu=1"))
 	c.waitSplit(t, "open", "first", sandbox.Split{Real: 20})
 
 	c.create(t, sandbox.Deployment("open", "web", 60, "cpu=1"), sandbox.Deployment("capped", "web", 40, "cpu=6"),
 		sandbox.Deployment("open", "broken", 1, "cpu=6"), deploymentWith("open", "urgent", 20, "cpu=6", ofClass("high")))
-	must(t, c.WriteSettings(strings.TrimSuffix(settings, "}")+", targets: [{name: generic, preset: generic, limit: pods=500}]}"))
+	must(t, c.WriteSettings(
+		strings.TrimSuffix(settings, "}")+", targets: [{name: generic, preset: generic, limit: pods=500}]}"))
 	eventually(t, func() error {
-		return errors.Join(c.hasSplit(t, "open", "web", sandbox.Split{Virtual: 60})(), c.hasSplit(t, "open", "urgent", sandbox.Split{Virtual: 20})(),
+		return errors.Join(c.hasSplit(t, "open", "web", sandbox.Split{Virtual: 60})(),
+			c.hasSplit(t, "open", "urgent", sandbox.Split{Virtual: 20})(),
 			c.hasSplit(t, "capped", "web", sandbox.Split{Virtual: 30, Pending: 10})(),
 			equal("reloads", c.metric(t, "spillway_settings_reloads_total", "result=success"), 2))
 	})

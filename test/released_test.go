@@ -78,12 +78,14 @@ func TestReleasedFlagsAreKept(t *testing.T) {
 	must(t, err)
 	// With --help a command parses its flags and does nothing else.
 	help := func(binary, line string) string {
-		out, _ := exec.CommandContext(t.Context(), binary, append([]string{"--help=true"}, strings.Fields(line)...)...).CombinedOutput()
+		out, _ := exec.CommandContext(t.Context(), binary,
+			append([]string{"--help=true"}, strings.Fields(line)...)...).CombinedOutput()
 		return string(out)
 	}
 	accepts := func(binary, line string) bool {
 		out := help(binary, line)
-		return strings.Contains(out, "spillway "+strings.Fields(line)[0]) && !strings.Contains(out, "error: unknown") || strings.Contains(out, "invalid argument")
+		return strings.Contains(out, "spillway "+strings.Fields(line)[0]) && !strings.Contains(out, "error: unknown") ||
+			strings.Contains(out, "invalid argument")
 	}
 	// The help leaves out kubectl's flags and those of the settings, so each candidate is tried.
 	hidden := matches(t, `"([a-z]+(?:-[a-z]+)+)"`, filepath.Join(source, "config", "load.go"))
@@ -130,7 +132,8 @@ func valueKeys(t *testing.T, path string) (keys []string) {
 func TestReleasedChartValuesAreKept(t *testing.T) {
 	_, source := released(t)
 	values := filepath.Join(source, "config", "chart", "values.yaml")
-	wantNoneLost(t, valueKeys(t, values), "certificates.clientCA.key", sets.New(valueKeys(t, "../config/chart/values.yaml")...).Has)
+	wantNoneLost(t, valueKeys(t, values), "certificates.clientCA.key",
+		sets.New(valueKeys(t, "../config/chart/values.yaml")...).Has)
 	renderChart(t, "", "--values", values) // The schema still takes them.
 }
 
@@ -140,7 +143,9 @@ func TestReleasedMetricsAreKept(t *testing.T) {
 	for _, cell := range matches(t, "(?m)^\\| (`.*?) \\|", filepath.Join(source, "docs", "metrics.md")) {
 		was = append(was, groups("`(\\w+)`", cell)...)
 	}
-	wantNoneLost(t, was, "indexed_pods", func(name string) bool { return slices.Contains(metrics.Names(), "spillway_"+name) })
+	wantNoneLost(t, was, "indexed_pods", func(name string) bool {
+		return slices.Contains(metrics.Names(), "spillway_"+name)
+	})
 }
 
 // The replicas are replaced one by one, under a cap that is used up and in the middle of a move.

@@ -73,7 +73,9 @@ func TestSimReplacementFirst(t *testing.T) {
 		}
 		spread := deploymentWith("singles", "web", 4, "cpu=100m", spreadOver(v1.LabelHostname, v1.NodeInclusionPolicyHonor))
 		apart := deploymentWith("singles", "apart", 1, "cpu=100m", func(spec *v1.PodSpec) {
-			spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{spreadByHost("apart")}}}
+			spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{spreadByHost("apart")},
+			}}
 		})
 		ns := c.spill(t, append(all, spread, apart)...)
 		fewest := c.fewestServing(t, ns)
@@ -95,7 +97,9 @@ func TestSimReplacementFirst(t *testing.T) {
 				return "", nil
 			}})
 		c.addNodes(t, sandbox.Node("one-place", "cpu=1"))
-		eventually(t, func() error { return equal("released pods, by two replicas", c.metric(t, "spillway_released_pods"), 2) })
+		eventually(t, func() error {
+			return equal("released pods, by two replicas", c.metric(t, "spillway_released_pods"), 2)
+		})
 		c.create(t, sandbox.Pod(other, "neighbour", "cpu=1"))
 		c.waitSplit(t, other, "", sandbox.Split{Virtual: 1})
 		close(arrived)
@@ -114,9 +118,13 @@ func TestSimAMoveThatFailsIsUndone(t *testing.T) {
 		"spills": {func() (string, error) {
 			return `[{"op":"add","path":"/spec/containers/0/resources/requests/cpu","value":"9"}]`, nil
 		}, "a replacement spilled again", 600},
-		"is-refused": {func() (string, error) { return "", errors.New("not today") }, "a replacement was not created: admission webhook", 600},
+		"is-refused": {
+			func() (string, error) { return "", errors.New("not today") },
+			"a replacement was not created: admission webhook", 600,
+		},
 		"hangs": {func() (string, error) {
-			return `[{"op":"add","path":"/metadata/labels/` + strings.ReplaceAll(sandbox.Manual, "/", "~1") + `","value":""}]`, nil
+			return `[{"op":"add","path":"/metadata/labels/` +
+				strings.ReplaceAll(sandbox.Manual, "/", "~1") + `","value":""}]`, nil
 		}, "not ready within 8s", 8},
 	} {
 		s.run(t, "the replacement "+name, func(t *testing.T, c *simCluster) {
@@ -176,37 +184,41 @@ func TestSimAReleasedPodNeverLeaks(t *testing.T) {
 }
 
 func TestSimWaitsOutlastTheReplicas(t *testing.T) {
-	production("burst: {moveBack: true, moveBackAfter: 1s, failureTimeout: 1s}").play(t, func(t *testing.T, c *simCluster) {
-		var failures atomic.Int32
-		c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual")).FailPods(func(pod *v1.Pod) error {
-			if pod.Labels[sandbox.App] != "broken" {
-				return nil
-			}
-			failures.Add(1)
-			return errors.New("no such image")
-		})
-		ns := c.spill(t, sandbox.Deployment("shop", "web", 1, "cpu=1"))
-		c.create(t, sandbox.Deployment(ns, "broken", 1, "cpu=9"))
-		c.waitSplit(t, ns, "broken", sandbox.Split{Pending: 1})
-		c.waitEvent(t, ns, "broken", "have failed at its provider")
-		c.addInjector(t, ns, "cpu=4") // so a replacement finds no room
-		c.addNodes(t, sandbox.Node("real", "cpu=4"))
-		c.waitEvent(t, ns, "web", "MoveBackPaused")
-		c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 1})
-		stayed := c.pods(t, ns, "web")[0]
-		c.waitEvent(t, ns, stayed.Name, "MoveBackPaused")
+	production("burst: {moveBack: true, moveBackAfter: 1s, failureTimeout: 1s}").
+		play(t, func(t *testing.T, c *simCluster) {
+			var failures atomic.Int32
+			c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual")).FailPods(func(pod *v1.Pod) error {
+				if pod.Labels[sandbox.App] != "broken" {
+					return nil
+				}
+				failures.Add(1)
+				return errors.New("no such image")
+			})
+			ns := c.spill(t, sandbox.Deployment("shop", "web", 1, "cpu=1"))
+			c.create(t, sandbox.Deployment(ns, "broken", 1, "cpu=9"))
+			c.waitSplit(t, ns, "broken", sandbox.Split{Pending: 1})
+			c.waitEvent(t, ns, "broken", "have failed at its provider")
+			c.addInjector(t, ns, "cpu=4") // so a replacement finds no room
+			c.addNodes(t, sandbox.Node("real", "cpu=4"))
+			c.waitEvent(t, ns, "web", "MoveBackPaused")
+			c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 1})
+			stayed := c.pods(t, ns, "web")[0]
+			c.waitEvent(t, ns, stayed.Name, "MoveBackPaused")
 
-		c.restartReplicas(t)
-		c.addNodes(t, sandbox.Node("roomy", "cpu=8"))
-		before := failures.Load()
-		must(t, c.Scale(t.Context(), ns, "broken", 2))
-		c.waitSplit(t, ns, "broken", sandbox.Split{Pending: 2})
-		consistently(t, 6*time.Second, func() error {
-			return errors.Join(equal("new failures", failures.Load(), before), equal("moves", c.metric(t, "spillway_move_back_steps_total"), 0))
+			c.restartReplicas(t)
+			c.addNodes(t, sandbox.Node("roomy", "cpu=8"))
+			before := failures.Load()
+			must(t, c.Scale(t.Context(), ns, "broken", 2))
+			c.waitSplit(t, ns, "broken", sandbox.Split{Pending: 2})
+			consistently(t, 6*time.Second, func() error {
+				return errors.Join(equal("new failures", failures.Load(), before),
+					equal("moves", c.metric(t, "spillway_move_back_steps_total"), 0))
+			})
+			paused := slices.DeleteFunc(c.events(t, ns, "web"), func(e v1.Event) bool {
+				return e.Reason != "MoveBackPaused" || e.InvolvedObject.UID != stayed.UID
+			})
+			must(t, equal("events about the pause", len(paused), 1))
 		})
-		paused := slices.DeleteFunc(c.events(t, ns, "web"), func(e v1.Event) bool { return e.Reason != "MoveBackPaused" || e.InvolvedObject.UID != stayed.UID })
-		must(t, equal("events about the pause", len(paused), 1))
-	})
 }
 
 func TestSimPodsThatCannotMoveCostNoReads(t *testing.T) {
@@ -219,7 +231,8 @@ func TestSimPodsThatCannotMoveCostNoReads(t *testing.T) {
 		ns := c.spill(t, all...)
 		c.addNodes(t, sandbox.Node("roomy", "cpu=64,pods=500"))
 		eventually(t, func() error {
-			return equal("pods that stay, by two replicas", c.metric(t, "spillway_staying_pods", "reason=OnlyReplica"), 2*deployments)
+			return equal("pods that stay, by two replicas",
+				c.metric(t, "spillway_staying_pods", "reason=OnlyReplica"), 2*deployments)
 		})
 		reads := func() (n int) {
 			for _, r := range c.History().Requests {
@@ -237,11 +250,14 @@ func TestSimPodsThatCannotMoveCostNoReads(t *testing.T) {
 		})
 		atMost(t, "reads in 10 s", reads()-before, 0)
 		eventually(t, func() error {
-			list, err := c.Client.CoreV1().Events(ns).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=MoveBackBlocked"})
+			list, err := c.Client.CoreV1().Events(ns).List(t.Context(),
+				metav1.ListOptions{FieldSelector: "reason=MoveBackBlocked"})
 			if err != nil {
 				return err
 			}
-			return equal("events that say why", len(slices.DeleteFunc(list.Items, func(e v1.Event) bool { return !strings.Contains(e.Message, "only replica") || e.Count != 1 })), deployments)
+			return equal("events that say why", len(slices.DeleteFunc(list.Items, func(e v1.Event) bool {
+				return !strings.Contains(e.Message, "only replica") || e.Count != 1
+			})), deployments)
 		})
 	})
 }

@@ -13,7 +13,9 @@ import (
 )
 
 func withSurge(d *appsv1.Deployment, surge int32) *appsv1.Deployment {
-	d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(surge)), MaxUnavailable: new(intstr.FromInt32(0))}
+	d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{
+		MaxSurge: new(intstr.FromInt32(surge)), MaxUnavailable: new(intstr.FromInt32(0)),
+	}
 	return d
 }
 
@@ -44,7 +46,11 @@ func TestSimRoomOnItsWay(t *testing.T) {
 
 	s.run(t, "nor do three at once, which take each other's room", func(t *testing.T, c *simCluster) {
 		ns := c.roomFor60(t, sandbox.BurstNamespace("together"))
-		all := []*appsv1.Deployment{sandbox.Deployment(ns, "a", 30, "cpu=400m"), sandbox.Deployment(ns, "b", 18, "cpu=400m"), sandbox.Deployment(ns, "c", 20, "cpu=200m")}
+		all := []*appsv1.Deployment{
+			sandbox.Deployment(ns, "a", 30, "cpu=400m"),
+			sandbox.Deployment(ns, "b", 18, "cpu=400m"),
+			sandbox.Deployment(ns, "c", 20, "cpu=200m"),
+		}
 		for _, d := range all {
 			c.deploy(t, d)
 		}
@@ -66,7 +72,9 @@ func TestSimRoomOnItsWay(t *testing.T) {
 		spilled := c.everSeen(t, ns, toleratesVirtual)
 		c.mergePatch(t, web, `{"spec":{"template":{"metadata":{"labels":{"revision":"two"}}}}}`)
 		eventually(t, func() error {
-			updated := slices.DeleteFunc(c.pods(t, ns, "web"), func(p v1.Pod) bool { return p.Labels["revision"] == "" || p.Status.Phase != v1.PodRunning })
+			updated := slices.DeleteFunc(c.pods(t, ns, "web"), func(p v1.Pod) bool {
+				return p.Labels["revision"] == "" || p.Status.Phase != v1.PodRunning
+			})
 			return equal("halfway", len(updated) >= 20, true)
 		})
 		c.mergePatch(t, web, `{"spec":{"template":{"metadata":{"labels":{"revision":null}}}}}`)
@@ -77,7 +85,9 @@ func TestSimRoomOnItsWay(t *testing.T) {
 	s.run(t, "nor does a rollout of replicas that must be apart", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("apart"), 4, "cpu=4")
 		web := deploymentWith(ns, "web", 4, "cpu=400m", func(spec *v1.PodSpec) {
-			spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{spreadByHost("web")}}}
+			spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{spreadByHost("web")},
+			}}
 		})
 		c.deploy(t, web)
 		spilled := c.everSeen(t, ns, toleratesVirtual)
@@ -109,42 +119,45 @@ func TestSimRoomOnItsWay(t *testing.T) {
 func TestSimRoomThatDoesNotCome(t *testing.T) {
 	s := production("").withVirtualNode()
 
-	s.run(t, "a rollout that cannot progress spills its surge after the wait, and no more", func(t *testing.T, c *simCluster) {
-		ns := c.roomFor60(t, sandbox.BurstNamespace("stuck"))
-		web := withSurge(sandbox.Deployment(ns, "web", 60, "cpu=400m"), 10)
-		c.deploy(t, web)
-		spilled := c.everSeen(t, ns, toleratesVirtual)
-		must(t, equal("the prediction", c.roll(t, web, "cpu=400m"), sandbox.Split{Real: 50, Virtual: 10}))
-		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Pending: 10})
-		consistently(t, 15*time.Second, c.hasSplit(t, ns, "web", sandbox.Split{Real: 60, Pending: 10}))
-		c.waitRolledOut(t, web)
-		atMost(t, "pods spilled", len(spilled()), 10)
-	})
+	s.run(t, "a rollout that cannot progress spills its surge after the wait, and no more",
+		func(t *testing.T, c *simCluster) {
+			ns := c.roomFor60(t, sandbox.BurstNamespace("stuck"))
+			web := withSurge(sandbox.Deployment(ns, "web", 60, "cpu=400m"), 10)
+			c.deploy(t, web)
+			spilled := c.everSeen(t, ns, toleratesVirtual)
+			must(t, equal("the prediction", c.roll(t, web, "cpu=400m"), sandbox.Split{Real: 50, Virtual: 10}))
+			c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Pending: 10})
+			consistently(t, 15*time.Second, c.hasSplit(t, ns, "web", sandbox.Split{Real: 60, Pending: 10}))
+			c.waitRolledOut(t, web)
+			atMost(t, "pods spilled", len(spilled()), 10)
+		})
 
-	s.with("burst: {waitForRoom: 1h}").run(t, "a workload that has spilled rolls with no wait, and ends as it began", func(t *testing.T, c *simCluster) {
-		ns := c.roomFor60(t, sandbox.BurstNamespace("spilled"))
-		web := sandbox.Deployment(ns, "web", 100, "cpu=400m")
-		c.create(t, web)
-		c.waitRolledOut(t, web)
-		must(t, equal("the prediction", c.roll(t, web, "cpu=400m"), sandbox.Split{Real: 60, Virtual: 40}))
-		c.waitRolledOut(t, web)
-		c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 40})
-	})
+	s.with("burst: {waitForRoom: 1h}").
+		run(t, "a workload that has spilled rolls with no wait, and ends as it began", func(t *testing.T, c *simCluster) {
+			ns := c.roomFor60(t, sandbox.BurstNamespace("spilled"))
+			web := sandbox.Deployment(ns, "web", 100, "cpu=400m")
+			c.create(t, web)
+			c.waitRolledOut(t, web)
+			must(t, equal("the prediction", c.roll(t, web, "cpu=400m"), sandbox.Split{Real: 60, Virtual: 40}))
+			c.waitRolledOut(t, web)
+			c.waitSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 40})
+		})
 
-	s.with("burst: {waitForRoom: 1h}").run(t, "growth beyond the room that is coming spills at admission", func(t *testing.T, c *simCluster) {
-		ns := c.roomFor60(t, sandbox.BurstNamespace("growth"))
-		web := sandbox.Deployment(ns, "web", 60, "cpu=400m")
-		c.deploy(t, web)
-		for _, pod := range c.pods(t, ns, "web")[:5] {
-			c.mergePatch(t, &pod, `{"metadata":{"labels":{%q:""}}}`, sandbox.Manual)
-			must(t, c.objects.Delete(t.Context(), &pod))
-		}
-		c.waitSplit(t, ns, "web", sandbox.Split{Real: 55, Pending: 5, Terminating: 5})
-		must(t, c.Scale(t.Context(), ns, "web", 80))
-		c.waitSplit(t, ns, "web", sandbox.Split{Real: 55, Virtual: 20, Pending: 5, Terminating: 5})
-		atMost(t, "rescues", int(c.metric(t, "spillway_rescues_total")), 0)
+	s.with("burst: {waitForRoom: 1h}").
+		run(t, "growth beyond the room that is coming spills at admission", func(t *testing.T, c *simCluster) {
+			ns := c.roomFor60(t, sandbox.BurstNamespace("growth"))
+			web := sandbox.Deployment(ns, "web", 60, "cpu=400m")
+			c.deploy(t, web)
+			for _, pod := range c.pods(t, ns, "web")[:5] {
+				c.mergePatch(t, &pod, `{"metadata":{"labels":{%q:""}}}`, sandbox.Manual)
+				must(t, c.objects.Delete(t.Context(), &pod))
+			}
+			c.waitSplit(t, ns, "web", sandbox.Split{Real: 55, Pending: 5, Terminating: 5})
+			must(t, c.Scale(t.Context(), ns, "web", 80))
+			c.waitSplit(t, ns, "web", sandbox.Split{Real: 55, Virtual: 20, Pending: 5, Terminating: 5})
+			atMost(t, "rescues", int(c.metric(t, "spillway_rescues_total")), 0)
 
-		must(t, c.WriteSettings("burst: {waitForRoom: 0s}"))
-		c.waitSplit(t, ns, "web", sandbox.Split{Real: 55, Virtual: 25, Terminating: 5})
-	})
+			must(t, c.WriteSettings("burst: {waitForRoom: 0s}"))
+			c.waitSplit(t, ns, "web", sandbox.Split{Real: 55, Virtual: 25, Terminating: 5})
+		})
 }

@@ -44,7 +44,8 @@ func theSandboxBehavesAsACluster(t *testing.T, c *sandboxCluster) {
 		ns, since := c.addNamespace(t, sandbox.PlainNamespace("hooked")), time.Now()
 		c.addWebhook(t, sandbox.Webhook{Name: "refuse", Rule: sandbox.OnCreate("", "pods"), Namespace: ns,
 			Review: func(*admissionv1.AdmissionRequest) (string, error) { return "", errors.New("not today") }})
-		if err := c.objects.Create(t.Context(), sandbox.Pod(ns, "pod", "")); err == nil || !strings.Contains(err.Error(), "not today") {
+		err := c.objects.Create(t.Context(), sandbox.Pod(ns, "pod", ""))
+		if err == nil || !strings.Contains(err.Error(), "not today") {
 			t.Fatalf("got %v, want the webhook's refusal", err)
 		}
 		eventually(t, func() error {

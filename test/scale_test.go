@@ -50,7 +50,8 @@ func TestSimManyHeldPods(t *testing.T) {
 		// Its event does not wait for the crowd's, and none of those is lost.
 		c.waitEvent(t, quiet.Name, "web-", "SpillHeld")
 		c.progress(t, "pods with an event", *heldPods, func() int {
-			events, err := c.Client.CoreV1().Events(crowd.Name).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=SpillHeld,involvedObject.kind=Pod"})
+			events, err := c.Client.CoreV1().Events(crowd.Name).
+				List(t.Context(), metav1.ListOptions{FieldSelector: "reason=SpillHeld,involvedObject.kind=Pod"})
 			must(t, err)
 			return len(events.Items)
 		})
@@ -135,14 +136,18 @@ func BenchmarkSandbox(b *testing.B) {
 		must(b, c.AddNamespace(b.Context(), sandbox.BurstNamespace("shop")))
 		for i := range *heldPods {
 			set := sandbox.Deployment("shop", fmt.Sprint("web-", i), 1, "cpu=2")
-			set.Spec.Template.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{
-				NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchExpressions: []v1.NodeSelectorRequirement{
-					{Key: v1.LabelHostname, Operator: v1.NodeSelectorOpNotIn, Values: []string{fmt.Sprint("small-", i)}}}}}}}}
-			c.create(b, &appsv1.ReplicaSet{ObjectMeta: set.ObjectMeta, Spec: appsv1.ReplicaSetSpec{Replicas: set.Spec.Replicas, Selector: set.Spec.Selector, Template: set.Spec.Template}})
+			set.Spec.Template.Spec.Affinity = &v1.Affinity{
+				NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{
+					NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchExpressions: []v1.NodeSelectorRequirement{
+						{Key: v1.LabelHostname, Operator: v1.NodeSelectorOpNotIn, Values: []string{fmt.Sprint("small-", i)}}}}}}},
+			}
+			c.create(b, &appsv1.ReplicaSet{ObjectMeta: set.ObjectMeta,
+				Spec: appsv1.ReplicaSetSpec{Replicas: set.Spec.Replicas, Selector: set.Spec.Selector, Template: set.Spec.Template}})
 		}
 		c.progress(b, "marked pods", *heldPods, func() int {
 			return len(slices.DeleteFunc(c.pods(b, "shop", ""), func(p v1.Pod) bool {
-				return p.Annotations[v1.PodDeletionCost] == "" || p.Annotations[names.Stays] == "" || p.Status.Phase != v1.PodRunning
+				return p.Annotations[v1.PodDeletionCost] == "" || p.Annotations[names.Stays] == "" ||
+					p.Status.Phase != v1.PodRunning
 			}))
 		})
 		c.rest(b)
@@ -174,7 +179,9 @@ func BenchmarkSandbox(b *testing.B) {
 		probe.Spec.PriorityClassName = "high"
 		eventually(b, func() error { return c.objects.Create(b.Context(), probe.DeepCopy(), client.DryRunAll) })
 		c.reviews(b, "empty-", probe)
-		c.create(b, deploymentWith("shop", "web", *heldPods, "cpu=1", func(spec *v1.PodSpec) { spec.PriorityClassName, spec.SchedulerName = "high", "nobody" }))
+		c.create(b, deploymentWith("shop", "web", *heldPods, "cpu=1", func(spec *v1.PodSpec) {
+			spec.PriorityClassName, spec.SchedulerName = "high", "nobody"
+		}))
 		c.progress(b, "granted pods", *heldPods, func() int { return len(c.pods(b, "shop", "")) })
 		c.reviews(b, "full-", probe)
 	})

@@ -21,7 +21,7 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
@@ -64,14 +64,17 @@ func (c *cluster) mergePatch(t testing.TB, object client.Object, format string, 
 }
 
 func toleratesVirtual(pod *v1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.Tolerations, func(t v1.Toleration) bool { return t.Key == sandbox.VirtualTaint.Key })
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t v1.Toleration) bool {
+		return t.Key == sandbox.VirtualTaint.Key
+	})
 }
 
 // wantSpilled checks a pod as admission left it.
 func wantSpilled(t *testing.T, pod *v1.Pod, because string) {
 	t.Helper()
 	if reason := pod.Annotations[names.Reason]; !toleratesVirtual(pod) || !strings.Contains(reason, because) {
-		t.Fatalf("want %s spilled because %q; it has the reason %q and the tolerations %v", pod.Name, because, reason, pod.Spec.Tolerations)
+		t.Fatalf("want %s spilled because %q; it has the reason %q and the tolerations %v",
+			pod.Name, because, reason, pod.Spec.Tolerations)
 	}
 }
 
@@ -137,11 +140,16 @@ func countPods(pods map[types.UID]*v1.Pod, matches func(*v1.Pod) bool) (n int) {
 }
 
 func spreadByHost(app string) v1.PodAffinityTerm {
-	return v1.PodAffinityTerm{TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: app}}}
+	return v1.PodAffinityTerm{
+		TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: app}},
+	}
 }
 
 func claimVolume(claim string) v1.Volume {
-	return v1.Volume{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}
+	return v1.Volume{
+		Name:         "data",
+		VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: claim}},
+	}
 }
 
 // roomFor60 is a scene of six nodes, which hold 60 pods of 400m.
@@ -178,7 +186,7 @@ func (c *cluster) everSeen(t *testing.T, namespace string, matches func(*v1.Pod)
 	return func() sets.Set[types.UID] { stop(); return seen }
 }
 
-func failedScheduling(pod *v1.Pod) bool { return capacity.Unschedulable(pod) != nil }
+func failedScheduling(pod *v1.Pod) bool { return fit.Unschedulable(pod) != nil }
 func isTerminating(pod *v1.Pod) bool    { return pod.DeletionTimestamp != nil }
 
 // atMost is a check that logs the figure too.

@@ -55,21 +55,22 @@ func TestSimSchedulerCosts(t *testing.T) {
 		consistently(t, time.Second, c.hasSplit(t, ns, "web", sandbox.Split{Real: 60, Virtual: 25, Pending: 15}))
 	})
 
-	s.run(t, "a workload's cap cannot raise the namespace's, and an unreadable one holds", func(t *testing.T, c *simCluster) {
-		ns := c.schedulerScene(t, cappedNamespace("nested", "cpu=3"))
-		limited := func(name, limit string) {
-			d := profileDeployment(ns, name, 4, "cpu=1", sandbox.VirtualToleration)
-			d.Spec.Template.Annotations[names.BurstLimit] = limit
-			c.create(t, d)
-		}
-		limited("typo", "pods=many")
-		c.unscheduled(t, ns, "typo", 4, "cannot be read")
-		limited("small", "pods=1")
-		c.unscheduled(t, ns, "small", 3, "the cap pods=1 of Deployment/small")
-		limited("large", "cpu=100")
-		c.unscheduled(t, ns, "large", 2, "the cap cpu=3 of the namespace")
-		c.waitSplit(t, ns, "", sandbox.Split{Virtual: 3, Pending: 9})
-	})
+	s.run(t, "a workload's cap cannot raise the namespace's, and an unreadable one holds",
+		func(t *testing.T, c *simCluster) {
+			ns := c.schedulerScene(t, cappedNamespace("nested", "cpu=3"))
+			limited := func(name, limit string) {
+				d := profileDeployment(ns, name, 4, "cpu=1", sandbox.VirtualToleration)
+				d.Spec.Template.Annotations[names.BurstLimit] = limit
+				c.create(t, d)
+			}
+			limited("typo", "pods=many")
+			c.unscheduled(t, ns, "typo", 4, "cannot be read")
+			limited("small", "pods=1")
+			c.unscheduled(t, ns, "small", 3, "the cap pods=1 of Deployment/small")
+			limited("large", "cpu=100")
+			c.unscheduled(t, ns, "large", 2, "the cap cpu=3 of the namespace")
+			c.waitSplit(t, ns, "", sandbox.Split{Virtual: 3, Pending: 9})
+		})
 
 	s.run(t, "pending spilled pods count, but do not block each other", func(t *testing.T, c *simCluster) {
 		ns := c.schedulerScene(t, cappedNamespace("spilled", "pods=2"))
@@ -80,7 +81,9 @@ func TestSimSchedulerCosts(t *testing.T) {
 		for i := range 3 {
 			pod := profilePod(ns, "spilled-"+strconv.Itoa(i), "cpu=1", sandbox.VirtualToleration)
 			pod.Annotations[names.Target] = "generic"
-			pod.Spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{beside}}}
+			pod.Spec.Affinity = &v1.Affinity{
+				PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{beside}},
+			}
 			c.create(t, pod)
 		}
 		c.unscheduled(t, ns, "", 3, "pod affinity")
@@ -97,7 +100,8 @@ func TestSimSchedulerCosts(t *testing.T) {
 		node.Status.Allocatable = sandbox.Resources("cpu=1,memory=1Gi,pods=10")
 		c.addVirtualNode(t, node)
 		ns := c.addNamespace(t, cappedNamespace("full-target", "pods=1"))
-		victim, pod := profilePod(ns, "victim", "cpu=1", sandbox.VirtualToleration), rankedPod(ns, "pushy", "high", sandbox.VirtualToleration)
+		victim := profilePod(ns, "victim", "cpu=1", sandbox.VirtualToleration)
+		pod := rankedPod(ns, "pushy", "high", sandbox.VirtualToleration)
 		c.create(t, sandbox.PriorityClass("high", 1000), sandbox.Grant(ns, "high", ""), victim)
 		c.scheduled(t, victim)
 		c.create(t, pod)
@@ -107,25 +111,27 @@ func TestSimSchedulerCosts(t *testing.T) {
 	})
 
 	// Case 10.
-	s.run(t, "pods evict placeholders before they spill, and placeholders stay pending", func(t *testing.T, c *simCluster) {
-		ns := c.schedulerScene(t, sandbox.BurstNamespace("placeholders"), sandbox.Nodes("real", 4, "cpu=1")...)
-		spare := profileDeployment(ns, "spare", 4, "cpu=1", v1.Toleration{Operator: v1.TolerationOpExists})
-		spare.Spec.Template.Spec.PriorityClassName = "placeholder"
-		c.create(t, spare)
-		c.waitSplit(t, ns, "spare", sandbox.Split{Real: 4})
-		c.create(t, profileDeployment(ns, "web", 6, "cpu=1", sandbox.VirtualToleration))
-		c.waitSplit(t, ns, "web", sandbox.Split{Real: 4, Virtual: 2})
-		c.unscheduled(t, ns, "spare", 4, "is a placeholder")
+	s.run(t, "pods evict placeholders before they spill, and placeholders stay pending",
+		func(t *testing.T, c *simCluster) {
+			ns := c.schedulerScene(t, sandbox.BurstNamespace("placeholders"), sandbox.Nodes("real", 4, "cpu=1")...)
+			spare := profileDeployment(ns, "spare", 4, "cpu=1", v1.Toleration{Operator: v1.TolerationOpExists})
+			spare.Spec.Template.Spec.PriorityClassName = "placeholder"
+			c.create(t, spare)
+			c.waitSplit(t, ns, "spare", sandbox.Split{Real: 4})
+			c.create(t, profileDeployment(ns, "web", 6, "cpu=1", sandbox.VirtualToleration))
+			c.waitSplit(t, ns, "web", sandbox.Split{Real: 4, Virtual: 2})
+			c.unscheduled(t, ns, "spare", 4, "is a placeholder")
 
-		asks := profilePod(ns, "asks", "cpu=1", sandbox.VirtualToleration)
-		asks.Spec.PriorityClassName, asks.Spec.NodeSelector = "placeholder", map[string]string{"type": "virtual-kubelet"}
-		c.create(t, asks)
-		must(t, equal("node of a placeholder that selects the virtual node", c.scheduled(t, asks), "virtual"))
-	})
+			asks := profilePod(ns, "asks", "cpu=1", sandbox.VirtualToleration)
+			asks.Spec.PriorityClassName, asks.Spec.NodeSelector = "placeholder", map[string]string{"type": "virtual-kubelet"}
+			c.create(t, asks)
+			must(t, equal("node of a placeholder that selects the virtual node", c.scheduled(t, asks), "virtual"))
+		})
 
 	s.run(t, "a placeholder under a disruption budget yields before an ordinary pod", func(t *testing.T, c *simCluster) {
 		ns := c.schedulerScene(t, sandbox.BurstNamespace("budgeted"), sandbox.Node("real", "cpu=2"))
-		spare, urgent := profileDeployment(ns, "spare", 1, "cpu=1"), profilePod(ns, "urgent", "cpu=1", sandbox.VirtualToleration)
+		spare := profileDeployment(ns, "spare", 1, "cpu=1")
+		urgent := profilePod(ns, "urgent", "cpu=1", sandbox.VirtualToleration)
 		spare.Spec.Template.Spec.PriorityClassName, urgent.Spec.PriorityClassName = "placeholder", nodeCritical
 		budget := &policyv1.PodDisruptionBudget{ObjectMeta: spare.ObjectMeta,
 			Spec: policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1)), Selector: spare.Spec.Selector}}

@@ -45,24 +45,27 @@ func TestSimSchedulerGuard(t *testing.T) {
 
 	// Above 100 nodes, those that were left out reach preemption only by the pods that they hold.
 	for _, nodes := range []int{2, 120} {
-		s.run(t, "a critical pod evicts nobody until it is granted, on "+strconv.Itoa(nodes)+" nodes", func(t *testing.T, c *simCluster) {
-			victims := c.fullOfVictims(t, "victims-"+strconv.Itoa(nodes), nodes)
-			ns := c.addNamespace(t, sandbox.PlainNamespace("tenant-"+strconv.Itoa(nodes)))
-			pod := rankedPod(ns, "pushy", critical)
-			pod.Spec.NodeSelector = map[string]string{v1.LabelHostname: "real-2"}
-			c.create(t, pod)
-			c.unscheduled(t, ns, "pushy", 1, `the namespace "`+ns+`" has no grant`)
-			consistently(t, time.Second, c.hasSplit(t, victims, "", sandbox.Split{Real: nodes}))
+		s.run(t, "a critical pod evicts nobody until it is granted, on "+strconv.Itoa(nodes)+" nodes",
+			func(t *testing.T, c *simCluster) {
+				victims := c.fullOfVictims(t, "victims-"+strconv.Itoa(nodes), nodes)
+				ns := c.addNamespace(t, sandbox.PlainNamespace("tenant-"+strconv.Itoa(nodes)))
+				pod := rankedPod(ns, "pushy", critical)
+				pod.Spec.NodeSelector = map[string]string{v1.LabelHostname: "real-2"}
+				c.create(t, pod)
+				c.unscheduled(t, ns, "pushy", 1, `the namespace "`+ns+`" has no grant`)
+				consistently(t, time.Second, c.hasSplit(t, victims, "", sandbox.Split{Real: nodes}))
 
-			c.create(t, sandbox.Grant(ns, critical, ""))
-			must(t, equal("node", c.scheduled(t, pod), "real-2"))
-			c.waitSplit(t, victims, "", sandbox.Split{Real: nodes - 1})
-		})
+				c.create(t, sandbox.Grant(ns, critical, ""))
+				must(t, equal("node", c.scheduled(t, pod), "real-2"))
+				c.waitSplit(t, victims, "", sandbox.Split{Real: nodes - 1})
+			})
 	}
 
 	s.run(t, "a pod with no grant takes free room, real or virtual", func(t *testing.T, c *simCluster) {
 		ns := c.schedulerScene(t, sandbox.PlainNamespace("free-room"), sandbox.Nodes("real", 2, "cpu=1")...)
-		placeholder, first, second := rankedPod(ns, "spare", "spare"), rankedPod(ns, "first", "high"), rankedPod(ns, "second", "high", sandbox.VirtualToleration)
+		placeholder := rankedPod(ns, "spare", "spare")
+		first := rankedPod(ns, "first", "high")
+		second := rankedPod(ns, "second", "high", sandbox.VirtualToleration)
 		for _, pod := range []*v1.Pod{placeholder, first, second} {
 			c.create(t, pod)
 			c.scheduled(t, pod)
@@ -102,15 +105,16 @@ func TestSimSchedulerGuard(t *testing.T) {
 		consistently(t, time.Second, c.hasSplit(t, victims, "", sandbox.Split{Real: 1}))
 	})
 
-	s.run(t, "a pod that fits nowhere preempts, although it tolerates the virtual node", func(t *testing.T, c *simCluster) {
-		victims := c.fullOfVictims(t, "victims-capped", 2)
-		c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
-		c.schedulerSees(t, victims, "virtual")
-		ns := c.addNamespace(t, cappedNamespace("nowhere", "pods=0"))
-		c.create(t, sandbox.Grant(ns, "high", ""), rankedPod(ns, "pushy", "high", sandbox.VirtualToleration))
-		c.waitSplit(t, ns, "", sandbox.Split{Real: 1})
-		c.waitSplit(t, victims, "", sandbox.Split{Real: 1})
-	})
+	s.run(t, "a pod that fits nowhere preempts, although it tolerates the virtual node",
+		func(t *testing.T, c *simCluster) {
+			victims := c.fullOfVictims(t, "victims-capped", 2)
+			c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
+			c.schedulerSees(t, victims, "virtual")
+			ns := c.addNamespace(t, cappedNamespace("nowhere", "pods=0"))
+			c.create(t, sandbox.Grant(ns, "high", ""), rankedPod(ns, "pushy", "high", sandbox.VirtualToleration))
+			c.waitSplit(t, ns, "", sandbox.Split{Real: 1})
+			c.waitSplit(t, victims, "", sandbox.Split{Real: 1})
+		})
 
 	s.run(t, "exempt namespaces and the default class need no grant", func(t *testing.T, c *simCluster) {
 		victims := c.fullOfVictims(t, "victims-exempt", 3)

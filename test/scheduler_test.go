@@ -17,7 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 	"github.com/spillway-k8s/spillway/internal/testing/sim"
 )
@@ -33,7 +33,9 @@ func profilePod(namespace, name, requests string, tolerations ...v1.Toleration) 
 	return pod
 }
 
-func profileDeployment(namespace, name string, replicas int, requests string, tolerations ...v1.Toleration) *appsv1.Deployment {
+func profileDeployment(
+	namespace, name string, replicas int, requests string, tolerations ...v1.Toleration,
+) *appsv1.Deployment {
 	d := sandbox.Deployment(namespace, name, replicas, requests)
 	d.Spec.Template.Spec.SchedulerName, d.Spec.Template.Spec.Tolerations = sandbox.SchedulerName, tolerations
 	return d
@@ -59,7 +61,7 @@ func (c *cluster) unscheduled(t *testing.T, namespace, app string, n int, text s
 	eventually(t, func() error {
 		got, other := 0, ""
 		for _, pod := range c.pods(t, namespace, app) {
-			if condition := capacity.Unschedulable(&pod); condition != nil && strings.Contains(condition.Message, text) {
+			if condition := fit.Unschedulable(&pod); condition != nil && strings.Contains(condition.Message, text) {
 				got++
 			} else if condition != nil {
 				other = condition.Message
@@ -109,23 +111,28 @@ func TestSimSchedulerRealFirst(t *testing.T) {
 		nodes     int
 		resources string
 	}{{6, "cpu=4"}, {300, "cpu=400m"}} {
-		s.run(t, fmt.Sprintf("replicas that prefer the virtual node stay on %d real ones", size.nodes), func(t *testing.T, c *simCluster) {
-			ns := c.schedulerScene(t, sandbox.BurstNamespace("apart-"+strconv.Itoa(size.nodes)), sandbox.Nodes("real", size.nodes, size.resources)...)
-			web := profileDeployment(ns, "web", 20, "cpu=400m", sandbox.VirtualToleration)
-			web.Spec.Template.Spec.Affinity = &v1.Affinity{
-				PodAntiAffinity: &v1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{
-					{Weight: 100, PodAffinityTerm: spreadByHost("web")}}},
-				NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{
-					{Weight: 100, Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: "type", Operator: v1.NodeSelectorOpExists}}}}}},
-			}
-			c.create(t, web)
-			c.waitSplit(t, ns, "web", sandbox.Split{Real: 20})
+		s.run(t, fmt.Sprintf("replicas that prefer the virtual node stay on %d real ones", size.nodes),
+			func(t *testing.T, c *simCluster) {
+				ns := c.schedulerScene(t, sandbox.BurstNamespace("apart-"+strconv.Itoa(size.nodes)),
+					sandbox.Nodes("real", size.nodes, size.resources)...)
+				web := profileDeployment(ns, "web", 20, "cpu=400m", sandbox.VirtualToleration)
+				web.Spec.Template.Spec.Affinity = &v1.Affinity{
+					PodAntiAffinity: &v1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{
+						{Weight: 100, PodAffinityTerm: spreadByHost("web")}}},
+					NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{
+						{Weight: 100, Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{
+							{Key: "type", Operator: v1.NodeSelectorOpExists},
+						}}},
+					}},
+				}
+				c.create(t, web)
+				c.waitSplit(t, ns, "web", sandbox.Split{Real: 20})
 
-			room := max(60, size.nodes)
-			must(t, c.Scale(t.Context(), ns, "web", room+40))
-			c.waitSplit(t, ns, "web", sandbox.Split{Real: room, Virtual: 40})
-			c.neverFailedScheduling(t, ns, "web")
-		})
+				room := max(60, size.nodes)
+				must(t, c.Scale(t.Context(), ns, "web", room+40))
+				c.waitSplit(t, ns, "web", sandbox.Split{Real: room, Virtual: 40})
+				c.neverFailedScheduling(t, ns, "web")
+			})
 	}
 
 	s.run(t, "anti-affinity rules out the real nodes", func(t *testing.T, c *simCluster) {
@@ -192,7 +199,8 @@ func TestSimSchedulerRealFirst(t *testing.T) {
 			"grown": {
 				func(n *v1.Node) { n.Status.Allocatable = sandbox.Resources("cpu=1,pods=10") },
 				func(t *testing.T, c *simCluster, n *v1.Node, _ *v1.Pod) {
-					must(t, c.objects.Status().Patch(t.Context(), n, client.RawPatch(types.MergePatchType, []byte(`{"status":{"allocatable":{"cpu":"4"}}}`))))
+					must(t, c.objects.Status().Patch(t.Context(), n,
+						client.RawPatch(types.MergePatchType, []byte(`{"status":{"allocatable":{"cpu":"4"}}}`))))
 				}},
 			"tolerated": {
 				func(n *v1.Node) { n.Spec.Taints = []v1.Taint{taint} },
@@ -244,7 +252,8 @@ func TestSimSchedulerWithWebhook(t *testing.T) {
 		c.unscheduled(t, ns, "tolerant", 5, "the cap pods=10")
 		must(t, c.Scale(t.Context(), ns, "web", 67))
 		eventually(t, func() error {
-			return errors.Join(c.hasSplit(t, ns, "", sandbox.Split{Real: 60, Virtual: 10, Pending: 2})(), equal("web's pods", len(c.pods(t, ns, "web")), 67))
+			return errors.Join(c.hasSplit(t, ns, "", sandbox.Split{Real: 60, Virtual: 10, Pending: 2})(),
+				equal("web's pods", len(c.pods(t, ns, "web")), 67))
 		})
 		consistently(t, time.Second, c.hasSplit(t, ns, "", sandbox.Split{Real: 60, Virtual: 10, Pending: 2}))
 	})
@@ -280,8 +289,12 @@ func aVolumeRulesOutTheRealNodes(t *testing.T, c *sandboxCluster) {
 			NodeAffinity: &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{
 				{MatchExpressions: []v1.NodeSelectorRequirement{{Key: "type", Operator: v1.NodeSelectorOpExists}}}}}},
 		}},
-		&v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "data"}, Spec: v1.PersistentVolumeClaimSpec{
-			StorageClassName: ptr.To("remote"), AccessModes: modes, Resources: v1.VolumeResourceRequirements{Requests: size}}},
+		&v1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "data"},
+			Spec: v1.PersistentVolumeClaimSpec{
+				StorageClassName: ptr.To("remote"), AccessModes: modes, Resources: v1.VolumeResourceRequirements{Requests: size},
+			},
+		},
 		pod)
 	must(t, equal("node", c.scheduled(t, pod), "virtual"))
 }

@@ -57,7 +57,8 @@ func TestSimShadows(t *testing.T) {
 		if len(home) != 1 || home[0].Spilled != 8 || home[0].Shadows[policy.ShadowIsPending] != 5 {
 			t.Errorf("status shows %+v", home)
 		}
-		if shadow := c.shadows(t)[0]; len(shadow.Spec.Volumes) > 0 || *shadow.Spec.Priority != -10 || shadow.Spec.Containers[0].Image != sandbox.Image {
+		shadow := c.shadows(t)[0]
+		if len(shadow.Spec.Volumes) > 0 || *shadow.Spec.Priority != -10 || shadow.Spec.Containers[0].Image != sandbox.Image {
 			t.Errorf("a shadow is %s", shadow.Spec.String())
 		}
 	})
@@ -82,7 +83,9 @@ func TestSimShadows(t *testing.T) {
 		c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual-3"))
 		ns := c.spill(t, deploymentWith("apart", "web", 3, "cpu=100m", keptApart))
 		c.create(t, statefulSetOf(sandbox.Deployment(ns, "db", 2, "cpu=3")))
-		stop := autoscaler.Start(t.Context(), c.Driver, autoscaler.Options{Pool: sandbox.Pool{CPU: 4, Zones: threeZones[:1], Boot: 4 * time.Second}, Scan: time.Second, Unneeded: time.Hour})
+		stop := autoscaler.Start(t.Context(), c.Driver, autoscaler.Options{
+			Pool: sandbox.Pool{CPU: 4, Zones: threeZones[:1], Boot: 4 * time.Second}, Scan: time.Second, Unneeded: time.Hour,
+		})
 		c.waitSplit(t, ns, "", sandbox.Split{Real: 5})
 		c.waitShadows(t, nil)
 		nodes, err := c.AddedNodes(t.Context())
@@ -93,7 +96,8 @@ func TestSimShadows(t *testing.T) {
 
 func shadowsNeedOnlyTheChartsRights(t *testing.T, c *sandboxCluster) {
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
-	c.mergePatch(t, sandbox.PlainNamespace(sandbox.Namespace), `{"metadata":{"labels":{"pod-security.kubernetes.io/enforce":"restricted"}}}`)
+	c.mergePatch(t, sandbox.PlainNamespace(sandbox.Namespace),
+		`{"metadata":{"labels":{"pod-security.kubernetes.io/enforce":"restricted"}}}`)
 
 	t.Run("Spillway may create no other kind of pod", func(t *testing.T) {
 		ns := c.spill(t, sandbox.Deployment("rights", "web", 1, "cpu=1"))
@@ -103,7 +107,8 @@ func shadowsNeedOnlyTheChartsRights(t *testing.T, c *sandboxCluster) {
 		create := func(change func(*v1.PodSpec)) error {
 			pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "other"}, Spec: c.shadows(t)[0].Spec}
 			change(&pod.Spec)
-			_, err := kubernetes.NewForConfigOrDie(config).CoreV1().Pods(sandbox.Namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			_, err := kubernetes.NewForConfigOrDie(config).CoreV1().Pods(sandbox.Namespace).
+				Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			return err
 		}
 		must(t, create(func(*v1.PodSpec) {}))
@@ -111,7 +116,9 @@ func shadowsNeedOnlyTheChartsRights(t *testing.T, c *sandboxCluster) {
 			"a token":         func(s *v1.PodSpec) { s.AutomountServiceAccountToken = nil },
 			"another account": func(s *v1.PodSpec) { s.ServiceAccountName = sandbox.Name },
 			"a Secret": func(s *v1.PodSpec) {
-				s.Containers[0].EnvFrom = []v1.EnvFromSource{{SecretRef: &v1.SecretEnvSource{LocalObjectReference: v1.LocalObjectReference{Name: "s"}}}}
+				s.Containers[0].EnvFrom = []v1.EnvFromSource{
+					{SecretRef: &v1.SecretEnvSource{LocalObjectReference: v1.LocalObjectReference{Name: "s"}}},
+				}
 			},
 		} {
 			if err := create(change); !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "a shadow") {
@@ -128,7 +135,8 @@ func shadowsNeedOnlyTheChartsRights(t *testing.T, c *sandboxCluster) {
 		must(t, c.WriteSettings(shadowSettings))
 		c.waitShadows(t, map[string]int{ns: 2})
 		c.killAll()
-		must(t, c.objects.Delete(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: sandbox.Name + "-shadow"}}))
+		must(t, c.objects.Delete(t.Context(),
+			&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: sandbox.Name + "-shadow"}}))
 		c.waitShadows(t, nil)
 	})
 }

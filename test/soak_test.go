@@ -29,9 +29,13 @@ func TestSoak(t *testing.T) {
 func churnLeaksNothing(t *testing.T, c *sandboxCluster, period time.Duration) {
 	c.addNodes(t, sandbox.Nodes("real", 6, "cpu=4")...)
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual"))
-	ns, refusing := c.addNamespace(t, sandbox.BurstNamespace("churn")), c.addNamespace(t, sandbox.BurstNamespace("refusing"))
+	ns := c.addNamespace(t, sandbox.BurstNamespace("churn"))
+	refusing := c.addNamespace(t, sandbox.BurstNamespace("refusing"))
 	c.create(t, sandbox.PriorityClass("high", 1000), sandbox.Grant(ns, "high", "pods=1000"),
-		&v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: refusing, Name: "none"}, Spec: v1.ResourceQuotaSpec{Hard: sandbox.Resources("pods=0")}})
+		&v1.ResourceQuota{
+			ObjectMeta: metav1.ObjectMeta{Namespace: refusing, Name: "none"},
+			Spec:       v1.ResourceQuotaSpec{Hard: sandbox.Resources("pods=0")},
+		})
 
 	// Every name is new, so that whatever is kept by name shows as growth.
 	random := rand.New(rand.NewPCG(1, 1))
@@ -57,7 +61,8 @@ func churnLeaksNothing(t *testing.T, c *sandboxCluster, period time.Duration) {
 			extraNodes = extraNodes[1:]
 		}
 		// Admitted by Spillway and then refused by the quota, this pod leaves a claim that only time ends.
-		if err := c.objects.Create(t.Context(), sandbox.Pod(refusing, app, "memory=1Mi")); err != nil && !apierrors.IsForbidden(err) {
+		err := c.objects.Create(t.Context(), sandbox.Pod(refusing, app, "memory=1Mi"))
+		if err != nil && !apierrors.IsForbidden(err) {
 			t.Fatal(err)
 		}
 	}
@@ -91,7 +96,8 @@ func churnLeaksNothing(t *testing.T, c *sandboxCluster, period time.Duration) {
 	t.Logf("%d steps, %.0f spill decisions", step, c.metric(t, "spillway_spill_decisions_total"))
 	for name, quarters := range lowest {
 		early, late := quarters[1], quarters[3]
-		t.Logf("%s: live heap %.1f MiB then %.1f MiB, goroutines %.0f then %.0f", name, early.heap/(1<<20), late.heap/(1<<20), early.goroutines, late.goroutines)
+		t.Logf("%s: live heap %.1f MiB then %.1f MiB, goroutines %.0f then %.0f",
+			name, early.heap/(1<<20), late.heap/(1<<20), early.goroutines, late.goroutines)
 		// Bounded caches, such as the event recorder's, may still be filling.
 		if late.heap > early.heap*1.25+4<<20 || late.goroutines > early.goroutines+20 {
 			t.Errorf("%s grew", name)

@@ -61,7 +61,9 @@ func TestSimSpill(t *testing.T) {
 
 	s.run(t, "a pod's own tolerations and affinity are kept", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("own"), 1, "cpu=1")
-		linux := v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelOSStable, Operator: v1.NodeSelectorOpIn, Values: []string{"linux"}}}}
+		linux := v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{
+			{Key: v1.LabelOSStable, Operator: v1.NodeSelectorOpIn, Values: []string{"linux"}},
+		}}
 		pod := sandbox.Pod(ns, "own", "cpu=2")
 		pod.Annotations["example.com/note"] = `"quoted" \ and <b>`
 		pod.Spec.Tolerations = []v1.Toleration{{Key: "team", Operator: v1.TolerationOpExists}}
@@ -70,20 +72,29 @@ func TestSimSpill(t *testing.T) {
 				RequiredDuringSchedulingIgnoredDuringExecution:  &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{linux}},
 				PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 3, Preference: linux}},
 			},
-			PodAntiAffinity: &v1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{{Weight: 5, PodAffinityTerm: spreadByHost("own")}}},
+			PodAntiAffinity: &v1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{
+				{Weight: 5, PodAffinityTerm: spreadByHost("own")},
+			}},
 		}
 		sent := pod.DeepCopy()
 		wantSpilled(t, c.admit(t, pod), "lacks cpu")
 		preferred := &sent.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
-		notVirtual := v1.NodeSelectorRequirement{Key: "type", Operator: v1.NodeSelectorOpNotIn, Values: []string{"virtual-kubelet"}}
+		notVirtual := v1.NodeSelectorRequirement{
+			Key: "type", Operator: v1.NodeSelectorOpNotIn, Values: []string{"virtual-kubelet"},
+		}
 		*preferred = append(*preferred,
-			v1.PreferredSchedulingTerm{Weight: 100, Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{linux.MatchExpressions[0], notVirtual}}},
-			v1.PreferredSchedulingTerm{Weight: 99, Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{notVirtual}}})
+			v1.PreferredSchedulingTerm{Weight: 100, Preference: v1.NodeSelectorTerm{
+				MatchExpressions: []v1.NodeSelectorRequirement{linux.MatchExpressions[0], notVirtual},
+			}},
+			v1.PreferredSchedulingTerm{
+				Weight: 99, Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{notVirtual}},
+			})
 		if diff := cmp.Diff(sent.Spec.Affinity, pod.Spec.Affinity); diff != "" {
 			t.Errorf("affinity (-want +got):\n%s", diff)
 		}
 		got := pod.Spec.Tolerations
-		must(t, errors.Join(equal("first toleration", got[0], sent.Spec.Tolerations[0]), equal("last toleration", got[len(got)-1], sandbox.VirtualToleration),
+		must(t, errors.Join(equal("first toleration", got[0], sent.Spec.Tolerations[0]),
+			equal("last toleration", got[len(got)-1], sandbox.VirtualToleration),
 			equal("own annotation", pod.Annotations["example.com/note"], sent.Annotations["example.com/note"])))
 	})
 
@@ -110,14 +121,17 @@ func TestSimSpill(t *testing.T) {
 		}
 		eventually(t, func() error { return equal("claims", c.metric(t, "spillway_claims"), 2) })
 		tolerations := c.admit(t, sandbox.Pod(ns, "c", "cpu=100m")).Spec.Tolerations
-		must(t, equal("times that the toleration was added", len(slices.DeleteFunc(tolerations, func(t v1.Toleration) bool { return t != sandbox.VirtualToleration })), 1))
+		must(t, equal("times that the toleration was added",
+			len(slices.DeleteFunc(tolerations, func(t v1.Toleration) bool { return t != sandbox.VirtualToleration })), 1))
 	})
 
 	s.run(t, "replicas that prefer to be apart stay on real nodes", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("apart"), 3, "cpu=4")
 		web := sandbox.Deployment(ns, "web", 20, "cpu=400m")
 		web.Spec.Template.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
-			PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{{Weight: 100, PodAffinityTerm: spreadByHost("web")}}}}
+			PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{
+				{Weight: 100, PodAffinityTerm: spreadByHost("web")},
+			}}}
 		c.create(t, web)
 		c.waitSplit(t, ns, "web", sandbox.Split{Real: 20})
 	})
@@ -156,10 +170,16 @@ func TestSimSpill(t *testing.T) {
 		ns := c.scene(t, sandbox.BurstNamespace("volume"), 1, "cpu=1")
 		stuck := sandbox.Pod(ns, "stuck", "cpu=1")
 		stuck.Spec.Volumes = []v1.Volume{claimVolume("data")}
-		c.create(t, &v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "data"}, Spec: v1.PersistentVolumeClaimSpec{
-			AccessModes: []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce}, Resources: v1.VolumeResourceRequirements{Requests: sandbox.Resources("storage=1Gi")}}}, stuck)
+		c.create(t, &v1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "data"},
+			Spec: v1.PersistentVolumeClaimSpec{
+				AccessModes: []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce},
+				Resources:   v1.VolumeResourceRequirements{Requests: sandbox.Resources("storage=1Gi")},
+			},
+		}, stuck)
 		eventually(t, func() error {
-			return equal("pods found waiting for storage", c.metric(t, "spillway_spill_decisions_total", "reason=NotAboutNodes") > 0, true)
+			return equal("pods found waiting for storage",
+				c.metric(t, "spillway_spill_decisions_total", "reason=NotAboutNodes") > 0, true)
 		})
 		wantKept(t, c.admit(t, sandbox.Pod(ns, "neighbour", "cpu=1")))
 		c.waitSplit(t, ns, "neighbour", sandbox.Split{Real: 1})
@@ -168,10 +188,14 @@ func TestSimSpill(t *testing.T) {
 
 	s.run(t, "a pod that a quota refuses frees its room", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("refused"), 1, "cpu=1")
-		quota := &v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "little-memory"}, Spec: v1.ResourceQuotaSpec{Hard: sandbox.Resources("memory=1Mi")}}
+		quota := &v1.ResourceQuota{
+			ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "little-memory"},
+			Spec:       v1.ResourceQuotaSpec{Hard: sandbox.Resources("memory=1Mi")},
+		}
 		c.create(t, quota)
 		eventually(t, func() error {
-			return equal("refused", c.objects.Create(t.Context(), sandbox.Pod(ns, "greedy", "cpu=1,memory=1Gi"), client.DryRunAll) != nil, true)
+			return equal("refused",
+				c.objects.Create(t.Context(), sandbox.Pod(ns, "greedy", "cpu=1,memory=1Gi"), client.DryRunAll) != nil, true)
 		})
 		must(t, c.objects.Create(t.Context(), sandbox.Pod(ns, "modest", "cpu=1,memory=1Mi"), client.DryRunAll))
 		must(t, equal("claims after a dry run", c.metric(t, "spillway_claims"), 0))
@@ -210,7 +234,8 @@ func TestSimSpill(t *testing.T) {
 	})
 
 	s.run(t, "pods that have not opted in stay pending", func(t *testing.T, c *simCluster) {
-		ns, plain := c.scene(t, sandbox.BurstNamespace("opted"), 1, "cpu=1"), c.addNamespace(t, sandbox.PlainNamespace("not-opted"))
+		ns := c.scene(t, sandbox.BurstNamespace("opted"), 1, "cpu=1")
+		plain := c.addNamespace(t, sandbox.PlainNamespace("not-opted"))
 		out, outsider := sandbox.Pod(ns, "out", "cpu=2"), sandbox.Pod(plain, "outsider", "cpu=2")
 		out.Labels[names.Burst] = names.Disabled
 		c.create(t, out, outsider)
@@ -240,29 +265,37 @@ func TestSimSpill(t *testing.T) {
 
 	// Pods are routed only while their scheduler holds its Lease.
 	s = s.after(func(t *testing.T, c *simCluster) {
-		c.create(t, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: sandbox.SchedulerName},
-			Spec: coordinationv1.LeaseSpec{HolderIdentity: new("other"), RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(3600))}})
+		c.create(t, &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: sandbox.SchedulerName},
+			Spec: coordinationv1.LeaseSpec{
+				HolderIdentity: new("other"), RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(3600)),
+			},
+		})
 	})
 
-	s.with("burst: {mode: warn, schedulerName: other}").run(t, "warn mode changes nothing", func(t *testing.T, c *simCluster) {
-		ns := c.scene(t, sandbox.BurstNamespace("warn"), 1, "cpu=1")
-		for _, pod := range []*v1.Pod{sandbox.Pod(ns, "small", "cpu=1"), sandbox.Pod(ns, "large", "cpu=2")} {
-			c.create(t, pod)
-			must(t, errors.Join(equal("annotations", len(pod.Annotations), 0), equal("scheduler", pod.Spec.SchedulerName, v1.DefaultSchedulerName)))
-		}
-		c.waitEvent(t, ns, "large", "WouldSpill")
-		c.waitSplit(t, ns, "", sandbox.Split{Real: 1, Pending: 1})
-		must(t, equal("spills reported", c.metric(t, "spillway_spill_decisions_total", "stage=admission", "action=spill"), 1))
-	})
+	s.with("burst: {mode: warn, schedulerName: other}").
+		run(t, "warn mode changes nothing", func(t *testing.T, c *simCluster) {
+			ns := c.scene(t, sandbox.BurstNamespace("warn"), 1, "cpu=1")
+			for _, pod := range []*v1.Pod{sandbox.Pod(ns, "small", "cpu=1"), sandbox.Pod(ns, "large", "cpu=2")} {
+				c.create(t, pod)
+				must(t, errors.Join(equal("annotations", len(pod.Annotations), 0),
+					equal("scheduler", pod.Spec.SchedulerName, v1.DefaultSchedulerName)))
+			}
+			c.waitEvent(t, ns, "large", "WouldSpill")
+			c.waitSplit(t, ns, "", sandbox.Split{Real: 1, Pending: 1})
+			must(t, equal("spills reported",
+				c.metric(t, "spillway_spill_decisions_total", "stage=admission", "action=spill"), 1))
+		})
 
-	s.with("burst: {schedulerName: other}").run(t, "opted-in pods of the default scheduler are routed", func(t *testing.T, c *simCluster) {
-		ns := c.scene(t, sandbox.BurstNamespace("routed"), 1, "cpu=1")
-		own, out := sandbox.Pod(ns, "own", ""), sandbox.Pod(ns, "out", "")
-		own.Spec.SchedulerName, out.Labels[names.Burst] = "batch", names.Disabled
-		must(t, errors.Join(
-			equal("a pod that fits", c.admit(t, sandbox.Pod(ns, "small", "cpu=1")).Spec.SchedulerName, "other"),
-			equal("a pod that spills", c.admit(t, sandbox.Pod(ns, "large", "cpu=2")).Spec.SchedulerName, "other"),
-			equal("a pod with its own", c.admit(t, own).Spec.SchedulerName, "batch"),
-			equal("a pod that opted out", c.admit(t, out).Spec.SchedulerName, v1.DefaultSchedulerName)))
-	})
+	s.with("burst: {schedulerName: other}").
+		run(t, "opted-in pods of the default scheduler are routed", func(t *testing.T, c *simCluster) {
+			ns := c.scene(t, sandbox.BurstNamespace("routed"), 1, "cpu=1")
+			own, out := sandbox.Pod(ns, "own", ""), sandbox.Pod(ns, "out", "")
+			own.Spec.SchedulerName, out.Labels[names.Burst] = "batch", names.Disabled
+			must(t, errors.Join(
+				equal("a pod that fits", c.admit(t, sandbox.Pod(ns, "small", "cpu=1")).Spec.SchedulerName, "other"),
+				equal("a pod that spills", c.admit(t, sandbox.Pod(ns, "large", "cpu=2")).Spec.SchedulerName, "other"),
+				equal("a pod with its own", c.admit(t, own).Spec.SchedulerName, "batch"),
+				equal("a pod that opted out", c.admit(t, out).Spec.SchedulerName, v1.DefaultSchedulerName)))
+		})
 }

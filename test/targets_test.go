@@ -43,7 +43,8 @@ func onlyTheProvidersOwnTaintIsTolerated(t *testing.T, c *sandboxCluster) {
 	pod := c.admit(t, sandbox.Pod(ns, "web", "cpu=2"))
 	added := pod.Spec.Tolerations[len(pod.Spec.Tolerations)-1]
 	must(t, errors.Join(equal("operator", added.Operator, v1.TolerationOpEqual), equal("value", added.Value, "azure"),
-		equal("target", pod.Annotations[names.Target], "azure-aci"), equal("volumes, the token's among them", len(pod.Spec.Volumes), 1)))
+		equal("target", pod.Annotations[names.Target], "azure-aci"),
+		equal("volumes, the token's among them", len(pod.Spec.Volumes), 1)))
 	c.waitOn(t, ns, "web", map[string]int{"aci": 1})
 }
 
@@ -71,7 +72,9 @@ func TestSimPresets(t *testing.T) {
 	s.run(t, "a pod does not spill out of its NetworkPolicy", func(t *testing.T, c *simCluster) {
 		ns := c.scene(t, sandbox.BurstNamespace("isolated"), 1, "cpu=1")
 		policy := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "deny-db"},
-			Spec: networkingv1.NetworkPolicySpec{PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: "db"}}}}
+			Spec: networkingv1.NetworkPolicySpec{
+				PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: "db"}},
+			}}
 		c.create(t, policy)
 		eventually(t, func() error {
 			pod := sandbox.Pod(ns, "db", "cpu=2")
@@ -89,17 +92,21 @@ func TestSimPresets(t *testing.T) {
 		ns := c.scene(t, sandbox.BurstNamespace("meshed"), 1, "cpu=1")
 		c.addWebhook(t, sandbox.Webhook{Name: "zz-mesh", Rule: sandbox.OnCreate("", "pods"), Namespace: ns,
 			Review: func(*admissionv1.AdmissionRequest) (string, error) {
-				return `[{"op":"add","path":"/spec/containers/0/securityContext","value":{"capabilities":{"add":["NET_ADMIN"]}}}]`, nil
+				return `[{"op":"add","path":"/spec/containers/0/securityContext",` +
+					`"value":{"capabilities":{"add":["NET_ADMIN"]}}}]`, nil
 			}})
 		plain, picky := sandbox.Pod(ns, "plain", "cpu=2"), sandbox.Pod(ns, "picky", "cpu=2")
-		picky.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{
-			{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelOSStable, Operator: v1.NodeSelectorOpExists}}},
-			{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelArchStable, Operator: v1.NodeSelectorOpExists}}},
-		}}}}
+		picky.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{
+				{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelOSStable, Operator: v1.NodeSelectorOpExists}}},
+				{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelArchStable, Operator: v1.NodeSelectorOpExists}}},
+			}},
+		}}
 		c.create(t, plain, picky)
 		c.waitEvent(t, ns, "plain", "feature netAdmin")
 		c.waitEvent(t, ns, "picky", "feature netAdmin")
-		must(t, errors.Join(c.hasSplit(t, ns, "", sandbox.Split{Pending: 2})(), equal("pods counted on the target", c.metric(t, "spillway_virtual_pods"), 0)))
+		must(t, errors.Join(c.hasSplit(t, ns, "", sandbox.Split{Pending: 2})(),
+			equal("pods counted on the target", c.metric(t, "spillway_virtual_pods"), 0)))
 	})
 
 	s.run(t, "a pod waits for a target that is not ready", func(t *testing.T, c *simCluster) {
@@ -112,17 +119,19 @@ func TestSimPresets(t *testing.T) {
 		c.waitOn(t, ns, "web", map[string]int{"aci": 1})
 	})
 
-	s.run(t, "a real node that the settings make virtual brings its pods under the cap", func(t *testing.T, c *simCluster) {
-		node := sandbox.Node("rented", "cpu=8")
-		node.Labels["pool"] = "rented"
-		c.addNodes(t, node)
-		ns := c.addNamespace(t, sandbox.BurstNamespace("rented"))
-		c.settle(t, sandbox.Pod(ns, "tenant", "cpu=1"))
-		must(t, c.WriteSettings("burst: {targets: [{name: rented, nodeSelector: pool=rented}]}"))
-		eventually(t, func() error {
-			return errors.Join(equal("real nodes", c.metric(t, "spillway_real_nodes"), 0), equal("pods on the target, by two replicas", c.metric(t, "spillway_virtual_pods", "target=rented"), 2))
+	s.run(t, "a real node that the settings make virtual brings its pods under the cap",
+		func(t *testing.T, c *simCluster) {
+			node := sandbox.Node("rented", "cpu=8")
+			node.Labels["pool"] = "rented"
+			c.addNodes(t, node)
+			ns := c.addNamespace(t, sandbox.BurstNamespace("rented"))
+			c.settle(t, sandbox.Pod(ns, "tenant", "cpu=1"))
+			must(t, c.WriteSettings("burst: {targets: [{name: rented, nodeSelector: pool=rented}]}"))
+			eventually(t, func() error {
+				return errors.Join(equal("real nodes", c.metric(t, "spillway_real_nodes"), 0),
+					equal("pods on the target, by two replicas", c.metric(t, "spillway_virtual_pods", "target=rented"), 2))
+			})
 		})
-	})
 }
 
 func TestSimTargetsInOrder(t *testing.T) {
@@ -158,23 +167,25 @@ burst:
 		}
 	})
 
-	s.run(t, "a workload that fails moves on, and only several namespaces rest the target", func(t *testing.T, c *simCluster) {
-		cheap.FailPods(func(pod *v1.Pod) error { return equal("a good spec", strings.HasPrefix(pod.Name, "good"), true) })
-		first := c.addNamespace(t, sandbox.BurstNamespace("fail-1"))
-		c.create(t, sandbox.Deployment(first, "bad", 2, "cpu=2"), sandbox.Deployment(first, "worse", 1, "cpu=2"), sandbox.Pod(first, "bare", "cpu=2"))
-		c.waitOn(t, first, "bad", map[string]int{"dear": 2})
-		c.waitOn(t, first, "worse", map[string]int{"dear": 1})
-		c.waitOn(t, first, "bare", map[string]int{"cheap": 1}) // nothing would replace it
-		c.waitEvent(t, first, "bad", "ProviderFailedEviction")
-		c.create(t, sandbox.Deployment(first, "good", 1, "cpu=2"))
-		c.waitOn(t, first, "good", map[string]int{"cheap": 1})
+	s.run(t, "a workload that fails moves on, and only several namespaces rest the target",
+		func(t *testing.T, c *simCluster) {
+			cheap.FailPods(func(pod *v1.Pod) error { return equal("a good spec", strings.HasPrefix(pod.Name, "good"), true) })
+			first := c.addNamespace(t, sandbox.BurstNamespace("fail-1"))
+			c.create(t, sandbox.Deployment(first, "bad", 2, "cpu=2"),
+				sandbox.Deployment(first, "worse", 1, "cpu=2"), sandbox.Pod(first, "bare", "cpu=2"))
+			c.waitOn(t, first, "bad", map[string]int{"dear": 2})
+			c.waitOn(t, first, "worse", map[string]int{"dear": 1})
+			c.waitOn(t, first, "bare", map[string]int{"cheap": 1}) // nothing would replace it
+			c.waitEvent(t, first, "bad", "ProviderFailedEviction")
+			c.create(t, sandbox.Deployment(first, "good", 1, "cpu=2"))
+			c.waitOn(t, first, "good", map[string]int{"cheap": 1})
 
-		for _, name := range []string{"fail-2", "fail-3"} {
-			must(t, equal("resting", c.metric(t, "spillway_target_resting"), 0))
-			c.create(t, sandbox.Deployment(c.addNamespace(t, sandbox.BurstNamespace(name)), "bad", 1, "cpu=2"))
-			c.waitOn(t, name, "bad", map[string]int{"dear": 1})
-		}
-		c.create(t, sandbox.Deployment(first, "good-later", 1, "cpu=2"))
-		c.waitOn(t, first, "good-later", map[string]int{"dear": 1})
-	})
+			for _, name := range []string{"fail-2", "fail-3"} {
+				must(t, equal("resting", c.metric(t, "spillway_target_resting"), 0))
+				c.create(t, sandbox.Deployment(c.addNamespace(t, sandbox.BurstNamespace(name)), "bad", 1, "cpu=2"))
+				c.waitOn(t, name, "bad", map[string]int{"dear": 1})
+			}
+			c.create(t, sandbox.Deployment(first, "good-later", 1, "cpu=2"))
+			c.waitOn(t, first, "good-later", map[string]int{"dear": 1})
+		})
 }

@@ -63,7 +63,8 @@ func (o *operator) run(t *testing.T, line string) {
 	want := o.values
 	if i := slices.Index(args, "--set"); i >= 0 {
 		path, value, _ := strings.Cut(args[i+1], "=")
-		want = mergedYAML(t, want, "{"+strings.ReplaceAll(path, ".", ": {")+": "+value+strings.Repeat("}", strings.Count(path, ".")+1))
+		want = mergedYAML(t, want,
+			"{"+strings.ReplaceAll(path, ".", ": {")+": "+value+strings.Repeat("}", strings.Count(path, ".")+1))
 	}
 	got, _, err := o.helm(t, "", "", "get", "values", sandbox.Name, "--namespace", sandbox.Namespace, "--output=json")
 	if must(t, err); !evanphx.Equal([]byte(got), want) {
@@ -134,8 +135,10 @@ func TestTheDocsHelmCommands(t *testing.T) {
 
 	t.Run("the notes say what hostNetwork needs", func(t *testing.T) {
 		const cause = "With fewer such nodes than replicas"
-		must(t, equal("with it", strings.Contains(c.installChart(t, "../config/chart", "hostNetwork: true", "--dry-run=client"), cause), true))
-		must(t, equal("without", strings.Contains(c.installChart(t, "../config/chart", "", "--dry-run=client"), cause), false))
+		must(t, equal("with it",
+			strings.Contains(c.installChart(t, "../config/chart", "hostNetwork: true", "--dry-run=client"), cause), true))
+		must(t, equal("without",
+			strings.Contains(c.installChart(t, "../config/chart", "", "--dry-run=client"), cause), false))
 	})
 }
 
@@ -159,7 +162,8 @@ func (c *sandboxCluster) ownClasses(t *testing.T) string {
 func TestUpgradesOnFullNodes(t *testing.T) {
 	_, source := released(t)
 	t.Parallel()
-	c := start(t, sandbox.Production(func(o *sandbox.Options) { o.Uninstalled, o.Replicas, o.Program = true, 0, releasedProgram }))
+	c := start(t,
+		sandbox.Production(func(o *sandbox.Options) { o.Uninstalled, o.Replicas, o.Program = true, 0, releasedProgram }))
 	c.addNodes(t, sandbox.Nodes("real", 2, "cpu=1100m")...)
 	const values = "audit: {enabled: false}"
 	c.installChart(t, filepath.Join(source, "config", "chart"), values)
@@ -204,7 +208,8 @@ func TestSimNoPodIsRoutedToNoScheduler(t *testing.T) {
 			t.Helper()
 			eventually(t, func() error {
 				pod := sandbox.Pod(ns, "probe", "")
-				return errors.Join(c.objects.Create(t.Context(), pod, client.DryRunAll), equal("the scheduler", pod.Spec.SchedulerName, want))
+				return errors.Join(c.objects.Create(t.Context(), pod, client.DryRunAll),
+					equal("the scheduler", pod.Spec.SchedulerName, want))
 			})
 		}
 		settings := &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: sandbox.Name}}

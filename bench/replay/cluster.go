@@ -18,7 +18,9 @@ func startCluster(ctx context.Context, s *setup, t *trace) (*sandbox.Cluster, er
 	options := s.cluster
 	options.InertNodes = true // nothing after the binding is measured
 	// These would write to every node, or watch every pod, and decide nothing here.
-	options.DisableControllers = []string{"ttl-controller", "garbage-collector-controller", "taint-eviction-controller", "daemonset-controller"}
+	options.DisableControllers = []string{
+		"ttl-controller", "garbage-collector-controller", "taint-eviction-controller", "daemonset-controller",
+	}
 	c, err := sandbox.Start(ctx, options)
 	if err != nil {
 		return nil, err
@@ -50,7 +52,7 @@ func populate(ctx context.Context, c *sandbox.Cluster, s *setup, t *trace) error
 	if _, err := pods.Create(ctx, probe, metav1.CreateOptions{}); err != nil {
 		return err
 	}
-	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
+	nodesKnown := func(ctx context.Context) (bool, error) {
 		for _, r := range c.Replicas() {
 			m, err := r.Metrics(ctx)
 			if err != nil || int(m.Sum("spillway_real_nodes")) != len(t.nodes) ||
@@ -60,7 +62,8 @@ func populate(ctx context.Context, c *sandbox.Cluster, s *setup, t *trace) error
 		}
 		pod, err := pods.Get(ctx, probe.Name, metav1.GetOptions{})
 		return err == nil && pod.Spec.NodeName != "", err
-	})
+	}
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 2*time.Minute, true, nodesKnown)
 	if err != nil {
 		return fmt.Errorf("waiting for the nodes to be known: %w", err)
 	}

@@ -11,11 +11,13 @@ import (
 // The day runs six times as fast as the clock, and its quiet hours faster still. These are the compressed times.
 const (
 	bootTime, scanTime, unneededTime = 20 * time.Second, 1700 * time.Millisecond, 30 * time.Second
-	loopSettings                     = "burst: {moveBack: true, moveBackAfter: 5s, waitForRoom: %s, scaleUp: {mode: enforce, after: 10s}}"
+
+	loopSettings = "burst: {moveBack: true, moveBackAfter: 5s, waitForRoom: %s, scaleUp: {mode: enforce, after: 10s}}"
 
 	shortestBlip, longestBlip   = 5 * time.Second, 8 * time.Second
 	shortestSpike, longestSpike = 150 * time.Second, 300 * time.Second
-	// A lull follows each spike, and stands for the quiet hours in which its nodes go. drainTime is how long a drained node stays closed.
+	// A lull follows each spike, and stands for the quiet hours in which its nodes go. drainTime is how long a drained
+	// node stays closed.
 	lull, drainTime = 65 * time.Second, 40 * time.Second
 )
 
@@ -58,7 +60,8 @@ func newDay(seed uint64, spikes int) *day {
 	}
 	spike := func(at, length time.Duration) {
 		s := services[random.IntN(len(services))]
-		d.steps = append(d.steps, step{at, scale, s.name, s.replicas + 30 + random.IntN(31)}, step{at + length, scale, s.name, s.replicas})
+		peak := s.replicas + 30 + random.IntN(31)
+		d.steps = append(d.steps, step{at, scale, s.name, peak}, step{at + length, scale, s.name, s.replicas})
 	}
 	roll := func(at time.Duration) {
 		d.steps = append(d.steps, step{at: at, what: rollout, name: services[random.IntN(len(services))].name})
@@ -76,7 +79,8 @@ func newDay(seed uint64, spikes int) *day {
 		roll(start + between(0, length/2))
 		if at := start + between(length/2, length-drainTime); i == spikes/2 {
 			node := fmt.Sprint("fixed-", 1+random.IntN(6))
-			d.steps = append(d.steps, step{at: at, what: drain, name: node}, step{at: at + drainTime, what: uncordon, name: node})
+			d.steps = append(d.steps, step{at: at, what: drain, name: node})
+			d.steps = append(d.steps, step{at: at + drainTime, what: uncordon, name: node})
 		}
 		d.length, d.spikes = start+length+lull, append(d.spikes, length)
 	}

@@ -15,7 +15,8 @@ func TestADayFollowsItsSeed(t *testing.T) {
 		}
 		counts, spiking := map[happening]int{}, ""
 		for _, s := range d.steps {
-			if counts[s.what]++; s.what != scale {
+			counts[s.what]++
+			if s.what != scale {
 				continue
 			}
 			if spiking != "" && spiking != s.name {
@@ -34,13 +35,19 @@ func TestADaysTotals(t *testing.T) {
 		end := sample{at: 10 * time.Second, waiting: 99}
 		return dayResult{setup, []sample{s, end}, bought}
 	}
-	results := []dayResult{steady("alone", sample{waiting: 20, nodes: 2}, 2), steady("always", sample{virtualCores: 8}, 0), steady("<loop>", sample{waiting: 1, virtualCores: 2}, 0)}
+	results := []dayResult{
+		steady("alone", sample{waiting: 20, nodes: 2}, 2),
+		steady("always", sample{virtualCores: 8}, 0),
+		steady("<loop>", sample{waiting: 1, virtualCores: 2}, 0),
+	}
 	var out strings.Builder
 	if err := printDay(&out, results); err != nil {
 		t.Fatal(err)
 	}
 	got := strings.Join(strings.Fields(out.String()), " ") + drawDay(results, 10*time.Second)
-	for _, want := range []string{"| alone | 200 (100.0%) | 0 (0.0%) | 60 | 2 |", "| <loop> | 10 (5.0%) | 20 (25.0%) | 0 | 0 |", "&lt;loop&gt;"} {
+	for _, want := range []string{
+		"| alone | 200 (100.0%) | 0 (0.0%) | 60 | 2 |", "| <loop> | 10 (5.0%) | 20 (25.0%) | 0 | 0 |", "&lt;loop&gt;",
+	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("%q is not in\n%s", want, got)
 		}

@@ -48,12 +48,19 @@ func drawDay(results []dayResult, length time.Duration) string {
 		bucket                          = 2 * time.Second
 	)
 	colours := []string{"#c8702a", "#888888", "#2a6fb0", "#3a9a5c"}
+	const (
+		root   = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 %d" font-family="sans-serif" font-size="13">`
+		legend = `<text x="%d" y="%d" fill="%s" font-weight="bold">%s</text>`
+		axes   = `<text x="%d" y="%d">%s</text><path d="M%[1]d %[4]dV%dh%d" fill="none" stroke="#ccc"/>` +
+			`<text x="%d" y="%d" text-anchor="end" fill="#555">%.0f</text>`
+		curve = `<polyline points="%s" fill="none" stroke="%s" stroke-width="1.5"/>`
+	)
 	svg := []string{
-		fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 %d" font-family="sans-serif" font-size="13">`, top+pitch*len(measures)),
+		fmt.Sprintf(root, top+pitch*len(measures)),
 		`<rect width="100%" height="100%" fill="white"/>`,
 	}
 	for i, r := range results {
-		svg = append(svg, fmt.Sprintf(`<text x="%d" y="%d" fill="%s" font-weight="bold">%s</text>`, left+i/2*320, 18+i%2*18, colours[i], html.EscapeString(r.setup)))
+		svg = append(svg, fmt.Sprintf(legend, left+i/2*320, 18+i%2*18, colours[i], html.EscapeString(r.setup)))
 	}
 	for row, m := range measures {
 		peaks, most, base := make([][]float64, len(results)), 1.0, top+pitch*row+height
@@ -64,16 +71,17 @@ func drawDay(results []dayResult, length time.Duration) string {
 				peaks[i][at], most = max(peaks[i][at], m.of(s)), max(most, m.of(s))
 			}
 		}
-		svg = append(svg, fmt.Sprintf(`<text x="%d" y="%d">%s</text><path d="M%[1]d %[4]dV%dh%d" fill="none" stroke="#ccc"/><text x="%d" y="%d" text-anchor="end" fill="#555">%.0f</text>`,
-			left, base-height-8, m.title, base-height, base, width, left-6, base-height+10, most))
+		ceiling := base - height
+		svg = append(svg, fmt.Sprintf(axes, left, ceiling-8, m.title, ceiling, base, width, left-6, ceiling+10, most))
 		for i, line := range peaks {
 			var points []string
 			for at, value := range line {
 				if at == 0 || at == len(line)-1 || value != line[at-1] || value != line[at+1] {
-					points = append(points, fmt.Sprintf("%.0f,%.0f", left+float64(width*at)/float64(len(line)), float64(base)-height*value/most))
+					x, y := left+float64(width*at)/float64(len(line)), float64(base)-height*value/most
+					points = append(points, fmt.Sprintf("%.0f,%.0f", x, y))
 				}
 			}
-			svg = append(svg, fmt.Sprintf(`<polyline points="%s" fill="none" stroke="%s" stroke-width="1.5"/>`, strings.Join(points, " "), colours[i]))
+			svg = append(svg, fmt.Sprintf(curve, strings.Join(points, " "), colours[i]))
 		}
 	}
 	for at := time.Duration(0); at <= length; at += 2 * time.Minute {

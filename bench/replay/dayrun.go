@@ -31,7 +31,8 @@ const (
 // daySetups all have the same autoscaler, and the same virtual node.
 var daySetups = []setup{
 	{title: "The autoscaler alone", cluster: sandbox.Production(withoutSpillway)},
-	{title: "Always tolerate, prefer real nodes", cluster: sandbox.Production(withoutSpillway), prepare: tolerateAndPrefer},
+	{title: "Always tolerate, prefer real nodes", cluster: sandbox.Production(withoutSpillway),
+		prepare: tolerateAndPrefer},
 	{title: "Spillway with the loop", cluster: withTheLoop("10s")},
 	{title: "The same, with waitForRoom: 0s", cluster: withTheLoop("0s")},
 }
@@ -69,7 +70,8 @@ func playDay(ctx context.Context, d *day) (results []dayResult, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if clusters = append(clusters, c); ctx.Err() == nil {
+		clusters = append(clusters, c)
+		if ctx.Err() == nil {
 			err = openShop(ctx, c, &daySetups[i])
 		}
 		if err != nil {
@@ -83,7 +85,8 @@ func playDay(ctx context.Context, d *day) (results []dayResult, err error) {
 		results[i].setup = daySetups[i].title
 		group.Go(func() error { return d.play(ctx, c, start) })
 		group.Go(func() error {
-			stop := autoscaler.Start(ctx, c.Driver, autoscaler.Options{Pool: sandbox.Pool{CPU: 4, Zones: []string{"a"}, Boot: bootTime}, Scan: scanTime, Unneeded: unneededTime})
+			pool := sandbox.Pool{CPU: 4, Zones: []string{"a"}, Boot: bootTime}
+			stop := autoscaler.Start(ctx, c.Driver, autoscaler.Options{Pool: pool, Scan: scanTime, Unneeded: unneededTime})
 			return errors.Join(results[i].record(ctx, c, start, d.length), stop())
 		})
 	}
@@ -92,7 +95,8 @@ func playDay(ctx context.Context, d *day) (results []dayResult, err error) {
 
 func openShop(ctx context.Context, c *sandbox.Cluster, s *setup) error {
 	_, err := c.AddVirtualNode(ctx, sandbox.GenericVirtualNode("virtual"))
-	err = errors.Join(err, c.AddNodes(ctx, sandbox.Nodes("fixed", 6, "cpu=4")...), c.AddNamespace(ctx, sandbox.BurstNamespace(namespace)))
+	fixed := sandbox.Nodes("fixed", 6, "cpu=4")
+	err = errors.Join(err, c.AddNodes(ctx, fixed...), c.AddNamespace(ctx, sandbox.BurstNamespace(namespace)))
 	for _, service := range services {
 		d := sandbox.Deployment(namespace, service.name, service.replicas, fmt.Sprint("cpu=", podCores))
 		if pod := (&v1.Pod{Spec: d.Spec.Template.Spec}); s.prepare != nil {
@@ -100,7 +104,8 @@ func openShop(ctx context.Context, c *sandbox.Cluster, s *setup) error {
 			d.Spec.Template.Spec = pod.Spec
 		}
 		_, failed := c.Client.AppsV1().Deployments(namespace).Create(ctx, d, metav1.CreateOptions{})
-		if err = errors.Join(err, failed); err != nil {
+		err = errors.Join(err, failed)
+		if err != nil {
 			return err
 		}
 		err = wait.PollUntilContextTimeout(ctx, samplePeriod, time.Minute, true, func(ctx context.Context) (bool, error) {
@@ -135,7 +140,8 @@ func (d *day) play(ctx context.Context, c *sandbox.Cluster, start time.Time) (er
 }
 
 func cordon(ctx context.Context, c *sandbox.Cluster, node string, closed bool) error {
-	_, err := c.Client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, closed), metav1.PatchOptions{})
+	patch := fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, closed)
+	_, err := c.Client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }
 
@@ -145,7 +151,8 @@ func evictFrom(ctx context.Context, c *sandbox.Cluster, node string) error {
 		if pod.Spec.NodeName != node {
 			continue
 		}
-		failed := c.Client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}})
+		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
+		failed := c.Client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, eviction)
 		if !apierrors.IsNotFound(failed) {
 			err = errors.Join(err, failed)
 		}

@@ -46,8 +46,10 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer) error
 	every := flags.Int("every", 1, "take a slice: every `Nth` node and pod")
 	everyPod := flags.Int("every-pod", 0, "take every `Nth` pod instead, to change the load")
 	chosen := flags.StringSlice("setups", known, "the set-ups to run")
-	perSecond := flags.Float64("rate", 80, "pods to submit a second; the default is more than a scheduler on two cores keeps up with")
-	patience := flags.Duration("patience", 30*time.Second, "how long nothing may happen before pending pods count as stranded")
+	perSecond := flags.Float64("rate", 80,
+		"pods to submit a second; the default is more than a scheduler on two cores keeps up with")
+	patience := flags.Duration("patience", 30*time.Second,
+		"how long nothing may happen before pending pods count as stranded")
 	isDay := flags.Bool("day", false, "play a day of churn beside a node autoscaler, in place of a trace")
 	seed := flags.Uint64("seed", 1, "the seed of the day")
 	spikes := flags.Int("spikes", 3, "the number of long spikes in the day, each of which takes about 8 minutes")
@@ -69,7 +71,8 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer) error
 		return errors.New("--trace must name the directory of the trace's CSV files")
 	case *every < 1 || *everyPod < 1 || !(*perSecond > 0) || *patience <= 0:
 		return errors.New("--every, --every-pod, --rate and --patience must be positive")
-	case len(*chosen) == 0 || slices.ContainsFunc(*chosen, func(name string) bool { return !slices.Contains(known, name) }):
+	case len(*chosen) == 0,
+		slices.ContainsFunc(*chosen, func(name string) bool { return !slices.Contains(known, name) }):
 		return fmt.Errorf("--setups is %q, but the set-ups are %q", *chosen, known)
 	}
 	t, err := readTrace(*dir, *podList)
@@ -77,14 +80,16 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer) error
 		return err
 	}
 	t = t.slice(*every, *everyPod)
-	if _, err := fmt.Fprintf(stdout, "%d pods on %d real nodes, at up to %g pods a second\n\n", len(t.pods), len(t.nodes), *perSecond); err != nil {
+	const heading = "%d pods on %d real nodes, at up to %g pods a second\n\n"
+	if _, err := fmt.Fprintf(stdout, heading, len(t.pods), len(t.nodes), *perSecond); err != nil {
 		return err
 	}
 
 	file, isFile := stderr.(*os.File)
 	var results []result
 	for _, name := range *chosen {
-		progress := &bar{out: stderr, terminal: isFile && term.IsTerminal(int(file.Fd())), label: fmt.Sprintf("%-13s", name), total: len(t.pods)}
+		terminal := isFile && term.IsTerminal(int(file.Fd()))
+		progress := &bar{out: stderr, terminal: terminal, label: fmt.Sprintf("%-13s", name), total: len(t.pods)}
 		progress.show(0)
 		r, err := replay(ctx, &setups[slices.Index(known, name)], t, pace{rate.Limit(*perSecond), *patience}, progress)
 		if err != nil {
@@ -97,8 +102,8 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer) error
 }
 
 func dayCommand(ctx context.Context, d *day, chart string, stdout io.Writer) error {
-	if _, err := fmt.Fprintf(stdout, "A day of %s. Nodes boot in %s. The long spikes last %s, and the short ones %s to %s.\n\n",
-		d.length, bootTime, d.spikes, shortestBlip, longestBlip); err != nil {
+	const heading = "A day of %s. Nodes boot in %s. The long spikes last %s, and the short ones %s to %s.\n\n"
+	if _, err := fmt.Fprintf(stdout, heading, d.length, bootTime, d.spikes, shortestBlip, longestBlip); err != nil {
 		return err
 	}
 	results, err := playDay(ctx, d)

@@ -61,9 +61,9 @@ func (t *trace) nodeObjects() []*v1.Node {
 func (p *tracePod) object() *v1.Pod {
 	pod := sandbox.Pod(namespace, p.name, p.need.literal())
 	if len(p.models) > 0 {
-		nodeAffinity(pod).RequiredDuringSchedulingIgnoredDuringExecution = &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{
-			MatchExpressions: []v1.NodeSelectorRequirement{{Key: modelLabel, Operator: v1.NodeSelectorOpIn, Values: p.models}},
-		}}}
+		models := v1.NodeSelectorRequirement{Key: modelLabel, Operator: v1.NodeSelectorOpIn, Values: p.models}
+		terms := []v1.NodeSelectorTerm{{MatchExpressions: []v1.NodeSelectorRequirement{models}}}
+		nodeAffinity(pod).RequiredDuringSchedulingIgnoredDuringExecution = &v1.NodeSelector{NodeSelectorTerms: terms}
 	}
 	return pod
 }

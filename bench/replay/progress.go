@@ -18,7 +18,8 @@ type bar struct {
 func (b *bar) show(done int) {
 	const width = 30
 	filled := width * done / b.total
-	line := fmt.Sprintf("%s [%s%s] %d/%d bound", b.label, strings.Repeat("#", filled), strings.Repeat(".", width-filled), done, b.total)
+	gauge := strings.Repeat("#", filled) + strings.Repeat(".", width-filled)
+	line := fmt.Sprintf("%s [%s] %d/%d bound", b.label, gauge, done, b.total)
 	if b.terminal {
 		b.print("\r" + line)
 	} else if tenths := 10 * done / b.total; tenths > b.tenths {

@@ -81,7 +81,8 @@ func (r *run) play(ctx context.Context, p pace, progress *bar) error {
 		}
 	}
 	informer := coreinformers.NewPodInformer(r.client, namespace, 0, nil)
-	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: seen, UpdateFunc: func(_, object any) { seen(object) }}); err != nil {
+	handler := cache.ResourceEventHandlerFuncs{AddFunc: seen, UpdateFunc: func(_, object any) { seen(object) }}
+	if _, err := informer.AddEventHandler(handler); err != nil {
 		return err
 	}
 	group.Go(func() error { informer.RunWithContext(watching); return nil })

@@ -61,7 +61,8 @@ func TestReadAndSlice(t *testing.T) {
 	if diff := cmp.Diff(want, mustRead(t, smallNodes, smallPods).slice(5, 2), everything); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}
-	if got := mustRead(t, smallNodes, "name,cpu_milli,memory_mib,num_gpu,gpu_milli\np,1,2,3,4\n").pods[0]; got.need != (room{1, 2, 3, 1}) {
+	const sharedGPU = "name,cpu_milli,memory_mib,num_gpu,gpu_milli\np,1,2,3,4\n"
+	if got := mustRead(t, smallNodes, sharedGPU).pods[0]; got.need != (room{1, 2, 3, 1}) {
 		t.Errorf("with five columns: got %+v", got)
 	}
 }
@@ -93,13 +94,16 @@ func TestSummarise(t *testing.T) {
 	fates := func(nodes ...string) (all []fate) {
 		for i, node := range nodes {
 			submitted := time.Unix(int64(i), 0)
-			all = append(all, fate{node: node, failedFirst: node == "", submitted: submitted, bound: submitted.Add(time.Duration(i) * time.Second)})
+			bound := submitted.Add(time.Duration(i) * time.Second)
+			all = append(all, fate{node: node, failedFirst: node == "", submitted: submitted, bound: bound})
 		}
 		return all
 	}
 	// One GPU is left: either of two spilled pods fits there but not both, and a10 may not use it.
 	got, err := summarise(tr, fates("t4", "virtual", "virtual", "virtual", "", "virtual"))
-	want := result{pods: 6, stranded: 1, spilled: 4, needless: 1, failedFirst: 1, p50: 2 * time.Second, p99: 5 * time.Second, rate: 1}
+	want := result{
+		pods: 6, stranded: 1, spilled: 4, needless: 1, failedFirst: 1, p50: 2 * time.Second, p99: 5 * time.Second, rate: 1,
+	}
 	if diff := cmp.Diff(want, got, everything); err != nil || diff != "" {
 		t.Errorf("%v; -want +got:\n%s", err, diff)
 	}
@@ -134,7 +138,8 @@ func TestReplayOnTheSandbox(t *testing.T) {
 	}
 	table := strings.Join(strings.Fields(out.String()), " ")
 	// Stranded, spilled, needless, failed first.
-	for _, row := range []string{"| Tolerate after a failure | 0 | 3 | 0 (0.00%) | 3 |", "| Spillway webhook | 0 | 3 | 0 (0.00%) |"} {
+	rows := []string{"| Tolerate after a failure | 0 | 3 | 0 (0.00%) | 3 |", "| Spillway webhook | 0 | 3 | 0 (0.00%) |"}
+	for _, row := range rows {
 		if !strings.Contains(table, row) {
 			t.Errorf("no row %q in:\n%s", row, &out)
 		}

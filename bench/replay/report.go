@@ -27,7 +27,8 @@ type result struct {
 	rate float64
 }
 
-// summarise judges the fates, by the trace's pod index. It does its own arithmetic, so that Spillway does not mark its own work.
+// summarise judges the fates, by the trace's pod index. It does its own arithmetic, so that Spillway does not mark its
+// own work.
 func summarise(t *trace, fates []fate) (result, error) {
 	free, realNodes := make([]room, len(t.nodes)), map[string]int{}
 	for i, n := range t.nodes {
@@ -97,12 +98,16 @@ func printTable(w io.Writer, results []result) error {
 	if len(results) == 0 {
 		return nil
 	}
-	rows := [][]string{{"Set-up", "Stranded", "Spilled", "Needless spills", "Failed first", "Writes/pod", "Of which events", "Bound, p50", "Bound, p99", "Pods/s"}}
+	rows := [][]string{{
+		"Set-up", "Stranded", "Spilled", "Needless spills", "Failed first",
+		"Writes/pod", "Of which events", "Bound, p50", "Bound, p99", "Pods/s",
+	}}
 	for _, r := range results {
 		per := func(n float64) float64 { return n / float64(r.pods) }
+		needless := fmt.Sprintf("%d (%.2f%%)", r.needless, 100*per(float64(r.needless)))
 		rows = append(rows, []string{
-			r.setup, fmt.Sprint(r.stranded), fmt.Sprint(r.spilled), fmt.Sprintf("%d (%.2f%%)", r.needless, 100*per(float64(r.needless))),
-			fmt.Sprint(r.failedFirst), fmt.Sprintf("%.2f", per(r.writes.pods+r.writes.events)), fmt.Sprintf("%.2f", per(r.writes.events)),
+			r.setup, fmt.Sprint(r.stranded), fmt.Sprint(r.spilled), needless, fmt.Sprint(r.failedFirst),
+			fmt.Sprintf("%.2f", per(r.writes.pods+r.writes.events)), fmt.Sprintf("%.2f", per(r.writes.events)),
 			r.p50.Round(time.Millisecond).String(), r.p99.Round(time.Millisecond).String(), fmt.Sprintf("%.0f", r.rate),
 		})
 	}

@@ -29,7 +29,8 @@ var setups = []setup{
 	{name: "after-failure", title: "Tolerate after a failure", repair: tolerate},
 	{name: "webhook", title: "Spillway webhook", cluster: sandbox.Options{Replicas: 2}},
 	// The cap has room for every pod, so it costs only what deciding under one does.
-	{name: "capped", title: "Spillway webhook, under a cap", cluster: sandbox.Options{Replicas: 2, NamespaceCap: "pods=100000"}},
+	{name: "capped", title: "Spillway webhook, under a cap",
+		cluster: sandbox.Options{Replicas: 2, NamespaceCap: "pods=100000"}},
 	{name: "plugin", title: "Spillway webhook and plugin", cluster: sandbox.Options{
 		Replicas: 2, Scheduler: true, Settings: "burst: {schedulerName: " + sandbox.SchedulerName + "}",
 	}},
@@ -52,6 +53,7 @@ func tolerate(ctx context.Context, client kubernetes.Interface, pod *v1.Pod) err
 	}
 	// The list exists: the API server gives every pod two tolerations.
 	patch := `[{"op":"add","path":"/spec/tolerations/-","value":` + string(toleration) + `}]`
-	_, err = client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
+	pods := client.CoreV1().Pods(pod.Namespace)
+	_, err = pods.Patch(ctx, pod.Name, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
 	return err
 }

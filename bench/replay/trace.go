@@ -57,7 +57,8 @@ func readTrace(dir, podList string) (*trace, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = readRows(filepath.Join(dir, "openb_pod_list_"+podList+".csv"), []string{"name", "cpu_milli", "memory_mib", "num_gpu"},
+	podsFile := filepath.Join(dir, "openb_pod_list_"+podList+".csv")
+	err = readRows(podsFile, []string{"name", "cpu_milli", "memory_mib", "num_gpu"},
 		func(name string, r room, cell func(string) string) {
 			r.pods = 1
 			models := strings.FieldsFunc(cell("gpu_spec"), func(c rune) bool { return c == '|' })
@@ -105,7 +106,8 @@ func readRows(path string, columns []string, add func(name string, r room, cell 
 		var amounts [3]int64
 		for j, column := range columns[1:] {
 			if text := cell(column); text != "" {
-				if amounts[j], err = strconv.ParseInt(text, 10, 32); err != nil || amounts[j] < 0 {
+				amounts[j], err = strconv.ParseInt(text, 10, 32)
+				if err != nil || amounts[j] < 0 {
 					return fmt.Errorf("%s:%d: %s is %q, not a count", path, i+2, column, text)
 				}
 			}

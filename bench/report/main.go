@@ -28,7 +28,8 @@ func run(in io.Reader, out io.Writer, chart string) error {
 	pairs := results.pairs()
 	lines := []string{"", "benchmark\tspillway\tpeer\tpeer / spillway"}
 	for _, p := range pairs {
-		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s", p.name, p.format(p.ours), p.format(p.peer), formatRatio(p.ratio())))
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s",
+			p.name, p.format(p.ours), p.format(p.peer), formatRatio(p.ratio())))
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	_, err = fmt.Fprintln(table, strings.Join(append(lines, results.growth()...), "\n"))

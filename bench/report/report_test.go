@@ -27,7 +27,8 @@ func TestReportPairsMedians(t *testing.T) {
 		t.Fatal(err)
 	}
 	table, passedOn := strings.CutPrefix(out.String(), output)
-	want := "benchmark spillway peer peer / spillway Fit/nodes=5000 0.50 µs 1.00 ms 2000× Memory/a<b heap 50 MiB 25 MiB 0.50× " +
+	want := "benchmark spillway peer peer / spillway Fit/nodes=5000 0.50 µs 1.00 ms 2000× " +
+		"Memory/a<b heap 50 MiB 25 MiB 0.50× " +
 		"Fit/nodes=50000 1.25 µs 2.5× of our time at 5000"
 	if got := strings.Join(strings.Fields(table), " "); !passedOn || got != want {
 		t.Errorf("got %s", out.String())

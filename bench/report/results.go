@@ -100,8 +100,10 @@ func (r *results) growth() []string {
 	var lines []string
 	for _, name := range r.names {
 		smaller := strings.Replace(name, "/nodes=50000/", "/nodes=5000/", 1)
-		if large, small := r.median(name, "ns/op"), r.median(smaller, "ns/op"); smaller != name && small > 0 && strings.HasSuffix(name, ours) {
-			lines = append(lines, fmt.Sprintf("%s\t%s\t\t%s of our time at 5000", strings.TrimSuffix(name, ours), pair{unit: "ns/op"}.format(large), formatRatio(large/small)))
+		large, small := r.median(name, "ns/op"), r.median(smaller, "ns/op")
+		if smaller != name && small > 0 && strings.HasSuffix(name, ours) {
+			lines = append(lines, fmt.Sprintf("%s\t%s\t\t%s of our time at 5000",
+				strings.TrimSuffix(name, ours), pair{unit: "ns/op"}.format(large), formatRatio(large/small)))
 		}
 	}
 	return lines

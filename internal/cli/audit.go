@@ -33,10 +33,13 @@ global default class. It prints the settings that fix the last two, and --grants
 	}
 	in := newInspector(cmd, streams)
 	namespace := in.namespaceFilter()
-	grants := cmd.Flags().Bool("grants", false, "print ResourceQuotas that allow today's use, for kubectl apply, and exit 0")
+	grants := cmd.Flags().Bool("grants", false,
+		"print ResourceQuotas that allow today's use, for kubectl apply, and exit 0")
 	cmd.Args = in.filesOnly
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		report, err := withCluster(cmd.Context(), in, func(c *source.Cluster) (*audit.Report, error) { return audit.Run(cmd.Context(), c, namespace()) })
+		report, err := withCluster(cmd.Context(), in, func(c *source.Cluster) (*audit.Report, error) {
+			return audit.Run(cmd.Context(), c, namespace())
+		})
 		switch {
 		case err != nil:
 			return err

@@ -47,7 +47,9 @@ func (in *inspector) completePods(ctx context.Context, client kubernetes.Interfa
 }
 
 // completeNames offers the names in a list from the live cluster.
-func (in *inspector) completeNames(list func(context.Context, kubernetes.Interface) (runtime.Object, error)) cobra.CompletionFunc {
+func (in *inspector) completeNames(
+	list func(context.Context, kubernetes.Interface) (runtime.Object, error),
+) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		client, err := in.client()
 		if err != nil || cmd.Flags().Changed("snapshot") {

@@ -15,14 +15,14 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cli/explain"
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/source"
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
-	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/cli/template"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // shortNames are kubectl's.
 var shortNames = map[string]string{
-	workload.Pod: "po", workload.Deployment: "deploy", workload.ReplicaSet: "rs", workload.ReplicationController: "rc",
-	workload.StatefulSet: "sts", workload.DaemonSet: "ds", workload.Job: "job", workload.CronJob: "cj",
+	template.Pod: "po", template.Deployment: "deploy", template.ReplicaSet: "rs", template.ReplicationController: "rc",
+	template.StatefulSet: "sts", template.DaemonSet: "ds", template.Job: "job", template.CronJob: "cj",
 }
 
 type explainer struct {
@@ -55,7 +55,8 @@ the pod's namespace are enough. It changes nothing, and needs no Spillway in the
 	cmd.Flags().StringVarP(&e.kustomization, "kustomize", "k", "", "a `directory` with a kustomization, in place of -f")
 	cmd.Flags().BoolVar(&e.assumeOptIn, "assume-opt-in", false, "treat every namespace as opted in to spilling")
 	cmd.Flags().BoolVarP(&e.recursive, "recursive", "R", false, "with -f, also read the directories within a directory")
-	cmd.Flags().IntVar(&e.replicas, "replicas", 0, "the number of replicas of each workload but a DaemonSet, in place of its own")
+	cmd.Flags().IntVar(&e.replicas, "replicas", 0,
+		"the number of replicas of each workload but a DaemonSet, in place of its own")
 	cmd.Flags().Lookup("namespace").Usage = "the namespace of the pod, or of manifests that name none"
 	cmd.ValidArgsFunction = e.completeNames(e.completePods)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -77,7 +78,8 @@ func (e *explainer) run(ctx context.Context, args []string) ([]explain.Result, e
 		if len(e.paths) > 0 || e.recursive {
 			return nil, errors.New("-k cannot be used with -f or -R")
 		}
-		if e.paths = []string{e.kustomization}; !manifest.HasKustomization(e.kustomization) {
+		e.paths = []string{e.kustomization}
+		if !manifest.HasKustomization(e.kustomization) {
 			return nil, fmt.Errorf("-k: %s is not a directory with a kustomization.yaml", e.kustomization)
 		}
 	}
@@ -93,16 +95,21 @@ func (e *explainer) run(ctx context.Context, args []string) ([]explain.Result, e
 		if err != nil {
 			return nil, err
 		}
-		return withCluster(ctx, e.inspector, func(c *source.Cluster) ([]explain.Result, error) { return explain.Manifests(ctx, c, objects, opts) })
+		return withCluster(ctx, e.inspector, func(c *source.Cluster) ([]explain.Result, error) {
+			return explain.Manifests(ctx, c, objects, opts)
+		})
 	}
 	key, err := parseName(args)
 	if err != nil {
 		return nil, err
 	}
-	if key.Namespace = e.namespace(); key.Kind == workload.Pod && opts.Replicas != nil {
+	key.Namespace = e.namespace()
+	if key.Kind == template.Pod && opts.Replicas != nil {
 		return nil, errors.New("--replicas needs a workload, such as deployment/NAME, or manifests")
 	}
-	return withCluster(ctx, e.inspector, func(c *source.Cluster) ([]explain.Result, error) { return explain.Existing(ctx, c, key, opts) })
+	return withCluster(ctx, e.inspector, func(c *source.Cluster) ([]explain.Result, error) {
+		return explain.Existing(ctx, c, key, opts)
+	})
 }
 
 func (e *explainer) readManifests(ctx context.Context, namespace string) (objects []manifest.Object, err error) {
@@ -114,7 +121,7 @@ func (e *explainer) readManifests(ctx context.Context, namespace string) (object
 			e.notices.Note(dir + " has a kustomization, and is read as -k would read it")
 		}
 	}
-	workloads, seen := 0, sets.New[policy.Workload]()
+	workloads, seen := 0, sets.New[workload.Workload]()
 	err = reader.Read(ctx, e.paths, func(obj manifest.Object) error {
 		kind := obj.GetObjectKind().GroupVersionKind().Kind
 		if obj.GetName() == "" && obj.GetGenerateName() == "" {
@@ -124,13 +131,16 @@ func (e *explainer) readManifests(ctx context.Context, namespace string) (object
 		if own := obj.GetNamespace(); *e.kube.Namespace != "" && own != "" && own != namespace {
 			return fmt.Errorf("%s %s is in the namespace %q, but --namespace is %q", kind, obj.GetName(), own, namespace)
 		}
-		if w := workload.Of(obj); w != nil {
-			if workloads++; w.Replicas < 0 {
+		if w := template.Of(obj); w != nil {
+			workloads++
+			if w.Replicas < 0 {
 				return fmt.Errorf("%s %s has a negative number of replicas", kind, obj.GetName())
 			}
 		}
-		if key := (policy.Workload{Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}); seen.Has(key) && key.Name != "" {
-			e.notices.Note(kind + " " + path.Join(key.Namespace, key.Name) + " comes more than once, and the last counts. If one is a patch, give its kustomization with -k")
+		key := workload.Workload{Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+		if seen.Has(key) && key.Name != "" {
+			e.notices.Note(kind + " " + path.Join(key.Namespace, key.Name) +
+				" comes more than once, and the last counts. If one is a patch, give its kustomization with -k")
 		} else {
 			seen.Insert(key)
 		}
@@ -138,25 +148,28 @@ func (e *explainer) readManifests(ctx context.Context, namespace string) (object
 		return nil
 	})
 	if err == nil && workloads == 0 {
-		err = fmt.Errorf("%s: there is no Pod, Deployment, StatefulSet, ReplicaSet, Job, CronJob or DaemonSet", strings.Join(e.paths, ", "))
+		err = fmt.Errorf("%s: there is no Pod, Deployment, StatefulSet, ReplicaSet, Job, CronJob or DaemonSet",
+			strings.Join(e.paths, ", "))
 	}
 	return objects, err
 }
 
 // parseName reads NAME, TYPE/NAME or TYPE NAME.
-func parseName(args []string) (policy.Workload, error) {
+func parseName(args []string) (workload.Workload, error) {
 	given, name, typed := strings.Cut(strings.Join(args, "/"), "/")
 	if manifest.HasExtension(args[0]) {
-		return policy.Workload{}, fmt.Errorf("%s looks like a file: give it with -f", args[0])
+		return workload.Workload{}, fmt.Errorf("%s looks like a file: give it with -f", args[0])
 	}
 	if !typed {
-		return policy.Workload{Kind: workload.Pod, Name: given}, nil
+		return workload.Workload{Kind: template.Pod, Name: given}, nil
 	}
 	given, _, _ = strings.Cut(strings.ToLower(given), ".") // As in "deployment.apps".
 	for kind, short := range shortNames {
-		if lower := strings.ToLower(kind); slices.Contains([]string{lower, lower + "s", short}, given) && !strings.Contains(name, "/") {
-			return policy.Workload{Kind: kind, Name: name}, nil
+		lower := strings.ToLower(kind)
+		if slices.Contains([]string{lower, lower + "s", short}, given) && !strings.Contains(name, "/") {
+			return workload.Workload{Kind: kind, Name: name}, nil
 		}
 	}
-	return policy.Workload{}, fmt.Errorf("%q is not the name of one pod or workload, such as web-0 or deployment/web", strings.Join(args, " "))
+	return workload.Workload{}, fmt.Errorf("%q is not the name of one pod or workload, such as web-0 or deployment/web",
+		strings.Join(args, " "))
 }

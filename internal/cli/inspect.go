@@ -43,12 +43,17 @@ type inspector struct {
 }
 
 func newInspector(cmd *cobra.Command, streams genericiooptions.IOStreams) *inspector {
-	in := &inspector{cmd: cmd, streams: streams, notices: term.NewNotices(streams.ErrOut), kube: genericclioptions.NewConfigFlags(true)}
+	in := &inspector{
+		cmd: cmd, streams: streams, notices: term.NewNotices(streams.ErrOut), kube: genericclioptions.NewConfigFlags(true),
+	}
 	flags := cmd.Flags()
 	in.files.flags = flags
-	in.files.add(&in.snapshots, "snapshot", "", "read the cluster from these files or directories (- is standard input), not from its API server")
-	flags.StringVar(&in.settingsPath, "config", "", "Spillway's settings file; without it, the installed settings, or else the defaults")
-	flags.StringVar(&in.spillwayNamespace, "spillway-namespace", "spillway-system", "the namespace that Spillway runs in, if it is not found by itself; it needs no grant")
+	in.files.add(&in.snapshots, "snapshot", "",
+		"read the cluster from these files or directories (- is standard input), not from its API server")
+	flags.StringVar(&in.settingsPath, "config", "",
+		"Spillway's settings file; without it, the installed settings, or else the defaults")
+	flags.StringVar(&in.spillwayNamespace, "spillway-namespace", "spillway-system",
+		"the namespace that Spillway runs in, if it is not found by itself; it needs no grant")
 	flags.VarP(&in.output, "output", "o", "json or yaml; without it, text")
 
 	own := flagNames(flags)
@@ -60,7 +65,8 @@ func newInspector(cmd *cobra.Command, streams genericiooptions.IOStreams) *inspe
 	return in
 }
 
-// namespace returns that of -n, or else the kubeconfig's. A snapshot needs no kubeconfig, and a broken one is reported otherwise.
+// namespace returns that of -n, or else the kubeconfig's. A snapshot needs no kubeconfig, and a broken one is reported
+// otherwise.
 func (in *inspector) namespace() string {
 	namespace, _, _ := in.kube.ToRawKubeConfigLoader().Namespace()
 	return cmp.Or(*in.kube.Namespace, namespace, v1.NamespaceDefault)
@@ -68,7 +74,8 @@ func (in *inspector) namespace() string {
 
 // namespaceFilter adds kubectl's -A to a command that covers every namespace unless -n is given.
 func (in *inspector) namespaceFilter() func() string {
-	all := in.cmd.Flags().BoolP("all-namespaces", "A", false, "cover every namespace, as is the default without --namespace")
+	all := in.cmd.Flags().BoolP("all-namespaces", "A", false,
+		"cover every namespace, as is the default without --namespace")
 	in.cmd.Flags().Lookup("namespace").Usage = "leave out what belongs to other namespaces"
 	return func() string {
 		if *all {
@@ -84,7 +91,8 @@ func (in *inspector) client() (kubernetes.Interface, error) {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	// With nothing configured, client-go falls back to a port that no API server has used for years.
-	if raw, err := in.kube.ToRawKubeConfigLoader().RawConfig(); err == nil && rest.Host == clientcmd.ClusterDefaults.Server &&
+	raw, err := in.kube.ToRawKubeConfigLoader().RawConfig()
+	if err == nil && rest.Host == clientcmd.ClusterDefaults.Server &&
 		cmp.Or(raw.CurrentContext, *in.kube.Context, *in.kube.APIServer, os.Getenv("KUBERNETES_MASTER")) == "" {
 		return nil, errors.New("no cluster is configured: give --kubeconfig or --context, or read a dump with --snapshot")
 	}
@@ -126,7 +134,8 @@ func write[T any](in *inspector, result T, text func(*term.Printer, T)) error {
 	}
 	data = term.SafeJSON(append(data, '\n'))
 	if in.output == "yaml" {
-		if data, err = term.SafeYAML(data); err != nil {
+		data, err = term.SafeYAML(data)
+		if err != nil {
 			return err
 		}
 	}

@@ -23,12 +23,15 @@ const softMemoryLimit = 440 << 20
 
 // withCluster calls use with the cluster, and the settings that apply to it. Those in a snapshot are found as it is
 // read, and then use is called again.
-func withCluster[T any](ctx context.Context, in *inspector, use func(*source.Cluster) (T, error)) (result T, err error) {
+func withCluster[T any](
+	ctx context.Context, in *inspector, use func(*source.Cluster) (T, error),
+) (result T, err error) {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(softMemoryLimit)
 	}
 	c := &source.Cluster{SpillwayNamespace: in.spillwayNamespace, Now: time.Now(), Notices: in.notices}
-	if c.Settings, err = in.givenSettings(); err != nil {
+	c.Settings, err = in.givenSettings()
+	if err != nil {
 		return result, err
 	}
 	var finder *source.Finder
@@ -38,7 +41,8 @@ func withCluster[T any](ctx context.Context, in *inspector, use func(*source.Clu
 	if len(in.snapshots) > 0 {
 		snapshot := &source.Snapshot{Paths: in.snapshots, Reader: in.reader(), Notices: in.notices, Finder: finder}
 		snapshot.Reader.Recursive, c.Source = true, snapshot
-		if result, err = use(c); !errors.Is(err, source.ErrFound) {
+		result, err = use(c)
+		if !errors.Is(err, source.ErrFound) {
 			if err == nil {
 				err = in.adopt(c, finder)
 			}
@@ -52,7 +56,8 @@ func withCluster[T any](ctx context.Context, in *inspector, use func(*source.Clu
 		}
 		live := &source.Live{Client: client, Notices: in.notices}
 		nodes, pods := live.Forbidden(ctx)
-		if c.Source, c.Limited, c.AllPods = live, cmp.Or(nodes, pods), pods == nil; finder != nil {
+		c.Source, c.Limited, c.AllPods = live, cmp.Or(nodes, pods), pods == nil
+		if finder != nil {
 			if err := live.Find(ctx, finder); err != nil {
 				return result, err
 			}
@@ -76,12 +81,14 @@ func (in *inspector) givenSettings() (*config.Settings, error) {
 		return nil, fmt.Errorf("settings: %w", err)
 	}
 	data, err := io.ReadAll(io.LimitReader(f, 2*v1.MaxSecretSize))
-	if err = errors.Join(err, f.Close()); err != nil {
+	err = errors.Join(err, f.Close())
+	if err != nil {
 		return nil, fmt.Errorf("settings: %w", err)
 	}
 	settings, err := config.LoadData(in.settingsPath, data, in.cmd.Flags())
 	if err == nil && !bytes.ContainsRune(yamlComment.ReplaceAll(data, nil), ':') {
-		in.notices.Note("the settings file " + in.settingsPath + " is empty: using the default settings. Without --config, those of the installed Spillway apply")
+		in.notices.Note("the settings file " + in.settingsPath +
+			" is empty: using the default settings. Without --config, those of the installed Spillway apply")
 	}
 	return settings, err
 }
@@ -94,16 +101,19 @@ func (in *inspector) adopt(c *source.Cluster, finder *source.Finder) (err error)
 	switch found := finder.Found(); {
 	case found != nil:
 		name := "the ConfigMap " + found.Namespace + "/" + found.Name
-		if c.Settings, err = config.LoadData("in "+name, []byte(found.Data[source.SettingsKey]), in.cmd.Flags()); err != nil {
+		c.Settings, err = config.LoadData("in "+name, []byte(found.Data[source.SettingsKey]), in.cmd.Flags())
+		if err != nil {
 			return fmt.Errorf("%w (use the command of the installed version, or give other settings with --config)", err)
 		}
 		c.SpillwayNamespace, c.Installed = found.Namespace, true
 		in.notices.Note("using the installed settings, from " + name)
 	case finder.Forbidden && c.Limited != nil: // the command says what it could not see
 	case finder.Forbidden:
-		in.notices.Note("you may not read Spillway's ConfigMap: using the default settings, which may not be the installed ones. Give those with --config")
+		in.notices.Note("you may not read Spillway's ConfigMap: using the default settings, " +
+			"which may not be the installed ones. Give those with --config")
 	case finder.Elsewhere() != "":
-		in.notices.Note("using the default settings. For those in the namespace " + finder.Elsewhere() + ", give it as --spillway-namespace")
+		in.notices.Note("using the default settings. For those in the namespace " + finder.Elsewhere() +
+			", give it as --spillway-namespace")
 	default:
 		in.notices.Note("found no installed settings: using the defaults")
 	}

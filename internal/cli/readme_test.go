@@ -13,7 +13,8 @@ func TestTheReadmeShowsRealOutput(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	shown := regexp.MustCompile("(?s)```console\n\\$ go run ./cmd/spillway (.*?)\n(.*?)```").FindStringSubmatch(string(readme))
+	shown := regexp.MustCompile("(?s)```console\n\\$ go run ./cmd/spillway (.*?)\n(.*?)```").
+		FindStringSubmatch(string(readme))
 	if shown == nil {
 		t.Fatal("the README shows no command with its output")
 	}

@@ -64,22 +64,29 @@ func serveCommand() *cobra.Command {
 
 func (f *serveFlags) flags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file; by default kubectl's, or else the pod's service account")
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "",
+		"kubeconfig file; by default kubectl's, or else the pod's service account")
 	flags.StringVar(&f.SettingsFile, "config", "", "settings file, read again when it changes")
-	flags.StringVar(&f.ConfigMap, "config-map", "", "ConfigMap in Spillway's namespace that --config is mounted from, to follow its changes at once")
-	flags.StringVar(&f.SchedulerLease, "scheduler-lease", "", "Lease in Spillway's namespace without whose holder no pod is routed to burst.schedulerName")
-	flags.StringVar(&f.Certs.Namespace, "namespace", "", "Spillway's own namespace; by default the pod's, or the kubeconfig's")
+	flags.StringVar(&f.ConfigMap, "config-map", "",
+		"ConfigMap in Spillway's namespace that --config is mounted from, to follow its changes at once")
+	flags.StringVar(&f.SchedulerLease, "scheduler-lease", "",
+		"Lease in Spillway's namespace without whose holder no pod is routed to burst.schedulerName")
+	flags.StringVar(&f.Certs.Namespace, "namespace", "",
+		"Spillway's own namespace; by default the pod's, or the kubeconfig's")
 	flags.StringVar(&f.Certs.Name, "name", "spillway", "name of the Service, the Lease and the webhook configurations")
 	flags.StringVar(&f.Listen, "listen", "127.0.0.1:9443", "address of the webhooks")
-	flags.StringVar(&f.AdvertiseAddress, "advertise-address", "", "IP address at which other replicas reach the webhooks; by default that of --listen")
+	flags.StringVar(&f.AdvertiseAddress, "advertise-address", "",
+		"IP address at which other replicas reach the webhooks; by default that of --listen")
 	flags.StringVar(&f.MetricsListen, "metrics-listen", "127.0.0.1:8080", "address of /healthz, /readyz and /metrics")
 	flags.StringVar(&f.Certs.CertFile, "tls-cert-file", "", "serving certificate; without one, Spillway manages its own")
 	flags.StringVar(&f.Certs.KeyFile, "tls-private-key-file", "", "key of --tls-cert-file")
-	flags.StringVar(&f.Certs.ClientCAFile, "client-ca-file", "", "accept only callers with a certificate from these authorities")
+	flags.StringVar(&f.Certs.ClientCAFile, "client-ca-file", "",
+		"accept only callers with a certificate from these authorities")
 	flags.StringSliceVar(&f.Certs.ExtraSANs, "tls-san", nil, "further name or IP address for the self-managed certificate")
 	flags.DurationVar(&f.ShutdownDelay, "shutdown-delay", 5*time.Second, "how long to go on serving after SIGTERM")
 	flags.StringVar(&f.Image, "image", "", "Spillway's own image, which shadows run")
-	flags.StringSliceVar(&f.ImagePullSecrets, "image-pull-secrets", nil, "Secrets in Spillway's namespace that --image needs")
+	flags.StringSliceVar(&f.ImagePullSecrets, "image-pull-secrets", nil,
+		"Secrets in Spillway's namespace that --image needs")
 	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
 	logging := flag.NewFlagSet("klog", flag.ContinueOnError)
 	klog.InitFlags(logging)
@@ -103,7 +110,8 @@ func (f *serveFlags) startLogging(cmd *cobra.Command) error {
 	switch f.logFormat {
 	case "text":
 	case "json":
-		klog.SetSlogLogger(slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.Level(-verbosity())})))
+		options := &slog.HandlerOptions{Level: slog.Level(-verbosity())}
+		klog.SetSlogLogger(slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options)))
 	default:
 		return fmt.Errorf("--log-format: %q is not text or json", f.logFormat)
 	}
@@ -123,7 +131,8 @@ func (f *serveFlags) connect() error {
 	rules.ExplicitPath = f.kubeconfig
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
 	var err error
-	if f.API, err = loader.ClientConfig(); clientcmd.IsEmptyConfig(err) {
+	f.API, err = loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
 		return errors.New("no cluster to serve: give --kubeconfig, or run in a pod")
 	} else if err != nil {
 		return fmt.Errorf("--kubeconfig: %w", err)

@@ -26,7 +26,8 @@ It changes nothing, and needs no Spillway in the cluster.`,
 	}
 	in := newInspector(cmd, streams)
 	namespace := in.namespaceFilter()
-	allNodes := cmd.Flags().Bool("all-nodes", false, fmt.Sprintf("list each real node, even if there are more than %d", status.MaxRows))
+	allNodes := cmd.Flags().Bool("all-nodes", false,
+		fmt.Sprintf("list each real node, even if there are more than %d", status.MaxRows))
 	cmd.Args = in.filesOnly
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		report, err := withCluster(cmd.Context(), in, func(c *source.Cluster) (*status.Report, error) {

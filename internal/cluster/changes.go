@@ -16,7 +16,8 @@ type Changes struct {
 	All bool
 	// Pods are tracked pods that came, changed or went.
 	Pods sets.Set[types.NamespacedName]
-	// Namespaces have changed, or their NetworkPolicies or Services have. In those of Freed, a pod may count for less against caps.
+	// Namespaces have changed, or their NetworkPolicies or Services have. In those of Freed, a pod may count for less
+	// against caps.
 	Namespaces, Freed sets.Set[string]
 }
 
@@ -56,13 +57,21 @@ func (t *Tracker) TakeChanges() Changes {
 	t.log.mu.Lock()
 	defer t.log.mu.Unlock()
 	taken := t.log.changes
-	t.log.changes = Changes{Pods: sets.New[types.NamespacedName](), Namespaces: sets.New[string](), Freed: sets.New[string]()}
+	t.log.changes = Changes{
+		Pods: sets.New[types.NamespacedName](), Namespaces: sets.New[string](), Freed: sets.New[string](),
+	}
 	return taken
+}
+
+// Generation grows whenever a verdict may have changed.
+func (s *State) Generation() uint64 {
+	s.Room.Expire(s.Now())
+	return s.Room.Fit.Generation()
 }
 
 // Version is the same for as long as nothing has changed that bears on a pod.
 func (s *State) Version() uint64 {
-	generation := s.Index.Generation()
+	generation := s.Generation()
 	s.log.mu.Lock()
 	defer s.log.mu.Unlock()
 	return generation + s.log.version

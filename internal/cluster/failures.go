@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/spillway-k8s/spillway/internal/policy"
-	"github.com/spillway-k8s/spillway/internal/provider"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
 // Every replica notes failures at providers by itself, since each decides on pods.
@@ -22,7 +22,8 @@ func (t *Tracker) noteFailure(p, old *Pod, now time.Time) {
 		p.boundAt = policy.BoundAt(p.Object)
 	}
 	p.boundAt, p.started = cmp.Or(p.boundAt, now), p.started || provider.Started(p.Object)
-	if p.Failure = provider.FailureOf(p.Object, t.overdue(p, now)); !p.Failing() {
+	p.Failure = provider.FailureOf(p.Object, t.overdue(p, now))
+	if !p.Failing() {
 		p.FailingSince, p.recorded = time.Time{}, false
 		return
 	}
@@ -48,7 +49,7 @@ func (t *Tracker) overdue(p *Pod, now time.Time) bool {
 	if v == nil || p.started {
 		return false
 	}
-	deadline := v.StartDeadline(p.Object, p.boundAt)
+	deadline := policy.StartDeadline(p.Object, v, p.boundAt)
 	return !deadline.IsZero() && !now.Before(deadline)
 }
 

@@ -8,9 +8,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spillway-k8s/spillway/config"
-	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/tier"
 )
 
 // SetSettings puts validated settings in force. If it reports that the targets changed, the nodes must be fed
@@ -21,16 +22,16 @@ func (t *Tracker) SetSettings(settings *config.Settings) (targetsChanged bool) {
 	defer t.mu.Unlock()
 	old := t.settings.Swap(settings)
 	if settings.Burst.Mode != config.Warn {
-		t.Use.endWarnMode()
+		t.Caps.EndWarnMode()
 	}
 	if reflect.DeepEqual(old.Burst.Targets, settings.Burst.Targets) {
 		return false
 	}
-	targets := policy.NewTargets(&settings.Burst)
+	tiers := tier.NewList(&settings.Burst)
 	for _, v := range slices.Collect(maps.Values(t.virtual)) {
-		t.place(v.Node, targets.Classify(v.Node))
+		t.file(v.Node, tiers.Classify(v.Node), tiers)
 	}
-	t.regroup(targets)
+	t.regroup(tiers)
 	return true
 }
 
@@ -38,9 +39,9 @@ func (t *Tracker) SetSettings(settings *config.Settings) (targetsChanged bool) {
 func (t *Tracker) SetNode(node *v1.Node) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	targets := t.Fleet().Targets
-	if t.setNode(node, targets) {
-		t.regroup(targets)
+	tiers := t.Fleet().List
+	if t.setNode(node, tiers) {
+		t.regroup(tiers)
 	}
 }
 
@@ -49,7 +50,7 @@ func (t *Tracker) DeleteNode(node *v1.Node) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.deleteNode(node.Name) {
-		t.regroup(t.Fleet().Targets)
+		t.regroup(t.Fleet().List)
 	}
 }
 
@@ -57,18 +58,18 @@ func (t *Tracker) DeleteNode(node *v1.Node) {
 func (t *Tracker) ReplaceNodes(nodes []*v1.Node) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	targets := t.Fleet().Targets
+	tiers := t.Fleet().List
 	listed := make(map[string]bool, len(nodes))
 	for _, node := range nodes {
 		listed[node.Name] = true
-		t.setNode(node, targets)
+		t.setNode(node, tiers)
 	}
 	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(t.real)), maps.Keys(t.virtual)) {
 		if !listed[name] {
 			t.deleteNode(name)
 		}
 	}
-	t.regroup(targets)
+	t.regroup(tiers)
 }
 
 // Joined returns when a real node was created, or zero.
@@ -79,33 +80,31 @@ func (t *Tracker) Joined(node string) time.Time {
 }
 
 // setNode reports whether the fleet changed. A heartbeat does not change it.
-func (t *Tracker) setNode(node *v1.Node, targets policy.Targets) bool {
-	was, is := t.virtual[node.Name], targets.Classify(node)
+func (t *Tracker) setNode(node *v1.Node, tiers tier.List) bool {
+	was, is := t.virtual[node.Name], tiers.Classify(node)
 	if was != nil && is != nil && equality.Semantic.DeepEqual(was.Node, is.Node) {
 		return false
 	}
-	t.place(node, is)
+	t.file(node, is, tiers)
 	return inFleet(was) || inFleet(is)
 }
 
-func inFleet(v *policy.VirtualNode) bool { return v != nil && !v.Preset.Foreign }
+func inFleet(v *tier.VirtualNode) bool { return v != nil && !v.Preset.Foreign }
 
-// place files a node as real, if v is nil, or else as virtual.
-func (t *Tracker) place(node *v1.Node, v *policy.VirtualNode) {
+// file keeps a node as real, if v is nil, or else as virtual.
+func (t *Tracker) file(node *v1.Node, v *tier.VirtualNode, tiers tier.List) {
 	if v == nil {
 		t.real[node.Name] = node.CreationTimestamp.Time
 		delete(t.virtual, node.Name)
-		if t.index != nil {
-			t.index.SetNode(node)
-		}
 	} else {
 		if _, wasReal := t.real[node.Name]; wasReal {
 			t.deleteNode(node.Name)
 			signal(t.podsMissing)
 		}
-		if t.virtual[node.Name] = v; t.index != nil {
-			t.index.SetVirtualNode(node)
-		}
+		t.virtual[node.Name] = v
+	}
+	if t.room != nil {
+		t.room.SetNode(node, tiers.Rank(v), t.Now())
 	}
 	if !inFleet(v) {
 		for key := range t.byNode[node.Name] {
@@ -116,8 +115,8 @@ func (t *Tracker) place(node *v1.Node, v *policy.VirtualNode) {
 
 func (t *Tracker) deleteNode(name string) bool {
 	was := t.virtual[name]
-	if t.index != nil {
-		t.index.DeleteNode(name)
+	if t.room != nil {
+		t.room.DeleteNode(name)
 	}
 	delete(t.real, name)
 	delete(t.virtual, name)
@@ -125,10 +124,21 @@ func (t *Tracker) deleteNode(name string) bool {
 }
 
 // regroup publishes a new fleet, and counts the tracked pods by it.
-func (t *Tracker) regroup(targets policy.Targets) {
-	t.fleet.Store(policy.NewFleet(targets, slices.Collect(maps.Values(t.virtual))))
+func (t *Tracker) regroup(tiers tier.List) {
+	t.fleet.Store(tier.NewFleet(tiers, slices.Collect(maps.Values(t.virtual))))
 	for _, p := range t.tracked {
-		t.count(p)
+		t.count(p, false)
 	}
 	t.log.all()
+}
+
+// SlimNode keeps what bears on which pods a node takes.
+func SlimNode(n *v1.Node) *v1.Node {
+	return &v1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels, CreationTimestamp: n.CreationTimestamp},
+		Spec:       n.Spec,
+		Status: v1.NodeStatus{
+			Allocatable: n.Status.Allocatable, Conditions: n.Status.Conditions, DeclaredFeatures: n.Status.DeclaredFeatures,
+		},
+	}
 }

@@ -21,6 +21,12 @@ type Objects[T metav1.Object] struct {
 	version uint64
 }
 
+// notify has one function told of the namespace of each change, and another of each replacement.
+func (o *Objects[T]) notify(changed func(namespace string), replaced func()) {
+	o.onSet = func(object T) { changed(object.GetNamespace()) }
+	o.onDelete, o.onReplace = o.onSet, func([]T) { replaced() }
+}
+
 // Version is the same for as long as the objects are.
 func (o *Objects[T]) Version() uint64 {
 	o.mu.RLock()
@@ -62,14 +68,16 @@ func (o *Objects[T]) All() []T {
 // Set adds or updates an object.
 func (o *Objects[T]) Set(object T) {
 	object.SetManagedFields(nil)
-	if o.splice(object, []T{object}); o.onSet != nil {
+	o.splice(object, []T{object})
+	if o.onSet != nil {
 		o.onSet(object)
 	}
 }
 
 // Delete removes an object.
 func (o *Objects[T]) Delete(object T) {
-	if o.splice(object, nil); o.onDelete != nil {
+	o.splice(object, nil)
+	if o.onDelete != nil {
 		o.onDelete(object)
 	}
 }
@@ -77,7 +85,8 @@ func (o *Objects[T]) Delete(object T) {
 func (o *Objects[T]) splice(at T, with []T) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.version++; o.lists == nil {
+	o.version++
+	if o.lists == nil {
 		o.lists = map[string][]T{}
 	}
 	list := o.lists[at.GetNamespace()]
@@ -86,7 +95,8 @@ func (o *Objects[T]) splice(at T, with []T) {
 	if found {
 		rest = rest[1:]
 	}
-	if list = slices.Concat(list[:i], with, rest); len(list) == 0 {
+	list = slices.Concat(list[:i], with, rest)
+	if len(list) == 0 {
 		delete(o.lists, at.GetNamespace())
 	} else {
 		o.lists[at.GetNamespace()] = list

@@ -1,15 +1,14 @@
 package cluster
 
 import (
-	"cmp"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
-	"github.com/spillway-k8s/spillway/internal/provider"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
 // Pod is a pod that is pending, or on a node that is virtual or not known yet. It never changes.
@@ -17,8 +16,6 @@ type Pod struct {
 	// It is trimmed unless it is pending or steered. Its Object lacks managedFields.
 	policy.Pod
 	ResourceVersion string
-	// assumed is the pod as it will be after the spill that the leader has sent for this version, or nil.
-	assumed *policy.Pod
 
 	Terminating, HasDeletionCost bool
 	// Failure is as of the pod's last change, or its start deadline.
@@ -26,8 +23,8 @@ type Pod struct {
 	// PendingSince is when the pod began to wait for a node. SpilledAt and FailingSince are when this process first
 	// saw that, and zero otherwise.
 	PendingSince, SpilledAt, FailingSince time.Time
-	// reservedAt is when room was last held for its replacement. boundAt is when it got its node, at the latest.
-	reservedAt, boundAt time.Time
+	// replacementHeldAt is when room was last held for its replacement. boundAt is when it got its node, at the latest.
+	replacementHeldAt, boundAt time.Time
 	// recorded is set once the failure has been counted, which needs its node to be known.
 	finished, recorded bool
 	// started stays set, though a provider that repairs a pod may make it look new.
@@ -39,7 +36,7 @@ func (t *Tracker) readIfTracked(pod *v1.Pod) *policy.Pod {
 	t.mu.Lock()
 	tracked := t.tracks(pod.Spec.NodeName)
 	t.mu.Unlock()
-	if !tracked || capacity.Finished(pod) && provider.FailureOf(pod, false) == provider.NoFailure {
+	if !tracked || fit.Finished(pod) && provider.FailureOf(pod, false) == provider.NoFailure {
 		return nil
 	}
 	object := *pod
@@ -54,14 +51,16 @@ func newPod(read *policy.Pod) *Pod {
 	}
 	_, hasCost := pod.Annotations[v1.PodDeletionCost]
 	return &Pod{Pod: *read, ResourceVersion: pod.ResourceVersion, Terminating: pod.DeletionTimestamp != nil,
-		HasDeletionCost: hasCost, Failure: provider.FailureOf(pod, false), finished: capacity.Finished(pod)}
+		HasDeletionCost: hasCost, Failure: provider.FailureOf(pod, false), finished: fit.Finished(pod)}
 }
 
 // Failing reports whether the pod has failed on its node.
 func (p *Pod) Failing() bool { return p.Failure != provider.NoFailure }
 
-// counted returns the version of the pod that counts against caps.
-func (p *Pod) counted() *policy.Pod { return cmp.Or(p.assumed, &p.Pod) }
+// sameVersion takes nil for a pod that has gone.
+func (p *Pod) sameVersion(other *Pod) bool {
+	return other != nil && other.UID == p.UID && other.ResourceVersion == p.ResourceVersion
+}
 
 func keyOf(pod *v1.Pod) types.NamespacedName {
 	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}

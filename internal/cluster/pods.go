@@ -8,7 +8,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/hold"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
@@ -57,54 +59,13 @@ func (t *Tracker) OnVirtualNodes() (pods []*Pod) {
 }
 
 // Billed yields the pods that run on virtual nodes, or are starting there, with their shares.
-func (t *Tracker) Billed(yield func(*Pod, policy.Share) bool) {
+func (t *Tracker) Billed(yield func(*Pod, ledger.Share) bool) {
 	for _, p := range t.OnVirtualNodes() {
-		if share, ok := t.Use.Share(p.UID); ok && !share.Pending && !p.Failing() && !yield(p, share) {
+		share, _ := t.Caps.Share(p.Owner())
+		if share != nil && share.State == ledger.Placed && !p.Failing() && !yield(p, *share) {
 			return
 		}
 	}
-}
-
-// Assume counts a pod as spilled for as long as p is its latest version. The patch that spills it
-// applies to that version alone, so the next one seen tells whether it did. It reports false if p is out of date.
-func (t *Tracker) Assume(p *Pod, d *policy.Decision) bool {
-	// An earlier patch that timed out may still be the one to apply.
-	return t.amend(p, func(p *Pod) {
-		p.Target, p.assumed = d.Target.Name, d.Spilled(p.counted())
-		t.index.AssumeVirtual(p.Key, p.assumed.Request)
-	})
-}
-
-// AssumeInWarnMode counts a pod that would have spilled, for as long as it is pending and the mode is warn. It reports
-// false if p is out of date.
-func (t *Tracker) AssumeInWarnMode(p *Pod, d *policy.Decision) bool {
-	return t.amend(p, func(p *Pod) {
-		spilled := d.Spilled(&p.Pod)
-		if share, counts := t.shareOf(spilled); counts && t.Settings().Burst.Mode == config.Warn {
-			share.WouldSpill = true
-			t.Use.update(p, share, true)
-			t.index.AssumeVirtual(p.Key, spilled.Request)
-		}
-	})
-}
-
-// Forget undoes Assume, once the patch is known to have failed.
-func (t *Tracker) Forget(p *Pod) {
-	t.amend(p, func(p *Pod) { p.Target, p.assumed = policy.SpilledTo(p.Object), nil })
-}
-
-func (t *Tracker) amend(p *Pod, change func(*Pod)) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	current := t.tracked[p.Key]
-	if current == nil || current.UID != p.UID || current.ResourceVersion != p.ResourceVersion {
-		return false
-	}
-	amended := *current
-	change(&amended)
-	t.tracked[p.Key], t.byNode[p.Node][p.Key] = &amended, &amended
-	t.count(&amended)
-	return true
 }
 
 func (t *Tracker) tracks(node string) bool {
@@ -116,9 +77,6 @@ func (t *Tracker) tracks(node string) bool {
 // track makes p the pod of that name. It is nil for a pod that is not worth tracking.
 func (t *Tracker) track(key types.NamespacedName, p *Pod) {
 	old := t.tracked[key]
-	if p != nil && old != nil && old.assumed != nil && old.UID == p.UID && old.ResourceVersion == p.ResourceVersion {
-		return
-	}
 	if p != nil {
 		t.stamp(p, old)
 	}
@@ -139,7 +97,7 @@ func (t *Tracker) track(key types.NamespacedName, p *Pod) {
 	if p.awaitsStart() {
 		t.starting.Insert(key)
 	}
-	t.count(p)
+	t.count(p, !p.sameVersion(old))
 	t.log.pod(key)
 }
 
@@ -155,7 +113,9 @@ func (t *Tracker) stamp(p, old *Pod) {
 			p.PendingSince = now
 		}
 	}
-	if p.Target != "" && (!known || old.assumed != nil || old.Target != p.Target) {
+	// A rescue to a second node of one target changes only the tolerations.
+	widened := func() bool { return len(old.Object.Spec.Tolerations) < len(p.Object.Spec.Tolerations) }
+	if p.Target != "" && (!known || old.Target != p.Target || widened()) {
 		p.SpilledAt = now
 	}
 	if !known {
@@ -168,23 +128,33 @@ func (t *Tracker) untrack(key types.NamespacedName) {
 	if p := t.tracked[key]; p != nil {
 		delete(t.tracked, key)
 		t.unlist(p)
-		t.Use.forget(p.UID)
+		t.Caps.Set(p.Owner(), nil)
 		t.log.pod(key)
 	}
 }
 
 func (t *Tracker) unlist(p *Pod) {
 	t.starting.Delete(p.Key)
-	if delete(t.byNode[p.Node], p.Key); len(t.byNode[p.Node]) == 0 {
+	delete(t.byNode[p.Node], p.Key)
+	if len(t.byNode[p.Node]) == 0 {
 		delete(t.byNode, p.Node)
 	}
 }
 
-func (t *Tracker) count(p *Pod) {
-	share, counts := t.shareOf(p.counted())
-	t.Use.update(p, share, counts)
-}
-
-func (t *Tracker) shareOf(p *policy.Pod) (policy.Share, bool) {
-	return policy.ShareOf(p, t.namespace(p.Key.Namespace), t.Fleet())
+// count sets what a pod counts against caps. What was held for it ends once it has changed, but in warn mode only once
+// it has spilled or has a node.
+func (t *Tracker) count(p *Pod, changed bool) {
+	share := policy.ShareOf(&p.Pod, t.namespace(p.Key.Namespace), t.Fleet())
+	unplaced := share == nil && p.Node == ""
+	if last, held := t.Caps.Share(p.Owner()); held && (!changed || unplaced && last.State == ledger.WouldSpill) {
+		return
+	}
+	if p.Object == nil {
+		t.Caps.Set(p.Owner(), share)
+		return
+	}
+	t.Caps.Set(p.Owner(), share, hold.ForToken(p.Object))
+	if unplaced && fit.Unschedulable(p.Object) != nil {
+		t.Caps.HandOver(policy.WarnModeOwner(p.Object), p.Owner())
+	}
 }

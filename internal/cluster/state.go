@@ -14,10 +14,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
-	"github.com/spillway-k8s/spillway/internal/provider"
+	"github.com/spillway-k8s/spillway/internal/room"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // Options configures a State.
@@ -27,16 +29,16 @@ type Options struct {
 	Namespace string
 	// Now is the clock of all that works on the State. It defaults to time.Now.
 	Now func() time.Time
-	// MayGrant reports whether this process may give out places under caps now. If it is nil, it always may.
+	// MayGrant reports whether this process may spill pods under caps now. If it is nil, it always may.
 	MayGrant func() bool
 }
 
-// State is a Tracker, with the real nodes' room and the objects that decisions consult. It is safe for concurrent use.
+// State is a Tracker, with the nodes' room and the objects that decisions consult. It is safe for concurrent use.
 type State struct {
 	*Tracker
-	// Index holds the nodes, pods and volumes, and Ledger the pods that have a priority class.
-	Index  *capacity.Index
-	Ledger *capacity.Ledger
+	// Room has the nodes, pods and volumes, and Grants the pods that have a priority class.
+	Room   *room.Index
+	Grants *ledger.Grants
 
 	Namespaces Objects[*v1.Namespace]
 	Classes    Objects[*schedulingv1.PriorityClass]
@@ -53,7 +55,7 @@ type State struct {
 	// The Tracker's mu guards these.
 	shadows map[types.NamespacedName]*policy.Shadow
 	// followed has a channel for each workload whose next change someone waits for.
-	followed map[policy.Workload]chan struct{}
+	followed map[workload.Workload]chan struct{}
 
 	ownNamespace string
 	mayGrant     func() bool
@@ -64,56 +66,61 @@ func New(opts Options) *State {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	s := &State{Ledger: capacity.NewLedger(opts.Now), ownNamespace: opts.Namespace, mayGrant: opts.MayGrant,
-		shadows: map[types.NamespacedName]*policy.Shadow{}, followed: map[policy.Workload]chan struct{}{}}
-	s.Index = capacity.New(capacity.Options{Now: opts.Now, FollowSchedulers: true,
-		WaitForRoom: func() time.Duration { return time.Duration(s.Settings().Burst.WaitForRoom) }})
+	s := &State{Grants: ledger.NewGrants(), ownNamespace: opts.Namespace, mayGrant: opts.MayGrant,
+		shadows: map[types.NamespacedName]*policy.Shadow{}, followed: map[workload.Workload]chan struct{}{}}
+	s.Room = room.New(func() time.Duration { return time.Duration(s.Settings().Burst.WaitForRoom) })
 	s.Tracker = NewTracker(opts.Settings, opts.Now, func(name string) *v1.Namespace {
 		namespace, _ := s.Namespaces.Get("", name)
 		return namespace
 	})
-	s.index = s.Index
-	s.Namespaces.onSet = func(n *v1.Namespace) { s.Index.SetNamespace(n); s.log.namespace(n.Name) }
-	s.Namespaces.onDelete = func(n *v1.Namespace) { s.Index.DeleteNamespace(n); s.log.namespace(n.Name) }
-	s.Namespaces.onReplace = func(all []*v1.Namespace) { s.Index.ReplaceNamespaces(all); s.log.all() }
-	s.Policies.onSet = func(p *networkingv1.NetworkPolicy) { s.log.namespace(p.Namespace) }
-	s.Policies.onDelete, s.Policies.onReplace = s.Policies.onSet, func([]*networkingv1.NetworkPolicy) { s.log.all() }
-	s.Services.onSet = func(service *v1.Service) { s.log.namespace(service.Namespace) }
-	s.Services.onDelete, s.Services.onReplace = s.Services.onSet, func([]*v1.Service) { s.ServicesUnknown.Store(false); s.log.all() }
-	s.Budgets.onSet = func(*policyv1.PodDisruptionBudget) { s.log.other() }
-	s.Budgets.onDelete, s.Budgets.onReplace = s.Budgets.onSet, func([]*policyv1.PodDisruptionBudget) { s.log.other() }
-	s.Quotas.onSet = func(*v1.ResourceQuota) { s.log.other() }
-	s.Quotas.onDelete, s.Quotas.onReplace = s.Quotas.onSet, func([]*v1.ResourceQuota) { s.log.other() }
-	s.Classes.onSet = func(*schedulingv1.PriorityClass) { s.log.other() }
-	s.Classes.onDelete, s.Classes.onReplace = s.Classes.onSet, func([]*schedulingv1.PriorityClass) { s.log.other() }
+	s.room = s.Room
+	s.Namespaces.onSet = func(n *v1.Namespace) { s.Room.Fit.SetNamespace(n); s.log.namespace(n.Name) }
+	s.Namespaces.onDelete = func(n *v1.Namespace) { s.Room.Fit.DeleteNamespace(n); s.log.namespace(n.Name) }
+	s.Namespaces.onReplace = func(all []*v1.Namespace) { s.Room.Fit.ReplaceNamespaces(all); s.log.all() }
+	s.Policies.notify(s.log.namespace, s.log.all)
+	s.Services.notify(s.log.namespace, func() { s.ServicesUnknown.Store(false); s.log.all() })
+	otherChange := func(string) { s.log.other() }
+	s.Budgets.notify(otherChange, s.log.other)
+	s.Quotas.notify(otherChange, s.log.other)
+	s.Classes.notify(otherChange, s.log.other)
 	return s
 }
 
 // SlimService keeps what says which pods a Service selects.
 func SlimService(s *v1.Service) *v1.Service {
-	return &v1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name}, Spec: v1.ServiceSpec{Selector: s.Spec.Selector}}
+	return &v1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name}, Spec: v1.ServiceSpec{Selector: s.Spec.Selector},
+	}
 }
 
-// Facts returns what bears on spilling a namespace's pods.
+// Facts returns what bears on placing a namespace's pods.
 func (s *State) Facts(namespace string) policy.Facts {
-	facts := s.FactsWith(namespace, provider.Selectors{ServicesUnknown: s.ServicesUnknown.Load(), Policies: s.Policies.In(namespace), Services: s.Services.In(namespace)})
-	facts.Index, facts.Follower = s.Index, s.mayGrant != nil && !s.mayGrant()
+	facts := s.FactsWith(namespace, provider.Selectors{
+		ServicesUnknown: s.ServicesUnknown.Load(), Policies: s.Policies.In(namespace), Services: s.Services.In(namespace),
+	})
+	facts.Room, facts.Grants = s.Room, s.grantFacts(namespace, facts.Now)
+	facts.Follower = s.mayGrant != nil && !s.mayGrant()
 	return facts
 }
 
-// Room completes the index's answer to a pod.
-func (s *State) Room(p *policy.Pod, answer capacity.Claim) policy.Room {
-	return policy.Room{Claim: answer, Preempts: func() bool { return s.Index.Preempts(p.Request) }}
+// BelongsWithLeader reports whether a new pod's review should be passed to another replica, which leads.
+func (s *State) BelongsWithLeader(p *policy.Pod) bool {
+	return s.mayGrant != nil && !s.mayGrant() && policy.BelongsWithLeader(p, new(s.Facts(p.Key.Namespace)))
 }
 
-// SchedulerFor is policy.SchedulerFor.
-func (s *State) SchedulerFor(p *policy.Pod) string {
-	facts, priority := s.Facts(p.Key.Namespace), s.PriorityFacts(p.Key.Namespace)
-	return policy.SchedulerFor(p, &facts, &priority, s.Index.Outranks)
+// NeedsRescue reports whether the scheduler has found no node for a pod that may spill.
+func (s *State) NeedsRescue(p *Pod) bool {
+	return policy.NeedsRescue(&p.Pod, &s.Settings().Burst, s.namespace(p.Key.Namespace))
 }
 
-// PriorityFacts returns what bears on whether a namespace's pods may preempt.
-func (s *State) PriorityFacts(namespace string) policy.PriorityFacts {
-	return policy.PriorityFacts{Priority: &s.Settings().Priority, OwnNamespace: s.ownNamespace,
-		Classes: s.Classes.In(""), Quotas: s.Quotas.In(namespace), Exceeds: s.Ledger.Check}
+// GrantFacts returns what bears on whether a namespace's pods may preempt.
+func (s *State) GrantFacts(namespace string) policy.GrantFacts {
+	return s.grantFacts(namespace, s.Now())
+}
+
+func (s *State) grantFacts(namespace string, now time.Time) policy.GrantFacts {
+	return policy.GrantFacts{
+		Now: now, Priority: &s.Settings().Priority, OwnNamespace: s.ownNamespace,
+		Classes: s.Classes.In(""), Quotas: s.Quotas.In(namespace), Ledger: s.Grants,
+	}
 }

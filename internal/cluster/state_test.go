@@ -13,6 +13,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
@@ -27,6 +29,18 @@ func newState() (*State, *clocktesting.FakeClock) {
 	s.ReplaceNodes([]*v1.Node{sandbox.Node("real", ""), sandbox.GenericVirtualNode("virtual")})
 	s.Namespaces.Set(sandbox.BurstNamespace("shop"))
 	return s, clock
+}
+
+// newFullState is newState with no room on the real node.
+func newFullState() (*State, *clocktesting.FakeClock) {
+	s, clock := newState()
+	s.SetNode(sandbox.Node("real", "cpu=0"))
+	return s, clock
+}
+
+func boundPods(s *State) int {
+	bound, _ := s.Room.Counts()
+	return bound
 }
 
 type change func(*v1.Pod)
@@ -50,32 +64,37 @@ func spilled(p *v1.Pod) {
 	p.Spec.Tolerations = []v1.Toleration{sandbox.VirtualToleration}
 }
 
-func used(s *State) policy.Used { return s.Use.Of(policy.NamespaceScope("shop"), v1.ResourcePods, "") }
+func used(s *State) ledger.Used { return s.Caps.Used(ledger.OfNamespace("shop"), v1.ResourcePods) }
 
 func TestWhatIsTrackedAndCounted(t *testing.T) {
 	for name, tc := range map[string]struct {
 		pod *v1.Pod
 		// whole says that the object is kept.
 		tracked, whole bool
-		used           policy.Used
+		used           ledger.Used
 	}{
-		"pending":                    {pod("p"), true, true, policy.Used{}},
-		"spilled":                    {pod("p", spilled), true, true, policy.Used{Pending: 1}},
-		"a copied annotation":        {pod("p", annotated), true, true, policy.Used{}},
-		"spilled and bound":          {pod("p", spilled, on("virtual")), true, true, policy.Used{Placed: 1}},
-		"virtual by its own choice":  {pod("p", on("virtual")), true, false, policy.Used{Placed: 1}},
-		"spilled, yet on a real one": {pod("p", spilled, on("real")), false, false, policy.Used{}},
-		"on a node not known yet":    {pod("p", on("new")), true, false, policy.Used{}},
-		"terminating":                {pod("p", spilled, on("virtual"), func(p *v1.Pod) { p.DeletionTimestamp = new(metav1.NewTime(epoch)) }), true, true, policy.Used{Placed: 1}},
-		"finished":                   {pod("p", spilled, on("virtual"), func(p *v1.Pod) { p.Status.Phase = v1.PodSucceeded }), false, false, policy.Used{}},
+		"pending":                    {pod("p"), true, true, ledger.Used{}},
+		"spilled":                    {pod("p", spilled), true, true, ledger.Used{ledger.Pending: 1}},
+		"a copied annotation":        {pod("p", annotated), true, true, ledger.Used{}},
+		"spilled and bound":          {pod("p", spilled, on("virtual")), true, true, ledger.Used{ledger.Placed: 1}},
+		"virtual by its own choice":  {pod("p", on("virtual")), true, false, ledger.Used{ledger.Placed: 1}},
+		"spilled, yet on a real one": {pod("p", spilled, on("real")), false, false, ledger.Used{}},
+		"on a node not known yet":    {pod("p", on("new")), true, false, ledger.Used{}},
+		"terminating": {pod("p", spilled, on("virtual"), func(p *v1.Pod) {
+			p.DeletionTimestamp = new(metav1.NewTime(epoch))
+		}), true, true, ledger.Used{ledger.Placed: 1}},
+		"finished": {pod("p", spilled, on("virtual"), func(p *v1.Pod) { p.Status.Phase = v1.PodSucceeded }), false, false,
+			ledger.Used{}},
 	} {
 		s, _ := newState()
 		s.SetPod(tc.pod)
 		pods := s.Pods()
-		if tracked := len(pods) == 1; tracked != tc.tracked || tracked && (pods[0].Object != nil) != tc.whole || used(s) != tc.used {
+		tracked := len(pods) == 1
+		if tracked != tc.tracked || tracked && (pods[0].Object != nil) != tc.whole || used(s) != tc.used {
 			t.Errorf("%s: got the pods %+v and the use %+v", name, pods, used(s))
 		}
-		if s.DeletePod(tc.pod); len(s.Pods()) != 0 || used(s).All() != 0 || s.Index.Stats().Pods != 0 {
+		s.DeletePod(tc.pod)
+		if len(s.Pods()) != 0 || used(s).All() != 0 || boundPods(s) != 0 {
 			t.Errorf("%s: something is left after its deletion", name)
 		}
 	}
@@ -89,7 +108,7 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 			tracked = append(tracked, string(p.UID))
 		}
 		slices.Sort(tracked)
-		return fmt.Sprint(tracked, used(s), s.Index.Stats().Nodes, s.Index.Stats().Pods, len(s.Fleet().Nodes))
+		return fmt.Sprint(tracked, used(s), len(s.Room.First.Nodes()), boundPods(s), len(s.Fleet().Nodes))
 	}
 	rapid.Check(t, func(r *rapid.T) {
 		s, _ := newState()
@@ -97,7 +116,8 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 		hasVirtual := true
 		r.Repeat(map[string]func(*rapid.T){
 			"set a pod": func(r *rapid.T) {
-				p := pod(rapid.SampledFrom([]string{"a", "b", "c"}).Draw(r, "name"), on(rapid.SampledFrom([]string{"", "real", "virtual"}).Draw(r, "node")))
+				name := rapid.SampledFrom([]string{"a", "b", "c"}).Draw(r, "name")
+				p := pod(name, on(rapid.SampledFrom([]string{"", "real", "virtual"}).Draw(r, "node")))
 				if rapid.Bool().Draw(r, "spilled") {
 					spilled(p)
 				}
@@ -120,7 +140,8 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 				s.ReplacePods(records)
 			},
 			"add or remove the virtual node": func(*rapid.T) {
-				if hasVirtual = !hasVirtual; hasVirtual {
+				hasVirtual = !hasVirtual
+				if hasVirtual {
 					s.SetNode(virtual)
 				} else {
 					s.DeleteNode(virtual)
@@ -142,7 +163,7 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 	})
 }
 
-func TestAnAssumedSpillCountsUntilThePodChanges(t *testing.T) {
+func TestARescueCountsUntilThePodChanges(t *testing.T) {
 	for name, tc := range map[string]struct {
 		then func(*State, *Pod)
 		want int64
@@ -153,18 +174,19 @@ func TestAnAssumedSpillCountsUntilThePodChanges(t *testing.T) {
 		"another write came first": {func(s *State, _ *Pod) { s.SetPod(pod("p", version("2"))) }, 0},
 		"the patch was refused":    {func(s *State, p *Pod) { s.Forget(p) }, 0},
 	} {
-		s, _ := newState()
+		s, _ := newFullState()
 		s.SetPod(pod("p"))
-		p, facts := s.Pods()[0], s.Facts("shop")
-		d := policy.Decide(&p.Pod, &facts, policy.Room{}, policy.Timing{Rescue: true})
-		if !s.Assume(p, &d) {
-			t.Fatalf("%s: the latest version cannot be assumed", name)
+		p, rescue := s.Pods()[0], policy.Attempt{Rescue: true}
+		if _, current := s.Rescue(p, rescue); !current {
+			t.Fatalf("%s: the latest version cannot be rescued", name)
 		}
-		if tc.then(s, p); used(s).Pending != tc.want {
-			t.Errorf("%s: %d pods count, want %d", name, used(s).Pending, tc.want)
+		tc.then(s, p)
+		if used(s)[ledger.Pending] != tc.want {
+			t.Errorf("%s: %d pods count, want %d", name, used(s)[ledger.Pending], tc.want)
 		}
-		if s.SetPod(pod("p", version("3"))); s.Assume(p, &d) {
-			t.Errorf("%s: an old version was assumed", name)
+		s.SetPod(pod("p", version("3")))
+		if _, current := s.Rescue(p, rescue); current || used(s).All() != 0 {
+			t.Errorf("%s: an old version was rescued", name)
 		}
 	}
 }
@@ -189,7 +211,9 @@ func TestTimesAreThoseOfTheFirstSight(t *testing.T) {
 		clock.Step(time.Minute)
 		s.SetPod(step.pod)
 		p, at := s.Pods()[0], func(t time.Time) float64 { return max(t.Sub(epoch).Seconds(), 0) }
-		if got, want := [3]float64{at(p.PendingSince), at(p.SpilledAt), at(p.FailingSince)}, [3]float64{step.pending, step.spilled, step.failing}; got != want {
+		got := [3]float64{at(p.PendingSince), at(p.SpilledAt), at(p.FailingSince)}
+		want := [3]float64{step.pending, step.spilled, step.failing}
+		if got != want {
 			t.Errorf("%s: got %v, want %v", step.what, got, want)
 		}
 	}
@@ -198,16 +222,16 @@ func TestTimesAreThoseOfTheFirstSight(t *testing.T) {
 func TestAFailureBacksOffFromWhenItHappened(t *testing.T) {
 	for name, tc := range map[string]struct {
 		seenHealthy bool
-		want        policy.Reason
-	}{"just now": {true, policy.ProviderFailing}, "before this process started": {false, policy.NoRealRoom}} {
-		s, clock := newState()
+		want        blocker.Reason
+	}{"just now": {true, "ProviderFailing"}, "before this process started": {false, "NoRealRoom"}} {
+		s, clock := newFullState()
 		clock.Step(time.Hour)
 		if tc.seenHealthy {
 			s.SetPod(pod("p", spilled, on("virtual")))
 		}
 		s.SetPod(pod("p", spilled, on("virtual"), failing))
-		facts := s.Facts("shop")
-		if got := policy.Decide(policy.NewPod(pod("p")), &facts, policy.Room{}, policy.Timing{}); got.Reason != tc.want {
+		got := s.Admit(policy.NewPod(pod("p")), policy.Attempt{}).Why
+		if got.Kind.Reason() != tc.want {
 			t.Errorf("%s: got %+v, want %s", name, got, tc.want)
 		}
 	}
@@ -238,7 +262,8 @@ func TestOnlyChangesThatMatterAreSignalled(t *testing.T) {
 		{"a real node turns virtual", func() { s.SetNode(turned) }, true, true},
 	} {
 		step.do()
-		if changed, missing := signalled(s.Changed()), signalled(s.PodsMissing()); changed != step.changed || missing != step.missing {
+		changed, missing := signalled(s.Changed()), signalled(s.PodsMissing())
+		if changed != step.changed || missing != step.missing {
 			t.Errorf("%s: changed is %t, and pods missing %t", step.what, changed, missing)
 		}
 	}

@@ -9,38 +9,37 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
-	"github.com/spillway-k8s/spillway/internal/provider"
+	"github.com/spillway-k8s/spillway/internal/room"
+	"github.com/spillway-k8s/spillway/internal/tier"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
 // Tracker follows the virtual nodes, the pods that are on them or pending, and what those count against caps. It
 // keeps nothing of a pod on a real node. It is safe for concurrent use.
 type Tracker struct {
-	Use Use
+	Caps *ledger.Caps
 	// Now is the clock.
 	Now func() time.Time
 
 	// namespace returns nil for one that is not known.
 	namespace func(name string) *v1.Namespace
-	// index gets the nodes. It is nil in a scheduler, which knows their room itself.
-	index    *capacity.Index
+	// room gets the nodes. It is nil in a scheduler, which knows their room itself.
+	room     *room.Index
 	settings atomic.Pointer[config.Settings]
-	fleet    atomic.Pointer[policy.Fleet]
+	fleet    atomic.Pointer[tier.Fleet]
 	failures atomic.Pointer[policy.Failures]
 	log      changeLog
 	// podsMissing holds at most one signal.
 	podsMissing chan struct{}
 
-	// granting makes one step of checking a cap and counting a pod against it. It is taken before mu.
-	granting sync.Mutex
-
-	// mu guards the rest, and orders writes to fleet, failures and Use.
+	// mu guards the rest, orders all writes, and makes one step of a decision and its holds.
 	mu sync.Mutex
 	// real has the time at which each real node was created.
 	real    map[string]time.Time
-	virtual map[string]*policy.VirtualNode
+	virtual map[string]*tier.VirtualNode
 	// tracked holds the unfinished pods that are not on a node known to be real or foreign, and byNode the same by node.
 	tracked map[types.NamespacedName]*Pod
 	byNode  map[string]map[types.NamespacedName]*Pod
@@ -52,13 +51,14 @@ type Tracker struct {
 func NewTracker(settings *config.Settings, now func() time.Time, namespace func(name string) *v1.Namespace) *Tracker {
 	t := &Tracker{
 		Now: now, namespace: namespace, podsMissing: make(chan struct{}, 1),
-		real: map[string]time.Time{}, virtual: map[string]*policy.VirtualNode{},
-		tracked: map[types.NamespacedName]*Pod{}, byNode: map[string]map[types.NamespacedName]*Pod{}, starting: sets.New[types.NamespacedName](),
+		real: map[string]time.Time{}, virtual: map[string]*tier.VirtualNode{},
+		tracked: map[types.NamespacedName]*Pod{}, byNode: map[string]map[types.NamespacedName]*Pod{},
+		starting: sets.New[types.NamespacedName](),
 	}
-	t.log.signal, t.log.changes.All, t.Use.log = make(chan struct{}, 1), true, &t.log
-	t.Use.places, t.Use.wouldSpill = map[placeKey][]place{}, sets.New[types.UID]()
+	t.log.signal, t.log.changes.All = make(chan struct{}, 1), true
+	t.Caps = ledger.NewCaps(t.log.freed)
 	t.settings.Store(settings)
-	t.fleet.Store(policy.NewFleet(policy.NewTargets(&settings.Burst), nil))
+	t.fleet.Store(tier.NewFleet(tier.NewList(&settings.Burst), nil))
 	t.failures.Store(&policy.Failures{})
 	return t
 }
@@ -67,7 +67,7 @@ func NewTracker(settings *config.Settings, now func() time.Time, namespace func(
 func (t *Tracker) Settings() *config.Settings { return t.settings.Load() }
 
 // Fleet returns the current virtual nodes.
-func (t *Tracker) Fleet() *policy.Fleet { return t.fleet.Load() }
+func (t *Tracker) Fleet() *tier.Fleet { return t.fleet.Load() }
 
 // Failures returns the recent failures at providers.
 func (t *Tracker) Failures() policy.Failures { return *t.failures.Load() }
@@ -91,6 +91,8 @@ func signal(c chan struct{}) {
 
 // FactsWith returns what bears on spilling a namespace's pods, given the objects that select them.
 func (t *Tracker) FactsWith(namespace string, selectors provider.Selectors) policy.Facts {
-	return policy.Facts{Burst: &t.Settings().Burst, Namespace: t.namespace(namespace), Selectors: selectors,
-		Fleet: t.Fleet(), Use: &t.Use, Failures: t.Failures(), Now: t.Now()}
+	return policy.Facts{
+		Now: t.Now(), Burst: &t.Settings().Burst, Namespace: t.namespace(namespace), Selectors: selectors,
+		Fleet: t.Fleet(), Failures: t.Failures(), Caps: t.Caps,
+	}
 }

@@ -13,27 +13,20 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/metrics"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
-const (
-	fieldManager = "spillway"
-	// tick finds what only time changes, such as the end of a grace. pause lets more changes gather after the first.
-	tick, pause = 250 * time.Millisecond, 20 * time.Millisecond
-	// A step makes at most writesPerStep writes of each kind, writers at a time, so that its facts stay fresh.
-	writesPerStep, writers = 64, 8
-	decisionsPerStep       = 1024
-	requestTimeout         = 10 * time.Second
-)
+const fieldManager = "spillway"
 
 // Options is what the controllers need.
 type Options struct {
@@ -49,64 +42,70 @@ type Options struct {
 	GrantTable types.NamespacedName
 }
 
-// Run works until ctx ends. No other replica may run it at the same time.
-func Run(ctx context.Context, o *Options) {
+// Controller is one term's work.
+type Controller struct {
+	Options
+	writes *queue
+}
+
+// New returns one that has not started.
+func New(opts Options) *Controller { return &Controller{Options: opts, writes: newQueue()} }
+
+// Run works until ctx ends. No other replica may run one at the same time.
+func (c *Controller) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	// Evictions read from the API server, and must not hold up a rescue.
-	planner, failures, mover, meter := newPlanner(o), newFailureEvictor(o), newMover(o), newMeter(o)
-	table, preemptions := &tableKeeper{Options: o}, newPreemptionReporter(o)
-	o.State.PodObserver.Store(new(preemptions.see))
-	defer o.State.PodObserver.Store(nil)
-	for _, work := range []func(context.Context){failures.sweep, mover.sweep, meter.sweep, planner.rescuer.owners.sweep, table.sweep, preemptions.sweep} {
-		wg.Go(func() { wait.UntilWithContext(ctx, o.whenCurrent(work), time.Second) })
+	planner, preemptions := newPlanner(c), newPreemptionReporter(c)
+	c.State.PodObserver.Store(new(preemptions.see))
+	defer c.State.PodObserver.Store(nil)
+	// These read from the API server or take long to plan, and must not hold up a rescue.
+	for _, sweep := range []func(context.Context){
+		newFailureEvictor(c).sweep, newMover(c).sweep, newMeter(c).sweep, (&tableKeeper{Controller: c}).sweep,
+		planner.rescuer.owners.sweep, preemptions.sweep,
+	} {
+		wg.Go(func() { wait.UntilWithContext(ctx, c.whenCurrent(sweep), timing.Sweep) })
 	}
-	defer o.Metrics.HeldPods.Reset()
+	defer c.Metrics.HeldPods.Reset()
+
 	for ctx.Err() == nil {
-		for ctx.Err() == nil && o.Current() {
-			if send(ctx, planner.step()); planner.idle() {
-				break
-			}
+		for more := true; more && ctx.Err() == nil && c.Current(); {
+			var writes []*write
+			writes, more = planner.step()
+			c.writes.add(ctx, writes...)
 		}
 		select {
-		case <-o.State.Changed():
-			time.Sleep(pause)
-		case <-time.After(tick):
+		case <-c.State.Changed():
+			time.Sleep(timing.Gather)
+		case <-c.writes.drained:
+		case <-time.After(timing.Tick):
 		case <-ctx.Done():
 		}
 	}
 }
 
-// write is one call to the API server that a step has planned.
-type write func(context.Context)
+// Wait returns once no write is under way. It comes after Run and FenceOldRescues have returned.
+func (c *Controller) Wait() { c.writes.senders.Wait() }
 
-func send(ctx context.Context, writes []write) {
-	workqueue.ParallelizeUntil(ctx, writers, len(writes), func(i int) {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		writes[i](ctx)
-	})
-}
-
-func (o *Options) whenCurrent(work func(context.Context)) func(context.Context) {
+func (c *Controller) whenCurrent(work func(context.Context)) func(context.Context) {
 	return func(ctx context.Context) {
-		if o.Current() {
+		if c.Current() {
 			work(ctx)
 		}
 	}
 }
 
 // patchMetadata merges the fields that are set into a pod's.
-func (o *Options) patchMetadata(ctx context.Context, p *policy.Pod, fields metav1.ObjectMeta) error {
+func (c *Controller) patchMetadata(ctx context.Context, p *policy.Pod, fields metav1.ObjectMeta) error {
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: fields})
 	if err == nil {
-		err = o.patch(ctx, p, types.MergePatchType, patch)
+		err = c.patch(ctx, p, types.MergePatchType, patch)
 	}
 	return err
 }
 
-func (o *Options) patch(ctx context.Context, p *policy.Pod, kind types.PatchType, patch []byte) error {
-	_, err := o.Client.CoreV1().Pods(p.Key.Namespace).Patch(ctx, p.Key.Name, kind, patch, metav1.PatchOptions{FieldManager: fieldManager})
+func (c *Controller) patch(ctx context.Context, p *policy.Pod, kind types.PatchType, patch []byte) error {
+	options := metav1.PatchOptions{FieldManager: fieldManager}
+	_, err := c.Client.CoreV1().Pods(p.Key.Namespace).Patch(ctx, p.Key.Name, kind, patch, options)
 	return err
 }
 
@@ -127,4 +126,16 @@ func (n *notes[K, V]) of(key K) *V {
 	}
 	n.current[key] = v
 	return v
+}
+
+func refused(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
+}
+
+// cause leaves out the message of a refusal, which may quote the pod.
+func cause(err error) string {
+	if reason := apierrors.ReasonForError(err); reason != metav1.StatusReasonUnknown {
+		return string(reason)
+	}
+	return err.Error()
 }

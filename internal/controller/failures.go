@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"time"
 
 	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
@@ -15,23 +14,26 @@ import (
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
 // failureEvictor evicts steered pods that their provider never started, so that their controllers make others,
 // which go to the next target.
 type failureEvictor struct {
-	*Options
+	*Controller
 	pace *rate.Limiter
-	pods notes[types.UID, policy.Backoff]
+	pods notes[types.UID, timing.Backoff]
 }
 
-func newFailureEvictor(o *Options) *failureEvictor {
-	return &failureEvictor{Options: o, pace: rate.NewLimiter(2, 5)}
+func newFailureEvictor(c *Controller) *failureEvictor {
+	return &failureEvictor{Controller: c, pace: rate.NewLimiter(2, 5)}
 }
 
 func (f *failureEvictor) sweep(ctx context.Context) {
 	for _, p := range f.due() {
-		_ = f.evict(ctx, &p.Pod, "ProviderFailed", "Evicted, because the provider of the node "+p.Node+" did not start it") // due paces the next try
+		message := "Evicted, because the provider of the node " + p.Node + " did not start it"
+		evict := func(ctx context.Context) error { return f.evict(ctx, &p.Pod, "ProviderFailed", message) }
+		f.writes.add(ctx, newWrite(p.Key.Namespace, evict))
 	}
 }
 
@@ -47,11 +49,11 @@ func (f *failureEvictor) due() (pods []*cluster.Pod) {
 			continue
 		}
 		retry := f.pods.of(p.UID)
-		if retry.Waiting(now) || !f.pace.AllowN(now, 1) {
+		if retry.Waiting(now) || !f.writes.takes(p.Key.Namespace) || !f.pace.AllowN(now, 1) {
 			continue
 		}
-		retry.Extend(now, 5*time.Second, 5*time.Minute)
-		if policy.HasAlternative(&p.Pod, p.Failure, f.State.Facts(p.Key.Namespace), f.State.Index.Check) {
+		retry.Extend(now, timing.FailedPodRetry)
+		if policy.HasAlternative(&p.Pod, p.Failure, f.State.Facts(p.Key.Namespace)) {
 			pods = append(pods, p)
 		}
 	}
@@ -59,19 +61,18 @@ func (f *failureEvictor) due() (pods []*cluster.Pod) {
 }
 
 // evict goes through the Eviction API, which keeps to disruption budgets.
-func (o *Options) evict(ctx context.Context, p *policy.Pod, reason, message string) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	// A budget that is still being worked out answers with Retry-After. Waiting for that would stall the sweep.
-	err := o.Client.CoreV1().RESTClient().Post().Namespace(p.Key.Namespace).Resource("pods").Name(p.Key.Name).SubResource("eviction").
-		MaxRetries(0).Body(&policyv1.Eviction{
+func (c *Controller) evict(ctx context.Context, p *policy.Pod, reason, message string) error {
+	eviction := &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: p.Key.Namespace, Name: p.Key.Name},
 		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(p.UID)),
-	}).Do(ctx).Error()
+	}
+	// A budget that is still being worked out answers with Retry-After. Waiting for that would stall other writes.
+	err := c.Client.CoreV1().RESTClient().Post().Namespace(p.Key.Namespace).Resource("pods").Name(p.Key.Name).
+		SubResource("eviction").MaxRetries(0).Body(eviction).Do(ctx).Error()
 	switch {
 	case err == nil:
-		o.Metrics.Evictions.WithLabelValues(reason).Inc()
-		o.Events.Event(reference(p), v1.EventTypeNormal, reason+"Eviction", message)
+		c.Metrics.Evictions.WithLabelValues(reason).Inc()
+		c.Events.Event(reference(p), v1.EventTypeNormal, reason+"Eviction", message)
 		klog.InfoS("Evicted a spilled pod", "pod", p.Key, "reason", reason)
 	case !apierrors.IsNotFound(err) && !apierrors.IsTooManyRequests(err):
 		klog.InfoS("Cannot evict a pod", "pod", p.Key, "cause", cause(err))

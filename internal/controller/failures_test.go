@@ -15,9 +15,11 @@ func TestFailedPodsAreEvictedAfterTheTimeout(t *testing.T) {
 	s := newScene(t, "burst: {failureTimeout: 20s}")
 	s.add("failed", "cpu=1", onVirtual, failing)
 	s.add("bare", "cpu=1", onVirtual, failing, func(p *v1.Pod) { p.OwnerReferences = nil })
-	s.add("ran", "cpu=1", onVirtual, failing, func(p *v1.Pod) { p.Status.ContainerStatuses = []v1.ContainerStatus{{RestartCount: 1}} })
+	s.add("ran", "cpu=1", onVirtual, failing, func(p *v1.Pod) {
+		p.Status.ContainerStatuses = []v1.ContainerStatus{{RestartCount: 1}}
+	})
 	s.add("healthy", "cpu=1", onVirtual)
-	f := newFailureEvictor(s.Options)
+	f := newFailureEvictor(s.Controller)
 	want(t, "attempts", s.seconds(60, func() bool { return namesOf(f.due()) == "failed" }), "[20 25 35 55]")
 }
 
@@ -25,7 +27,10 @@ func TestWhenAPodThatDoesNotStartIsEvicted(t *testing.T) {
 	boundAgo := func(d time.Duration) func(*v1.Pod) {
 		return func(p *v1.Pod) {
 			p.CreationTimestamp.Time = p.CreationTimestamp.Add(-time.Hour)
-			p.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionTrue, LastTransitionTime: metav1.NewTime(p.CreationTimestamp.Add(time.Hour - d))}}
+			p.Status.Conditions = []v1.PodCondition{{
+				Type: v1.PodScheduled, Status: v1.ConditionTrue,
+				LastTransitionTime: metav1.NewTime(p.CreationTimestamp.Add(time.Hour - d)),
+			}}
 		}
 	}
 	for name, tc := range map[string]struct {
@@ -44,7 +49,7 @@ func TestWhenAPodThatDoesNotStartIsEvicted(t *testing.T) {
 	} {
 		s := newScene(t, "burst: {targets: [{name: generic, nodeSelector: type, "+tc.target+"}]}")
 		s.add("p", "cpu=1", onVirtual, tc.change)
-		f, began := newFailureEvictor(s.Options), s.clock.Now()
+		f, began := newFailureEvictor(s.Controller), s.clock.Now()
 		for len(f.due()) == 0 && s.clock.Since(began) < time.Hour {
 			s.clock.Step(time.Second)
 			s.State.ExpireStarts(s.clock.Now())
@@ -63,7 +68,11 @@ func TestAPodThatHasRunIsNeverOverdue(t *testing.T) {
 
 func TestWhomAFailureKeepsFromTheTarget(t *testing.T) {
 	waiting := func(reason string) v1.PodStatus {
-		return v1.PodStatus{ContainerStatuses: []v1.ContainerStatus{{State: v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: reason}}}}}
+		return v1.PodStatus{
+			ContainerStatuses: []v1.ContainerStatus{
+				{State: v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: reason}}},
+			},
+		}
 	}
 	revision := func(namespace, hash string) func(*v1.Pod) {
 		return func(p *v1.Pod) {
@@ -81,7 +90,8 @@ func TestWhomAFailureKeepsFromTheTarget(t *testing.T) {
 	} {
 		s := newScene(t, "")
 		for _, namespace := range []string{"a", "b", "c", "d"} {
-			if s.State.Namespaces.Set(sandbox.BurstNamespace(namespace)); namespace != "d" {
+			s.State.Namespaces.Set(sandbox.BurstNamespace(namespace))
+			if namespace != "d" {
 				s.add(namespace, "cpu=5", onVirtual, revision(namespace, "old"), func(p *v1.Pod) { p.Status = tc.status })
 			}
 		}
@@ -89,7 +99,7 @@ func TestWhomAFailureKeepsFromTheTarget(t *testing.T) {
 		s.State.ExpireStarts(s.clock.Now())
 		kept := func(namespace, hash string) bool {
 			p := policy.NewPod(s.add("next", "cpu=5", revision(namespace, hash)))
-			return policy.Decide(p, new(s.State.Facts(namespace)), policy.Room{}, policy.Timing{}).Reason == policy.ProviderFailing
+			return s.State.Admit(p, policy.Attempt{}).Why.Kind.Reason() == "ProviderFailing"
 		}
 		want(t, name, [3]bool{kept("a", "old"), kept("a", "new"), kept("d", "old")}, tc.want)
 	}

@@ -2,12 +2,9 @@ package controller
 
 import (
 	"context"
-	"sync/atomic"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
@@ -15,48 +12,50 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
 // FenceOldRescues makes sure that no rescue that an earlier leader sent can still apply, however long the network
 // holds it back. A rescue names the pod's version, so this gives every pod that waits under a cap a new one.
 //
-// It gives up on pods that it still cannot patch after cluster.PlaceLife, as when a webhook of their namespace is down.
+// It gives up on pods that it still cannot patch after timing.UnseenCap, as when a webhook of their namespace is down.
 // They must not stop all spills under caps, and what stops these patches stops rescues too.
-func FenceOldRescues(ctx context.Context, o *Options) error {
-	// A pod that has changed since is fenced by that.
-	versions := map[types.UID]string{}
-	for _, p := range o.State.Pods() {
-		if facts := o.State.Facts(p.Key.Namespace); stranded(p, &facts) && policy.MayBeCapped(&p.Pod, &facts) {
-			versions[p.UID] = p.ResourceVersion
+func (c *Controller) FenceOldRescues(ctx context.Context) error {
+	// Each has its last write, or nil.
+	unfenced := map[*cluster.Pod]*write{}
+	for _, p := range c.State.Pods() {
+		if c.State.NeedsRescue(p) && policy.MayBeCapped(&p.Pod, new(c.State.Facts(p.Key.Namespace))) {
+			unfenced[p] = nil
 		}
 	}
-	giveUp := o.State.Now().Add(cluster.PlaceLife)
-	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		if o.State.Settings().Burst.Mode != config.Enforce {
+	giveUp := c.State.Now().Add(timing.UnseenCap)
+	return wait.PollUntilContextCancel(ctx, timing.Sweep, true, func(ctx context.Context) (bool, error) {
+		if c.State.Settings().Burst.Mode != config.Enforce {
 			return true, nil
 		}
-		var writes []write
-		var failed atomic.Bool
-		for _, p := range o.State.Pods() {
-			if versions[p.UID] == p.ResourceVersion {
-				writes = append(writes, func(ctx context.Context) {
-					if !o.touch(ctx, p) {
-						failed.Store(true)
-					}
-				})
+		for p, last := range unfenced {
+			switch latest := c.State.Pod(p.Key); {
+			case last != nil && last.hasEnded() && last.err == nil:
+				delete(unfenced, p)
+				giveUp = timing.Later(giveUp, c.State.Now().Add(timing.Request)) // a long backlog is no failure
+			case latest == nil || latest.ResourceVersion != p.ResourceVersion: // it is fenced by its change
+				delete(unfenced, p)
+			case last == nil || last.hasEnded():
+				unfenced[p] = newWrite(p.Key.Namespace, func(ctx context.Context) error { return c.touch(ctx, p) })
+				c.writes.add(ctx, unfenced[p])
 			}
 		}
-		send(ctx, writes)
-		return !failed.Load() || o.Current() && o.State.Now().After(giveUp), ctx.Err()
+		return len(unfenced) == 0 || c.Current() && c.State.Now().After(giveUp), nil
 	})
 }
 
-// touch changes a pod's token, which means nothing once the pod exists. It reports false if that is worth trying again.
-func (o *Options) touch(ctx context.Context, p *cluster.Pod) bool {
-	err := o.patchMetadata(ctx, &p.Pod, metav1.ObjectMeta{ResourceVersion: p.ResourceVersion, Annotations: map[string]string{names.Claim: p.ResourceVersion}})
+// touch changes a pod's token, which means nothing once the pod exists. It fails only if that is worth trying again.
+func (c *Controller) touch(ctx context.Context, p *cluster.Pod) error {
+	token := map[string]string{names.Claim: p.ResourceVersion}
+	err := c.patchMetadata(ctx, &p.Pod, metav1.ObjectMeta{ResourceVersion: p.ResourceVersion, Annotations: token})
 	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || refused(err) {
-		return true
+		return nil
 	}
 	klog.InfoS("Cannot fence a held pod", "pod", p.Key, "cause", cause(err))
-	return false
+	return err
 }

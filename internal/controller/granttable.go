@@ -13,30 +13,29 @@ import (
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
-// rereadTableAfter bounds how long the table stays wrong if something else has replaced it.
-const rereadTableAfter = 15 * time.Second
-
-// tableKeeper keeps policy.GrantTable in a Role that the chart has made. The priority webhook's match conditions ask the
-// authorizer about it, which needs no replica.
+// tableKeeper keeps policy.GrantTable in a Role that the chart has made. The priority webhook's match conditions ask
+// the authorizer about it, which needs no replica.
 type tableKeeper struct {
-	*Options
+	*Controller
 	// wanted is the table of these settings and that version of the quotas. It is compared with the Role again at due.
 	wanted   []string
 	priority *config.Priority
 	version  uint64
 	due      time.Time
-	retry    policy.Backoff
+	retry    timing.Backoff
 }
 
 func (k *tableKeeper) sweep(ctx context.Context) {
 	now, priority := k.State.Now(), &k.State.Settings().Priority
 	if version := k.State.Quotas.Version(); version != k.version || priority != k.priority {
-		facts := k.State.PriorityFacts("")
+		facts := k.State.GrantFacts("")
 		facts.Quotas = k.State.Quotas.All()
 		entries, leftOut := policy.GrantTable(&facts)
-		if k.version, k.priority = version, priority; !slices.Equal(entries, k.wanted) {
+		k.version, k.priority = version, priority
+		if !slices.Equal(entries, k.wanted) {
 			k.wanted, k.due = entries, now
 			if leftOut > 0 {
 				klog.ErrorS(nil, "The table of grants is full; some will not work while no replica answers", "leftOut", leftOut)
@@ -49,23 +48,26 @@ func (k *tableKeeper) sweep(ctx context.Context) {
 	err := k.write(ctx)
 	// With the feature off, the chart makes neither the Role nor the right to read it.
 	if err == nil || !priority.KeepsGrants() && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)) {
-		k.due, k.retry = now.Add(rereadTableAfter), policy.Backoff{}
+		k.due, k.retry = now.Add(timing.GrantTableReread), timing.Backoff{}
 		return
 	}
-	k.retry.Extend(now, time.Second, rereadTableAfter)
-	if k.due = k.retry.Until; !apierrors.IsConflict(err) {
+	k.retry.Extend(now, timing.GrantTableRetry)
+	k.due = k.retry.Until
+	if !apierrors.IsConflict(err) {
 		k.Metrics.GrantTableErrors.Inc()
 		klog.ErrorS(err, "Cannot keep the table of grants", "role", k.GrantTable)
 	}
 }
 
 func (k *tableKeeper) write(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timing.Request)
 	defer cancel()
 	// A rule with no names would allow every name.
 	var rules []rbacv1.PolicyRule
 	if len(k.wanted) > 0 {
-		rules = []rbacv1.PolicyRule{{APIGroups: []string{"spillway.dev"}, Resources: []string{"grants"}, Verbs: []string{"use"}, ResourceNames: k.wanted}}
+		rules = []rbacv1.PolicyRule{{
+			APIGroups: []string{"spillway.dev"}, Resources: []string{"grants"}, Verbs: []string{"use"}, ResourceNames: k.wanted,
+		}}
 	}
 	roles := k.Client.RbacV1().Roles(k.GrantTable.Namespace)
 	role, err := roles.Get(ctx, k.GrantTable.Name, metav1.GetOptions{})

@@ -5,8 +5,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/timing"
+	"github.com/spillway-k8s/spillway/internal/turns"
 )
 
 // line is the pods of one namespace and shape that wait for the same thing. If the first must go on waiting, so must
@@ -20,50 +23,53 @@ type line struct {
 }
 
 type lineKey struct {
-	namespace     string
-	shape         capacity.Shape
-	action        policy.Action
-	reason        policy.Reason
-	detail, among string
-	on            policy.Causes
+	namespace string
+	shape     fit.Shape
+	kind      blocker.Kind
+	// words and among are those of all its blockers together.
+	words, among string
+	clearedBy    blocker.Changes
 }
-
-// pollPeriod paces what follows the index or the clock, since on a busy cluster those change all the time.
-const pollPeriod = time.Second
 
 func inQueueOrder(a, b *pendingPod) int { return policy.QueueOrder(&a.pod.Pod, &b.pod.Pod) }
 
 // wakeLines makes the first pod due of each line that a change bears on.
 func (r *rescuer) wakeLines(freed sets.Set[string], now time.Time) {
-	var happened policy.Causes
+	var happened blocker.Changes
 	if len(freed) > 0 {
-		happened |= policy.AnyPodLeaves
+		happened |= blocker.AnyPodLeaves
 	}
-	if now.Sub(r.polledAt) >= pollPeriod {
-		r.polledAt, happened = now, happened|policy.TimePasses
-		if generation := r.State.Index.Generation(); generation != r.generation {
-			r.generation, happened = generation, happened|policy.IndexChanges
+	if now.Sub(r.polledAt) >= timing.Sweep {
+		r.polledAt, happened = now, happened|blocker.TimePasses
+		if generation := r.State.Generation(); generation != r.generation {
+			r.generation, happened = generation, happened|blocker.IndexChanges
 		}
 	}
 	if happened == 0 {
 		return
 	}
 	for _, l := range r.lines {
-		if l.on&happened != 0 || l.on&policy.OwnPodLeaves != 0 && freed.Has(l.namespace) {
+		if l.clearedBy&happened != 0 || l.clearedBy&blocker.OwnPodLeaves != 0 && freed.Has(l.namespace) {
 			l.awake = true
 			r.makeDue(l.pods[0])
 		}
 	}
 }
 
-// stand puts a pod in the line of a decision that is no spill.
-func (r *rescuer) stand(p *pendingPod, d *policy.Decision) {
-	key := lineKey{p.pod.Key.Namespace, p.pod.Request.Shape(), d.Action, d.Reason, d.Detail, d.Retry.Among, d.Retry.On}
+// joinLine puts a pod in the line of a decision that is no spill.
+func (r *rescuer) joinLine(p *pendingPod, d *policy.Placement) {
+	blockers := d.Blockers()
+	key := lineKey{
+		namespace: p.pod.Key.Namespace, shape: p.pod.Request.Shape(), kind: d.Why.Kind, words: blockers.String(),
+	}
+	for _, b := range blockers {
+		key.among, key.clearedBy = key.among+b.Among, key.clearedBy|b.Kind.ClearedBy()
+	}
 	switch l := p.line; {
 	case l != nil && l.lineKey == key:
 		l.awake = false
 		return
-	case l != nil && d.Reason == policy.RealRoom && l.shape == key.shape:
+	case l != nil && d.Why.Kind == blocker.SchedulerRetries && l.shape == key.shape:
 		return // Each pod behind it would see the same room. They are asked once that is taken.
 	}
 	r.leaveLine(p)
@@ -71,7 +77,7 @@ func (r *rescuer) stand(p *pendingPod, d *policy.Decision) {
 		r.lines[key] = &line{lineKey: key}
 	}
 	p.line = r.lines[key]
-	p.line.pods = policy.InsertSorted(p.line.pods, p, inQueueOrder)
+	p.line.pods = turns.InsertSorted(p.line.pods, p, inQueueOrder)
 	r.countHeld(p.line, 1)
 }
 
@@ -81,7 +87,8 @@ func (r *rescuer) leaveLine(p *pendingPod) {
 		return
 	}
 	r.countHeld(l, -1)
-	if p.line, l.pods = nil, policy.RemoveSorted(l.pods, p, inQueueOrder); len(l.pods) == 0 {
+	p.line, l.pods = nil, turns.RemoveSorted(l.pods, p, inQueueOrder)
+	if len(l.pods) == 0 {
 		delete(r.lines, l.lineKey)
 	} else if l.awake {
 		l.pods[0].fitsSince = p.fitsSince // or each would give the scheduler its time to retry, one after another
@@ -90,7 +97,7 @@ func (r *rescuer) leaveLine(p *pendingPod) {
 }
 
 func (r *rescuer) countHeld(l *line, n float64) {
-	if l.action == policy.Hold {
-		r.Metrics.HeldPods.WithLabelValues(string(l.reason)).Add(n)
+	if l.kind.Action() == blocker.Blocked {
+		r.Metrics.HeldPods.WithLabelValues(string(l.kind.Reason())).Add(n)
 	}
 }

@@ -9,7 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
@@ -17,10 +18,13 @@ import (
 
 // settle steps until nothing is due, and returns the number of writes.
 func settle(p *planner) (writes int) {
-	for writes = len(p.step()); !p.idle(); {
-		writes += len(p.step())
+	for {
+		planned, more := p.step()
+		writes += len(planned)
+		if !more {
+			return writes
+		}
 	}
-	return writes
 }
 
 // looks counts how often the facts for a pod are gathered during a call.
@@ -39,7 +43,7 @@ func (s *scene) crowd(held int) (*planner, *v1.Pod) {
 	for i := range held {
 		s.add(fmt.Sprintf("held-%06d", i), "cpu=5", unschedulable)
 	}
-	p := newPlanner(s.Options)
+	p := newPlanner(s.Controller)
 	settle(p)
 	return p, running
 }
@@ -57,8 +61,9 @@ func TestHeldPodsCostNothingUntilTheirCauseChanges(t *testing.T) {
 		}
 	}), 0)
 	s.State.DeletePod(running)
-	want(t, "looks for a free place: two at the pod that takes it, and one at the next", s.looks(func() { want(t, "writes", settle(p), 1) }), 3)
-	want(t, "the first in line", s.State.Pod(s.key("held-000000")).Target, "generic")
+	looks := s.looks(func() { want(t, "writes", settle(p), 1) })
+	want(t, "looks once the cap has room: one at the pod that takes it, and one at the next", looks, 2)
+	want(t, "the first in line", s.counted(), "held-000000")
 }
 
 func TestRealRoomDoesNotWakeAWholeLine(t *testing.T) {
@@ -79,20 +84,21 @@ func TestARescueDoesNotWaitBehindAnotherNamespacesRelease(t *testing.T) {
 		p.step()
 	}
 	s.cap("other", 1)
-	other := s.add("late", "cpu=5", unschedulable, func(p *v1.Pod) { p.Namespace = "other" })
+	s.add("late", "cpu=5", unschedulable, func(p *v1.Pod) { p.Namespace = "other" })
 	p.step()
-	want(t, "the neighbour", s.State.Pod(policy.NewPod(other).Key).Target, "generic")
-	want(t, "the crowd", s.State.Use.Of(policy.NamespaceScope("shop"), v1.ResourcePods, "").All(), 4*writesPerStep)
+	want(t, "the neighbour", s.State.Caps.Used(ledger.OfNamespace("other"), v1.ResourcePods).All(), 1)
+	want(t, "the crowd", s.State.Caps.Used(ledger.OfNamespace("shop"), v1.ResourcePods).All(), 4*writesPerStep)
 }
 
 func TestWhatWakesAHeldPod(t *testing.T) {
 	elsewhere := func(p *v1.Pod) { p.Namespace = "plain" }
 	apart := func(p *v1.Pod) {
 		p.Labels[sandbox.App] = "web"
-		p.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: termFor("web")}}
+		repels("web")(p)
 	}
 	withClaim := func(p *v1.Pod) {
-		p.Spec.Volumes = []v1.Volume{{VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+		claim := &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}
+		p.Spec.Volumes = []v1.Volume{{VolumeSource: v1.VolumeSource{PersistentVolumeClaim: claim}}}
 	}
 	leaves := func(s *scene, other *v1.Pod) { s.State.DeletePod(other) }
 	same := func(*v1.Pod) {}
@@ -101,20 +107,25 @@ func TestWhatWakesAHeldPod(t *testing.T) {
 		other, held             func(*v1.Pod)
 		change                  func(*scene, *v1.Pod)
 	}{
-		"a neighbour leaves the target's cap": {"burst: {targets: [{name: generic, preset: generic, limit: pods=1}]}", "cpu=1", elsewhere, same, leaves},
-		"a neighbour leaves a full target":    {"", "cpu=10000", elsewhere, same, leaves},
-		"its twin leaves":                     {"", "cpu=1", apart, apart, leaves},
+		"a neighbour leaves the target's cap": {"burst: {targets: [{name: generic, preset: generic, limit: pods=1}]}",
+			"cpu=1", elsewhere, same, leaves},
+		"a neighbour leaves a full target": {"", "cpu=10000", elsewhere, same, leaves},
+		"its twin leaves":                  {"", "cpu=1", apart, apart, leaves},
 		"its claim is bound": {"", "cpu=1", same, withClaim, func(s *scene, _ *v1.Pod) {
-			s.State.Index.SetVolume(capacity.NewVolume(&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}}))
-			s.State.Index.SetVolumeClaim(capacity.NewVolumeClaim(&v1.PersistentVolumeClaim{Spec: v1.PersistentVolumeClaimSpec{VolumeName: "disk"},
-				ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "data", Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "yes"}}}))
+			s.State.Room.Fit.SetVolume(fit.NewVolume(&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}}))
+			s.State.Room.Fit.SetVolumeClaim(fit.NewVolumeClaim(&v1.PersistentVolumeClaim{
+				Spec: v1.PersistentVolumeClaimSpec{VolumeName: "disk"},
+				ObjectMeta: metav1.ObjectMeta{
+					Namespace: "shop", Name: "data", Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "yes"},
+				},
+			}))
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, tc.settings)
 			other := s.add("other", tc.otherRequests, onVirtual, marked, tc.other)
 			s.add("held", "cpu=5", unschedulable, tc.held)
-			p := newPlanner(s.Options)
+			p := newPlanner(s.Controller)
 			rescues := func() bool { return settle(p) > 0 }
 			want(t, "rescues before", s.seconds(5, rescues), "[]")
 			tc.change(s, other)
@@ -123,51 +134,57 @@ func TestWhatWakesAHeldPod(t *testing.T) {
 	}
 }
 
-func TestAHeldPodDoesNotWaitBehindOneThatIsHeldForLonger(t *testing.T) {
-	of := func(app string) func(*v1.Pod) {
-		return func(p *v1.Pod) { p.Labels[sandbox.App], p.OwnerReferences[0].Name = app, app }
-	}
-	for name, tc := range map[string]struct {
-		requests string
-		inTheWay func(p *v1.Pod, app string)
-	}{
-		"other pods repel them": {"cpu=1", func(p *v1.Pod, app string) {
-			p.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: termFor(app)}}
-		}},
-		"their own pending pods fill the target": {"cpu=10000", func(p *v1.Pod, app string) { of(app)(p); unschedulable(p); p.Spec.NodeName = "" }},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newScene(t, "")
-			var last *v1.Pod
-			for _, app := range []string{"a", "b"} {
-				last = s.add("before-"+app, tc.requests, onVirtual, marked, func(p *v1.Pod) { tc.inTheWay(p, app) })
-				s.add(app, "cpu=5", unschedulable, of(app))
-			}
-			p := newPlanner(s.Options)
-			rescues := func() bool { return settle(p) > 0 }
-			want(t, "rescues before", s.seconds(5, rescues), "[]")
-			s.State.DeletePod(last)
-			want(t, "rescues after", s.seconds(1, rescues), "[0]")
-		})
+func ofApp(app string) func(*v1.Pod) {
+	return func(p *v1.Pod) { p.Labels[sandbox.App], p.OwnerReferences[0].Name = app, app }
+}
+
+func repels(app string) func(*v1.Pod) {
+	return func(p *v1.Pod) {
+		apart := &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: termFor(app)}
+		p.Spec.Affinity = &v1.Affinity{PodAntiAffinity: apart}
 	}
 }
 
+func TestAHeldPodDoesNotWaitBehindOneThatIsHeldForLonger(t *testing.T) {
+	s := newScene(t, "")
+	var last *v1.Pod
+	for _, app := range []string{"a", "b"} {
+		last = s.add("before-"+app, "cpu=1", onVirtual, marked, repels(app))
+		s.add(app, "cpu=5", unschedulable, ofApp(app))
+	}
+	p := newPlanner(s.Controller)
+	rescues := func() bool { return settle(p) > 0 }
+	want(t, "rescues before", s.seconds(5, rescues), "[]")
+	s.State.DeletePod(last)
+	want(t, "rescues after", s.seconds(1, rescues), "[0]")
+}
+
+func TestASpilledPodThatFindsNoNodeFillsATargetOnlyForAWhile(t *testing.T) {
+	s := newScene(t, "")
+	s.add("stuck", "cpu=10000", onVirtual, marked, unschedulable, ofApp("a"), func(p *v1.Pod) { p.Spec.NodeName = "" })
+	s.add("held", "cpu=5", unschedulable, ofApp("b"))
+	p := newPlanner(s.Controller)
+	want(t, "rescues, once its hold has ended", s.seconds(60, func() bool { return settle(p) > 0 }), "[30]")
+}
+
 func termFor(app string) []v1.PodAffinityTerm {
-	return []v1.PodAffinityTerm{{TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: app}}}}
+	return []v1.PodAffinityTerm{{
+		TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: app}},
+	}}
 }
 
 func TestMovingBackRestsUntilSomethingChanges(t *testing.T) {
 	s := newScene(t, "burst: {moveBack: true, moveBackAfter: 1h}")
 	s.add("away", "cpu=5", onVirtual)
-	m := newMover(s.Options)
-	m.stored = &policy.Memory{}
+	m := newMover(s.Controller)
+	m.stored = &policy.Stored{}
 	plans := func() bool { before := m.wakeAt; m.sweep(t.Context()); return m.wakeAt != before }
 	want(t, "plans at rest", s.seconds(60, plans), "[0]")
 	s.State.SetNode(sandbox.Node("new", "cpu=5"))
 	want(t, "plans after a node joins", s.seconds(60, plans), "[0]")
 }
 
-// BenchmarkRescue frees a place under a cap, gives it to the first of the held pods, and holds a new one.
+// BenchmarkRescue frees room under a cap, gives it to the first of the held pods, and holds a new one.
 func BenchmarkRescue(b *testing.B) {
 	for _, held := range []int{1000, 10_000} {
 		b.Run(fmt.Sprint("held=", held), func(b *testing.B) {
@@ -186,7 +203,7 @@ func BenchmarkRescue(b *testing.B) {
 	}
 }
 
-func TestAHoldIsSaidAgainBeforeItsEventExpires(t *testing.T) {
+func TestABlockerIsSaidAgainBeforeItsEventExpires(t *testing.T) {
 	for minutes, events := range map[int]int{35: 1, 45: 2} {
 		s := newScene(t, "")
 		p, _ := s.crowd(1)

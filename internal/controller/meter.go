@@ -10,17 +10,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
-
-// longestInterval keeps a pause, such as a stale view, from being billed at the use that follows it.
-const longestInterval = 5 * time.Second
 
 // noTeam is no valid value of a label.
 const noTeam = "(none)"
 
 // meter counts what is requested on virtual nodes, and what that costs, by sampling at each sweep.
 type meter struct {
-	*Options
+	*Controller
 	last time.Time
 	// namespaces and teams have series, which go when the namespace does, and when no namespace has the team.
 	namespaces, teams sets.Set[string]
@@ -38,13 +36,13 @@ type series struct {
 
 type use struct{ cores, bytes, perHour float64 }
 
-func newMeter(o *Options) *meter {
-	return &meter{Options: o, last: o.State.Now(), namespaces: sets.New[string](), teams: sets.New[string]()}
+func newMeter(c *Controller) *meter {
+	return &meter{Controller: c, last: c.State.Now(), namespaces: sets.New[string](), teams: sets.New[string]()}
 }
 
 func (m *meter) sweep(context.Context) {
 	now := m.State.Now()
-	elapsed := min(now.Sub(m.last), longestInterval)
+	elapsed := min(now.Sub(m.last), timing.LongestBilled)
 	m.last = now
 	if version := m.State.Version(); m.rates == nil || version != m.version {
 		m.rates, m.version = m.sum(), version
@@ -70,8 +68,11 @@ func (m *meter) sum() map[series]use {
 		namespace, exists := m.State.Namespaces.Get("", p.Key.Namespace)
 		if v := fleet.Node(p.Node); exists && v != nil {
 			s := series{p.Key.Namespace, share.Target, m.teamOf(namespace), v.Priced()}
-			was := rates[s]
-			rates[s] = use{was.cores + float64(share.Resources.MilliCPU)/1000, was.bytes + float64(share.Resources.Memory), was.perHour + quantity.Money(share.Cost)}
+			rate := rates[s]
+			rate.cores += float64(share.Resources.MilliCPU) / 1000
+			rate.bytes += float64(share.Resources.Memory)
+			rate.perHour += quantity.Money(share.Cost)
+			rates[s] = rate
 		}
 	}
 	return rates

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
 func TestMeter(t *testing.T) {
@@ -15,25 +16,28 @@ func TestMeter(t *testing.T) {
 	s.add("away", "cpu=2", onVirtual)
 	s.add("failed", "cpu=4", onVirtual, failing)
 	s.add("home", "cpu=1", onReal)
-	m := newMeter(s.Options)
+	m := newMeter(s.Controller)
 	for _, step := range []struct {
 		after time.Duration
 		total float64
-	}{{time.Second, 2}, {3 * time.Second, 8}, {time.Hour, 8 + 2*longestInterval.Seconds()}} {
+	}{{time.Second, 2}, {3 * time.Second, 8}, {time.Hour, 8 + 2*timing.LongestBilled.Seconds()}} {
 		s.clock.Step(step.after)
 		m.sweep(t.Context())
 		want(t, "core-seconds", testutil.ToFloat64(s.Metrics.CPUSeconds), step.total)
 	}
-	want(t, "series of cost with no price", testutil.CollectAndCount(s.Metrics.Cost)+testutil.CollectAndCount(s.Metrics.TeamCost), 0)
+	want(t, "series of cost with no price",
+		testutil.CollectAndCount(s.Metrics.Cost)+testutil.CollectAndCount(s.Metrics.TeamCost), 0)
 	s.State.Namespaces.Delete(sandbox.BurstNamespace("shop"))
 	m.sweep(t.Context())
 	want(t, "series of a namespace that has gone", testutil.CollectAndCount(s.Metrics.CPUSeconds), 0)
 }
 
 func TestCostFollowsTheNamespacesTeam(t *testing.T) {
-	s := newScene(t, "burst: {teamLabel: example.com/team, targets: [{name: aci, nodeSelector: type, preset: azure-aci, price: 'cpu=0.04,memory=0.01'}]}")
+	s := newScene(t,
+		"burst: {teamLabel: example.com/team, targets: [{name: aci, nodeSelector: type, preset: azure-aci, "+
+			"price: 'cpu=0.04,memory=0.01'}]}")
 	s.add("small", "cpu=250m,memory=512Mi", onVirtual) // billed as a whole core
-	m := newMeter(s.Options)
+	m := newMeter(s.Controller)
 	anHour := func(team string) {
 		namespace := sandbox.BurstNamespace("shop")
 		namespace.Labels["example.com/team"] = team

@@ -10,30 +10,31 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
-// A hold is reported again on a controller once none of its pods has been held for that cause for this long.
-const forgetHoldsAfter = 2 * recheckAfter
+// A warning is given again on a controller once none of its pods has had that cause for this long.
+const forgetWarningsAfter = 2 * timing.Recheck
 
-// ownerReporter repeats a warning, such as a hold, once on the pod's workload, where its owner looks first.
+// ownerReporter repeats a warning, such as a blocker, once on the pod's workload, where its owner looks first.
 type ownerReporter struct {
-	*Options
-	mu    sync.Mutex
-	holds map[hold]*holdState
+	*Controller
+	mu       sync.Mutex
+	warnings map[warning]*warningState
 }
 
-type hold struct {
+type warning struct {
 	controller      v1.ObjectReference
 	reason, message string
 }
 
-type holdState struct {
+type warningState struct {
 	lastSeen time.Time
 	reported bool
 }
 
-func newOwnerReporter(o *Options) *ownerReporter {
-	return &ownerReporter{Options: o, holds: map[hold]*holdState{}}
+func newOwnerReporter(c *Controller) *ownerReporter {
+	return &ownerReporter{Controller: c, warnings: map[warning]*warningState{}}
 }
 
 // controllerOf returns a reference to an object's controller, with the UID that "kubectl describe" finds events by.
@@ -42,7 +43,9 @@ func controllerOf(object metav1.Object) (_ v1.ObjectReference, ok bool) {
 	if ref == nil {
 		return v1.ObjectReference{}, false
 	}
-	return v1.ObjectReference{APIVersion: ref.APIVersion, Kind: ref.Kind, Namespace: object.GetNamespace(), Name: ref.Name, UID: ref.UID}, true
+	return v1.ObjectReference{
+		APIVersion: ref.APIVersion, Kind: ref.Kind, Namespace: object.GetNamespace(), Name: ref.Name, UID: ref.UID,
+	}, true
 }
 
 func (o *ownerReporter) report(p *policy.Pod, reason, message string) {
@@ -52,25 +55,25 @@ func (o *ownerReporter) report(p *policy.Pod, reason, message string) {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	key := hold{controller, reason, message}
-	if o.holds[key] == nil {
-		o.holds[key] = &holdState{}
+	key := warning{controller, reason, message}
+	if o.warnings[key] == nil {
+		o.warnings[key] = &warningState{}
 	}
-	o.holds[key].lastSeen = o.State.Now()
+	o.warnings[key].lastSeen = o.State.Now()
 }
 
-// due returns the holds that have not been reported, and counts them as reported.
-func (o *ownerReporter) due() (holds []hold) {
+// due returns the warnings that have not been reported, and counts them as reported.
+func (o *ownerReporter) due() (warnings []warning) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for key, state := range o.holds {
+	for key, state := range o.warnings {
 		if !state.reported {
-			holds, state.reported = append(holds, key), true
-		} else if o.State.Now().Sub(state.lastSeen) >= forgetHoldsAfter {
-			delete(o.holds, key)
+			warnings, state.reported = append(warnings, key), true
+		} else if o.State.Now().Sub(state.lastSeen) >= forgetWarningsAfter {
+			delete(o.warnings, key)
 		}
 	}
-	return holds
+	return warnings
 }
 
 func (o *ownerReporter) sweep(ctx context.Context) {
@@ -82,15 +85,16 @@ func (o *ownerReporter) sweep(ctx context.Context) {
 }
 
 // workloadOf returns a ReplicaSet's own controller if it can, and otherwise its argument.
-func (o *Options) workloadOf(ctx context.Context, controller v1.ObjectReference) v1.ObjectReference {
+func (c *Controller) workloadOf(ctx context.Context, controller v1.ObjectReference) v1.ObjectReference {
 	if controller.APIVersion != "apps/v1" || controller.Kind != "ReplicaSet" {
 		return controller
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timing.Request)
 	defer cancel()
-	set, err := o.Client.AppsV1().ReplicaSets(controller.Namespace).Get(ctx, controller.Name, metav1.GetOptions{})
+	set, err := c.Client.AppsV1().ReplicaSets(controller.Namespace).Get(ctx, controller.Name, metav1.GetOptions{})
 	if err != nil {
-		klog.InfoS("Cannot read a pod's ReplicaSet", "replicaSet", klog.KRef(controller.Namespace, controller.Name), "cause", cause(err))
+		name := klog.KRef(controller.Namespace, controller.Name)
+		klog.InfoS("Cannot read a pod's ReplicaSet", "replicaSet", name, "cause", cause(err))
 	} else if workload, ok := controllerOf(set); ok {
 		return workload
 	}

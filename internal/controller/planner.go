@@ -2,24 +2,25 @@ package controller
 
 import "k8s.io/apimachinery/pkg/util/sets"
 
+// A step makes so many decisions and plans so many writes of each kind, before it takes the changes again.
+const decisionsPerStep, writesPerStep = 1024, 64
+
 // planner hands the pods that have changed to the controllers that follow them.
 type planner struct {
-	*Options
+	*Controller
 	rescuer *rescuer
 	marker  *marker
 	spreads *spreadReporter
 	started bool
 }
 
-func newPlanner(o *Options) *planner {
-	rescuer := newRescuer(o)
-	return &planner{Options: o, rescuer: rescuer, marker: newMarker(o), spreads: newSpreadReporter(o, rescuer.owners)}
+func newPlanner(c *Controller) *planner {
+	rescuer := newRescuer(c)
+	return &planner{Controller: c, rescuer: rescuer, marker: newMarker(c), spreads: newSpreadReporter(c, rescuer.owners)}
 }
 
-func (p *planner) idle() bool { return p.rescuer.due.Len()+p.marker.due.Len() == 0 }
-
-// step takes the changes, and does some of the work that is due.
-func (p *planner) step() []write {
+// step takes the changes, and does some of the work that is due. It reports whether more could be done at once.
+func (p *planner) step() (_ []*write, more bool) {
 	changes := p.State.TakeChanges()
 	changes.All, p.started = changes.All || !p.started, true
 	changed := changes.Pods
@@ -39,5 +40,7 @@ func (p *planner) step() []write {
 		p.marker.see(key, pod)
 		p.spreads.see(key, pod)
 	}
-	return append(p.rescuer.step(changes.Freed), p.marker.step()...)
+	rescues, moreRescues := p.rescuer.step(changes.Freed)
+	marks := p.marker.step()
+	return append(rescues, marks...), moreRescues || len(marks) == writesPerStep
 }

@@ -11,7 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
+	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
 // unknownPreemptor is no namespace's name, and no class's.
@@ -19,15 +21,15 @@ const unknownPreemptor = "(unknown)"
 
 // preemptionReporter counts preemptions, and tells each victim's workload, since the victim and its events soon go.
 type preemptionReporter struct {
-	*Options
+	*Controller
 	mu    sync.Mutex
 	found *policy.Preemptions
 	// namespaces have series, which go when the namespace does.
 	namespaces sets.Set[string]
 }
 
-func newPreemptionReporter(o *Options) *preemptionReporter {
-	return &preemptionReporter{Options: o, found: policy.NewPreemptions(o.State.Now()), namespaces: sets.New[string]()}
+func newPreemptionReporter(c *Controller) *preemptionReporter {
+	return &preemptionReporter{Controller: c, found: policy.NewPreemptions(c.State.Now()), namespaces: sets.New[string]()}
 }
 
 func (r *preemptionReporter) see(pod *v1.Pod) {
@@ -50,17 +52,23 @@ func (r *preemptionReporter) sweep(ctx context.Context) {
 
 	workloads := map[v1.ObjectReference]v1.ObjectReference{}
 	for _, p := range done {
-		r.Metrics.Preemptions.WithLabelValues(cmp.Or(p.By.Namespace, unknownPreemptor), cmp.Or(p.By.Class, unknownPreemptor), p.Victim.Namespace).Inc()
-		klog.InfoS("A pod was preempted", "pod", klog.KObj(&p.Victim), "node", p.Node, "byNamespace", p.By.Namespace, "byClass", p.By.Class)
+		namespace, class := cmp.Or(p.By.Namespace, unknownPreemptor), cmp.Or(p.By.Class, unknownPreemptor)
+		r.Metrics.Preemptions.WithLabelValues(namespace, class, p.Victim.Namespace).Inc()
+		klog.InfoS("A pod was preempted", "pod", klog.KObj(&p.Victim), "node", p.Node, "byNamespace", p.By.Namespace,
+			"byClass", p.By.Class)
 		r.namespaces.Insert(p.By.Namespace, p.Victim.Namespace)
-		about := v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.Victim.Namespace, Name: p.Victim.Name, UID: p.Victim.UID}
+		about := v1.ObjectReference{
+			APIVersion: "v1", Kind: "Pod", Namespace: p.Victim.Namespace, Name: p.Victim.Name, UID: p.Victim.UID,
+		}
 		if controller, ok := controllerOf(&p.Victim); ok {
-			if about, ok = workloads[controller]; !ok {
+			about, ok = workloads[controller]
+			if !ok {
 				about = r.workloadOf(ctx, controller)
 				workloads[controller] = about
 			}
 		}
-		r.Events.Event(&about, v1.EventTypeWarning, "PodPreempted", p.String())
+		victim := map[string]string{names.Pod: p.Victim.Name}
+		r.Events.AnnotatedEventf(&about, victim, v1.EventTypeWarning, "PodPreempted", "%s", p.String())
 	}
 	for namespace := range r.namespaces {
 		if _, exists := r.State.Namespaces.Get("", namespace); !exists {
@@ -72,7 +80,7 @@ func (r *preemptionReporter) sweep(ctx context.Context) {
 }
 
 func (r *preemptionReporter) preemptedEvents(ctx context.Context, namespace string) []v1.Event {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timing.Request)
 	defer cancel()
 	list, err := r.Client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: "reason=Preempted"})
 	if err != nil {

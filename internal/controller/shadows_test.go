@@ -13,13 +13,12 @@ import (
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/names"
-	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
 // shadowed has two pods that no real node takes, and their pending shadows.
-func shadowed(t *testing.T, changes ...func(*appsv1.Deployment)) *homeScene {
-	s := newHomeScene(t, scaleUp)
+func shadowed(t *testing.T, changes ...func(*appsv1.Deployment)) *moveScene {
+	s := newMoveScene(t, scaleUp)
 	s.spill(web(2, "cpu=5", changes...))
 	s.expect(70*time.Second, "1m1s shadow web-0 web-1", "1m2s stay:AwaitsNode web-0 web-1")
 	return s
@@ -31,18 +30,22 @@ func TestWhichPodsGetAShadow(t *testing.T) {
 		deployment *appsv1.Deployment
 		want       string
 	}{
-		"one that has lasted":       {scaleUp, web(1, "cpu=5"), "1m1s shadow web-0|1m2s stay:AwaitsNode web-0"},
-		"the first to need a GPU":   {scaleUp, web(1, "example.com/gpu=1"), "1m1s shadow web-0|1m2s stay:AwaitsNode web-0"},
-		"not one that has room":     {"burst: {moveBack: true, moveBackAfter: 1h, scaleUp: {mode: enforce}}", web(1, "cpu=1"), ""},
-		"not a Job's":               {scaleUp, web(1, "cpu=5", controlledBy("batch/v1", "Job")), "31s stay:NotReplaced web-0"},
-		"not one that must stay":    {scaleUp, web(1, "cpu=5", recreate), "1m6s stay:OnlyReplica web-0"},
-		"not one of an unknown fit": {scaleUp, web(1, "cpu=5", withClaim("missing"), rolling(1, 0), func(d *appsv1.Deployment) { *d.Spec.Replicas = 2 }), "1m1s stay:Uncertain web-0 web-1"},
-		"warn mode":                 {"burst: {moveBack: true, scaleUp: {mode: warn}}", web(1, "cpu=5"), "1m1s stay:WouldScaleUp web-0"},
+		"one that has lasted":     {scaleUp, web(1, "cpu=5"), "1m1s shadow web-0|1m2s stay:AwaitsNode web-0"},
+		"the first to need a GPU": {scaleUp, web(1, "example.com/gpu=1"), "1m1s shadow web-0|1m2s stay:AwaitsNode web-0"},
+		"not one that has room": {"burst: {moveBack: true, moveBackAfter: 1h, scaleUp: {mode: enforce}}", web(1, "cpu=1"),
+			""},
+		"not a Job's": {scaleUp, web(1, "cpu=5", controlledBy("batch/v1", "Job")),
+			"31s stay:NotReplaced web-0"},
+		"not one that must stay": {scaleUp, web(1, "cpu=5", recreate), "1m6s stay:OnlyReplica web-0"},
+		"not one of an unknown fit": {scaleUp,
+			web(1, "cpu=5", withClaim("missing"), rolling(1, 0), func(d *appsv1.Deployment) { *d.Spec.Replicas = 2 }),
+			"1m1s stay:Uncertain web-0 web-1"},
+		"warn mode": {"burst: {moveBack: true, scaleUp: {mode: warn}}", web(1, "cpu=5"), "1m1s stay:WouldScaleUp web-0"},
 		"within the limit": {"burst: {moveBack: true, scaleUp: {mode: enforce, limit: cpu=9}}", web(2, "cpu=5"),
 			"1m1s shadow web-0; stay:ScaleUpLimit web-1|1m2s stay:AwaitsNode web-0"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newHomeScene(t, tc.settings)
+			s := newMoveScene(t, tc.settings)
 			s.spill(tc.deployment)
 			s.expect(2*time.Minute, strings.FieldsFunc(tc.want, func(r rune) bool { return r == '|' })...)
 		})
@@ -50,33 +53,44 @@ func TestWhichPodsGetAShadow(t *testing.T) {
 }
 
 func TestWhatAShadowAsksFor(t *testing.T) {
-	s := newHomeScene(t, scaleUp)
+	s := newMoveScene(t, scaleUp)
 	d := web(1, "cpu=5,example.com/gpu=1", apartBy(v1.LabelHostname))
 	spec := &d.Spec.Template.Spec
 	sidecar := sandbox.Container("proxy", "cpu=500m,memory=1Gi")
 	sidecar.RestartPolicy = new(v1.ContainerRestartPolicyAlways)
-	spec.InitContainers, spec.Overhead, spec.ServiceAccountName = []v1.Container{sidecar}, sandbox.Resources("cpu=100m"), "tenant"
-	spec.NodeSelector, spec.Tolerations = map[string]string{v1.LabelOSStable: "linux"}, []v1.Toleration{{Operator: v1.TolerationOpExists}}
-	spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{{TopologyKey: v1.LabelArchStable, MaxSkew: 1, WhenUnsatisfiable: v1.DoNotSchedule, LabelSelector: d.Spec.Selector}}
+	spec.InitContainers = []v1.Container{sidecar}
+	spec.Overhead = sandbox.Resources("cpu=100m")
+	spec.ServiceAccountName = "tenant"
+	spec.NodeSelector = map[string]string{v1.LabelOSStable: "linux"}
+	spec.Tolerations = []v1.Toleration{{Operator: v1.TolerationOpExists}}
+	spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{{
+		TopologyKey: v1.LabelArchStable, MaxSkew: 1, WhenUnsatisfiable: v1.DoNotSchedule, LabelSelector: d.Spec.Selector,
+	}}
 	s.spill(d)
 	s.expect(61*time.Second, "1m1s shadow web-0")
 
 	var wanted v1.PodSpec
-	if err := yaml.UnmarshalStrict([]byte(`
+	const spelt = `
 nodeSelector: {kubernetes.io/os: linux, kubernetes.io/arch: amd64}
 tolerations: [{operator: Exists}]
 affinity:
-  nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: type, operator: NotIn, values: [virtual-kubelet]}]}]}}
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms: [{matchExpressions: [{key: type, operator: NotIn, values: [virtual-kubelet]}]}]
   podAntiAffinity:
     requiredDuringSchedulingIgnoredDuringExecution:
     - {topologyKey: kubernetes.io/hostname, namespaces: [shop], labelSelector: {matchLabels: {app: web}}}
     - {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {spillway.dev/shadow: web}}}
-containers: [{resources: {requests: {cpu: 5600m, memory: 1Gi, example.com/gpu: 1}, limits: {example.com/gpu: 1}}}]`), &wanted); err != nil {
+containers: [{resources: {requests: {cpu: 5600m, memory: 1Gi, example.com/gpu: 1}, limits: {example.com/gpu: 1}}}]`
+	if err := yaml.UnmarshalStrict([]byte(spelt), &wanted); err != nil {
 		t.Fatal(err)
 	}
 	shadow := s.pods["shadow-web-0"]
-	got := v1.PodSpec{NodeSelector: shadow.Spec.NodeSelector, Tolerations: shadow.Spec.Tolerations, Affinity: shadow.Spec.Affinity,
-		ServiceAccountName: shadow.Spec.ServiceAccountName, Containers: []v1.Container{{Resources: shadow.Spec.Containers[0].Resources}}}
+	got := v1.PodSpec{
+		NodeSelector: shadow.Spec.NodeSelector, Tolerations: shadow.Spec.Tolerations, Affinity: shadow.Spec.Affinity,
+		ServiceAccountName: shadow.Spec.ServiceAccountName,
+		Containers:         []v1.Container{{Resources: shadow.Spec.Containers[0].Resources}},
+	}
 	if diff := cmp.Diff(wanted, got); diff != "" || len(shadow.Labels) != 1 {
 		t.Errorf("labels %v, and (-want +got):\n%s", shadow.Labels, diff)
 	}
@@ -165,7 +179,7 @@ func TestAShadowsEnd(t *testing.T) {
 }
 
 func TestNamespacesShareTheLimit(t *testing.T) {
-	s := newHomeScene(t, "burst: {moveBack: true, scaleUp: {mode: enforce, after: 0s, limit: cpu=30}}")
+	s := newMoveScene(t, "burst: {moveBack: true, scaleUp: {mode: enforce, after: 0s, limit: cpu=30}}")
 	s.State.Namespaces.Set(sandbox.BurstNamespace("late"))
 	held := func() (shop, late int) {
 		for range 3 {
@@ -191,7 +205,9 @@ func TestNamespacesShareTheLimit(t *testing.T) {
 
 func TestALimitOnCostCountsWhatThePodsCost(t *testing.T) {
 	for price, shadows := range map[string]int{"cpu=0.1": 4, "''": 0} {
-		s := newHomeScene(t, "burst: {moveBack: true, scaleUp: {mode: enforce, after: 0s, limit: cost=2}, targets: [{name: generic, preset: generic, price: "+price+"}]}")
+		s := newMoveScene(t,
+			"burst: {moveBack: true, scaleUp: {mode: enforce, after: 0s, limit: cost=2}, targets: [{name: generic, "+
+				"preset: generic, price: "+price+"}]}")
 		s.spill(web(9, "cpu=5"))
 		for range 3 {
 			s.clock.Step(time.Second)
@@ -202,7 +218,7 @@ func TestALimitOnCostCountsWhatThePodsCost(t *testing.T) {
 }
 
 func TestAShadowThatCannotBeCreatedSaysWhy(t *testing.T) {
-	s := newHomeScene(t, scaleUp)
+	s := newMoveScene(t, scaleUp)
 	s.State.Classes.Replace(nil)
 	s.spill(web(1, "cpu=5"))
 	s.expect(time.Hour, "1m1s stay:ShadowRefused web-0")
@@ -210,10 +226,10 @@ func TestAShadowThatCannotBeCreatedSaysWhy(t *testing.T) {
 }
 
 func TestOnlyANodeThatWasAddedForAPodIsTakenAtOnce(t *testing.T) {
-	for reason, wait := range map[string]time.Duration{policy.FoundNoNode: 0, "no real node has room": 30 * time.Second} {
-		s := newHomeScene(t, moveBack)
+	for annotation, wait := range map[string]time.Duration{names.Rescued: 0, names.Reason: 30 * time.Second} {
+		s := newMoveScene(t, moveBack)
 		s.spill(web(1, "cpu=5"))
-		s.change("web-0", func(p *v1.Pod) { metav1.SetMetaDataAnnotation(&p.ObjectMeta, names.Reason, reason) })
+		s.change("web-0", func(p *v1.Pod) { metav1.SetMetaDataAnnotation(&p.ObjectMeta, annotation, "true") })
 		s.expect(20 * time.Second)
 		s.addNode("added", "cpu=5")
 		s.expect(wait, wait.String()+" release web-0")
@@ -221,9 +237,10 @@ func TestOnlyANodeThatWasAddedForAPodIsTakenAtOnce(t *testing.T) {
 }
 
 func TestAnUnservedShadowYieldsOnlyToAnotherWorkload(t *testing.T) {
-	s := newHomeScene(t, "burst: {moveBack: true, scaleUp: {mode: enforce, limit: pods=1}}")
+	s := newMoveScene(t, "burst: {moveBack: true, scaleUp: {mode: enforce, limit: pods=1}}")
 	s.spill(web(2, "cpu=5"))
-	s.expect(time.Hour, "1m1s shadow web-0; stay:ScaleUpLimit web-1", "1m2s stay:AwaitsNode web-0", "16m1s stay:ShadowUnserved web-0")
+	s.expect(time.Hour, "1m1s shadow web-0; stay:ScaleUpLimit web-1", "1m2s stay:AwaitsNode web-0",
+		"16m1s stay:ShadowUnserved web-0")
 	s.spill(sandbox.Deployment("shop", "other", 1, "cpu=5"))
 	s.expect(61*time.Second, "1m1s drop web-0; shadow other-0; stay:ScaleUpLimit web-0")
 }

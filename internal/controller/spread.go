@@ -1,30 +1,25 @@
 package controller
 
 import (
-	"time"
-
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
-const (
-	distortedReason = "SpreadDistorted"
-	// An older pod that runs has been told by an earlier leader.
-	justSpilled = time.Minute
-)
+const distortedReason = "SpreadDistorted"
 
 // spreadReporter tells the owner of a pod that spilled or is stranded, if a virtual node distorts its spread.
 type spreadReporter struct {
-	*Options
+	*Controller
 	owners   *ownerReporter
 	reported map[types.NamespacedName]types.UID
 }
 
-func newSpreadReporter(o *Options, owners *ownerReporter) *spreadReporter {
-	return &spreadReporter{Options: o, owners: owners, reported: map[types.NamespacedName]types.UID{}}
+func newSpreadReporter(c *Controller, owners *ownerReporter) *spreadReporter {
+	return &spreadReporter{Controller: c, owners: owners, reported: map[types.NamespacedName]types.UID{}}
 }
 
 func (s *spreadReporter) see(key types.NamespacedName, p *cluster.Pod) {
@@ -36,10 +31,11 @@ func (s *spreadReporter) see(key types.NamespacedName, p *cluster.Pod) {
 		return
 	}
 	facts := s.State.Facts(key.Namespace)
-	if spilled := p.Target != "" && policy.OptedIn(facts.Namespace) && facts.Now.Sub(p.Created) < justSpilled; !spilled && !stranded(p, &facts) {
+	spilled := p.Target != "" && policy.OptedIn(facts.Namespace) && facts.Now.Sub(p.Created) < timing.JustSpilled
+	if !spilled && !s.State.NeedsRescue(p) {
 		return
 	}
-	if distortion, ok := s.State.Index.Distortion(policy.Replacement(p.Object, facts.Fleet).Request); ok {
+	if distortion, ok := s.State.Room.First.Distortion(policy.Replacement(p.Object, facts.Fleet).Request); ok {
 		s.reported[key] = p.UID
 		message := "Its spread can keep pods off real nodes that have room: " + distortion.String()
 		s.Events.Event(reference(&p.Pod), v1.EventTypeWarning, distortedReason, message)

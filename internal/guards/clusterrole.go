@@ -15,8 +15,8 @@ const aggregationManager = "clusterrole-aggregation-controller"
 
 // ClusterRole keeps the stored rules of an aggregated ClusterRole.
 func ClusterRole(sent, stored *rbacv1.ClusterRole, fieldManager string) (f Finding) {
-	if stored == nil || fieldManager == aggregationManager ||
-		stored.AggregationRule == nil || sent.AggregationRule == nil || equality.Semantic.DeepEqual(sent.Rules, stored.Rules) {
+	if stored == nil || fieldManager == aggregationManager || stored.AggregationRule == nil ||
+		sent.AggregationRule == nil || equality.Semantic.DeepEqual(sent.Rules, stored.Rules) {
 		return f
 	}
 
@@ -37,7 +37,8 @@ func ClusterRole(sent, stored *rbacv1.ClusterRole, fieldManager string) (f Findi
 		f.Patch.Add("/metadata/managedFields", managedFields)
 	}
 	f.correct("keep the stored rules",
-		"this ClusterRole has an aggregationRule, so the aggregation controller sets them. Leave rules out, or change a source role")
+		"this ClusterRole has an aggregationRule, so the aggregation controller sets them. "+
+			"Leave rules out, or change a source role")
 	return f
 }
 

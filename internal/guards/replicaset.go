@@ -30,13 +30,16 @@ func DeploymentToCheck(sent, stored *appsv1.ReplicaSet) *metav1.OwnerReference {
 func ReplicaSet(rs, stored *appsv1.ReplicaSet, owner *appsv1.Deployment, username string) Finding {
 	fields, update := templateDiff(&owner.Spec.Template, &rs.Spec.Template), stored != nil
 	// An older revision differed from the Deployment already, and nothing depends on its template.
-	if len(fields) == 0 || !update && isHistory(rs, username) || update && len(templateDiff(&owner.Spec.Template, &stored.Spec.Template)) > 0 {
+	if len(fields) == 0 || !update && isHistory(rs, username) ||
+		update && len(templateDiff(&owner.Spec.Template, &stored.Spec.Template)) > 0 {
 		return Finding{}
 	}
-	differs := fmt.Sprintf("the pod template of ReplicaSet %s differs from that of Deployment %s in %s", rs.Name, owner.Name, fields)
+	differs := fmt.Sprintf("the pod template of ReplicaSet %s differs from that of Deployment %s in %s",
+		rs.Name, owner.Name, fields)
 	remedy := fmt.Sprintf("%s deployment/%s -n %s", driftRemedy, owner.Name, owner.Namespace)
 	if update {
-		message := "after this update, " + differs + ", so the Deployment controller will not recognise it. If a webhook did this, " + remedy
+		message := "after this update, " + differs +
+			", so the Deployment controller will not recognise it. If a webhook did this, " + remedy
 		return Finding{Warnings: []string{message}, Event: message}
 	}
 	message := differs + ". The Deployment may just have changed, in which case its controller tries again. " +
@@ -52,10 +55,12 @@ func isHistory(rs *appsv1.ReplicaSet, username string) bool {
 
 // byDeploymentController errs towards false, which lets the ReplicaSet through.
 func byDeploymentController(rs *appsv1.ReplicaSet, username string) bool {
-	if username == "system:serviceaccount:kube-system:deployment-controller" || username == "system:kube-controller-manager" {
+	if username == "system:serviceaccount:kube-system:deployment-controller" ||
+		username == "system:kube-controller-manager" {
 		return true
 	}
-	// Under other credentials it is known as the only field manager. A restore may bring that entry back, but adds its own.
+	// Under other credentials it is known as the only field manager. A restore may bring that entry back, but adds its
+	// own.
 	return len(rs.ManagedFields) == 1 && rs.ManagedFields[0].Manager == "kube-controller-manager"
 }
 

@@ -90,7 +90,8 @@ func keepSecret(sent, stored *corev1.Secret) (f Finding) {
 	case immutable && wasKeptMutable && !ptr.Deref(record.Immutable, true):
 		immutable = false
 		f.setImmutable(sent, false)
-		f.correct("keep the Secret mutable", "it was so before its restore. To make it immutable, also set the label "+secretrecord.ImmutableLabel+"=true")
+		f.correct("keep the Secret mutable",
+			"it was so before its restore. To make it immutable, also set the label "+secretrecord.ImmutableLabel+"=true")
 	case immutable:
 		record.Immutable = nil // the one change that the API allows, so the record follows it
 	case wasKeptMutable:
@@ -106,7 +107,8 @@ func keepSecret(sent, stored *corev1.Secret) (f Finding) {
 		f.Warnings = append(f.Warnings, disagreement(secretType, record.Type).Error()+recordAdvice)
 	}
 	if ptr.Deref(record.Immutable, immutable) != immutable {
-		f.Warnings = append(f.Warnings, fmt.Sprintf("this Secret has immutable: %t, but its labels record the opposite", immutable)+recordAdvice)
+		warning := fmt.Sprintf("this Secret has immutable: %t, but its labels record the opposite", immutable)
+		f.Warnings = append(f.Warnings, warning+recordAdvice)
 	}
 	f.completeRecord(sent, record, secretType, immutable)
 	return f
@@ -136,7 +138,9 @@ func (f *Finding) markKeptMutable(sent *corev1.Secret) {
 }
 
 // completeRecord writes the parts that the record lacks.
-func (f *Finding) completeRecord(sent *corev1.Secret, have secretrecord.Record, secretType corev1.SecretType, immutable bool) {
+func (f *Finding) completeRecord(
+	sent *corev1.Secret, have secretrecord.Record, secretType corev1.SecretType, immutable bool,
+) {
 	var missing secretrecord.Record
 	if have.Type == "" {
 		missing.Type = secretType
@@ -168,7 +172,8 @@ func satisfies(data map[string][]byte, secretType corev1.SecretType) error {
 	switch {
 	case secretType == corev1.SecretTypeTLS && (!has(corev1.TLSCertKey) || !has(corev1.TLSPrivateKeyKey)):
 		needs = corev1.TLSCertKey + " and " + corev1.TLSPrivateKeyKey
-	case secretType == corev1.SecretTypeBasicAuth && !has(corev1.BasicAuthUsernameKey) && !has(corev1.BasicAuthPasswordKey):
+	case secretType == corev1.SecretTypeBasicAuth && !has(corev1.BasicAuthUsernameKey) &&
+		!has(corev1.BasicAuthPasswordKey):
 		needs = corev1.BasicAuthUsernameKey + " or " + corev1.BasicAuthPasswordKey
 	case secretType == corev1.SecretTypeSSHAuth && len(data[corev1.SSHAuthPrivateKey]) == 0:
 		needs = corev1.SSHAuthPrivateKey

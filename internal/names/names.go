@@ -1,5 +1,5 @@
-// Package names holds the labels and annotations that Spillway reads and writes, which never change because users
-// store them, and the names of workloads.
+// Package names holds the labels and annotations that Spillway reads and writes. They never change, because users
+// store them.
 package names
 
 // Labels that users set.
@@ -32,8 +32,18 @@ const (
 	Target = "spillway.dev/target"
 	// PrefersReal is "true" on a pod that tolerated a target by itself, and was given the preference for real nodes.
 	PrefersReal = "spillway.dev/prefers-real"
-	// Claim ties a pod to the room, or the place under a cap, that was taken for it before it had a UID.
+	// Rescued is "true" on a pod that spilled after the scheduler had found no node for it.
+	Rescued = "spillway.dev/rescued"
+	// Claim is the token that ties a pod to what was held for it before it had a UID.
 	Claim = "spillway.dev/claim"
+)
+
+// Annotations that Spillway sets on its events, besides Reason. The commands read these, and never a message's words.
+const (
+	// Detail is a blocker's sentence.
+	Detail = "spillway.dev/detail"
+	// Pod names the pod that an event on a workload is about.
+	Pod = "spillway.dev/pod"
 )
 
 // What Spillway sets on a pod while it brings it home.

@@ -3,31 +3,35 @@ package policy
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/ledger"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// PriorityFacts is what bears on whether a pod may preempt.
-type PriorityFacts struct {
+// GrantFacts is what bears on whether a pod may preempt.
+type GrantFacts struct {
+	Now      time.Time
 	Priority *config.Priority
 	// OwnNamespace is Spillway's, which is exempt.
 	OwnNamespace string
 	Classes      []*schedulingv1.PriorityClass
 	// Quotas are those of the pod's namespace.
 	Quotas []*v1.ResourceQuota
-	// Exceeds is a Ledger's Check, or its Reserve if a pod that is granted is to count at once.
-	Exceeds func(c, before *capacity.Charge, grants []*v1.ResourceQuota) *capacity.Excess
-	// StaleQuotas is set if Quotas may be out of date, and StalePods if what Exceeds counts may be.
+	Ledger *ledger.Grants
+	// StaleQuotas is set if Quotas may be out of date, and StalePods if what Ledger counts may be.
 	StaleQuotas, StalePods bool
 }
 
-// Attempt describes the request that creates or changes the pod.
-type Attempt struct {
+// GrantRequest describes the request that creates or changes the pod.
+type GrantRequest struct {
 	// ByNode is set if a node's identity created the pod.
 	ByNode bool
 	// Before is the pod as it was, if this is an update. Both versions must come without a status, or a pod whose
@@ -35,34 +39,17 @@ type Attempt struct {
 	Before *Pod
 }
 
-// The reasons for a decision on a grant, besides Disabled and MirrorPod.
-const (
-	NotCapable Reason = "NotCapable"
-	Exempt     Reason = "Exempt"
-	NotGrowing Reason = "NotGrowing"
-	Granted    Reason = "Granted"
-	NoGrant    Reason = "NoGrant"
-	OverGrant  Reason = "OverGrant"
-	// Unconfirmed means that the facts are too stale to tell.
-	Unconfirmed Reason = "Unconfirmed"
-)
-
-// GrantDecision says whether a pod may preempt.
+// GrantDecision says whether a pod may preempt. In warn mode it is decided as in enforce mode.
 type GrantDecision struct {
-	Reason Reason
-	// Detail explains a refusal in one line.
-	Detail string
+	Why blocker.Blocker
+	// Refuses is set if that stops the pod in the current mode.
+	Refuses bool
+	// Hold is what must count against the pod's grants from now on, if it is admitted. It may be nil.
+	Hold *ledger.Charge
 }
 
 // Allowed reports whether the pod passes the guard.
-func (d GrantDecision) Allowed() bool {
-	return d.Reason != NoGrant && d.Reason != OverGrant && d.Reason != Unconfirmed
-}
-
-// Refuses reports whether the decision stops the pod in the current mode.
-func (d GrantDecision) Refuses(priority *config.Priority) bool {
-	return !d.Allowed() && priority.Mode == config.Enforce
-}
+func (d GrantDecision) Allowed() bool { return d.Why.Kind.Action() != blocker.Refuse }
 
 // DefaultClass returns the class that the API server gives a pod that names none, or nil.
 func DefaultClass(classes []*schedulingv1.PriorityClass) *schedulingv1.PriorityClass {
@@ -83,13 +70,15 @@ func Threshold(priority *config.Priority, classes []*schedulingv1.PriorityClass)
 	return priority.Threshold
 }
 
+func (f *GrantFacts) threshold() int32 { return Threshold(f.Priority, f.Classes) }
+
 // Capable reports whether a pod is preemption-capable.
 func Capable(pod *v1.Pod, threshold int32) bool {
-	return pod.Spec.Priority != nil && *pod.Spec.Priority > threshold && !NeverPreempts(pod)
+	return pod.Spec.Priority != nil && *pod.Spec.Priority > threshold && !fit.NeverPreempts(pod)
 }
 
 // Exempts reports whether a namespace's pods need no grant.
-func (f *PriorityFacts) Exempts(namespace string) bool {
+func (f *GrantFacts) Exempts(namespace string) bool {
 	return namespace == f.OwnNamespace || f.Priority.Exempts(namespace)
 }
 
@@ -106,69 +95,70 @@ func GrantedClasses(quota *v1.ResourceQuota) []string {
 	return classes
 }
 
-// CheckGrant says whether a pod may preempt. In warn mode it decides as in enforce mode, and the caller only reports.
-func CheckGrant(p *Pod, f *PriorityFacts, a Attempt) GrantDecision {
+// CheckGrant says whether a pod may preempt.
+func CheckGrant(p *Pod, f *GrantFacts, request GrantRequest) (d GrantDecision) {
+	d.Why, d.Hold = checkGrant(p, f, request)
+	d.Refuses = !d.Allowed() && f.Priority.Mode == config.Enforce
+	return d
+}
+
+func checkGrant(p *Pod, f *GrantFacts, request GrantRequest) (blocker.Blocker, *ledger.Charge) {
 	pod := p.Object
 	switch {
 	case f.Priority.Mode == config.Disabled:
-		return GrantDecision{Reason: Disabled}
-	case !Capable(pod, Threshold(f.Priority, f.Classes)):
-		return GrantDecision{Reason: NotCapable}
+		return blocker.GuardOff.Of(), nil
+	case !Capable(pod, f.threshold()):
+		return blocker.NotCapable.Of(), nil
 	case f.Exempts(pod.Namespace):
-		return GrantDecision{Reason: Exempt}
-	case a.ByNode && IsMirror(pod):
-		return GrantDecision{Reason: MirrorPod}
+		return blocker.Exempt.Of(), nil
+	case request.ByNode && workload.IsMirror(pod):
+		return blocker.MirrorPod.Of(), nil
 	}
+
 	charge := p.Charge()
-	class, grants := pod.Spec.PriorityClassName, grantsOf(charge, f.Quotas)
-	var before *capacity.Charge
-	if a.Before != nil {
-		before = a.Before.Charge()
-		// Setting activeDeadlineSeconds moves a pod between scopes. Leaving a grant so must not free its place.
-		if had := grantsOf(before, f.Quotas); !slices.Equal(had, grants) {
-			before = nil
-		} else if !grows(before, charge) {
-			return GrantDecision{Reason: NotGrowing}
-		}
+	grants := grantsOf(charge, f.Quotas)
+	var before *ledger.Charge
+	// Setting activeDeadlineSeconds moves a pod between scopes. Leaving a grant so must not free its room there.
+	if request.Before != nil && slices.Equal(grantsOf(request.Before.Charge(), f.Quotas), grants) {
+		before = request.Before.Charge()
 	}
-	if f.StaleQuotas || f.StalePods && slices.ContainsFunc(grants, func(q *v1.ResourceQuota) bool { return !Enforced(q) }) {
-		return GrantDecision{Unconfirmed, fmt.Sprintf("this replica of Spillway has lost its view of the cluster, and cannot confirm the grant of the namespace %q for the priority class %q",
-			pod.Namespace, class)}
+	namespace, class := strconv.Quote(pod.Namespace), strconv.Quote(pod.Spec.PriorityClassName)
+	unenforced := func(q *v1.ResourceQuota) bool { return !Enforced(q) }
+	switch {
+	case before != nil && !grows(before, charge):
+		return blocker.NotGrowing.Of(), nil
+	case f.StaleQuotas, f.StalePods && slices.ContainsFunc(grants, unenforced):
+		return blocker.Unconfirmed.Of(namespace, class), nil
+	case len(grants) == 0:
+		return blocker.NoGrant.Of(fmt.Sprintf("%s (%d)", class, *pod.Spec.Priority), namespace), nil
+	case f.StalePods: // the API server does the counting
+		return blocker.Granted.Of(), nil
 	}
-	if len(grants) == 0 {
-		return GrantDecision{NoGrant, fmt.Sprintf("the priority class %q (%d) can preempt other pods, and the namespace %q has no grant for it",
-			class, *pod.Spec.Priority, pod.Namespace)}
+	if excess := f.Ledger.Check(charge, before, grants, f.Now); excess != nil {
+		return blocker.OverGrant.Of(namespace, class, excess.String()), nil
 	}
-	if f.StalePods { // the API server does the counting
-		return GrantDecision{Reason: Granted}
-	}
-	if excess := f.Exceeds(charge, before, grants); excess != nil {
-		return GrantDecision{OverGrant, fmt.Sprintf("the namespace %q has used up its grant for the priority class %q: %s", pod.Namespace, class, excess)}
-	}
-	return GrantDecision{Reason: Granted}
+	return blocker.Granted.Of(), charge
 }
 
-func grantsOf(charge *capacity.Charge, quotas []*v1.ResourceQuota) []*v1.ResourceQuota {
-	return slices.DeleteFunc(slices.Clone(quotas), func(q *v1.ResourceQuota) bool { return len(GrantedClasses(q)) == 0 || !charge.Under(q) })
+func grantsOf(charge *ledger.Charge, quotas []*v1.ResourceQuota) []*v1.ResourceQuota {
+	irrelevant := func(q *v1.ResourceQuota) bool { return len(GrantedClasses(q)) == 0 || !charge.Under(q) }
+	return slices.DeleteFunc(slices.Clone(quotas), irrelevant)
 }
 
-func grows(before, after *capacity.Charge) bool {
-	return slices.ContainsFunc([]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourceLimitsCPU, v1.ResourceLimitsMemory},
-		func(name v1.ResourceName) bool { return after.Cost(name, time.Time{}) > before.Cost(name, time.Time{}) })
+func grows(before, after *ledger.Charge) bool {
+	resizable := []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourceLimitsCPU, v1.ResourceLimitsMemory}
+	grown := func(name v1.ResourceName) bool { return after.Cost(name, time.Time{}) > before.Cost(name, time.Time{}) }
+	return slices.ContainsFunc(resizable, grown)
 }
 
-// AllowItWith begins a remedy that is a manifest.
-const AllowItWith = "A cluster administrator can allow it with:"
-
-// Remedy tells the reader of a refusal what would allow the pod.
-func (d GrantDecision) Remedy(pod *v1.Pod) string {
-	switch d.Reason {
-	case OverGrant:
-		return "A cluster administrator can raise that quota's spec.hard."
-	case Unconfirmed:
-		return "Try again."
+// Refusal is the message for a pod that is refused: the cause, and what would allow the pod. Any lines after the
+// first are a manifest.
+func (d GrantDecision) Refusal(pod *v1.Pod) string {
+	message, class := d.Why.String()+". "+d.Why.Kind.Cure(), pod.Spec.PriorityClassName
+	if d.Why.Kind != blocker.NoGrant {
+		return message
 	}
-	return AllowItWith + fmt.Sprintf(`
+	return message + fmt.Sprintf(`
 apiVersion: v1
 kind: ResourceQuota
 metadata: {name: %q, namespace: %q}
@@ -176,7 +166,7 @@ spec:
   hard: {pods: "1"}
   scopeSelector:
     matchExpressions:
-    - {scopeName: PriorityClass, operator: In, values: [%q]}`, GrantName(pod.Spec.PriorityClassName), pod.Namespace, pod.Spec.PriorityClassName)
+    - {scopeName: PriorityClass, operator: In, values: [%q]}`, GrantName(class), pod.Namespace, class)
 }
 
 // GrantName is the name that Spillway suggests for a class's grant.

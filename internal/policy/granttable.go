@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 )
 
 // The table of grants says which classes a namespace may use while no replica answers. The API server's quota admission
@@ -18,9 +18,9 @@ import (
 // mostTableBytes keeps the table well within what etcd stores. One that could not be written would keep revoked grants.
 const mostTableBytes = 512 << 10
 
-// GrantTable returns the table's entries, as "namespace:class", and how many did not fit. The system's classes come first.
-// f has the quotas of all namespaces.
-func GrantTable(f *PriorityFacts) (entries []string, leftOut int) {
+// GrantTable returns the table's entries, as "namespace:class", and how many did not fit. The system's classes come
+// first. f has the quotas of all namespaces.
+func GrantTable(f *GrantFacts) (entries []string, leftOut int) {
 	if !f.Priority.KeepsGrants() {
 		return nil, 0
 	}
@@ -45,7 +45,8 @@ func GrantTable(f *PriorityFacts) (entries []string, leftOut int) {
 	})
 	size := 0
 	for i, entry := range entries {
-		if size += len(entry) + len(`"",`); size > mostTableBytes {
+		size += len(entry) + len(`"",`)
+		if size > mostTableBytes {
 			return entries[:i], len(entries) - i
 		}
 	}
@@ -63,8 +64,8 @@ func CoversClass(quota *v1.ResourceQuota, class string) bool {
 		scopes = append(scopes, r.ScopeName)
 	}
 	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: quota.Namespace}, Spec: v1.PodSpec{PriorityClassName: class}}
-	return !slices.ContainsFunc(scopes, func(s v1.ResourceQuotaScope) bool { return s != v1.ResourceQuotaScopePriorityClass }) &&
-		capacity.NewCharge(pod).Under(quota)
+	beyondClass := func(s v1.ResourceQuotaScope) bool { return s != v1.ResourceQuotaScopePriorityClass }
+	return !slices.ContainsFunc(scopes, beyondClass) && ledger.NewCharge(pod).Under(quota)
 }
 
 // Enforced reports whether the API server holds pods to a quota's limits. It goes by the status alone.

@@ -12,7 +12,8 @@ import (
 
 func TestGrantTable(t *testing.T) {
 	grant := func(classes string, more ...string) string {
-		return "scopeSelector: {matchExpressions: [" + strings.Join(append(more, "{scopeName: PriorityClass, operator: In, values: ["+classes+"]}"), ", ") + "]}"
+		in := "{scopeName: PriorityClass, operator: In, values: [" + classes + "]}"
+		return "scopeSelector: {matchExpressions: [" + strings.Join(append(more, in), ", ") + "]}"
 	}
 	counted := func(spec string) string {
 		return "{spec: {hard: {pods: 3}, " + spec + "}, status: {hard: {pods: 3}, used: {pods: 3}}}"
@@ -23,8 +24,9 @@ func TestGrantTable(t *testing.T) {
 		quotas   []string
 		want     string
 	}{
-		"no grant":                   {quotas: []string{counted("")}},
-		"counted, and used up":       {quotas: []string{counted(grant("high, system-node-critical"))}, want: "shop:system-node-critical shop:high"},
+		"no grant": {quotas: []string{counted("")}},
+		"counted, and used up": {quotas: []string{counted(grant("high, system-node-critical"))},
+			want: "shop:system-node-critical shop:high"},
 		"unlimited":                  {quotas: []string{"spec: {" + grant("high") + "}"}, want: "shop:high"},
 		"with no status":             {quotas: []string{fresh}},
 		"with no count":              {quotas: []string{"{" + fresh + ", status: {hard: {pods: 3}}}"}},
@@ -32,11 +34,15 @@ func TestGrantTable(t *testing.T) {
 		"beside one with no status":  {quotas: []string{counted(grant("high, low")), fresh}, want: "shop:low"},
 		"of a scope":                 {quotas: []string{counted("scopes: [NotTerminating], " + grant("high"))}},
 		"of a scope in its selector": {quotas: []string{counted(grant("high", "{scopeName: BestEffort, operator: Exists}"))}},
-		"of a scope, beside a whole": {quotas: []string{counted("scopes: [Terminating], " + grant("high")), counted(grant("high"))}, want: "shop:high"},
-		"that takes a class back":    {quotas: []string{counted(grant("high, low", "{scopeName: PriorityClass, operator: NotIn, values: [high]}"))}, want: "shop:low"},
-		"in warn mode":               {settings: "priority: {mode: warn}", quotas: []string{counted(grant("high"))}, want: "shop:high"},
-		"exempt":                     {settings: "priority: {exemptNamespaces: [shop]}", quotas: []string{counted(grant("high"))}},
-		"turned off":                 {settings: "priority: {grantsWhenDown: false}", quotas: []string{counted(grant("high"))}},
+		"of a scope, beside a whole": {quotas: []string{
+			counted("scopes: [Terminating], " + grant("high")), counted(grant("high")),
+		}, want: "shop:high"},
+		"that takes a class back": {quotas: []string{
+			counted(grant("high, low", "{scopeName: PriorityClass, operator: NotIn, values: [high]}")),
+		}, want: "shop:low"},
+		"in warn mode": {settings: "priority: {mode: warn}", quotas: []string{counted(grant("high"))}, want: "shop:high"},
+		"exempt":       {settings: "priority: {exemptNamespaces: [shop]}", quotas: []string{counted(grant("high"))}},
+		"turned off":   {settings: "priority: {grantsWhenDown: false}", quotas: []string{counted(grant("high"))}},
 	} {
 		settings, err := config.Parse([]byte(tc.settings))
 		if err != nil {
@@ -46,7 +52,8 @@ func TestGrantTable(t *testing.T) {
 		for _, text := range tc.quotas {
 			quotas = append(quotas, overlay[v1.ResourceQuota](t, "metadata: {namespace: shop}", text))
 		}
-		if got, leftOut := GrantTable(&PriorityFacts{Priority: &settings.Priority, Quotas: quotas}); strings.Join(got, " ") != tc.want || leftOut != 0 {
+		got, leftOut := GrantTable(&GrantFacts{Priority: &settings.Priority, Quotas: quotas})
+		if strings.Join(got, " ") != tc.want || leftOut != 0 {
 			t.Errorf("%s: got %q and %d more, want %q", name, got, leftOut, tc.want)
 		}
 	}
@@ -59,11 +66,15 @@ func TestAFullGrantTableKeepsTheSystemClasses(t *testing.T) {
 	}
 	var quotas []*v1.ResourceQuota
 	for _, class := range classes {
-		quotas = append(quotas, &v1.ResourceQuota{Spec: v1.ResourceQuotaSpec{ScopeSelector: &v1.ScopeSelector{MatchExpressions: []v1.ScopedResourceSelectorRequirement{
-			{ScopeName: v1.ResourceQuotaScopePriorityClass, Operator: v1.ScopeSelectorOpIn, Values: []string{class}}}}}})
+		in := v1.ScopedResourceSelectorRequirement{
+			ScopeName: v1.ResourceQuotaScopePriorityClass, Operator: v1.ScopeSelectorOpIn, Values: []string{class},
+		}
+		selector := &v1.ScopeSelector{MatchExpressions: []v1.ScopedResourceSelectorRequirement{in}}
+		quotas = append(quotas, &v1.ResourceQuota{Spec: v1.ResourceQuotaSpec{ScopeSelector: selector}})
 	}
-	got, leftOut := GrantTable(&PriorityFacts{Priority: &config.Default().Priority, OwnNamespace: "own", Quotas: quotas})
-	if size := len(strings.Join(got, "")); size > mostTableBytes || leftOut == 0 || len(got)+leftOut != len(classes) || got[0] != ":system-node-critical" {
+	got, leftOut := GrantTable(&GrantFacts{Priority: &config.Default().Priority, OwnNamespace: "own", Quotas: quotas})
+	size := len(strings.Join(got, ""))
+	if size > mostTableBytes || leftOut == 0 || len(got)+leftOut != len(classes) || got[0] != ":system-node-critical" {
 		t.Errorf("%d entries of %d bytes from %.30q on, and %d left out", len(got), size, got[0], leftOut)
 	}
 }

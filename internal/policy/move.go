@@ -2,130 +2,271 @@ package policy
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
-	"github.com/spillway-k8s/spillway/internal/jsonpatch"
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/room"
+	"github.com/spillway-k8s/spillway/internal/tier"
+	"github.com/spillway-k8s/spillway/internal/timing"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// A pod is released by taking its pod-template-hash away. Its ReplicaSet then makes another, while Services still select
-// it. It is evicted once enough replicas are available without it, and is otherwise put back: with the label restored the
-// ReplicaSet adopts it, and removes its least useful pod. Neither step takes the available pods below those wanted.
+// MostWrites bounds each list of a plan, so that its facts stay fresh while it is carried out.
+const MostWrites = 64
 
-// createdWithin is how long a replacement may take to be created, and to find a node.
-const createdWithin = 30 * time.Second
+// MoveFacts is what bears on moving pods. Move only reads it.
+type MoveFacts struct {
+	Now   time.Time
+	Burst *config.Burst
+	Fleet *tier.Fleet
+	Room  *room.Index
+	// Pods are those that are pending or steered. Shadows are in no order.
+	Pods    []*Pod
+	Shadows []*Shadow
+	// Owners has those that a plan has asked for.
+	Owners   map[workload.OwnerKey]*workload.Owner
+	Template ShadowTemplate
 
-// Move is how a controller stood when some of its pods began to move back. Released pods carry it, as JSON.
-type Move struct {
-	Owner string    `json:"replicaSet"`
-	UID   types.UID `json:"uid"`
-	At    time.Time `json:"at"`
-	// It wanted Replicas, had Home available on real nodes, and was to get Pods more there.
-	Replicas int32 `json:"replicas"`
-	Home     int32 `json:"home"`
-	Pods     int32 `json:"pods"`
+	Namespace func(name string) *v1.Namespace
+	Grants    func(namespace string) GrantFacts
+	Budgets   func(namespace string) []*policyv1.PodDisruptionBudget
+	// Joined returns when a real node was created.
+	Joined func(node string) time.Time
+	// Busy holds the namespaces where a write of an earlier plan has not ended. Nothing more is planned there.
+	Busy sets.Set[string]
 }
 
-func moveOf(pod *v1.Pod) (move Move, ok bool) {
-	err := json.Unmarshal([]byte(pod.Annotations[names.Move]), &move)
-	return move, err == nil && move.Owner != "" && move.UID != ""
+// MovePlan is the effects of the next step. If it has owners to read, they may be read and the step planned again
+// in its place.
+type MovePlan struct {
+	Read []workload.OwnerRef
+	// Start moves pods. Evict and PutBack end the moves of released ones.
+	Start   []Start
+	Evict   []*Pod
+	PutBack []PutBack
+	// Drop goes before Create, which keeps the shadows within their limit.
+	Drop   []*Shadow
+	Create []NewShadow
+	// Stays are the pods whose reason for staying is not the one that they carry.
+	Stays []Staying
+	// Next is when time alone may change the plan, or zero.
+	Next time.Time
+	// Memory is for the next plan, if this one is carried out.
+	Memory *MoveMemory
 }
 
-// ReleasePatch releases a pod, unless it has changed. If keepOwner is set the ReplicaSet stays its owner, though not its
-// controller, so that the garbage collector deletes it with the Deployment even if no leader runs.
-func ReleasePatch(pod *v1.Pod, move Move, keepOwner bool) ([]byte, error) {
-	text, err := json.Marshal(move)
-	if err != nil {
-		return nil, err
+// Start begins a pod's move, and deletes its shadow if it has one.
+type Start struct {
+	Pod    *Pod
+	Owner  workload.OwnerKey
+	Shadow *Shadow
+	Move   workload.Move
+	// Release is set if the replacement comes first. Otherwise the pod is evicted.
+	Release bool
+	// ShadowFirst is set if the replacement cannot displace a shadow. Otherwise the shadow goes last: if the leader dies
+	// in between, no room stands empty for an autoscaler to consolidate.
+	ShadowFirst bool
+}
+
+// NewShadow is a shadow to create.
+type NewShadow struct {
+	Of     *Pod
+	Owner  workload.OwnerKey
+	Object *v1.Pod
+}
+
+// PutBack is a released pod to return to its ReplicaSet, and the cause.
+type PutBack struct {
+	Pod   *Pod
+	Cause string
+}
+
+// Staying is why a pod does not move.
+type Staying struct {
+	Pod *Pod
+	Why blocker.Blocker
+	// Again is set if the pod has been told this reason before.
+	Again bool
+}
+
+// planning is one plan in the making.
+type planning struct {
+	*MoveMemory
+	*MoveFacts
+	MovePlan
+	// The pending pods get real room first, and then the replacements of those that are leaving.
+	pending []*Pod
+	leaving []*candidate
+	// candidates are the other spilled pods, the oldest first.
+	candidates []*candidate
+	all        []*group
+	// kept holds the shadows that are still of use, or that a Start deletes.
+	kept map[*Shadow]bool
+}
+
+// group is the spilled pods of one controller.
+type group struct {
+	*groupNote
+	// owner is nil until it has been read.
+	owner          *workload.Owner
+	pods           []*candidate
+	released       []*Pod
+	asked          bool
+	pendingShadows bool
+}
+
+type candidate struct {
+	*Pod
+	*podNote
+	// group is nil if the pod has no controller, or its namespace has not opted in.
+	group  *group
+	shadow *Shadow
+	// blocked keeps the pod from moving, whatever room there is. stay is the reason to report.
+	blocked, stay blocker.Blocker
+	// fits is set if real nodes have room for its replacement, and eligible once they have had it for long enough.
+	fits, eligible bool
+}
+
+// Move returns the next step in bringing spilled pods to the first tier: getting room, with a shadow if need be,
+// starting their replacements, and evicting them. It changes neither the facts nor the memory.
+func Move(f *MoveFacts, last *MoveMemory) *MovePlan { return &plan(f, last).MovePlan }
+
+func plan(f *MoveFacts, last *MoveMemory) *planning {
+	p := &planning{MoveMemory: last.carriedOver(f.Now), MoveFacts: f, kept: map[*Shadow]bool{}}
+	p.gather(last)
+	for _, g := range p.all {
+		p.follow(g)
 	}
-	var patch jsonpatch.Patch
-	patch.Add("/metadata/uid", pod.UID)
-	patch.SetKeys("/metadata/labels", pod.Labels, jsonpatch.Entry{Key: names.Released, Value: pod.Labels[hashLabel]})
-	patch.RemoveKeys("/metadata/labels", pod.Labels, hashLabel)
-	patch.SetKeys("/metadata/annotations", pod.Annotations, jsonpatch.Entry{Key: names.Move, Value: string(text)})
-	for i, ref := range pod.OwnerReferences {
-		if keepOwner && ref.UID == move.UID {
-			patch.Add(fmt.Sprintf("/metadata/ownerReferences/%d/controller", i), new(false))
+	for _, c := range p.candidates {
+		p.block(c)
+	}
+	room := p.findRoom()
+	p.startBatch()
+	p.planShadows(room)
+	p.report()
+	p.Memory = p.remember(&p.MovePlan, f.Now)
+	return p
+}
+
+// after reports whether a time has come, and otherwise sees to it that there is a plan then.
+func (p *planning) after(at time.Time) bool {
+	if p.Now.Before(at) {
+		p.Next = timing.Sooner(p.Next, at)
+		return false
+	}
+	return true
+}
+
+// gather sorts the pods, and takes over what is remembered of those that are still there.
+func (p *planning) gather(last *MoveMemory) {
+	shadows, groups := map[types.UID]*Shadow{}, map[workload.OwnerKey]*group{}
+	for _, s := range p.Shadows {
+		if !s.Ended && !p.Fleet.Away(s.Node) {
+			shadows[s.Of] = s
 		}
 	}
-	return patch.Encode()
-}
-
-// PutBackPatch undoes ReleasePatch.
-func PutBackPatch(pod *v1.Pod) ([]byte, error) {
-	var patch jsonpatch.Patch
-	patch.Add("/metadata/uid", pod.UID)
-	patch.SetKeys("/metadata/labels", pod.Labels, jsonpatch.Entry{Key: hashLabel, Value: pod.Labels[names.Released]})
-	patch.RemoveKeys("/metadata/labels", pod.Labels, names.Released)
-	patch.RemoveKeys("/metadata/annotations", pod.Annotations, names.Move)
-	return patch.Encode()
-}
-
-// OwnerOf returns a pod's controller, or the ReplicaSet that it was released from. It is zero if there is neither.
-func OwnerOf(p *Pod) OwnerRef {
-	if names.ReleasedHash(p.Object) != "" {
-		move, _ := moveOf(p.Object)
-		return OwnerRef{p.Workload, "ReplicaSet", move.Owner, move.UID}
+	groupOf := func(ref workload.OwnerRef) *group {
+		key := ref.Key()
+		if groups[key] == nil && ref.Name != "" {
+			p.groups[key] = new(ptr.Deref(last.groups[key], groupNote{ref: ref}))
+			groups[key] = &group{groupNote: p.groups[key], owner: p.Owners[key]}
+			p.all = append(p.all, groups[key])
+		}
+		return groups[key]
 	}
-	if ref := metav1.GetControllerOfNoCopy(p.Object); ref != nil {
-		return OwnerRef{p.Workload, ref.Kind, ref.Name, ref.UID}
+	candidateOf := func(pod *Pod) *candidate {
+		p.pods[pod.UID] = new(ptr.Deref(last.pods[pod.UID], podNote{}))
+		return &candidate{Pod: pod, podNote: p.pods[pod.UID], shadow: shadows[pod.UID]}
 	}
-	return OwnerRef{}
+
+	for _, pod := range p.podsByAge() {
+		object := pod.Object
+		terminating := object.DeletionTimestamp != nil
+		switch {
+		case pod.Node == "":
+			if wantsRealRoom(pod) {
+				p.pending = append(p.pending, pod)
+			}
+		case terminating && pod.Workload.Kind == "StatefulSet" && !p.after(object.DeletionTimestamp.Add(timing.Gone)):
+			c := candidateOf(pod) // a StatefulSet replaces a pod only once that has gone
+			c.readReplacement(p.Fleet)
+			p.leaving = append(p.leaving, c)
+		case terminating:
+		case workload.ReleasedHash(object) != "":
+			candidateOf(pod)
+			if move, ok := workload.MoveOf(object); ok && move.At.Sub(p.Now) < timing.ClockSkew {
+				groupOf(workload.OwnerOf(object)).addReleased(pod, &move)
+			} else {
+				p.putBack(pod, "its annotation "+names.Move+" cannot be read")
+			}
+		case p.Fleet.Away(pod.Node) && !pod.Daemon:
+			c := candidateOf(pod)
+			p.candidates = append(p.candidates, c)
+			if OptedIn(p.Namespace(pod.Key.Namespace)) {
+				groupOf(workload.OwnerOf(object)).add(c)
+			}
+		}
+	}
+	for _, note := range last.groups {
+		if note.move != nil { // its outcome shows only after its pods have gone
+			groupOf(note.ref)
+		}
+	}
 }
 
-// progress is what to do about a move that has begun.
-type progress struct {
-	// evict is how many released pods can be spared now.
-	evict int32
-	// over is set once nothing is left to wait for. Then any released pod is put back, for the cause.
-	over  bool
-	cause string
-	// failed is set if it is over, and the workload has itself to blame for having no more pods on real nodes.
-	failed bool
-	// next is when time alone may change this.
-	next time.Time
+// podsByAge returns the pods to plan for. Moves that have begun are seen through, whatever the settings have become.
+func (p *planning) podsByAge() []*Pod {
+	pods := slices.Clone(p.Pods)
+	if movingOff(p.Burst).Blocks() {
+		pods = slices.DeleteFunc(pods, func(pod *Pod) bool { return workload.ReleasedHash(pod.Object) == "" })
+	}
+	slices.SortFunc(pods, func(a, b *Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID)) })
+	return pods
 }
 
-// progress goes by counts alone, so it holds however the controller has been scaled meanwhile. Pods that spill beyond
-// the room that the move was to fill are growth, and no sign of failure.
-func (m *Move) progress(o *Owner, now time.Time) progress {
-	c, released, age := o.census(now, m.At), int32(len(o.released)), now.Sub(m.At)
-	// Some of the move's pods may never have been released.
-	expectedAway := max(o.wanted-c.stuck-m.Home-m.Pods, c.older)
-	spare := c.home + min(c.away, expectedAway) + released - (o.wanted - c.stuck)
-	p := progress{next: sooner(c.next, m.At.Add(o.deadline))}
-	if age < createdWithin {
-		p.next = sooner(p.next, m.At.Add(createdWithin))
-	}
-	// With no pod released, there is no hurry: a StatefulSet creates a replacement only once the old pod has gone.
-	patient := released == 0 || age < createdWithin && o.refusal == ""
+func movingOff(burst *config.Burst) blocker.Blocker {
 	switch {
-	case age >= o.deadline && released > 0 && spare >= released:
-		p.cause = "its eviction is refused"
-	case age >= o.deadline:
-		p.cause = "a replacement was not ready within " + o.deadline.String()
-	case released > 0 && spare > 0:
-		p.evict = min(spare, released)
-		return p
-	case int32(len(o.replicas)) > o.wanted, (!o.converged() || c.stranded > 0) && patient:
-		return p
-	case c.starting > max(c.virtual-max(c.away, expectedAway), 0): // no need to wait for one that spilled again
-		return p
-	case !o.converged():
-		p.cause = "a replacement was not created: " + cmp.Or(o.refusal, "the controller gives no cause")
-	case c.stranded > 0:
-		p.cause = "a replacement found no node"
-	case c.virtual > expectedAway:
-		p.cause = "a replacement spilled again"
-	case c.home <= m.Home:
-		p.cause = "a move left no more of its pods on real nodes"
+	case !burst.MoveBack:
+		return blocker.MovingOff.Of()
+	case burst.Mode != config.Enforce:
+		return blocker.NotEnforcing.Of(string(burst.Mode))
 	}
-	p.over, p.failed = true, p.cause != "" && c.home <= m.Home && o.wanted >= m.Replicas && !o.rolling
-	return p
+	return blocker.Blocker{}
+}
+
+// wantsRealRoom reports whether a pending pod would take any that came. Others have a hold, or are not being scheduled.
+func wantsRealRoom(p *Pod) bool {
+	pod := p.Object
+	return pod.DeletionTimestamp == nil && !fit.IsPlaceholder(pod) && pod.Status.NominatedNodeName == "" &&
+		(p.Target != "" || fit.Unschedulable(pod) != nil)
+}
+
+// add takes a nil group for that of a pod with no controller.
+func (g *group) add(c *candidate) {
+	if g != nil {
+		c.group, g.pods, g.pendingShadows = g, append(g.pods, c), g.pendingShadows || c.shadow.pending()
+	}
+}
+
+func (g *group) addReleased(pod *Pod, move *workload.Move) {
+	g.released = append(g.released, pod)
+	if g.move == nil || move.At.After(g.move.At) {
+		g.move = move
+	}
+}
+
+// runsSince is rounded up, since a timestamp is rounded down to the second.
+func runsSince(pod *v1.Pod) time.Time {
+	return timing.Later(pod.CreationTimestamp.Time, cmp.Or(pod.Status.StartTime, &metav1.Time{}).Time).Add(time.Second)
 }

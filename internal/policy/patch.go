@@ -8,14 +8,20 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spillway-k8s/spillway/internal/jsonpatch"
-	"github.com/spillway-k8s/spillway/internal/names"
 )
 
-// Patch returns what Apply or SteerAgain added to a pod, for the API server.
+// Patch returns what Place has changed in a pod, for the API server. It touches nothing else, since a review does not
+// decode the whole pod.
 func Patch(before, after *v1.Pod) (p jsonpatch.Patch) {
-	jsonpatch.Extend(&p, "/spec/tolerations", before.Spec.Tolerations, after.Spec.Tolerations)
-	p.SetKeys("/metadata/labels", before.Labels, changedKeys(before.Labels, after.Labels)...)
-	p.SetKeys("/metadata/annotations", before.Annotations, changedKeys(before.Annotations, after.Annotations)...)
+	if before == after {
+		return nil
+	}
+	if before.Spec.SchedulerName != after.Spec.SchedulerName {
+		p.Add("/spec/schedulerName", after.Spec.SchedulerName)
+	}
+	patchTolerations(&p, before.Spec.Tolerations, after.Spec.Tolerations)
+	patchKeys(&p, "/metadata/labels", before.Labels, after.Labels)
+	patchKeys(&p, "/metadata/annotations", before.Annotations, after.Annotations)
 	switch was, is := before.Spec.Affinity, after.Spec.Affinity; {
 	case was == is:
 	case was == nil:
@@ -28,11 +34,25 @@ func Patch(before, after *v1.Pod) (p jsonpatch.Patch) {
 	return p
 }
 
+// patchTolerations takes a list that has either grown at its end, or lost some.
+func patchTolerations(p *jsonpatch.Patch, before, after []v1.Toleration) {
+	if len(after) >= len(before) {
+		jsonpatch.Extend(p, "/spec/tolerations", before, after)
+		return
+	}
+	for i, t := range slices.Backward(before) {
+		if !slices.Contains(after, t) {
+			p.Remove(fmt.Sprintf("/spec/tolerations/%d", i))
+		}
+	}
+}
+
 func patchNodeAffinity(p *jsonpatch.Patch, before, after *v1.NodeAffinity) {
 	const required = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution"
 	jsonpatch.Extend(p, "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution",
 		before.PreferredDuringSchedulingIgnoredDuringExecution, after.PreferredDuringSchedulingIgnoredDuringExecution)
-	switch was, is := before.RequiredDuringSchedulingIgnoredDuringExecution, after.RequiredDuringSchedulingIgnoredDuringExecution; was {
+	was, is := before.RequiredDuringSchedulingIgnoredDuringExecution, after.RequiredDuringSchedulingIgnoredDuringExecution
+	switch was {
 	case is:
 	case nil:
 		p.Add(required, is)
@@ -46,25 +66,18 @@ func patchNodeAffinity(p *jsonpatch.Patch, before, after *v1.NodeAffinity) {
 	}
 }
 
-func changedKeys(before, after map[string]string) (changed []jsonpatch.Entry) {
+func patchKeys(p *jsonpatch.Patch, path string, before, after map[string]string) {
+	for key := range before {
+		if _, kept := after[key]; !kept {
+			p.RemoveKeys(path, before, key)
+		}
+	}
+	var changed []jsonpatch.Entry
 	for key, value := range after {
 		if old, ok := before[key]; !ok || old != value {
 			changed = append(changed, jsonpatch.Entry{Key: key, Value: value})
 		}
 	}
 	slices.SortFunc(changed, func(a, b jsonpatch.Entry) int { return cmp.Compare(a.Key, b.Key) })
-	return changed
-}
-
-// Withdrawal returns the patch that takes a spill back from a pod that is still being created, and for which
-// HasSpilled holds. What steers it to real nodes stays.
-func Withdrawal(p *Pod, fleet *Fleet) (patch jsonpatch.Patch) {
-	for i, t := range slices.Backward(p.Object.Spec.Tolerations) {
-		if fleet.gives(p.Target, t) {
-			patch.Remove(fmt.Sprintf("/spec/tolerations/%d", i))
-		}
-	}
-	patch.RemoveKeys("/metadata/labels", p.Object.Labels, names.Spilled)
-	patch.RemoveKeys("/metadata/annotations", p.Object.Annotations, names.Reason, names.Target)
-	return patch
+	p.SetKeys(path, before, changed...)
 }

@@ -4,13 +4,16 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/hold"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/names"
-	"github.com/spillway-k8s/spillway/internal/provider"
+	"github.com/spillway-k8s/spillway/internal/room"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // Pod is a pod, read once. It never changes, and neither may the object that it was read from.
@@ -18,41 +21,48 @@ type Pod struct {
 	Key      types.NamespacedName
 	UID      types.UID
 	Created  time.Time
-	Workload Workload
+	Workload workload.Workload
 	// Node is empty while the pod is pending. Target is where it was spilled to, or empty.
 	Node, Target string
 	// PrefersReal is set if it tolerated a target by itself, and was given the preference for real nodes.
 	Daemon, PrefersReal bool
 
-	requests capacity.Resources
+	requests fit.Resources
 	size     provider.Size
 
 	// Trimmed drops the rest.
 
-	Object  *v1.Pod
-	Request *capacity.Request
+	Object *v1.Pod
+	// Request is part of Room.
+	Room    *room.Request
+	Request *fit.Request
 	// affinity is set for a pending pod, and charge for one with a priority class.
 	affinity nodeaffinity.RequiredNodeAffinity
-	charge   *capacity.Charge
+	charge   *ledger.Charge
 }
 
 // NewPod reads a pod.
 func NewPod(pod *v1.Pod) *Pod {
 	p := &Pod{
-		Key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, UID: pod.UID, Created: pod.CreationTimestamp.Time,
-		Workload: WorkloadOf(pod), Node: pod.Spec.NodeName, Target: SpilledTo(pod), Daemon: IsDaemon(pod),
-		PrefersReal: pod.Annotations[names.PrefersReal] == "true", Object: pod, Request: new(capacity.NewRequest(pod)),
+		Key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, UID: pod.UID,
+		Created: pod.CreationTimestamp.Time, Workload: workload.Of(pod), Node: pod.Spec.NodeName,
+		Target: SpilledTo(pod), Daemon: workload.IsDaemon(pod), PrefersReal: pod.Annotations[names.PrefersReal] == "true",
+		Object: pod, Room: new(room.NewRequest(pod)),
 	}
+	p.Request = &p.Room.Fit
 	p.requests = p.Request.Resources()
 	p.size = provider.SizeOf(pod, p.requests.MilliCPU, p.requests.Memory)
 	if p.Node == "" {
 		p.affinity = nodeaffinity.GetRequiredNodeAffinity(pod)
 	}
 	if pod.Spec.PriorityClassName != "" {
-		p.charge = capacity.NewCharge(pod)
+		p.charge = ledger.NewCharge(pod)
 	}
 	return p
 }
+
+// Owner is whom the pod counts as against caps, once it exists.
+func (p *Pod) Owner() hold.Owner { return hold.ForPod(p.Key.Namespace, string(p.UID)) }
 
 // Steered reports whether the pod is on a virtual node, if at all, only for want of real room. Such a pod may be moved
 // back, and moved on if it fails there.
@@ -61,17 +71,17 @@ func (p *Pod) Steered() bool { return p.Target != "" || p.PrefersReal }
 // Trimmed returns just enough of a bound pod for ShareOf. It keeps no part of the object alive.
 func (p *Pod) Trimmed() *Pod {
 	small := *p
-	small.Object, small.Request, small.charge = nil, nil, nil
+	small.Object, small.Room, small.Request, small.charge = nil, nil, nil, nil
 	return &small
 }
 
 // Charge returns what the pod costs a quota. Quotas count limits too, and most pods never meet one, so it is
 // worked out in advance only for a pod that may need a grant.
-func (p *Pod) Charge() *capacity.Charge {
+func (p *Pod) Charge() *ledger.Charge {
 	if p.charge != nil {
 		return p.charge
 	}
-	return capacity.NewCharge(p.Object)
+	return ledger.NewCharge(p.Object)
 }
 
 // Selects reports whether a pending pod's node selector and required affinity allow a node.
@@ -82,20 +92,3 @@ func (p *Pod) Selects(node *v1.Node) bool {
 
 // SpilledTo returns the name of the target that a pod was spilled to, or "".
 func SpilledTo(pod *v1.Pod) string { return pod.Annotations[names.Target] }
-
-// IsDaemon reports whether a DaemonSet controls the pod.
-func IsDaemon(pod *v1.Pod) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && owner.Kind == "DaemonSet"
-}
-
-// IsMirror reports whether the pod stands for one that a kubelet runs from a file.
-func IsMirror(pod *v1.Pod) bool {
-	_, ok := pod.Annotations[v1.MirrorPodAnnotationKey]
-	return ok
-}
-
-// NeverPreempts reports whether a pod waits for room, whatever its priority.
-func NeverPreempts(pod *v1.Pod) bool {
-	return pod.Spec.PreemptionPolicy != nil && *pod.Spec.PreemptionPolicy == v1.PreemptNever
-}

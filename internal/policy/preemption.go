@@ -11,20 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
-// A victim's status, which no tenant can write, says that it was preempted. Who did it is only in the scheduler's event.
-// A kubelet names nobody, but preempts only for a critical pod that has just come to its node.
+// A victim's status, which no tenant can write, says that it was preempted. Who did it is only in the scheduler's
+// event. A kubelet names nobody, but preempts only for a critical pod that has just come to its node.
 
-const (
-	// CriticalPriority is the lowest of the system classes, which no other class may reach. A kubelet preempts for these.
-	CriticalPriority = 2_000_000_000
-	// A preemptor that is not known within identifyWithin stays unknown.
-	identifyWithin = 15 * time.Second
-	// A preemption counts if it is seen within recentPreemption. Pods are remembered for twice as long.
-	recentPreemption = 2 * time.Minute
-)
+// CriticalPriority is the lowest of the system classes, which no other class may reach. A kubelet preempts for these.
+const CriticalPriority = 2_000_000_000
 
 // Preemptor is a pod that evicted another. It is zero if it is not known.
 type Preemptor struct{ Namespace, Class string }
@@ -59,7 +54,8 @@ type contender struct {
 	seen     time.Time
 }
 
-// Preemptions finds who preempted whom, from the pods that it is shown. Placeholders are there to be evicted, and do not count.
+// Preemptions finds who preempted whom, from the pods that it is shown. Placeholders are there to be evicted, and do
+// not count.
 type Preemptions struct {
 	since      time.Time
 	contenders map[types.UID]contender
@@ -70,36 +66,49 @@ type Preemptions struct {
 
 // NewPreemptions leaves the preemptions before a time to whoever was counting then.
 func NewPreemptions(since time.Time) *Preemptions {
-	return &Preemptions{since: since.Truncate(time.Second), contenders: map[types.UID]contender{}, victims: map[types.UID]time.Time{}}
+	return &Preemptions{
+		since: since.Truncate(time.Second), contenders: map[types.UID]contender{}, victims: map[types.UID]time.Time{},
+	}
 }
 
 // See takes a version of a pod.
 func (ps *Preemptions) See(pod *v1.Pod, now time.Time) {
 	priority := corev1helpers.PodPriority(pod)
-	if pod.Status.Phase == v1.PodPending && pod.Spec.PriorityClassName != "" && !NeverPreempts(pod) {
-		ps.contenders[pod.UID] = contender{Preemptor{pod.Namespace, pod.Spec.PriorityClassName}, pod.Spec.NodeName, priority, now}
+	if pod.Status.Phase == v1.PodPending && pod.Spec.PriorityClassName != "" && !fit.NeverPreempts(pod) {
+		preemptor := Preemptor{pod.Namespace, pod.Spec.PriorityClassName}
+		ps.contenders[pod.UID] = contender{preemptor, pod.Spec.NodeName, priority, now}
 	}
 	c := PreemptedCondition(pod)
-	if _, known := ps.victims[pod.UID]; c == nil || known || capacity.IsPlaceholder(pod) || c.LastTransitionTime.Time.Before(later(ps.since, now.Add(-recentPreemption))) {
+	_, known := ps.victims[pod.UID]
+	oldest := timing.Later(ps.since, now.Add(-timing.RecentPreemption))
+	if c == nil || known || fit.IsPlaceholder(pod) || c.LastTransitionTime.Time.Before(oldest) {
 		return
 	}
 	ps.victims[pod.UID] = now
-	ps.open = append(ps.open, &Preemption{Node: pod.Spec.NodeName, ByKubelet: c.Reason == v1.PodReasonTerminationByKubelet, priority: priority, seen: now,
-		Victim: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, OwnerReferences: pod.OwnerReferences}})
+	victim := metav1.ObjectMeta{
+		Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, OwnerReferences: pod.OwnerReferences,
+	}
+	byKubelet := c.Reason == v1.PodReasonTerminationByKubelet
+	ps.open = append(ps.open, &Preemption{
+		Victim: victim, Node: pod.Spec.NodeName, ByKubelet: byKubelet, priority: priority, seen: now,
+	})
 }
 
 // PreemptedCondition returns the condition by which a scheduler or a kubelet says that it preempted a pod, or nil.
 func PreemptedCondition(pod *v1.Pod) *v1.PodCondition {
 	for i := range pod.Status.Conditions {
-		if c := &pod.Status.Conditions[i]; c.Type == v1.DisruptionTarget && c.Status == v1.ConditionTrue &&
-			(c.Reason == v1.PodReasonPreemptionByScheduler || c.Reason == v1.PodReasonTerminationByKubelet && pod.Status.Reason == "Preempting") {
+		c := &pod.Status.Conditions[i]
+		byScheduler := c.Reason == v1.PodReasonPreemptionByScheduler
+		byKubelet := c.Reason == v1.PodReasonTerminationByKubelet && pod.Status.Reason == "Preempting"
+		if c.Type == v1.DisruptionTarget && c.Status == v1.ConditionTrue && (byScheduler || byKubelet) {
 			return c
 		}
 	}
 	return nil
 }
 
-// BlamedBy returns the UID of the preemptor that a scheduler's event names, or "". Kubernetes 1.37 leaves Related empty.
+// BlamedBy returns the UID of the preemptor that a scheduler's event names, or "". Kubernetes 1.37 leaves Related
+// empty.
 func BlamedBy(e *v1.Event) (uid types.UID) {
 	_, _ = fmt.Sscanf(e.Message, "Preempted by pod %s on node", &uid) // another message names nobody
 	return uid
@@ -129,16 +138,18 @@ func (ps *Preemptions) Take(events []v1.Event, now time.Time) (done []*Preemptio
 		if p.ByKubelet {
 			by, found = ps.latestCriticalOn(p.Node)
 		}
-		if found = found && by.priority > p.priority; found {
+		found = found && by.priority > p.priority
+		if found {
 			p.By = by.Preemptor
-		} else if now.Sub(p.seen) < identifyWithin {
+		} else if now.Sub(p.seen) < timing.PreemptorKnown {
 			return false
 		}
 		done = append(done, p)
 		return true
 	})
-	maps.DeleteFunc(ps.contenders, func(_ types.UID, c contender) bool { return now.Sub(c.seen) > 2*recentPreemption })
-	maps.DeleteFunc(ps.victims, func(_ types.UID, seen time.Time) bool { return now.Sub(seen) > 2*recentPreemption })
+	oldest := now.Add(-2 * timing.RecentPreemption)
+	maps.DeleteFunc(ps.contenders, func(_ types.UID, c contender) bool { return c.seen.Before(oldest) })
+	maps.DeleteFunc(ps.victims, func(_ types.UID, seen time.Time) bool { return seen.Before(oldest) })
 	return done
 }
 

@@ -1,28 +1,30 @@
 package policy
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 
+	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
-// WouldRefuse says why a new pod would not be admitted after the others, or returns "". If it replaces a pod,
+// wouldRefuse says why a new pod would not be admitted after the others, if that is so. If it replaces a pod,
 // that one still counts against quotas while it terminates.
-func WouldRefuse(p *Pod, others []*Pod, f *PriorityFacts) string {
+func wouldRefuse(p *Pod, others []*Pod, f *GrantFacts) blocker.Blocker {
 	name := p.Object.Spec.PriorityClassName
-	if name != "" && !slices.ContainsFunc(f.Classes, func(c *schedulingv1.PriorityClass) bool { return c.Name == name }) {
-		return "its priority class no longer exists"
+	named := func(c *schedulingv1.PriorityClass) bool { return c.Name == name }
+	if name != "" && !slices.ContainsFunc(f.Classes, named) {
+		return blocker.NoClass.Of()
 	}
-	if d := CheckGrant(p, f, Attempt{}); d.Refuses(f.Priority) {
-		return d.Detail
+	if d := CheckGrant(p, f, GrantRequest{}); d.Refuses {
+		return d.Why
 	}
 	if len(f.Quotas) == 0 {
-		return ""
+		return blocker.Blocker{}
 	}
 	used := func(quota *v1.ResourceQuota, name v1.ResourceName) int64 {
 		sum := quantity.Amount(quantity.ResourceOf(name), quota.Status.Used[name])
@@ -32,9 +34,9 @@ func WouldRefuse(p *Pod, others []*Pod, f *PriorityFacts) string {
 		return sum
 	}
 	if room, limit := quantity.QuotaRoom(f.Quotas, p.QuotaCost(), used); room == 0 {
-		return fmt.Sprintf("the quota %q has too little %s left", limit.Quota, limit.Name)
+		return blocker.OverQuota.Of(strconv.Quote(limit.Quota), string(limit.Name))
 	}
-	return ""
+	return blocker.Blocker{}
 }
 
 // QuotaCost measures what a new pod adds to quotas.

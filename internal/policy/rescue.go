@@ -4,10 +4,9 @@ import (
 	"cmp"
 
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
-)
 
-// FoundNoNode starts the reason of a pod that was rescued.
-const FoundNoNode = "the scheduler found no node"
+	"github.com/spillway-k8s/spillway/internal/turns"
+)
 
 // QueueOrder puts the pod of higher priority first, and then the older one, as the scheduler's queue does.
 func QueueOrder(a, b *Pod) int {
@@ -20,9 +19,9 @@ func byPriority(a, b *Pod) int {
 
 // NewRescueQueue orders unschedulable pods. Higher priorities go first. Within one, namespaces take turns, each with
 // its oldest pod. The caller counts each spill before it decides on the next pod.
-func NewRescueQueue[T any](podOf func(T) *Pod) *Turns[T] {
-	return &Turns[T]{
-		ahead: func(a, b T) int { return byPriority(podOf(a), podOf(b)) },
-		order: func(a, b T) int { return QueueOrder(podOf(a), podOf(b)) },
+func NewRescueQueue[T any](podOf func(T) *Pod) *turns.Queue[T] {
+	return &turns.Queue[T]{
+		Ahead: func(a, b T) int { return byPriority(podOf(a), podOf(b)) },
+		Order: func(a, b T) int { return QueueOrder(podOf(a), podOf(b)) },
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/spillway-k8s/spillway/internal/blocker"
 )
 
 func TestTheOrderOfRescues(t *testing.T) {
@@ -18,8 +20,10 @@ func TestTheOrderOfRescues(t *testing.T) {
 		// want has each step in order: the pod, and its target or why it has none.
 		want string
 	}{
-		"the older pod gets the cap": {"burst: {defaultLimit: pods=1}", []string{pod("a", newer, ""), pod("b", older, "")}, "b:generic a:CapReached"},
-		"priority comes before age":  {"burst: {defaultLimit: pods=1}", []string{pod("a", older, ""), pod("b", newer, "priority: 1")}, "b:generic a:CapReached"},
+		"the older pod gets the cap": {"burst: {defaultLimit: pods=1}", []string{pod("a", newer, ""), pod("b", older, "")},
+			"b:generic a:CapReached"},
+		"priority comes before age": {"burst: {defaultLimit: pods=1}",
+			[]string{pod("a", older, ""), pod("b", newer, "priority: 1")}, "b:generic a:CapReached"},
 		"a smaller pod passes one that is held": {"burst: {defaultLimit: cpu=3}",
 			[]string{pod("a", older, ""), pod("b", older, ""), pod("c", newer, small)}, "a:generic b:CapReached c:generic"},
 		"a pod that waits takes nothing": {"burst: {defaultLimit: pods=1}",
@@ -29,19 +33,17 @@ func TestTheOrderOfRescues(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			facts := newFacts(t, tc.settings, "", "", secondNode)
-			use, queue := &Use{}, NewRescueQueue(func(p *Pod) *Pod { return p })
-			facts.Use = use
+			queue := NewRescueQueue(func(p *Pod) *Pod { return p })
 			for _, text := range tc.pods {
 				queue.Push("shop", newPod(t, text))
 			}
 			var got []string
 			for p, ok := queue.Pop(); ok; p, ok = queue.Pop() {
-				step := Decide(p, facts, Room{}, Timing{Rescue: true})
-				outcome := string(step.Reason)
-				if step.Action == Spill {
+				step := Place(p, facts, Attempt{Rescue: true})
+				outcome := string(step.Why.Kind.Reason())
+				if step.Action() == blocker.Spill {
 					outcome = step.Target.Name
-					share, _ := ShareOf(step.Spilled(p), facts.Namespace, facts.Fleet)
-					use.Set(p.UID, share)
+					facts.Caps.Hold(step.Cap.Owner, step.Cap.Share, step.Cap.Until)
 				}
 				got = append(got, p.Key.Name+":"+outcome)
 			}
@@ -65,7 +67,8 @@ func TestNamespacesTakeTurns(t *testing.T) {
 		var got []string
 		for word := range strings.FieldsSeq(script) {
 			if word != "." {
-				queue.Push(word[:1], newPod(t, fmt.Sprintf(`{metadata: {name: "%s", creationTimestamp: "2026-01-01T00:00:0%cZ"}, spec: {priority: %d}}`, word, word[1], len(word))))
+				const pod = `{metadata: {name: "%s", creationTimestamp: "2026-01-01T00:00:0%cZ"}, spec: {priority: %d}}`
+				queue.Push(word[:1], newPod(t, fmt.Sprintf(pod, word, word[1], len(word))))
 			} else if p, ok := queue.Pop(); ok {
 				got = append(got, p.Key.Name)
 			}

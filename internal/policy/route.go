@@ -1,25 +1,32 @@
 package policy
 
 import (
+	"cmp"
+
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// SchedulerFor returns the scheduler that a pod being created is routed to, or "" to leave it with its own. outranks
-// reports whether a bound pod has a lower priority.
+// route returns a pod that is being created, with the scheduler that it is routed to. It keeps that for good, so the
+// scheduler must be running.
 //
 // A pod that could preempt stays with the default scheduler. That one does not see another's nominations, so it would
 // refill the room that the pod had cleared, for ever. A gang's members must all have one scheduler.
-func SchedulerFor(p *Pod, f *Facts, priority *PriorityFacts, outranks func(*capacity.Request) bool) string {
-	pod := p.Object
-	switch reason := Ineligible(pod, f); {
-	case f.Burst.SchedulerName == "", reason != "" && reason != Gated,
-		pod.Spec.SchedulerName != "" && pod.Spec.SchedulerName != v1.DefaultSchedulerName, pod.Spec.SchedulerName == f.Burst.SchedulerName,
-		groupMark(pod) != "", Capable(pod, Threshold(priority.Priority, priority.Classes)), outranks(p.Request):
-		return ""
+func route(p *Pod, f *Facts, a Attempt) *Pod {
+	pod, name := p.Object, f.Burst.SchedulerName
+	own := cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)
+	switch {
+	case name == "", a.SchedulerDown, !f.mayEverSpill(p):
+		return p
+	case pod.Spec.SchedulerName == name, own != v1.DefaultSchedulerName:
+		return p
+	case workload.GroupMark(pod) != "", Capable(pod, f.Grants.threshold()), f.Room.Fit.Outranks(p.Request):
+		return p
 	}
-	return f.Burst.SchedulerName
+	routed := *pod
+	routed.Spec.SchedulerName = name
+	return NewPod(&routed)
 }
 
 // usesPlugin reports whether the pod's scheduler is known to run Spillway's plugin.

@@ -13,16 +13,16 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/tier"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
 const (
 	// ShadowPriority is the lowest that Cluster Autoscaler adds a node for, by default.
 	ShadowPriority = -10
-	// UnservedAfter is how long both Cluster Autoscaler and Karpenter give a node to register.
-	UnservedAfter = 15 * time.Minute
 	// A shadow is named after its pod's UID, so no leader can give a pod a second one.
 	shadowPrefix = "shadow-"
 )
@@ -35,7 +35,7 @@ type Shadow struct {
 	Namespace string
 	Node      string
 	Created   time.Time
-	Resources capacity.Resources
+	Resources fit.Resources
 	// Ended is set if it has failed or is being deleted.
 	Ended bool
 
@@ -50,11 +50,15 @@ func ReadShadow(pod *v1.Pod, ownNamespace string) *Shadow {
 	if pod.Namespace != ownNamespace || pod.Labels[names.Shadow] == "" {
 		return nil
 	}
-	s := &Shadow{Key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, UID: pod.UID, Of: types.UID(strings.TrimPrefix(pod.Name, shadowPrefix)),
-		Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time, Resources: capacity.Requests(pod),
-		Ended: capacity.Finished(pod) || pod.DeletionTimestamp != nil, deleting: pod.DeletionTimestamp != nil, nodeSelector: labels.Merge(pod.Spec.NodeSelector, nil)}
+	deleting := pod.DeletionTimestamp != nil
+	s := &Shadow{
+		Key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, UID: pod.UID,
+		Of: types.UID(strings.TrimPrefix(pod.Name, shadowPrefix)), Node: pod.Spec.NodeName,
+		Created: pod.CreationTimestamp.Time, Resources: fit.Requests(pod), Ended: fit.Finished(pod) || deleting,
+		deleting: deleting, nodeSelector: labels.Merge(pod.Spec.NodeSelector, nil),
+	}
 	s.Namespace, _, _ = strings.Cut(pod.Annotations[names.ShadowOf], "/")
-	if c := capacity.Unschedulable(pod); c != nil {
+	if c := fit.Unschedulable(pod); c != nil {
 		s.unschedulable = c.Message
 	}
 	return s
@@ -66,7 +70,7 @@ type ShadowState string
 // The states.
 const (
 	ShadowIsPending  ShadowState = "pending"
-	ShadowIsUnserved ShadowState = "unserved" // pending for UnservedAfter
+	ShadowIsUnserved ShadowState = "unserved" // pending for timing.ShadowUnserved
 	ShadowIsBound    ShadowState = "bound"
 )
 
@@ -75,7 +79,7 @@ func (s *Shadow) State(now time.Time) ShadowState {
 	switch {
 	case s.Node != "":
 		return ShadowIsBound
-	case now.Sub(s.Created) >= UnservedAfter:
+	case now.Sub(s.Created) >= timing.ShadowUnserved:
 		return ShadowIsUnserved
 	}
 	return ShadowIsPending
@@ -99,7 +103,8 @@ func (t *ShadowTemplate) class(classes []*schedulingv1.PriorityClass) (_ *schedu
 	case t.Image == "":
 		return nil, "spillway serve was not given --image"
 	case i < 0:
-		return nil, "the PriorityClass " + t.ClassName + " is missing; the chart creates it when burst.scaleUp.mode is enforce"
+		return nil, "the PriorityClass " + t.ClassName +
+			" is missing; the chart creates it when burst.scaleUp.mode is enforce"
 	case classes[i].Value >= 0 || classes[i].PreemptionPolicy == nil || *classes[i].PreemptionPolicy != v1.PreemptNever:
 		return nil, "the PriorityClass " + t.ClassName + " must be negative, and never preempt"
 	}
@@ -112,39 +117,51 @@ type shadowOrder struct {
 	owner            types.UID
 	// siblings selects the pods of its workload.
 	siblings *metav1.LabelSelector
-	node     capacity.NewNode
+	node     fit.NewNode
 	// inPlace is set if the pod may be gone before its replacement comes.
 	inPlace bool
 }
 
 // pod builds a shadow. Its class owns it, so it goes when the chart removes that.
-func (t *ShadowTemplate) pod(o *shadowOrder, class *schedulingv1.PriorityClass, fleet *Fleet) *v1.Pod {
+func (t *ShadowTemplate) pod(o *shadowOrder, class *schedulingv1.PriorityClass, fleet *tier.Fleet) *v1.Pod {
 	spec := &o.replacement.Object.Spec
+	// "kubectl drain" refuses a pod with no controller.
+	owner := metav1.OwnerReference{
+		APIVersion: "scheduling.k8s.io/v1", Kind: "PriorityClass", Name: class.Name, UID: class.UID, Controller: new(true),
+	}
+	container := v1.Container{
+		Name: "shadow", Image: t.Image, ImagePullPolicy: v1.PullIfNotPresent, Command: []string{"/spillway", "shadow"},
+		Resources: requirements(o.replacement.requests),
+		SecurityContext: &v1.SecurityContext{
+			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+			Capabilities: &v1.Capabilities{Drop: []v1.Capability{"ALL"}},
+		},
+	}
+	seccomp := &v1.SeccompProfile{Type: v1.SeccompProfileTypeRuntimeDefault}
 	shadow := &v1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: t.Namespace, Name: shadowPrefix + string(o.pod.UID),
-			Labels: map[string]string{names.Shadow: string(o.owner)}, Annotations: map[string]string{names.ShadowOf: o.pod.Key.String()},
-			// "kubectl drain" refuses a pod with no controller.
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "scheduling.k8s.io/v1", Kind: "PriorityClass", Name: class.Name, UID: class.UID, Controller: new(true)}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: t.Namespace, Name: shadowPrefix + string(o.pod.UID), OwnerReferences: []metav1.OwnerReference{owner},
+			Labels:      map[string]string{names.Shadow: string(o.owner)},
+			Annotations: map[string]string{names.ShadowOf: o.pod.Key.String()},
 		},
 		Spec: v1.PodSpec{
-			PriorityClassName: class.Name, AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false), TerminationGracePeriodSeconds: new(int64(0)),
-			NodeSelector: labels.Merge(o.node.Labels, spec.NodeSelector), Tolerations: spec.Tolerations, Affinity: o.affinity(),
-			SecurityContext: &v1.PodSecurityContext{RunAsNonRoot: new(true), SeccompProfile: &v1.SeccompProfile{Type: v1.SeccompProfileTypeRuntimeDefault}},
-			Containers: []v1.Container{{
-				Name: "shadow", Image: t.Image, ImagePullPolicy: v1.PullIfNotPresent, Command: []string{"/spillway", "shadow"}, Resources: requirements(o.replacement.requests),
-				SecurityContext: &v1.SecurityContext{AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true), Capabilities: &v1.Capabilities{Drop: []v1.Capability{"ALL"}}},
-			}},
+			PriorityClassName: class.Name, TerminationGracePeriodSeconds: new(int64(0)),
+			AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
+			NodeSelector: labels.Merge(o.node.Labels, spec.NodeSelector), Tolerations: spec.Tolerations,
+			Affinity: o.affinity(), Containers: []v1.Container{container},
+			SecurityContext: &v1.PodSecurityContext{RunAsNonRoot: new(true), SeccompProfile: seccomp},
 		},
 	}
 	for _, name := range t.PullSecrets {
 		shadow.Spec.ImagePullSecrets = append(shadow.Spec.ImagePullSecrets, v1.LocalObjectReference{Name: name})
 	}
-	reached := slices.DeleteFunc(slices.Clone(fleet.Nodes), func(v *VirtualNode) bool { return !v.reachedBy(o.replacement, nil) })
-	shadow.Spec.Affinity = withNodeAffinity(shadow, nil, ruleOut(reached, nil))
+	unreached := func(v *tier.VirtualNode) bool { return !o.replacement.reaches(v, nil) }
+	reached := slices.DeleteFunc(slices.Clone(fleet.Nodes), unreached)
+	shadow.Spec.Affinity = tier.WithNodeAffinity(shadow, nil, tier.RuleOut(reached, nil))
 	return shadow
 }
 
-func requirements(amounts capacity.Resources) v1.ResourceRequirements {
+func requirements(amounts fit.Resources) v1.ResourceRequirements {
 	r := v1.ResourceRequirements{Requests: v1.ResourceList{}, Limits: v1.ResourceList{}}
 	for name, amount := range amounts.All() {
 		switch q := resource.MustParse(quantity.Format(name, amount)); name {
@@ -162,7 +179,8 @@ func requirements(amounts capacity.Resources) v1.ResourceRequirements {
 func (o *shadowOrder) affinity() *v1.Affinity {
 	pod := o.replacement.Object
 	apartFromShadows := func(key string) v1.PodAffinityTerm {
-		return v1.PodAffinityTerm{TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{names.Shadow: string(o.owner)}}}
+		shadows := &metav1.LabelSelector{MatchLabels: map[string]string{names.Shadow: string(o.owner)}}
+		return v1.PodAffinityTerm{TopologyKey: key, LabelSelector: shadows}
 	}
 	own := cmp.Or(pod.Spec.Affinity, &v1.Affinity{})
 	var near, apart []v1.PodAffinityTerm
@@ -173,16 +191,20 @@ func (o *shadowOrder) affinity() *v1.Affinity {
 		apart = restated(own.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, pod.Namespace)
 	}
 	if o.node.Alone {
-		apart = append(apart, v1.PodAffinityTerm{TopologyKey: v1.LabelHostname, Namespaces: []string{pod.Namespace}, LabelSelector: o.siblings})
+		apart = append(apart, v1.PodAffinityTerm{
+			TopologyKey: v1.LabelHostname, Namespaces: []string{pod.Namespace}, LabelSelector: o.siblings,
+		})
 	}
 	var keys []string
 	for _, term := range apart {
 		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
-		if err != nil || !selector.Matches(labels.Set(pod.Labels)) || term.NamespaceSelector == nil && !slices.Contains(term.Namespaces, pod.Namespace) {
+		inNamespace := term.NamespaceSelector != nil || slices.Contains(term.Namespaces, pod.Namespace)
+		if err != nil || !inNamespace || !selector.Matches(labels.Set(pod.Labels)) {
 			continue
 		}
 		// The pod that is to go must not keep its own shadow out of its zone.
-		if keys = append(keys, term.TopologyKey); o.inPlace && term.TopologyKey != v1.LabelHostname {
+		keys = append(keys, term.TopologyKey)
+		if o.inPlace && term.TopologyKey != v1.LabelHostname {
 			term.LabelSelector.MatchExpressions = append(term.LabelSelector.MatchExpressions,
 				metav1.LabelSelectorRequirement{Key: names.Spilled, Operator: metav1.LabelSelectorOpDoesNotExist})
 		}
@@ -206,7 +228,8 @@ func (o *shadowOrder) affinity() *v1.Affinity {
 func restated(terms []v1.PodAffinityTerm, namespace string) (copies []v1.PodAffinityTerm) {
 	for i := range terms {
 		term := terms[i].DeepCopy()
-		if term.MatchLabelKeys, term.MismatchLabelKeys = nil, nil; len(term.Namespaces) == 0 && term.NamespaceSelector == nil {
+		term.MatchLabelKeys, term.MismatchLabelKeys = nil, nil
+		if len(term.Namespaces) == 0 && term.NamespaceSelector == nil {
 			term.Namespaces = []string{namespace}
 		}
 		copies = append(copies, *term)

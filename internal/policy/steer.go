@@ -1,108 +1,126 @@
 package policy
 
 import (
-	"fmt"
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/room"
+	"github.com/spillway-k8s/spillway/internal/tier"
 )
 
 // Tolerations name taints, not targets. Where targets share a taint, a pod that spills to one tolerates all, and the
 // stock scheduler may pick any of them. This file keeps a pod off those where it must not land.
 
-// steer looks at the other nodes that a spill's tolerations would allow. At admission it gives the spill its node
-// affinity: real nodes first, then the target, and never a node where the pod must not land. A pod's affinity
-// cannot change later, so for a rescue such a node is an obstacle.
-func steer(d *Decision, p *Pod, f *Facts, rescue bool) Obstacle {
+// steer looks at the other nodes that a spill's tolerations would open. At admission it gives the spill its node
+// affinity. A pod's affinity cannot change later, so for a rescue a node where the pod must not land is a blocker.
+func (s *spill) steer(p *Pod, f *Facts, answer *room.Answer, a Attempt) blocker.Blocker {
+	if a.Rescue {
+		return s.checkOpened(p, f)
+	}
+	var avoid []*tier.VirtualNode
 	plugin, opensOthers := usesPlugin(p, f), false
-	var avoid []*VirtualNode
 	for _, v := range f.Fleet.Nodes {
-		if !v.reachedBy(p, d.Tolerations) {
+		if !p.reaches(v, s.tolerations) {
 			continue
 		}
-		failing := v.failingFor(p, f)
-		// A node that the pod tolerates by itself is closed to it only here, where it gets another in its place.
-		if v.ToleratedBy(p.Object) {
-			if v.Target != d.Target && !rescue {
-				if opensOthers = true; failing || v.cannotRun(p, f, d.Target) != "" {
-					avoid = append(avoid, v)
-				}
-			}
-			continue
+		other, mustAvoid := v.Target != s.target, isFailing(p, f, v)
+		unfit := func() bool { return cannotRun(p, f, v, s.target) != "" }
+		switch {
+		case v.ToleratedBy(p.Object): // it is closed to the pod only here, where that gets another in its place
+			mustAvoid, opensOthers = other && (mustAvoid || unfit()), opensOthers || other
+		case plugin: // it calls CheckNode, but a scheduler does not see pods that have failed for good
+		case unfit():
+			mustAvoid, opensOthers = true, true
+		case other:
+			mustAvoid, opensOthers = mustAvoid || v.Target == nil || differsByTarget(p, f, v), true
+		default:
+			mustAvoid = false
 		}
-		if plugin { // it calls CheckVirtualNode, but a scheduler does not see pods that have failed for good
-			if !rescue && failing {
-				avoid = append(avoid, v)
-			}
-			continue
-		}
-		field := v.cannotRun(p, f, d.Target)
-		if field == "" && v.Target == d.Target {
-			continue
-		}
-		if opensOthers = true; !rescue {
-			if field != "" || v.Target == nil || differsByTarget(p, f, v) || failing {
-				avoid = append(avoid, v)
-			}
-			continue
-		}
-		const remedy = " (give each target a taint of its own)"
-		if field != "" {
-			return Obstacle{Unsupported, fmt.Sprintf("its tolerations also open the node %s, which cannot run %s", v.Node.Name, field) + remedy}
-		}
-		if !differsByTarget(p, f, v) {
-			continue
-		}
-		d.Capped = true
-		if _, o := checkCaps(p, f, v, Used.All); o.Reason == CapReached || o.Reason == NoPrice {
-			return Obstacle{o.Reason, fmt.Sprintf("its tolerations also open the node %s, and %s", v.Node.Name, o.Detail) + remedy}
+		if mustAvoid {
+			avoid = append(avoid, v)
 		}
 	}
-	if !rescue {
-		// Without a preference for real nodes, the huge and empty virtual node would win every score.
-		d.prefer, d.require = f.Fleet.preferReal(p.Object), f.Fleet.keepOff(p, d.Tolerations, avoid)
-		if opensOthers {
-			d.prefer = append(d.prefer, f.Fleet.preferTarget(d.Target))
-		}
+	// Without a preference for real nodes the huge and empty virtual node wins every score, which is right only if the
+	// real room is a replacement's.
+	if !answer.KeptForOthers {
+		s.prefer = f.Fleet.PreferReal(p.Object)
 	}
-	return Obstacle{}
+	if opensOthers {
+		s.prefer = append(s.prefer, f.Fleet.PreferTarget(s.target))
+	}
+	s.require = keepOff(p, f.Fleet, s.tolerations, avoid)
+	return blocker.Blocker{}
 }
 
-// keepOff is ruleOut for a pod that may use the other nodes that it reaches with the added tolerations.
-func (f *Fleet) keepOff(p *Pod, added []v1.Toleration, avoid []*VirtualNode) []v1.NodeSelectorTerm {
+// checkOpened returns what forbids one of the nodes that a rescue would open to the stock scheduler.
+func (s *spill) checkOpened(p *Pod, f *Facts) blocker.Blocker {
+	for _, v := range f.Fleet.Nodes {
+		if usesPlugin(p, f) || !p.reaches(v, s.tolerations) || v.ToleratedBy(p.Object) {
+			continue
+		}
+		if fields := cannotRun(p, f, v, s.target); fields != "" {
+			return blocker.OpensUnfitNode.Of(v.Node.Name, fields)
+		}
+		if v.Target == s.target || !differsByTarget(p, f, v) {
+			continue
+		}
+		s.capped = true
+		if _, why := checkCaps(p, p.Owner(), f, v, ledger.Used.All); why.Blocks() && why.Kind != blocker.BadCap {
+			why.Opens = v.Node.Name
+			return why
+		}
+	}
+	return blocker.Blocker{}
+}
+
+// keepOff is tier.RuleOut for a pod that may use the other nodes that it reaches with the added tolerations.
+func keepOff(p *Pod, fleet *tier.Fleet, added []v1.Toleration, avoid []*tier.VirtualNode) []v1.NodeSelectorTerm {
 	if len(avoid) == 0 {
 		return nil
 	}
-	return ruleOut(avoid, slices.DeleteFunc(slices.Clone(f.Nodes), func(v *VirtualNode) bool { return slices.Contains(avoid, v) || !v.reachedBy(p, added) }))
+	unwanted := func(v *tier.VirtualNode) bool { return slices.Contains(avoid, v) || !p.reaches(v, added) }
+	return tier.RuleOut(avoid, slices.DeleteFunc(slices.Clone(fleet.Nodes), unwanted))
 }
 
-// HasSpilled reports whether a pod bears a target's name, and tolerates one of its nodes. The name alone may
-// have been copied.
-func HasSpilled(p *Pod, fleet *Fleet) bool {
-	target := fleet.Target(p.Target)
-	return target != nil && slices.ContainsFunc(fleet.Of(target), func(v *VirtualNode) bool { return v.ToleratedBy(p.Object) })
+// hasSpilled reports whether a pod bears a target's name, and tolerates one of its nodes. The name alone may have been
+// copied.
+func hasSpilled(p *Pod, fleet *tier.Fleet) bool {
+	if p.Target == "" {
+		return false
+	}
+	target, tolerated := fleet.Target(p.Target), func(v *tier.VirtualNode) bool { return v.ToleratedBy(p.Object) }
+	return target != nil && slices.ContainsFunc(fleet.Of(target), tolerated)
 }
 
-// MayStaySpilled reports false if a later webhook has gated a pod that spilled, opted it out, or put it in a gang. A gated
-// pod counts against no cap. The label tells our spill from tolerations that the pod's owner wrote.
-func MayStaySpilled(p *Pod, f *Facts) bool {
-	return p.Object.Labels[names.Spilled] == "" || Ineligible(p.Object, f) == "" && gangMark(p.Object) == ""
-}
-
-// SteerAgain returns a spilled pod that is still being created, kept off the virtual nodes that cannot run it, and off
-// other targets that are failing. There are some only if it changed after it spilled, as when a later webhook adds a container
-// that needs NET_ADMIN, or a toleration.
-func SteerAgain(p *Pod, f *Facts) *v1.Pod {
-	var avoid []*VirtualNode
+// steerAgain returns a spilled pod that is still being created, kept off the virtual nodes that cannot run it, and off
+// other targets that are failing. There are some only if it changed after it spilled, as when a later webhook adds a
+// container that needs NET_ADMIN, or a toleration.
+func steerAgain(p *Pod, f *Facts) *v1.Pod {
+	var avoid []*tier.VirtualNode
 	for _, v := range f.Fleet.Nodes {
-		failing := v.TargetName() != p.Target && v.failingFor(p, f)
-		if v.reachedBy(p, nil) && (failing || v.cannotRun(p, f, nil) != "") {
+		failing := v.TargetName() != p.Target && isFailing(p, f, v)
+		if p.reaches(v, nil) && (failing || cannotRun(p, f, v, nil) != "") {
 			avoid = append(avoid, v)
 		}
 	}
 	steered := *p.Object
-	steered.Spec.Affinity = withNodeAffinity(p.Object, nil, f.Fleet.keepOff(p, nil, avoid))
+	steered.Spec.Affinity = tier.WithNodeAffinity(p.Object, nil, keepOff(p, f.Fleet, nil, avoid))
 	return &steered
+}
+
+// withoutSpill takes a spill back from a pod. What steers it to real nodes stays.
+func withoutSpill(p *Pod, fleet *tier.Fleet) *v1.Pod {
+	pod := *p.Object
+	given := func(t v1.Toleration) bool { return fleet.Gives(p.Target, t) }
+	pod.Spec.Tolerations = slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), given)
+	pod.Labels, pod.Annotations = maps.Clone(pod.Labels), maps.Clone(pod.Annotations)
+	delete(pod.Labels, names.Spilled)
+	delete(pod.Annotations, names.Reason)
+	delete(pod.Annotations, names.Target)
+	return &pod
 }

@@ -28,7 +28,8 @@ const maxCapLength = 2048
 // ParseCap reads a cap. Spaces and letter case do not matter. An empty or misspelt cap is an error, since it
 // would otherwise mean "unlimited".
 func ParseCap(s string) (Cap, error) {
-	return parseList(s, "a cap such as pods=20,cpu=40,memory=100Gi", func(name v1.ResourceName, value string) (int64, error) {
+	const expected = "a cap such as pods=20,cpu=40,memory=100Gi"
+	return parseList(s, expected, func(name v1.ResourceName, value string) (int64, error) {
 		if name == Cost {
 			return parseMoney(value)
 		}
@@ -50,7 +51,8 @@ func parseList(s, example string, parseValue func(v1.ResourceName, string) (int6
 		return nil, fmt.Errorf("%d characters are too long for %s", len(s), example)
 	}
 	for part := range strings.SplitSeq(s, ",") {
-		if part = strings.TrimSpace(part); part == "" {
+		part = strings.TrimSpace(part)
+		if part == "" {
 			continue
 		}
 		key, value, ok := strings.Cut(part, "=")
@@ -86,7 +88,8 @@ func parseName(key string) (v1.ResourceName, error) {
 	extended := strings.Contains(lower, "/") && !strings.HasPrefix(lower, "count/") && !strings.HasPrefix(lower, "limits.")
 	if len(validation.IsQualifiedName(lower)) > 0 ||
 		name != v1.ResourcePods && name != v1.ResourceCPU && name != Cost && !InBytes(name) && !extended {
-		return "", fmt.Errorf("%q is not pods, cpu, memory, ephemeral-storage, hugepages-SIZE, an extended resource or cost", key)
+		return "", fmt.Errorf("%q is not pods, cpu, memory, ephemeral-storage, hugepages-SIZE, an extended resource or cost",
+			key)
 	}
 	return name, nil
 }
@@ -103,7 +106,8 @@ func parseAmount(name v1.ResourceName, value string) (int64, error) {
 	if err != nil {
 		// Letter case is corrected only if the text is not a quantity already: 1m and 1M differ.
 		var again error
-		if q, again = Parse(mendSuffix(value)); again != nil {
+		q, again = Parse(mendSuffix(value))
+		if again != nil {
 			return 0, err
 		}
 	}

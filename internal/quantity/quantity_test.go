@@ -116,7 +116,10 @@ func TestPrice(t *testing.T) {
 			t.Errorf("%+v: got %s", tc, got)
 		}
 	}
-	for text, want := range map[string]string{"": "write a price", "cpu=0,04": "not NAME=QUANTITY", "memory=4Gi": "no currency or unit", "cost=1": "no resource", "gpu=1": "is not pods"} {
+	for text, want := range map[string]string{
+		"": "write a price", "cpu=0,04": "not NAME=QUANTITY", "memory=4Gi": "no currency or unit", "cost=1": "no resource",
+		"gpu=1": "is not pods",
+	} {
 		if _, err := ParsePrice(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}

@@ -21,7 +21,8 @@ type Measure func(quota *v1.ResourceQuota, name v1.ResourceName) int64
 
 // ResourceOf returns the resource that a quota's hard limit measures, such as "cpu" for "limits.cpu".
 func ResourceOf(name v1.ResourceName) v1.ResourceName {
-	return v1.ResourceName(strings.TrimPrefix(strings.TrimPrefix(string(name), v1.DefaultResourceRequestsPrefix), "limits."))
+	trimmed := strings.TrimPrefix(string(name), v1.DefaultResourceRequestsPrefix)
+	return v1.ResourceName(strings.TrimPrefix(trimmed, "limits."))
 }
 
 // QuotaLimits returns a quota's limits, sorted by name, each with its use.
@@ -33,7 +34,8 @@ func QuotaLimits(quota *v1.ResourceQuota, used Measure) (limits []QuotaLimit) {
 }
 
 func limitOf(quota *v1.ResourceQuota, name v1.ResourceName, used Measure) QuotaLimit {
-	return QuotaLimit{Quota: quota.Name, Name: name, Used: used(quota, name), Hard: Amount(ResourceOf(name), quota.Spec.Hard[name])}
+	hard := Amount(ResourceOf(name), quota.Spec.Hard[name])
+	return QuotaLimit{Quota: quota.Name, Name: name, Used: used(quota, name), Hard: hard}
 }
 
 // QuotaRoom returns how many more pods with these needs the quotas admit, and the first limit that admits so few.

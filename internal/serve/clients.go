@@ -37,7 +37,8 @@ func newClients(api *rest.Config, held func() bool) (*clients, error) {
 		if client == &c.controllers {
 			through.Transport = fenced{cmp.Or(connection.Transport, http.DefaultTransport), held}
 		}
-		if *client, err = kubernetes.NewForConfigAndClient(api, &through); err != nil {
+		*client, err = kubernetes.NewForConfigAndClient(api, &through)
+		if err != nil {
 			return nil, err
 		}
 	}

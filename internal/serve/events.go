@@ -23,7 +23,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/turns"
 )
 
 const (
@@ -45,7 +45,7 @@ type recorder struct {
 	added chan struct{}
 
 	mu      sync.Mutex
-	waiting policy.Turns[*v1.Event]
+	waiting turns.Queue[*v1.Event]
 }
 
 func newRecorder(client kubernetes.Interface, dropped *prometheus.CounterVec) *recorder {

@@ -6,10 +6,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/metrics"
-	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/version"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // gauges reads a replica's state at each scrape.
@@ -41,43 +43,45 @@ func (r gauges) Collect(out chan<- prometheus.Metric) {
 		put(metrics.CertificateExpiry, float64(expiry.Unix()))
 	}
 
-	stats := r.state.Index.Stats()
-	put(metrics.Claims, float64(stats.Claims))
-	put(metrics.RealNodes, float64(stats.Nodes))
-	put(metrics.IndexedPods, float64(stats.Pods))
-	for name, allocatable := range stats.Allocatable.All() {
-		put(metrics.RealAllocatable, inBaseUnits(name, allocatable), string(name))
-		put(metrics.RealHeadroom, inBaseUnits(name, stats.Free.Get(name)), string(name))
+	nodes, allocatable, free := r.state.Room.First.Totals()
+	pods, holds := r.state.Room.Counts()
+	put(metrics.Claims, float64(holds))
+	put(metrics.RealNodes, float64(nodes))
+	put(metrics.IndexedPods, float64(pods))
+	for name, amount := range allocatable.All() {
+		put(metrics.RealAllocatable, inBaseUnits(name, amount), string(name))
+		put(metrics.RealHeadroom, inBaseUnits(name, free.Get(name)), string(name))
 	}
 
 	fleet, now := r.state.Fleet(), r.state.Now()
 	for _, target := range fleet.Reported() {
-		scope := policy.TargetScope(target.Name)
+		scope := ledger.OfTarget(target.Name)
 		put(metrics.TargetReady, float64(fleet.Ready(target)), target.Name)
 		put(metrics.TargetResting, oneIf(r.state.Failures().Resting(target.Name, now)), target.Name)
-		put(metrics.VirtualPods, float64(r.state.Use.Of(scope, v1.ResourcePods, "").Actual()), target.Name)
+		put(metrics.VirtualPods, float64(r.state.Caps.Used(scope, v1.ResourcePods).Actual()), target.Name)
 		for _, name := range []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
-			put(metrics.VirtualRequests, inBaseUnits(name, r.state.Use.Of(scope, name, "").Actual()), target.Name, string(name))
+			put(metrics.VirtualRequests, inBaseUnits(name, r.state.Caps.Used(scope, name).Actual()), target.Name, string(name))
 		}
 	}
 	var oldest time.Duration
-	released, staying := 0, map[policy.Reason]int{}
+	released, staying := 0, map[blocker.Reason]int{}
 	for _, p := range r.state.OnVirtualNodes() {
 		if !p.Steered() {
 			continue
 		}
-		if oldest = max(oldest, now.Sub(p.Created)); p.Terminating {
+		oldest = max(oldest, now.Sub(p.Created))
+		if p.Terminating {
 			continue
 		}
-		if names.ReleasedHash(p.Object) != "" {
+		if workload.ReleasedHash(p.Object) != "" {
 			released++
 		} else if r.state.Settings().Burst.MoveBack {
-			staying[policy.StayReason(p.Object)]++
+			staying[blocker.LastStay(p.Object).Reason()]++
 		}
 	}
 	put(metrics.OldestSpill, oldest.Seconds())
 	put(metrics.ReleasedPods, float64(released))
-	for _, reason := range policy.StayReasons {
+	for _, reason := range blocker.Reasons(blocker.NoMove) {
 		put(metrics.StayingPods, float64(staying[reason]), string(reason))
 	}
 	shadows := map[policy.ShadowState]int{policy.ShadowIsPending: 0, policy.ShadowIsUnserved: 0, policy.ShadowIsBound: 0}

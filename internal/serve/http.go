@@ -29,8 +29,10 @@ func newServer(handler http.Handler) *http.Server {
 		WriteTimeout:      2 * readTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    16 << 10,
-		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 100, MaxReceiveBufferPerConnection: 128 << 10, MaxReadFrameSize: 16 << 10},
-		ErrorLog:          klog.NewStandardLogger("WARNING"),
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: 100, MaxReceiveBufferPerConnection: 128 << 10, MaxReadFrameSize: 16 << 10,
+		},
+		ErrorLog: klog.NewStandardLogger("WARNING"),
 	}
 }
 

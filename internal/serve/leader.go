@@ -13,9 +13,9 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
 
-	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/controller"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
 // handoverTimeout bounds each step of a leader's leaving.
@@ -49,7 +49,9 @@ func (r *replica) term(ctx context.Context) error {
 	won, over := make(chan context.Context, 1), make(chan struct{})
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: r.lease, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(held context.Context) { won <- held }, OnStoppedLeading: func() {}},
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(held context.Context) { won <- held }, OnStoppedLeading: func() {},
+		},
 	})
 	if err != nil {
 		return err
@@ -87,33 +89,40 @@ func (r *replica) handOver(ctx context.Context) {
 	}
 }
 
-// control leads until the term ends. If unsettled is set, the last leader left without saying that its spills had appeared.
+// control leads until the term ends. If unsettled is set, the last leader left without saying that its spills had
+// appeared.
 func (r *replica) control(term context.Context, unsettled bool) {
-	waitedOut := time.After(cluster.PlaceLife)
+	waitedOut := time.After(timing.UnseenCap)
 	if r.watcher.CatchUp(term) != nil {
 		return
 	}
-	options := &controller.Options{Client: r.clients.controllers, State: r.state, Events: r.events, Metrics: r.metrics, Memory: r.memory,
-		Shadows:    policy.ShadowTemplate{Namespace: r.Certs.Namespace, ClassName: r.Certs.Name + "-shadow", Image: r.Image, PullSecrets: r.ImagePullSecrets},
+	controllers := controller.New(controller.Options{
+		Client: r.clients.controllers, State: r.state, Events: r.events, Metrics: r.metrics, Memory: r.memory,
+		Shadows: policy.ShadowTemplate{
+			Namespace: r.Certs.Namespace, ClassName: r.Certs.Name + "-shadow", Image: r.Image, PullSecrets: r.ImagePullSecrets,
+		},
 		GrantTable: types.NamespacedName{Namespace: r.Certs.Namespace, Name: r.Certs.Name + "-grants"},
-		Current:    func() bool { return r.watcher.Current() && r.lease.held() }}
+		Current:    func() bool { return r.watcher.Current() && r.lease.held() },
+	})
+	defer controllers.Wait()
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	if unsettled {
-		wg.Go(func() { r.waitOutPredecessor(term, options, waitedOut) })
+		wg.Go(func() { r.waitOutPredecessor(term, controllers, waitedOut) })
 	} else {
 		r.granting.Store(&term)
 	}
 	klog.InfoS("Leading")
 	r.leading.Store(true)
 	defer r.leading.Store(false)
-	controller.Run(term, options)
+	controllers.Run(term)
 	klog.InfoS("No longer leading")
 }
 
-func (r *replica) waitOutPredecessor(term context.Context, options *controller.Options, waitedOut <-chan time.Time) {
-	klog.InfoS("The last leader's spills may still be on their way; spilling nothing under a cap until they are counted", "wait", cluster.PlaceLife)
-	if controller.FenceOldRescues(term, options) != nil {
+func (r *replica) waitOutPredecessor(term context.Context, c *controller.Controller, waitedOut <-chan time.Time) {
+	klog.InfoS("The last leader's spills may still be on their way; spilling nothing under a cap until they are counted",
+		"wait", timing.UnseenCap)
+	if c.FenceOldRescues(term) != nil {
 		return
 	}
 	select {
@@ -127,7 +136,7 @@ func (r *replica) waitOutPredecessor(term context.Context, options *controller.O
 	}
 }
 
-// mayGrant reports whether this replica may give out places under caps now.
+// mayGrant reports whether this replica may spill pods under caps now.
 func (r *replica) mayGrant() bool {
 	term := r.granting.Load()
 	return term != nil && (*term).Err() == nil && r.lease.held()

@@ -31,7 +31,8 @@ func (m *memoryLock) Get(context.Context) (*resourcelock.LeaderElectionRecord, [
 }
 
 func (m *memoryLock) Update(_ context.Context, record resourcelock.LeaderElectionRecord) error {
-	if m.clock.Step(m.latency); m.err == nil {
+	m.clock.Step(m.latency)
+	if m.err == nil {
 		m.record = record
 	}
 	return m.err
@@ -44,7 +45,10 @@ func acquired(t *testing.T, from string) (*lease, *memoryLock) {
 	lock.record.HolderIdentity = from
 	l := &lease{Interface: lock, now: lock.clock.Now}
 	_, _, err := l.Get(t.Context())
-	must(t, errors.Join(err, l.Update(t.Context(), resourcelock.LeaderElectionRecord{HolderIdentity: "me", LeaseDurationSeconds: 15})))
+	must(t,
+		errors.Join(err, l.Update(t.Context(), resourcelock.LeaderElectionRecord{
+			HolderIdentity: "me", LeaseDurationSeconds: 15,
+		})))
 	return l, lock
 }
 
@@ -59,13 +63,20 @@ func TestTheLeaseIsHeldOnlyWhileNobodyElseCanHaveIt(t *testing.T) {
 			m.err = errors.New("timeout")
 			_, _ = l.Update(t.Context(), m.record), l.Update(t.Context(), m.record)
 		}, false, false},
-		"another holder":        {func(l *lease, m *memoryLock) { m.record.HolderIdentity = "other"; _, _, _ = l.Get(t.Context()) }, false, true},
-		"one has come and gone": {func(l *lease, m *memoryLock) { m.record.HolderIdentity = ""; _, _, _ = l.Get(t.Context()) }, false, true},
+		"another holder": {func(l *lease, m *memoryLock) {
+			m.record.HolderIdentity = "other"
+			_, _, _ = l.Get(t.Context())
+		}, false, true},
+		"one has come and gone": {func(l *lease, m *memoryLock) {
+			m.record.HolderIdentity = ""
+			_, _, _ = l.Get(t.Context())
+		}, false, true},
 	} {
 		l, lock := acquired(t, "")
 		lost := false
 		l.begin(func() { lost = true })
-		if tc.then(l, lock); l.held() != tc.held || lost != tc.lost {
+		tc.then(l, lock)
+		if l.held() != tc.held || lost != tc.lost {
 			t.Errorf("%s: held is %t, and lost %t", name, l.held(), lost)
 		}
 	}
@@ -89,7 +100,8 @@ func TestOnlyALeaderWithNothingOutstandingSparesTheNextAWait(t *testing.T) {
 			l.settle(t.Context())
 		}
 		must(t, l.release(t.Context(), tc.unconfirmed))
-		if waits := lock.record.HolderIdentity != ""; waits != tc.waits || waits && lock.record.LeaseDurationSeconds != 1 || l.held() {
+		waits := lock.record.HolderIdentity != ""
+		if waits != tc.waits || waits && lock.record.LeaseDurationSeconds != 1 || l.held() {
 			t.Errorf("%s: left the Lease as %+v", name, lock.record)
 		}
 	}

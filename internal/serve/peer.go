@@ -44,10 +44,14 @@ type leaderClient struct {
 	failed  chan struct{}
 }
 
-func newLeaderClient(network Network, config *tls.Config, find func(context.Context) string, results *prometheus.CounterVec) *leaderClient {
+func newLeaderClient(
+	network Network, config *tls.Config, find func(context.Context) string, results *prometheus.CounterVec,
+) *leaderClient {
 	transport := &http.Transport{TLSClientConfig: config, MaxIdleConnsPerHost: 64, IdleConnTimeout: idleTimeout / 2,
 		DialContext: network.DialContext, TLSHandshakeTimeout: readTimeout}
-	return &leaderClient{http: &http.Client{Transport: transport}, find: find, results: results, failed: make(chan struct{}, 1)}
+	return &leaderClient{
+		http: &http.Client{Transport: transport}, find: find, results: results, failed: make(chan struct{}, 1),
+	}
 }
 
 // pass returns the leader's answer to a review, or nil.
@@ -87,7 +91,8 @@ func (l *leaderClient) call(ctx context.Context, method, address, path string, b
 		return nil, err
 	}
 	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
-	switch err = errors.Join(err, response.Body.Close()); {
+	err = errors.Join(err, response.Body.Close())
+	switch {
 	case err != nil:
 		return nil, err
 	case response.StatusCode == http.StatusServiceUnavailable:
@@ -106,7 +111,10 @@ func (l *leaderClient) run(ctx context.Context, leads func() bool) {
 		var err error
 		if leads() {
 			address = ""
-		} else if err = l.probe(ctx, address); err != nil {
+		} else {
+			err = l.probe(ctx, address)
+		}
+		if err != nil {
 			if found := l.find(ctx); found != address {
 				address, pause = found, firstSearchPeriod
 				err = l.probe(ctx, address)

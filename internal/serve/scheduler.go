@@ -35,7 +35,8 @@ func (s *schedulerLease) see(lease *coordinationv1.Lease) {
 		if lease.Spec.RenewTime.Time.Equal(s.renewed) { // it was only listed again
 			return
 		}
-		if s.renewed, expiry = lease.Spec.RenewTime.Time, s.now(); s.expiry.Load() == nil && s.renewed.Before(expiry) {
+		s.renewed, expiry = lease.Spec.RenewTime.Time, s.now()
+		if s.expiry.Load() == nil && s.renewed.Before(expiry) {
 			expiry = s.renewed
 		}
 		expiry = expiry.Add(time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second)

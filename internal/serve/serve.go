@@ -75,7 +75,7 @@ type replica struct {
 	memory    *controller.MemoryStore
 	scheduler schedulerLease
 	loaded    loadedSettings
-	// granting is the latest term in which this replica was ready to give out places under caps.
+	// granting is the latest term in which this replica was ready to spill pods under caps.
 	granting atomic.Pointer[context.Context]
 
 	leading, draining, badSettings, restored atomic.Bool
@@ -155,16 +155,22 @@ func newReplica(opts Options) (*replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &replica{Options: opts, metrics: metrics.New(), lease: &lease{now: time.Now}, scheduler: schedulerLease{now: time.Now}, loaded: loadedSettings{text: text}}
-	if r.clients, err = newClients(opts.API, r.lease.held); err != nil {
+	r := &replica{
+		Options: opts, metrics: metrics.New(), lease: &lease{now: time.Now}, scheduler: schedulerLease{now: time.Now},
+		loaded: loadedSettings{text: text},
+	}
+	r.clients, err = newClients(opts.API, r.lease.held)
+	if err != nil {
 		return nil, fmt.Errorf("connecting to the API server: %w", err)
 	}
 	r.state = cluster.New(cluster.Options{Settings: settings, Namespace: opts.Certs.Namespace, MayGrant: r.mayGrant})
 	r.events = newRecorder(r.clients.events, r.metrics.DroppedEvents)
 	r.watcher = watch.New(r.clients.watch, r.state)
-	r.memory = &controller.MemoryStore{Client: r.clients.controllers.CoreV1().ConfigMaps(opts.Certs.Namespace), Name: opts.Certs.Name + "-state"}
+	configMaps := r.clients.controllers.CoreV1().ConfigMaps(opts.Certs.Namespace)
+	r.memory = &controller.MemoryStore{Client: configMaps, Name: opts.Certs.Name + "-state"}
 	r.Certs.Client = r.clients.certs
-	if r.source, err = certs.New(r.Certs); err != nil {
+	r.source, err = certs.New(r.Certs)
+	if err != nil {
 		return nil, err
 	}
 	r.leader = newLeaderClient(opts.Network, r.source.PeerTLSConfig(), r.leaderAddress, r.metrics.PassedReviews)

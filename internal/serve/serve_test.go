@@ -36,8 +36,10 @@ func options(t *testing.T) Options {
 	must(t, os.WriteFile(path, nil, 0o600))
 	api := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(api.Close)
-	return Options{API: &rest.Config{Host: api.URL}, Certs: certs.Options{Namespace: "own", Name: "spillway"}, SettingsFile: path,
-		Listen: "127.0.0.1:0", MetricsListen: "127.0.0.1:0"}
+	return Options{
+		API: &rest.Config{Host: api.URL}, Certs: certs.Options{Namespace: "own", Name: "spillway"}, SettingsFile: path,
+		Listen: "127.0.0.1:0", MetricsListen: "127.0.0.1:0",
+	}
 }
 
 func idleReplica(t *testing.T) *replica {
@@ -77,8 +79,10 @@ func TestSettingsChangeOnlyOnceTheFileHasSettled(t *testing.T) {
 		if step.file != removed {
 			must(t, os.WriteFile(r.SettingsFile, []byte(step.file), 0o600))
 		}
-		if poll(t.Context()); r.state.Settings().Burst.Mode != step.mode || r.badSettings.Load() != step.bad {
-			t.Errorf("poll %d, of %q: the mode is %s, and bad is %t", i, step.file, r.state.Settings().Burst.Mode, r.badSettings.Load())
+		poll(t.Context())
+		if r.state.Settings().Burst.Mode != step.mode || r.badSettings.Load() != step.bad {
+			t.Errorf("poll %d, of %q: the mode is %s, and bad is %t", i, step.file, r.state.Settings().Burst.Mode,
+				r.badSettings.Load())
 		}
 	}
 	for _, result := range []string{"success", "error"} {
@@ -92,10 +96,12 @@ func TestProbesSayWhyAReplicaIsNotReady(t *testing.T) {
 	r := idleReplica(t)
 	for _, want := range []string{"have not synced", "shutting down"} {
 		ready, alive := get(r.statusHandler(), "/readyz"), get(r.statusHandler(), "/healthz")
-		if ready.Code != http.StatusServiceUnavailable || !strings.Contains(ready.Body.String(), want) || alive.Code != http.StatusOK {
+		if ready.Code != http.StatusServiceUnavailable || !strings.Contains(ready.Body.String(), want) ||
+			alive.Code != http.StatusOK {
 			t.Errorf("want %q: /readyz gave %d %s, and /healthz %d", want, ready.Code, ready.Body, alive.Code)
 		}
-		if closes := get(r.closeWhenDraining(http.NotFoundHandler()), "/").Header().Get("Connection") == "close"; closes != r.draining.Load() {
+		closes := get(r.closeWhenDraining(http.NotFoundHandler()), "/").Header().Get("Connection") == "close"
+		if closes != r.draining.Load() {
 			t.Errorf("while %q, closing connections is %t", want, closes)
 		}
 		r.draining.Store(true)
@@ -108,12 +114,18 @@ func TestGaugesReadTheState(t *testing.T) {
 	r.state.ReplaceNodes([]*v1.Node{sandbox.Node("real", "cpu=4"), sandbox.GenericVirtualNode("virtual")})
 	for node, requests := range map[string]string{"real": "cpu=1500m", "virtual": "cpu=250m"} {
 		pod := sandbox.Pod("shop", node, requests)
-		pod.UID, pod.Spec.NodeName, pod.CreationTimestamp, pod.Annotations[names.Target] = types.UID(node), node, metav1.NewTime(created), "generic"
+		pod.UID = types.UID(node)
+		pod.Spec.NodeName = node
+		pod.CreationTimestamp = metav1.NewTime(created)
+		pod.Annotations[names.Target] = "generic"
 		r.state.SetPod(pod)
 	}
 	scrape := get(r.statusHandler(), "/metrics").Body.String()
-	for _, want := range []string{"real_nodes 1", "indexed_pods 2", `real_headroom{resource="cpu"} 2.5`, `virtual_pods{target="generic"} 1`,
-		`virtual_requests{resource="cpu",target="generic"} 0.25`, `target_ready_nodes{target="generic"} 1`, "oldest_spill_age_seconds 90", "view_stale 1", "leader 0"} {
+	for _, want := range []string{
+		"real_nodes 1", "indexed_pods 2", `real_headroom{resource="cpu"} 2.5`, `virtual_pods{target="generic"} 1`,
+		`virtual_requests{resource="cpu",target="generic"} 0.25`, `target_ready_nodes{target="generic"} 1`,
+		"oldest_spill_age_seconds 90", "view_stale 1", "leader 0",
+	} {
 		if !strings.Contains(scrape, "\nspillway_"+want+"\n") {
 			t.Errorf("the scrape lacks %s", want)
 		}
@@ -144,7 +156,8 @@ func TestTheFileCannotUndoTheConfigMap(t *testing.T) {
 	must(t, os.WriteFile(r.SettingsFile, []byte("burst: {mode: warn}"), 0o600))
 	poll := r.settingsPoll()
 	poll(t.Context())
-	if poll(t.Context()); r.state.Settings().Burst.Mode != config.Disabled {
+	poll(t.Context())
+	if r.state.Settings().Burst.Mode != config.Disabled {
 		t.Errorf("the mode is %s", r.state.Settings().Burst.Mode)
 	}
 }
@@ -152,30 +165,38 @@ func TestTheFileCannotUndoTheConfigMap(t *testing.T) {
 func TestSchedulerLease(t *testing.T) {
 	start := time.Unix(1000, 0)
 	lease := func(holder string, renewed time.Duration) *coordinationv1.Lease {
-		return &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: new(int32(15)),
-			RenewTime: new(metav1.NewMicroTime(start.Add(renewed)))}}
+		return &coordinationv1.Lease{
+			Spec: coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: new(int32(15)),
+				RenewTime: new(metav1.NewMicroTime(start.Add(renewed)))},
+		}
 	}
 	for name, tc := range map[string]struct {
 		seen  []*coordinationv1.Lease
 		after time.Duration
 		down  bool
 	}{
-		"not looked for yet":                  {after: time.Hour},
-		"there is none":                       {seen: []*coordinationv1.Lease{nil}, down: true},
-		"held":                                {seen: []*coordinationv1.Lease{lease("a", 0)}, after: 14 * time.Second},
-		"lapsed":                              {seen: []*coordinationv1.Lease{lease("a", 0)}, after: 15 * time.Second, down: true},
-		"released":                            {seen: []*coordinationv1.Lease{lease("a", 0), lease("", 0)}, down: true},
-		"left behind":                         {seen: []*coordinationv1.Lease{lease("a", -time.Hour)}, down: true},
-		"left behind, and listed again":       {seen: []*coordinationv1.Lease{lease("a", -time.Hour), lease("a", -time.Hour)}, down: true},
-		"renewed by one whose clock is slow":  {seen: []*coordinationv1.Lease{lease("a", -time.Hour), lease("a", time.Second-time.Hour)}},
-		"lapsed, of one whose clock is ahead": {seen: []*coordinationv1.Lease{lease("a", time.Hour)}, after: 15 * time.Second, down: true},
+		"not looked for yet": {after: time.Hour},
+		"there is none":      {seen: []*coordinationv1.Lease{nil}, down: true},
+		"held":               {seen: []*coordinationv1.Lease{lease("a", 0)}, after: 14 * time.Second},
+		"lapsed": {seen: []*coordinationv1.Lease{lease("a", 0)}, after: 15 * time.Second,
+			down: true},
+		"released":    {seen: []*coordinationv1.Lease{lease("a", 0), lease("", 0)}, down: true},
+		"left behind": {seen: []*coordinationv1.Lease{lease("a", -time.Hour)}, down: true},
+		"left behind, and listed again": {seen: []*coordinationv1.Lease{lease("a", -time.Hour), lease("a", -time.Hour)},
+			down: true},
+		"renewed by one whose clock is slow": {
+			seen: []*coordinationv1.Lease{lease("a", -time.Hour), lease("a", time.Second-time.Hour)},
+		},
+		"lapsed, of one whose clock is ahead": {seen: []*coordinationv1.Lease{lease("a", time.Hour)}, after: 15 * time.Second,
+			down: true},
 	} {
 		now := start
 		s := schedulerLease{now: func() time.Time { return now }}
 		for _, version := range tc.seen {
 			s.see(version)
 		}
-		if now = start.Add(tc.after); s.down() != tc.down {
+		now = start.Add(tc.after)
+		if s.down() != tc.down {
 			t.Errorf("%s: down is %t", name, !tc.down)
 		}
 	}

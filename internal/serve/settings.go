@@ -71,7 +71,8 @@ func (r *replica) reload(name string, text fileText, watched bool) {
 	l := &r.loaded
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.watched = l.watched || watched; l.watched != watched || text == l.text {
+	l.watched = l.watched || watched
+	if l.watched != watched || text == l.text {
 		return
 	}
 	l.text = text
@@ -100,16 +101,19 @@ func (r *replica) reportChanges(ctx context.Context) {
 			return
 		}
 		if was := current; r.watcher.Current() != was {
-			if current = !was; current {
+			current = !was
+			if current {
 				klog.InfoS("The view of the cluster is current again")
 			} else {
-				klog.ErrorS(nil, "The view of the cluster is stale; not spilling until it is current", "staleness", r.watcher.Staleness())
+				klog.ErrorS(nil, "The view of the cluster is stale; not spilling until it is current", "staleness",
+					r.watcher.Staleness())
 			}
 		}
 		priority := &r.state.Settings().Priority
 		pair := [2]int32{priority.Threshold, policy.Threshold(priority, r.state.Classes.In(""))}
 		if pair != warned && pair[1] > pair[0] && priority.Mode != config.Disabled {
-			klog.ErrorS(nil, "The global default priority class is above priority.threshold, so ordinary pods depend on the priority webhook",
+			klog.ErrorS(nil,
+				"The global default priority class is above priority.threshold, so ordinary pods depend on the priority webhook",
 				"threshold", pair[0], "setThresholdTo", pair[1])
 		}
 		warned = pair

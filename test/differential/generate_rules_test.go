@@ -29,7 +29,8 @@ func drawTopologyNode(t *rapid.T, name string) *v1.Node {
 	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: drawLabels(t, 1)}}
 	node.Status.Allocatable = v1.ResourceList{v1.ResourcePods: resource.MustParse(oneOf(t, "110", "110", "2"))}
 	node.Status.DeclaredFeatures = oneOf(t, []string{"Other"}, []string{"RestartAllContainersOnContainerExits"})
-	if node.Spec.Unschedulable = rarely(t, 10); !rarely(t, 10) {
+	node.Spec.Unschedulable = rarely(t, 10)
+	if !rarely(t, 10) {
 		node.Labels[v1.LabelHostname] = name
 	}
 	if rarely(t, 4) {
@@ -51,11 +52,13 @@ func drawPodLabels(t *rapid.T) map[string]string {
 
 func drawSelector(t *rapid.T) *metav1.LabelSelector {
 	with := func(op metav1.LabelSelectorOperator, values ...string) *metav1.LabelSelector {
-		return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "app", Operator: op, Values: values}}}
+		app := metav1.LabelSelectorRequirement{Key: "app", Operator: op, Values: values}
+		return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{app}}
 	}
-	return oneOf(t, &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}}, with(metav1.LabelSelectorOpIn, "web", "db", "web"),
-		with(metav1.LabelSelectorOpNotIn, "web"), with(metav1.LabelSelectorOpExists), &metav1.LabelSelector{MatchLabels: map[string]string{"app": "db", "hash": ""}},
-		&metav1.LabelSelector{}, nil)
+	web := &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}}
+	emptyHash := &metav1.LabelSelector{MatchLabels: map[string]string{"app": "db", "hash": ""}}
+	return oneOf(t, web, with(metav1.LabelSelectorOpIn, "web", "db", "web"), with(metav1.LabelSelectorOpNotIn, "web"),
+		with(metav1.LabelSelectorOpExists), emptyHash, &metav1.LabelSelector{}, nil)
 }
 
 func drawTopologyKey(t *rapid.T) string { return oneOf(t, "zone", v1.LabelHostname, "size") }
@@ -81,14 +84,22 @@ func drawSpread(t *rapid.T) v1.TopologySpreadConstraint {
 	policy := func() *v1.NodeInclusionPolicy {
 		return oneOf(t, nil, new(v1.NodeInclusionPolicyHonor), new(v1.NodeInclusionPolicyIgnore))
 	}
-	return v1.TopologySpreadConstraint{TopologyKey: drawTopologyKey(t), MaxSkew: oneOf[int32](t, 1, 1, 2), LabelSelector: drawSelector(t),
-		WhenUnsatisfiable: oneOf(t, v1.DoNotSchedule, v1.DoNotSchedule, v1.ScheduleAnyway), MinDomains: oneOf(t, nil, nil, new(int32(3))),
-		NodeAffinityPolicy: policy(), NodeTaintsPolicy: policy(), MatchLabelKeys: oneOf(t, nil, nil, []string{"hash"})}
+	return v1.TopologySpreadConstraint{
+		TopologyKey:        drawTopologyKey(t),
+		MaxSkew:            oneOf[int32](t, 1, 1, 2),
+		LabelSelector:      drawSelector(t),
+		WhenUnsatisfiable:  oneOf(t, v1.DoNotSchedule, v1.DoNotSchedule, v1.ScheduleAnyway),
+		MinDomains:         oneOf(t, nil, nil, new(int32(3))),
+		NodeAffinityPolicy: policy(),
+		NodeTaintsPolicy:   policy(),
+		MatchLabelKeys:     oneOf(t, nil, nil, []string{"hash"}),
+	}
 }
 
 // drawTopologyPod returns a pod as a webhook sees it.
 func drawTopologyPod(t *rapid.T) *v1.Pod {
-	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: oneOf(t, "a", "a", "a", "b", "c"), Name: "probe", Labels: drawPodLabels(t)}}
+	namespace := oneOf(t, "a", "a", "a", "b", "c")
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "probe", Labels: drawPodLabels(t)}}
 	spec := &pod.Spec
 	spec.Containers, spec.Affinity, spec.NodeSelector = []v1.Container{{Name: "app"}}, &v1.Affinity{}, drawLabels(t, 8)
 	if rarely(t, 2) {
@@ -98,17 +109,21 @@ func drawTopologyPod(t *rapid.T) *v1.Pod {
 		spec.TopologySpreadConstraints = append(several(t, 1, drawSpread), drawSpread(t))
 	}
 	if rarely(t, 4) {
-		spec.Affinity.PodAffinity = &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: several(t, 2, drawAffinityTerm)}
+		terms := several(t, 2, drawAffinityTerm)
+		spec.Affinity.PodAffinity = &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}
 	}
 	if rarely(t, 3) {
-		spec.Affinity.PodAntiAffinity = &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: several(t, 2, drawAffinityTerm)}
+		terms := several(t, 2, drawAffinityTerm)
+		spec.Affinity.PodAntiAffinity = &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}
 	}
 	if rarely(t, 12) {
-		spec.Containers[0].RestartPolicyRules = []v1.ContainerRestartRule{{Action: v1.ContainerRestartRuleActionRestartAllContainers}}
+		restartAll := v1.ContainerRestartRule{Action: v1.ContainerRestartRuleActionRestartAllContainers}
+		spec.Containers[0].RestartPolicyRules = []v1.ContainerRestartRule{restartAll}
 	}
 	if rarely(t, 4) {
 		spec.Volumes = several(t, 2, func(t *rapid.T) v1.Volume {
-			return v1.Volume{VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: drawStorageName(t)}}}
+			claim := &v1.PersistentVolumeClaimVolumeSource{ClaimName: drawStorageName(t)}
+			return v1.Volume{VolumeSource: v1.VolumeSource{PersistentVolumeClaim: claim}}
 		})
 	}
 	return pod
@@ -117,11 +132,15 @@ func drawTopologyPod(t *rapid.T) *v1.Pod {
 func drawStorageName(t *rapid.T) string { return oneOf(t, "x", "y", "z") }
 
 func drawVolume(t *rapid.T, name string) *v1.PersistentVolume {
-	pv := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: v1.PersistentVolumeStatus{Phase: v1.VolumeAvailable}}
+	pv := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	pv.Status.Phase = v1.VolumeAvailable
 	pv.Spec.StorageClassName = oneOf(t, "", drawStorageName(t))
-	pv.Spec.PersistentVolumeSource = oneOf(t, v1.PersistentVolumeSource{Local: &v1.LocalVolumeSource{}}, v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{}})
+	local := v1.PersistentVolumeSource{Local: &v1.LocalVolumeSource{}}
+	csi := v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{}}
+	pv.Spec.PersistentVolumeSource = oneOf(t, local, csi)
 	if !rarely(t, 4) {
-		pv.Spec.NodeAffinity = &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: append(several(t, 1, drawTerm), drawTerm(t))}}
+		terms := append(several(t, 1, drawTerm), drawTerm(t))
+		pv.Spec.NodeAffinity = &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: terms}}
 	}
 	if rarely(t, 2) {
 		pv.Spec.ClaimRef = &v1.ObjectReference{Namespace: "a", Name: drawStorageName(t)}
@@ -144,11 +163,18 @@ func drawVolumeClaim(t *rapid.T, name string) *v1.PersistentVolumeClaim {
 }
 
 func drawStorageClass(t *rapid.T, name string) *storagev1.StorageClass {
-	return &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Provisioner: oneOf(t, "disks", "disks", storagehelpers.NotSupportedProvisioner),
-		VolumeBindingMode: new(oneOf(t, storagev1.VolumeBindingWaitForFirstConsumer, storagev1.VolumeBindingWaitForFirstConsumer, storagev1.VolumeBindingImmediate)),
-		AllowedTopologies: several(t, 2, func(t *rapid.T) v1.TopologySelectorTerm {
-			return v1.TopologySelectorTerm{MatchLabelExpressions: several(t, 2, func(t *rapid.T) v1.TopologySelectorLabelRequirement {
-				return v1.TopologySelectorLabelRequirement{Key: oneOf(t, "zone", "size"), Values: []string{fmt.Sprint(oneOf(t, 1, 2))}}
-			})}
-		})}
+	drawLabel := func(t *rapid.T) v1.TopologySelectorLabelRequirement {
+		key, value := oneOf(t, "zone", "size"), fmt.Sprint(oneOf(t, 1, 2))
+		return v1.TopologySelectorLabelRequirement{Key: key, Values: []string{value}}
+	}
+	drawTopology := func(t *rapid.T) v1.TopologySelectorTerm {
+		return v1.TopologySelectorTerm{MatchLabelExpressions: several(t, 2, drawLabel)}
+	}
+	const waits = storagev1.VolumeBindingWaitForFirstConsumer
+	return &storagev1.StorageClass{
+		ObjectMeta:        metav1.ObjectMeta{Name: name},
+		Provisioner:       oneOf(t, "disks", "disks", storagehelpers.NotSupportedProvisioner),
+		VolumeBindingMode: new(oneOf(t, waits, waits, storagev1.VolumeBindingImmediate)),
+		AllowedTopologies: several(t, 2, drawTopology),
+	}
 }

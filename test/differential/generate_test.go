@@ -16,7 +16,8 @@ import (
 
 // TestMain sets defaults that the command line can override, as with -rapid.seed=0 for a new seed each time.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "20261225", "rapid.checks": "300", "rapid.nofailfile": "true"} {
+	defaults := map[string]string{"rapid.seed": "20261225", "rapid.checks": "300", "rapid.nofailfile": "true"}
+	for name, value := range defaults {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
@@ -42,8 +43,10 @@ var amounts = []struct {
 	podRarity  int
 	nodeRarity int
 }{
-	{v1.ResourceCPU, []string{"0", "100m", "500m", "501m", "1", "2", "1500u", "499500u"}, []string{"1", "2", "4", "3999m", "0"}, 1, 1},
-	{v1.ResourceMemory, []string{"0", "1", "512Mi", "1Gi", "1025Mi", "1.5Gi", "1500m", "1G"}, []string{"1Gi", "2Gi", "8Gi", "2147483647"}, 1, 1},
+	{v1.ResourceCPU, []string{"0", "100m", "500m", "501m", "1", "2", "1500u", "499500u"},
+		[]string{"1", "2", "4", "3999m", "0"}, 1, 1},
+	{v1.ResourceMemory, []string{"0", "1", "512Mi", "1Gi", "1025Mi", "1.5Gi", "1500m", "1G"},
+		[]string{"1Gi", "2Gi", "8Gi", "2147483647"}, 1, 1},
 	{v1.ResourceEphemeralStorage, []string{"1Gi", "9Gi"}, []string{"10Gi", "20Gi"}, 6, 1},
 	{gpu, []string{"0", "1", "2"}, []string{"0", "1", "4"}, 6, 2},
 	{hugePages, []string{"2Mi", "64Mi"}, []string{"0", "64Mi"}, 12, 2},
@@ -107,16 +110,18 @@ func drawContainer(t *rapid.T, name string) v1.Container {
 		c.Resources.Limits = drawRequests(t)
 	}
 	if rarely(t, 5) {
-		c.Ports = []v1.ContainerPort{{HostPort: oneOf[int32](t, 80, 0, 443), HostIP: oneOf(t, "", "0.0.0.0", "10.0.0.1", "10.0.0.2"),
-			Protocol: oneOf(t, "", v1.ProtocolTCP, v1.ProtocolUDP)}}
+		number, address := oneOf[int32](t, 80, 0, 443), oneOf(t, "", "0.0.0.0", "10.0.0.1", "10.0.0.2")
+		protocol := oneOf(t, "", v1.ProtocolTCP, v1.ProtocolUDP)
+		c.Ports = []v1.ContainerPort{{HostPort: number, HostIP: address, Protocol: protocol}}
 	}
 	return c
 }
 
 func drawTerm(t *rapid.T) v1.NodeSelectorTerm {
 	term := v1.NodeSelectorTerm{MatchExpressions: several(t, 2, func(t *rapid.T) v1.NodeSelectorRequirement {
-		r := v1.NodeSelectorRequirement{Key: oneOf(t, "zone", "size"), Operator: oneOf(t, v1.NodeSelectorOpIn, v1.NodeSelectorOpNotIn,
-			v1.NodeSelectorOpExists, v1.NodeSelectorOpDoesNotExist, v1.NodeSelectorOpGt, v1.NodeSelectorOpLt)}
+		r := v1.NodeSelectorRequirement{Key: oneOf(t, "zone", "size")}
+		r.Operator = oneOf(t, v1.NodeSelectorOpIn, v1.NodeSelectorOpNotIn,
+			v1.NodeSelectorOpExists, v1.NodeSelectorOpDoesNotExist, v1.NodeSelectorOpGt, v1.NodeSelectorOpLt)
 		if r.Operator != v1.NodeSelectorOpExists && r.Operator != v1.NodeSelectorOpDoesNotExist {
 			r.Values = oneOf(t, []string{"1"}, []string{"2"}, []string{"1", "2"}, []string{""})
 		}
@@ -186,12 +191,14 @@ func drawStatus(t *rapid.T, pod *v1.Pod) {
 		}
 		return list
 	}
-	status.ContainerStatuses, status.InitContainerStatuses = statuses(pod.Spec.Containers), statuses(pod.Spec.InitContainers)
+	status.ContainerStatuses = statuses(pod.Spec.Containers)
+	status.InitContainerStatuses = statuses(pod.Spec.InitContainers)
 	if rarely(t, 4) {
 		status.AllocatedResources = reported(pod.Spec.Containers[0].Resources.Requests)
 		status.Resources = &v1.ResourceRequirements{Requests: reported(pod.Spec.Containers[0].Resources.Requests)}
 	}
 	if rarely(t, 6) {
-		status.Conditions = []v1.PodCondition{{Type: v1.PodResizePending, Reason: oneOf(t, v1.PodReasonInfeasible, v1.PodReasonDeferred)}}
+		reason := oneOf(t, v1.PodReasonInfeasible, v1.PodReasonDeferred)
+		status.Conditions = []v1.PodCondition{{Type: v1.PodResizePending, Reason: reason}}
 	}
 }

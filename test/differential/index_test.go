@@ -15,15 +15,50 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/room"
 	"github.com/spillway-k8s/spillway/internal/testing/upstream"
 )
 
-func isReal(node *v1.Node) bool { return node.Labels[virtualLabel] == "" }
+// The ranks of the two tiers.
+const realTier, virtualTier = 0, 1
+
+var ranks = []int{realTier, virtualTier}
+
+func rankOf(node *v1.Node) int {
+	if node.Labels[virtualLabel] == "" {
+		return realTier
+	}
+	return virtualTier
+}
+
+// outcome is a tier's verdict.
+type outcome struct {
+	rank    int
+	verdict fit.Verdict
+}
+
+func checkEveryOutcomeWasSeen(t *testing.T, seen map[outcome]int, least int) {
+	t.Helper()
+	t.Log("verdicts compared:", seen)
+	for _, rank := range ranks {
+		for _, verdict := range []fit.Verdict{fit.Fits, fit.NoFit, fit.Unknown} {
+			if n := seen[outcome{rank, verdict}]; n < least && !t.Failed() {
+				t.Errorf("the generator gave only %d cases of %v in tier %d", n, verdict, rank)
+			}
+		}
+	}
+}
+
+func newIndex() *room.Index { return room.New(func() time.Duration { return 30 * time.Second }) }
+
+func keyOf(pod *v1.Pod) types.NamespacedName {
+	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+}
 
 // history applies random events to an index, and to a plain model of the cluster.
 type history struct {
-	index *capacity.Index
+	index *room.Index
 	now   time.Time
 	nodes map[string]*v1.Node
 	pods  map[string]*v1.Pod
@@ -32,17 +67,41 @@ type history struct {
 	gone []*v1.Pod
 	// probes are asked again after each event, so that they meet caches which the event should have changed.
 	probes []*v1.Pod
-	seen   map[capacity.Verdict]int
+	seen   map[outcome]int
 }
 
-func (h *history) setNode(t *rapid.T, name string) {
-	h.nodes[name] = drawNode(t, name)
-	h.index.SetNode(h.nodes[name])
+func newHistory(seen map[outcome]int) history {
+	return history{index: newIndex(), nodes: map[string]*v1.Node{}, pods: map[string]*v1.Pod{}, seen: seen}
+}
+
+func (h *history) setNode(node *v1.Node) {
+	h.nodes[node.Name] = node
+	h.index.SetNode(node, rankOf(node), h.now)
+}
+
+func (h *history) admit(pod *v1.Pod) {
+	request := room.NewRequest(pod)
+	answer := h.index.Ask(&request, h.now)
+	h.index.HoldAdmitted(&request, "token", answer.Offer, h.now)
+}
+
+// endHolds lets every hold of the indexes lapse.
+func (h *history) endHolds(indexes ...*room.Index) {
+	h.now = h.now.Add(time.Minute)
+	for _, x := range indexes {
+		x.Expire(h.now)
+	}
+}
+
+// inTier returns those of the nodes that have a rank, sorted.
+func (h *history) inTier(rank int, names []string) []string {
+	inAnother := func(name string) bool { return rankOf(h.nodes[name]) != rank }
+	return slices.Sorted(slices.Values(slices.DeleteFunc(slices.Clone(names), inAnother)))
 }
 
 func (h *history) setPod(pod *v1.Pod) {
 	h.pods[pod.Name] = pod
-	h.index.SetPod(capacity.NewPod(pod))
+	h.index.SetPod(new(room.NewPod(pod, nil)), h.now)
 }
 
 func (h *history) anyPod(t *rapid.T) *v1.Pod {
@@ -91,12 +150,12 @@ func (h *history) updatePod(t *rapid.T) {
 }
 
 func (h *history) forget(pod *v1.Pod) {
-	h.index.DeletePod(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, pod.UID)
+	h.index.DeletePod(keyOf(pod), pod.UID, h.now)
 }
 
-func (h *history) listPods(yield func(capacity.Pod) bool) {
+func (h *history) listPods(yield func(*room.Pod) bool) {
 	for _, name := range slices.Sorted(maps.Keys(h.pods)) {
-		if !yield(capacity.NewPod(h.pods[name])) {
+		if !yield(new(room.NewPod(h.pods[name], nil))) {
 			return
 		}
 	}
@@ -104,7 +163,7 @@ func (h *history) listPods(yield func(capacity.Pod) bool) {
 
 func (h *history) actions() map[string]func(*rapid.T) {
 	return map[string]func(*rapid.T){
-		"set a node":   func(t *rapid.T) { h.setNode(t, drawNodeName(t)) },
+		"set a node":   func(t *rapid.T) { h.setNode(drawNode(t, drawNodeName(t))) },
 		"create a pod": h.createPod,
 		"update a pod": h.updatePod,
 		"delete a node": func(t *rapid.T) {
@@ -121,7 +180,7 @@ func (h *history) actions() map[string]func(*rapid.T) {
 		"repeat events": func(t *rapid.T) {
 			h.setPod(h.anyPod(t))
 			if node := h.nodes[drawNodeName(t)]; node != nil {
-				h.index.SetNode(node)
+				h.setNode(node)
 			}
 			for _, pod := range h.gone {
 				h.forget(pod)
@@ -129,11 +188,9 @@ func (h *history) actions() map[string]func(*rapid.T) {
 		},
 		"miss deletions, then list": func(t *rapid.T) {
 			delete(h.pods, h.anyPod(t).Name)
-			delete(h.nodes, drawNodeName(t))
-			h.index.RetainNodes(func(name string) bool { return h.nodes[name] != nil })
-			h.index.ReplacePods(h.listPods)
+			h.index.ReplacePods(h.listPods, h.now)
 		},
-		"claim": func(t *rapid.T) { h.index.Claim(new(capacity.NewRequest(drawPod(t)))) },
+		"admit a pod": func(t *rapid.T) { h.admit(drawPod(t)) },
 		"change a probe": func(t *rapid.T) {
 			h.probes[rapid.IntRange(0, len(h.probes)-1).Draw(t, "probe")] = drawPod(t)
 		},
@@ -149,85 +206,107 @@ func objectsOf[T runtime.Object](byName map[string]T) (objects []runtime.Object)
 }
 
 func (h *history) compare(t *rapid.T) {
-	realNodes := slices.DeleteFunc(slices.Collect(maps.Values(h.nodes)), func(n *v1.Node) bool { return !isReal(n) })
-	// A resource that no real node advertises may come from a DeviceClass, so it is not modelled.
-	var ignored []string
-	if !slices.ContainsFunc(realNodes, func(n *v1.Node) bool { return !n.Status.Allocatable.Name(gpu, "").IsZero() }) {
-		ignored = []string{gpu}
+	for _, rank := range ranks {
+		h.compareTier(t, rank)
 	}
-	filters, infos, err := upstream.Modelled(t.Context(), ignored, slices.Concat(objectsOf(h.nodes), objectsOf(h.pods)))
+}
+
+func (h *history) compareTier(t *rapid.T, rank int) {
+	tier := h.index.Fit.Tier(rank)
+	// A resource that no node of the tier advertises may come from a DeviceClass, so it is not modelled.
+	ignored := []string{gpu}
+	for _, node := range h.nodes {
+		if rankOf(node) == rank && !node.Status.Allocatable.Name(gpu, "").IsZero() {
+			ignored = nil
+		}
+	}
+	objects := slices.Concat(objectsOf(h.nodes), objectsOf(h.pods))
+	filters, infos, err := upstream.Modelled(t.Context(), ignored, objects)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, probe := range h.probes {
-		request := capacity.NewRequest(probe)
-		want := filters.Passing(t.Context(), probe.DeepCopy(), infos, len(infos))
-		want = slices.DeleteFunc(want, func(name string) bool { return !isReal(h.nodes[name]) })
-		got, _ := h.index.Candidates(&request, len(infos))
-		if diff := cmp.Diff(want, got, cmpopts.SortSlices(func(a, b string) bool { return a < b }), cmpopts.EquateEmpty()); diff != "" {
-			t.Fatalf("nodes that pass (-upstream +ours):\n%s", diff)
+		request := fit.NewRequest(probe)
+		want := h.inTier(rank, filters.Passing(t.Context(), probe.DeepCopy(), infos, len(infos)))
+		got, _ := tier.Candidates(&request, len(infos))
+		slices.Sort(got)
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+			t.Fatalf("nodes of tier %d that pass (-upstream +ours):\n%s", rank, diff)
 		}
-		verdict, resources := capacity.Fits, request.Resources()
+		verdict, resources := fit.Fits, request.Resources()
 		if len(want) == 0 {
-			verdict = capacity.NoFit
+			verdict = fit.NoFit
 		} else if ignored != nil && resources.Get(gpu) > 0 {
-			verdict = capacity.Unknown
+			verdict = fit.Unknown
 		}
-		if got := h.index.Check(&request); got != verdict {
+		if got := tier.Check(&request); got != verdict {
 			t.Fatalf("got %v, want %v", got, verdict)
 		}
-		h.seen[verdict]++
-		if fitting, tried := h.index.Explain(&request).Fitting, h.index.Try(&request)[0]; (fitting == 0) != (tried.Verdict == capacity.NoFit) {
-			t.Fatalf("Explain finds %d nodes, and Try says %v", fitting, tried.Verdict)
-		}
+		h.seen[outcome{rank, verdict}]++
+		checkedExplanation(t, tier, &request)
 	}
 }
 
-// compareWithRebuilt lets every claim lapse. Nothing of the history may then be left in the index.
-func (h *history) compareWithRebuilt(t *rapid.T) {
-	rebuilt := capacity.New(capacity.Options{Real: isReal, Now: func() time.Time { return h.now }})
+// checkedExplanation fails unless the explanation agrees with Choose.
+func checkedExplanation(t *rapid.T, tier *fit.Tier, r *fit.Request) fit.Explanation {
+	e := tier.Explain(r)
+	_, chosen := tier.Choose(r, nil)
+	if (e.Fitting == 0) != (chosen == fit.NoFit) {
+		t.Fatalf("Explain finds %d nodes, and Choose says %v", e.Fitting, chosen)
+	}
+	return e
+}
+
+// summary is what an index shows of one tier, and its counts.
+type summary struct {
+	Pods, Holds, Size int
+	Allocatable, Free fit.Resources
+	Nodes             []fit.Node
+	Explanations      []fit.Explanation
+}
+
+func (h *history) summarize(x *room.Index, rank int) (s summary) {
+	tier := x.Fit.Tier(rank)
+	s.Pods, s.Holds = x.Counts()
+	s.Size, s.Allocatable, s.Free = tier.Totals()
+	s.Nodes = tier.Nodes()
+	for _, probe := range h.probes {
+		s.Explanations = append(s.Explanations, tier.Explain(new(fit.NewRequest(probe))))
+	}
+	return s
+}
+
+// compareWithRebuilt gives the nodes and pods to an index that has none, and lets every hold lapse. Nothing of the
+// history may then be left.
+func (h *history) compareWithRebuilt(t *rapid.T, rebuilt *room.Index, opts ...cmp.Option) {
 	for _, node := range h.nodes {
-		rebuilt.SetNode(node)
+		rebuilt.SetNode(node, rankOf(node), h.now)
 	}
-	rebuilt.ReplacePods(h.listPods)
-	h.now = h.now.Add(time.Minute)
-	state := func(x *capacity.Index) (s struct {
-		Stats        capacity.Stats
-		Nodes        []capacity.Node
-		Explanations []capacity.Explanation
-	}) {
-		s.Stats, s.Nodes = x.Stats(), x.Nodes()
-		for _, probe := range h.probes {
-			s.Explanations = append(s.Explanations, x.Explain(new(capacity.NewRequest(probe))))
+	rebuilt.ReplacePods(h.listPods, h.now)
+	h.endHolds(rebuilt, h.index)
+	for _, rank := range ranks {
+		want, got := h.summarize(rebuilt, rank), h.summarize(h.index, rank)
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmp.Options(opts)); diff != "" {
+			t.Fatalf("tier %d (-rebuilt +incremental):\n%s", rank, diff)
 		}
-		return s
-	}
-	if diff := cmp.Diff(state(rebuilt), state(h.index), cmpopts.EquateEmpty()); diff != "" {
-		t.Fatalf("(-rebuilt +incremental):\n%s", diff)
 	}
 }
 
 func TestIndexAgreesWithTheSchedulersFilters(t *testing.T) {
-	seen := map[capacity.Verdict]int{}
+	seen := map[outcome]int{}
 	rapid.Check(t, func(t *rapid.T) {
-		h := &history{nodes: map[string]*v1.Node{}, pods: map[string]*v1.Pod{}, seen: seen}
-		h.index = capacity.New(capacity.Options{Real: isReal, Now: func() time.Time { return h.now }})
+		h := newHistory(seen)
 		// Some clusters span several words of the bitsets.
 		for i := range oneOf(t, 3, 6, 0, 62, 130) {
-			h.setNode(t, fmt.Sprint("node-", i))
+			h.setNode(drawNode(t, fmt.Sprint("node-", i)))
 		}
 		for range 4 {
 			h.probes = append(h.probes, drawPod(t))
 		}
 		t.Repeat(h.actions())
-		h.compareWithRebuilt(t)
+		h.compareWithRebuilt(t, newIndex())
 	})
-	t.Log("verdicts compared:", seen)
-	for _, verdict := range []capacity.Verdict{capacity.Fits, capacity.NoFit, capacity.Unknown} {
-		if seen[verdict] < 20 && !t.Failed() {
-			t.Errorf("the generator gave only %d cases of %v", seen[verdict], verdict)
-		}
-	}
+	checkEveryOutcomeWasSeen(t, seen, 20)
 }
 
 func TestRequestsAreTheSchedulers(t *testing.T) {
@@ -237,13 +316,15 @@ func TestRequestsAreTheSchedulers(t *testing.T) {
 			pod.Spec.NodeName = "node"
 			drawStatus(t, pod)
 			pod.Status.Phase = v1.PodRunning
-			sum := upstream.NodeInfos([]*v1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node"}}}, []*v1.Pod{pod.DeepCopy()})[0].GetRequested()
-			want := capacity.Resources{MilliCPU: sum.GetMilliCPU(), Memory: sum.GetMemory(), EphemeralStorage: sum.GetEphemeralStorage(), Pods: 1}
+			nodes := []*v1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node"}}}
+			sum := upstream.NodeInfos(nodes, []*v1.Pod{pod.DeepCopy()})[0].GetRequested()
+			want := fit.Resources{MilliCPU: sum.GetMilliCPU(), Memory: sum.GetMemory(), Pods: 1}
+			want.EphemeralStorage = sum.GetEphemeralStorage()
 			for name, amount := range sum.GetScalarResources() {
 				want.Set(name, amount)
 			}
 			for call := range 2 { // the first must leave the pod as it was
-				if diff := cmp.Diff(want, capacity.Requests(pod), cmpopts.EquateEmpty()); diff != "" {
+				if diff := cmp.Diff(want, fit.Requests(pod), cmpopts.EquateEmpty()); diff != "" {
 					t.Fatalf("call %d (-upstream +ours):\n%s", call, diff)
 				}
 			}
@@ -262,11 +343,12 @@ func TestANewPodsRequestsAreThoseThatWillBeStored(t *testing.T) {
 				delete(list[i].Resources.Requests, hugePages)
 			}
 		}
-		want := capacity.Requests(stored(t, pod))
-		if diff := cmp.Diff(want, capacity.Requests(pod), cmpopts.EquateEmpty()); diff != "" {
+		want := fit.Requests(stored(t, pod))
+		if diff := cmp.Diff(want, fit.Requests(pod), cmpopts.EquateEmpty()); diff != "" {
 			t.Fatalf("(-stored +new):\n%s", diff)
 		}
-		if pod.CreationTimestamp = metav1.Unix(1, 0); !cmp.Equal(want, capacity.Requests(pod), cmpopts.EquateEmpty()) {
+		pod.CreationTimestamp = metav1.Unix(1, 0)
+		if !cmp.Equal(want, fit.Requests(pod), cmpopts.EquateEmpty()) {
 			differ++
 		}
 	})

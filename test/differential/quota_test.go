@@ -11,28 +11,33 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"pgregory.net/rapid"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/ledger"
+	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
 func drawScope(t *rapid.T) v1.ResourceQuotaScope {
-	return oneOf(t, v1.ResourceQuotaScopePriorityClass, v1.ResourceQuotaScopeTerminating, v1.ResourceQuotaScopeNotTerminating,
-		v1.ResourceQuotaScopeBestEffort, v1.ResourceQuotaScopeNotBestEffort, v1.ResourceQuotaScopeCrossNamespacePodAffinity)
+	return oneOf(t, v1.ResourceQuotaScopePriorityClass,
+		v1.ResourceQuotaScopeTerminating, v1.ResourceQuotaScopeNotTerminating,
+		v1.ResourceQuotaScopeBestEffort, v1.ResourceQuotaScopeNotBestEffort,
+		v1.ResourceQuotaScopeCrossNamespacePodAffinity)
 }
 
 func drawQuota(t *rapid.T) *v1.ResourceQuota {
 	quota := &v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: "ns"}}
 	quota.Status.Hard = v1.ResourceList{v1.ResourcePods: resource.MustParse("1")}
 	quota.Spec.Scopes = several(t, 1, drawScope)
-	quota.Spec.ScopeSelector = &v1.ScopeSelector{MatchExpressions: several(t, 2, func(t *rapid.T) v1.ScopedResourceSelectorRequirement {
+	requirements := several(t, 2, func(t *rapid.T) v1.ScopedResourceSelectorRequirement {
 		r := v1.ScopedResourceSelectorRequirement{ScopeName: drawScope(t), Operator: v1.ScopeSelectorOpExists}
 		if r.ScopeName == v1.ResourceQuotaScopePriorityClass {
-			r.Operator = oneOf(t, v1.ScopeSelectorOpIn, v1.ScopeSelectorOpNotIn, v1.ScopeSelectorOpExists, v1.ScopeSelectorOpDoesNotExist)
+			r.Operator = oneOf(t, v1.ScopeSelectorOpIn, v1.ScopeSelectorOpNotIn,
+				v1.ScopeSelectorOpExists, v1.ScopeSelectorOpDoesNotExist)
 		}
 		if r.Operator == v1.ScopeSelectorOpIn || r.Operator == v1.ScopeSelectorOpNotIn {
 			r.Values = oneOf(t, []string{"high"}, []string{"high", "low"})
 		}
 		return r
-	})}
+	})
+	quota.Spec.ScopeSelector = &v1.ScopeSelector{MatchExpressions: requirements}
 	return quota
 }
 
@@ -47,13 +52,17 @@ func TestChargesAreTheQuotaEvaluators(t *testing.T) {
 			pod.Spec.PriorityClassName = oneOf(t, "", "high", "low")
 			pod.Spec.ActiveDeadlineSeconds = oneOf(t, nil, new(int64(5)))
 			if rarely(t, 3) {
-				pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &metav1.Time{Time: now.Add(-30 * time.Second)}, new(oneOf[int64](t, 29, 30, 31))
+				pod.DeletionTimestamp = &metav1.Time{Time: now.Add(-30 * time.Second)}
+				pod.DeletionGracePeriodSeconds = new(oneOf[int64](t, 29, 30, 31))
 			}
 			if rarely(t, 3) {
-				pod.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{
-					{PodAffinityTerm: oneOf(t, v1.PodAffinityTerm{}, v1.PodAffinityTerm{Namespaces: []string{"other"}}, v1.PodAffinityTerm{NamespaceSelector: &metav1.LabelSelector{}})}}}}
+				named := v1.PodAffinityTerm{Namespaces: []string{"other"}}
+				selected := v1.PodAffinityTerm{NamespaceSelector: &metav1.LabelSelector{}}
+				terms := []v1.WeightedPodAffinityTerm{{PodAffinityTerm: oneOf(t, v1.PodAffinityTerm{}, named, selected)}}
+				anti := &v1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: terms}
+				pod.Spec.Affinity = &v1.Affinity{PodAntiAffinity: anti}
 			}
-			charge := capacity.NewCharge(pod)
+			charge := ledger.NewCharge(pod)
 			if want, err := evaluator.Matches(quota, pod); err != nil || charge.Under(quota) != want {
 				t.Fatalf("under %+v: got %v, want %v (%v)", quota.Spec, !want, want, err)
 			}
@@ -61,12 +70,15 @@ func TestChargesAreTheQuotaEvaluators(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			for _, name := range []v1.ResourceName{"pods", "count/pods", "cpu", "requests.cpu", "limits.cpu", "memory", "requests.memory", "limits.memory",
-				"ephemeral-storage", "requests.ephemeral-storage", "limits.ephemeral-storage", hugePages, "requests." + hugePages,
-				gpu, "requests." + gpu, "limits." + gpu, "requests.storage", "services", "count/secrets"} {
+			for _, name := range []v1.ResourceName{
+				"pods", "count/pods", "cpu", "requests.cpu", "limits.cpu", "memory", "requests.memory", "limits.memory",
+				"ephemeral-storage", "requests.ephemeral-storage", "limits.ephemeral-storage",
+				hugePages, "requests." + hugePages, gpu, "requests." + gpu, "limits." + gpu,
+				"requests.storage", "services", "count/secrets",
+			} {
 				used := usage[name]
 				want := used.Value()
-				if capacity.ResourceOf(name) == v1.ResourceCPU {
+				if quantity.ResourceOf(name) == v1.ResourceCPU {
 					want = used.MilliValue()
 				}
 				if got := charge.Cost(name, now); got != want {

@@ -7,9 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -17,7 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/room"
 	"github.com/spillway-k8s/spillway/internal/testing/upstream"
 )
 
@@ -32,45 +31,44 @@ type topology struct {
 	met map[string]int
 }
 
-func (h *topology) newIndex() *capacity.Index {
-	x := capacity.New(capacity.Options{Real: isReal, FollowSchedulers: true, Now: func() time.Time { return h.now }})
+// indexOfObjects returns an index of all but the nodes and pods.
+func (h *topology) indexOfObjects() *room.Index {
+	index := newIndex()
+	x := index.Fit
 	x.ReplaceNamespaces(slices.Collect(maps.Values(h.namespaces)))
 	x.ReplaceStorageClasses(slices.Collect(maps.Values(h.classes)))
 	x.ReplaceVolumes(nil)
 	for _, pv := range h.volumes {
-		x.SetVolume(capacity.NewVolume(pv))
+		x.SetVolume(fit.NewVolume(pv))
 	}
 	for _, pvc := range h.claims {
-		x.SetVolumeClaim(capacity.NewVolumeClaim(pvc))
+		x.SetVolumeClaim(fit.NewVolumeClaim(pvc))
 	}
-	for _, node := range h.nodes {
-		x.SetNode(node)
-	}
-	x.ReplacePods(h.listPods)
-	return x
+	return index
 }
 
 func (h *topology) putNode(t *rapid.T, name string) {
-	h.nodes[name] = drawTopologyNode(t, name)
-	h.index.SetNode(h.nodes[name])
+	h.setNode(drawTopologyNode(t, name))
 }
 
 func (h *topology) putNamespace(t *rapid.T, name string) {
 	h.namespaces[name] = &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: drawPodLabels(t)}}
-	h.index.SetNamespace(h.namespaces[name])
+	h.index.Fit.SetNamespace(h.namespaces[name])
 }
 
 func (h *topology) putStorage(t *rapid.T, name string) {
-	h.volumes[name], h.claims[name], h.classes[name] = drawVolume(t, name), drawVolumeClaim(t, name), drawStorageClass(t, name)
-	h.index.SetVolume(capacity.NewVolume(h.volumes[name]))
-	h.index.SetVolumeClaim(capacity.NewVolumeClaim(h.claims[name]))
-	h.index.SetStorageClass(h.classes[name])
+	h.volumes[name], h.claims[name] = drawVolume(t, name), drawVolumeClaim(t, name)
+	h.classes[name] = drawStorageClass(t, name)
+	h.index.Fit.SetVolume(fit.NewVolume(h.volumes[name]))
+	h.index.Fit.SetVolumeClaim(fit.NewVolumeClaim(h.claims[name]))
+	h.index.Fit.SetStorageClass(h.classes[name])
 }
 
 func (h *topology) addPod(t *rapid.T) {
 	pod := stored(t, drawTopologyPod(t))
 	h.uids++
-	pod.Name, pod.UID, pod.Spec.Priority = fmt.Sprint("pod-", h.uids), types.UID(fmt.Sprint(h.uids)), new(oneOf[int32](t, 0, 0, 0, -1))
+	pod.Name, pod.UID = fmt.Sprint("pod-", h.uids), types.UID(fmt.Sprint(h.uids))
+	pod.Spec.Priority = new(oneOf[int32](t, 0, 0, 0, -1))
 	if !rarely(t, 5) {
 		pod.Spec.NodeName = drawNodeName(t)
 	}
@@ -110,7 +108,8 @@ func (h *topology) actions() map[string]func(*rapid.T) {
 			}
 		}),
 		"delete something": func(t *rapid.T) {
-			switch node, name := drawNodeName(t), drawStorageName(t); oneOf(t, "pod", "pod", "node", "namespace", "volume", "claim", "class") {
+			node, name := drawNodeName(t), drawStorageName(t)
+			switch oneOf(t, "pod", "pod", "node", "namespace", "volume", "claim", "class") {
 			case "pod":
 				pod := h.somePod(t)
 				delete(h.pods, pod.Name)
@@ -120,40 +119,40 @@ func (h *topology) actions() map[string]func(*rapid.T) {
 				h.index.DeleteNode(node)
 			case "namespace":
 				delete(h.namespaces, "c")
-				h.index.DeleteNamespace(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "c"}})
+				h.index.Fit.DeleteNamespace(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "c"}})
 			case "volume":
 				delete(h.volumes, name)
-				h.index.DeleteVolume(name)
+				h.index.Fit.DeleteVolume(name)
 			case "claim":
 				delete(h.claims, name)
-				h.index.DeleteVolumeClaim(types.NamespacedName{Namespace: "a", Name: name})
+				h.index.Fit.DeleteVolumeClaim(types.NamespacedName{Namespace: "a", Name: name})
 			case "class":
 				delete(h.classes, name)
-				h.index.DeleteStorageClass(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: name}})
+				h.index.Fit.DeleteStorageClass(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: name}})
 			}
 		},
-		"claim":          func(t *rapid.T) { h.index.Claim(new(capacity.NewRequest(drawTopologyPod(t)))) },
-		"change a probe": func(t *rapid.T) { h.probes[rapid.IntRange(0, len(h.probes)-1).Draw(t, "probe")] = drawTopologyPod(t) },
-		"look closer":    h.compareWhatIfs,
-		"":               h.compare,
+		"admit a pod": func(t *rapid.T) { h.admit(drawTopologyPod(t)) },
+		"change a probe": func(t *rapid.T) {
+			h.probes[rapid.IntRange(0, len(h.probes)-1).Draw(t, "probe")] = drawTopologyPod(t)
+		},
+		"look closer": h.compareWhatIfs,
+		"":            h.compare,
 	}
 }
 
-// scheduler returns the nodes, real and virtual, that the scheduler's filters pass for a pod, among these pods.
+// scheduler returns the nodes of any tier that the scheduler's filters pass for a pod, among these pods.
 func (h *topology) scheduler(t *rapid.T, pods map[string]*v1.Pod) func(*v1.Pod) []string {
-	filters, infos, err := upstream.Modelled(t.Context(), nil,
-		slices.Concat(objectsOf(h.nodes), objectsOf(pods), objectsOf(h.namespaces), objectsOf(h.volumes), objectsOf(h.claims), objectsOf(h.classes)))
+	storage := slices.Concat(objectsOf(h.volumes), objectsOf(h.claims), objectsOf(h.classes))
+	objects := slices.Concat(objectsOf(h.nodes), objectsOf(pods), objectsOf(h.namespaces), storage)
+	filters, infos, err := upstream.Modelled(t.Context(), nil, objects)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return func(pod *v1.Pod) []string { return filters.Passing(t.Context(), stored(t, pod), infos, len(infos)) }
 }
 
-func (h *topology) realOnly(names []string) []string {
-	return slices.Sorted(slices.Values(slices.DeleteFunc(names, func(name string) bool { return !isReal(h.nodes[name]) })))
-}
-
-// exact reports whether the engine has all that it needs to name the very nodes that pass, and then whether it must say Fits.
+// exact reports whether the engine has all that it needs to name the very nodes that pass, and then whether it must say
+// Fits.
 func (h *topology) exact(pod *v1.Pod) (exact, sure bool) {
 	exact = h.namespaces[pod.Namespace] != nil
 	sure = exact
@@ -164,7 +163,8 @@ func (h *topology) exact(pod *v1.Pod) (exact, sure bool) {
 		}
 		pv, class := h.volumes[pvc.Spec.VolumeName], h.classes[*pvc.Spec.StorageClassName]
 		if pvc.Spec.VolumeName != "" {
-			exact = exact && pv != nil && len(pvc.Annotations) > 0 && !strings.Contains(pv.Spec.NodeAffinity.String(), metav1.ObjectNameField)
+			bound := pv != nil && len(pvc.Annotations) > 0
+			exact = exact && bound && !strings.Contains(pv.Spec.NodeAffinity.String(), metav1.ObjectNameField)
 			sure = sure && exact && pv.Spec.Local != nil
 			continue
 		}
@@ -181,93 +181,97 @@ func (h *topology) exact(pod *v1.Pod) (exact, sure bool) {
 func (h *topology) compare(t *rapid.T) {
 	passing := h.scheduler(t, h.pods)
 	for _, probe := range h.probes {
-		request, want := capacity.NewRequest(probe), h.realOnly(passing(probe))
-		got, _ := h.index.Candidates(&request, math.MaxInt)
-		slices.Sort(got)
-		verdict := h.index.Check(&request)
-		exact, sure := h.exact(probe)
-		switch {
-		case (exact || verdict == capacity.Fits) && !slices.Equal(got, want),
-			slices.ContainsFunc(want, func(name string) bool { return !slices.Contains(got, name) }):
-			t.Fatalf("%v: the engine passes %v, and the scheduler %v", verdict, got, want)
-		case sure && verdict == capacity.Unknown, (verdict == capacity.NoFit) != (len(got) == 0):
-			t.Fatalf("got %v for the nodes %v", verdict, got)
+		inAnyTier := passing(probe)
+		for _, rank := range ranks {
+			h.compareProbe(t, probe, rank, h.inTier(rank, inAnyTier))
 		}
-		h.seen[verdict]++
-		e := h.index.Explain(&request)
-		if tried := h.index.Try(&request)[0]; (e.Fitting == 0) != (tried.Verdict == capacity.NoFit) {
-			t.Fatalf("Explain finds %d nodes, and Try says %v", e.Fitting, tried.Verdict)
-		}
-		for _, b := range e.Blocked {
-			for kind := range h.met {
-				if strings.Contains(b.Constraint, kind) {
-					h.met[kind]++
-				}
+	}
+}
+
+// compareProbe checks a tier's answers, given those of its nodes that the scheduler passes.
+func (h *topology) compareProbe(t *rapid.T, probe *v1.Pod, rank int, want []string) {
+	request, tier := fit.NewRequest(probe), h.index.Fit.Tier(rank)
+	got, _ := tier.Candidates(&request, math.MaxInt)
+	slices.Sort(got)
+	verdict := tier.Check(&request)
+	exact, sure := h.exact(probe)
+	switch {
+	case (exact || verdict == fit.Fits) && !slices.Equal(got, want),
+		slices.ContainsFunc(want, func(name string) bool { return !slices.Contains(got, name) }):
+		t.Fatalf("%v: the engine passes %v, and the scheduler %v", verdict, got, want)
+	case sure && verdict == fit.Unknown, (verdict == fit.NoFit) != (len(got) == 0):
+		t.Fatalf("got %v for the nodes %v", verdict, got)
+	}
+	h.seen[outcome{rank, verdict}]++
+	e := checkedExplanation(t, tier, &request)
+	for _, b := range e.Blocked {
+		for kind := range h.met {
+			if rank == realTier && strings.Contains(b.Constraint, kind) {
+				h.met[kind]++
 			}
 		}
 	}
 }
 
-// compareWhatIfs lets the claims lapse. Then it checks the answers for virtual nodes, and those of a plan.
+// compareWhatIfs lets the holds lapse. Then it checks the answers for single nodes, and those of a plan.
 func (h *topology) compareWhatIfs(t *rapid.T) {
-	h.now = h.now.Add(time.Minute)
-	// This pod is held back by nothing but what Blocks reports.
+	h.endHolds(h.index)
+	// This pod is kept off a node by nothing but what Blocks reports.
 	free := drawTopologyPod(t)
 	free.Spec.NodeSelector, free.Spec.Tolerations = nil, []v1.Toleration{{Operator: v1.TolerationOpExists}}
 	if exact, _ := h.exact(free); exact {
-		want := h.scheduler(t, h.pods)(free)
+		want, request := h.scheduler(t, h.pods)(free), room.NewRequest(free)
 		for name, node := range h.nodes {
-			block, blocked := h.index.Blocks(new(capacity.NewRequest(free)), name)
+			var block fit.Block
+			var blocked bool
+			h.index.Examine(&request, &request.Fit, rankOf(node), func(trial *fit.Trial) {
+				block, blocked = trial.Blocks(trial.Host(name))
+			})
 			if node.Status.Allocatable.Pods().Value() > 100 && blocked == slices.Contains(want, name) {
 				t.Fatalf("%s: blocked is %t (%s), and the scheduler passes %v", name, blocked, block, want)
 			}
 		}
 	}
 	gone := []*v1.Pod{h.somePod(t), h.somePod(t), h.somePod(t)}
-	plan, pods := h.index.Plan(), maps.Clone(h.pods)
+	plan, pods := h.index.First.Plan(), maps.Clone(h.pods)
 	for i, old := range gone {
 		next := drawTopologyPod(t)
 		next.Spec.Volumes, next.Spec.PreemptionPolicy = nil, new(v1.PreemptNever)
 		after := maps.Clone(pods)
 		delete(after, old.Name)
-		got := plan.TryMove(new(capacity.NewRequest(next)), capacity.Move{Pod: types.NamespacedName{Namespace: old.Namespace, Name: old.Name}})
-		if got.Verdict == capacity.Unknown {
+		node, verdict := plan.TryMove(new(fit.NewRequest(next)), fit.Move{Pod: h.index.Bound(keyOf(old))})
+		if verdict == fit.Unknown {
 			return
 		}
-		if want := h.realOnly(h.scheduler(t, after)(next)); got.Node == "" && len(want) > 0 || got.Node != "" && !slices.Contains(want, got.Node) {
-			t.Fatalf("step %d of the plan gives %q, and the scheduler passes %v", i, got.Node, want)
+		want := h.inTier(realTier, h.scheduler(t, after)(next))
+		if node == "" && len(want) > 0 || node != "" && !slices.Contains(want, node) {
+			t.Fatalf("step %d of the plan gives %q, and the scheduler passes %v", i, node, want)
 		}
-		if got.Node != "" {
+		if node != "" {
 			placed := stored(t, next)
-			placed.Name, placed.UID, placed.Spec.NodeName = fmt.Sprint("planned-", i), types.UID(fmt.Sprint("planned-", i)), got.Node
+			name := fmt.Sprint("planned-", i)
+			placed.Name, placed.UID, placed.Spec.NodeName = name, types.UID(name), node
 			pods, after[placed.Name] = after, placed
 		}
 	}
 }
 
-func (h *topology) compareWithRebuilt(t *rapid.T) {
-	rebuilt := h.newIndex()
-	h.now = h.now.Add(time.Minute)
-	explanations := func(x *capacity.Index) (list []capacity.Explanation) {
-		for _, probe := range h.probes {
-			list = append(list, x.Explain(new(capacity.NewRequest(probe))))
-		}
-		return list
-	}
-	// The figures are those of the first node that is ruled out, and the order of the nodes differs.
-	if diff := cmp.Diff(explanations(rebuilt), explanations(h.index), cmpopts.EquateEmpty(), cmpopts.IgnoreFields(capacity.Block{}, "Figures")) +
-		cmp.Diff(rebuilt.Stats(), h.index.Stats(), cmpopts.EquateEmpty()); diff != "" {
-		t.Fatalf("(-rebuilt +incremental):\n%s", diff)
-	}
-}
-
 func TestSpreadsAffinitiesAndVolumesAgreeWithTheSchedulersFilters(t *testing.T) {
-	seen := map[capacity.Verdict]int{}
-	met := map[string]int{"its spread": 0, "its pod affinity": 0, "its pod anti-affinity": 0, "other pods'": 0, "the volume": 0, "provisioned": 0, "node feature": 0}
+	seen := map[outcome]int{}
+	met := map[string]int{
+		"its spread": 0, "its pod affinity": 0, "its pod anti-affinity": 0, "other pods'": 0,
+		"the volume": 0, "provisioned": 0, "node feature": 0,
+	}
 	rapid.Check(t, func(t *rapid.T) {
-		h := &topology{history: history{nodes: map[string]*v1.Node{}, pods: map[string]*v1.Pod{}, seen: seen}, met: met, namespaces: map[string]*v1.Namespace{},
-			volumes: map[string]*v1.PersistentVolume{}, claims: map[string]*v1.PersistentVolumeClaim{}, classes: map[string]*storagev1.StorageClass{}}
-		h.index = h.newIndex()
+		h := &topology{
+			history:    newHistory(seen),
+			namespaces: map[string]*v1.Namespace{},
+			volumes:    map[string]*v1.PersistentVolume{},
+			claims:     map[string]*v1.PersistentVolumeClaim{},
+			classes:    map[string]*storagev1.StorageClass{},
+			met:        met,
+		}
+		h.index = h.indexOfObjects()
 		for i := range oneOf(t, 6, 4, 6, 2, 66) {
 			h.putNode(t, fmt.Sprint("node-", i))
 		}
@@ -279,10 +283,12 @@ func TestSpreadsAffinitiesAndVolumesAgreeWithTheSchedulersFilters(t *testing.T) 
 			h.probes = append(h.probes, drawTopologyPod(t), drawTopologyPod(t))
 		}
 		t.Repeat(h.actions())
-		h.compareWithRebuilt(t)
+		// The figures are those of the first node that is ruled out, and the order of the nodes differs.
+		h.compareWithRebuilt(t, h.indexOfObjects(), cmpopts.IgnoreFields(fit.Block{}, "Figures"))
 	})
-	t.Log("verdicts compared:", seen, "constraints met:", met)
-	if least := slices.Min(slices.AppendSeq(slices.Collect(maps.Values(seen)), maps.Values(met))); !t.Failed() && (least < 100 || len(seen) < 3) {
+	checkEveryOutcomeWasSeen(t, seen, 100)
+	t.Log("constraints met:", met)
+	if least := slices.Min(slices.Collect(maps.Values(met))); least < 100 && !t.Failed() {
 		t.Errorf("the generator gave too few cases of some kind")
 	}
 }

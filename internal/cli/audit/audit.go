@@ -11,14 +11,17 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/cli/builtin"
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/source"
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/cli/template"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // Report is the result of an audit. Its findings are those of enforce mode, whatever the mode is.
@@ -31,14 +34,14 @@ type Report struct {
 
 	Refused []Refusal `json:"refused"`
 	// CriticalDaemonSets are not exempt, and have no grant that would work while Spillway is down.
-	CriticalDaemonSets []policy.Workload `json:"criticalDaemonSets"`
+	CriticalDaemonSets []workload.Workload `json:"criticalDaemonSets"`
 	// DefaultClass is the global default class, if it is above the threshold.
 	DefaultClass *Class `json:"defaultClass,omitzero"`
 	// Settings fixes CriticalDaemonSets and DefaultClass.
 	Settings *Settings `json:"settings,omitzero"`
 
 	// TightGrants hold today's pods, but leave no room for their rollouts.
-	TightGrants        []policy.Workload   `json:"tightGrants"`
+	TightGrants        []workload.Workload `json:"tightGrants"`
 	Webhooks           []Webhook           `json:"replicaSetWebhooks"`
 	Collisions         []Collision         `json:"collisions"`
 	DistortedSpreads   []DistortedSpread   `json:"distortedSpreads"`
@@ -53,13 +56,13 @@ type Report struct {
 
 // Refusal is a workload, or a bare pod, that could not get its pods back after a restart.
 type Refusal struct {
-	policy.Workload
+	workload.Workload
 	Class string `json:"priorityClassName"`
 	// Pods is how many it has or asks for, and at least one. Refused is how many of them the guard would refuse.
-	Pods    int           `json:"pods"`
-	Refused int           `json:"refused"`
-	Reason  policy.Reason `json:"reason"`
-	Detail  string        `json:"detail"`
+	Pods    int            `json:"pods"`
+	Refused int            `json:"refused"`
+	Reason  blocker.Reason `json:"reason"`
+	Detail  string         `json:"detail"`
 }
 
 // Class is a priority class.
@@ -76,15 +79,18 @@ type Settings struct {
 var wants = []source.Want{
 	{Kind: "Node"},
 	{Kind: "Pod", Without: "no running pod is checked"},
-	{Kind: "PriorityClass", Without: "assuming no global default class, and judging other classes than the system's by running pods alone"},
+	{
+		Kind:    "PriorityClass",
+		Without: "assuming no global default class, and judging other classes than the system's by running pods alone",
+	},
 	{Kind: "ResourceQuota", Without: "assuming no grants"},
-	{Kind: workload.Deployment, Without: "workloads are judged by their pods, and no collisionCount is checked"},
-	{Kind: workload.DaemonSet},
-	{Kind: workload.StatefulSet},
-	{Kind: workload.ReplicaSet},
-	{Kind: workload.ReplicationController},
-	{Kind: workload.Job},
-	{Kind: workload.CronJob},
+	{Kind: template.Deployment, Without: "workloads are judged by their pods, and no collisionCount is checked"},
+	{Kind: template.DaemonSet},
+	{Kind: template.StatefulSet},
+	{Kind: template.ReplicaSet},
+	{Kind: template.ReplicationController},
+	{Kind: template.Job},
+	{Kind: template.CronJob},
 	{Kind: "MutatingWebhookConfiguration", Optional: true, Without: "no webhook is checked"},
 }
 
@@ -102,8 +108,11 @@ type auditor struct {
 func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, error) {
 	enforced, settings := *c, *c.Settings
 	settings.Priority.Mode, enforced.Settings = config.Enforce, &settings
-	a := &auditor{Cluster: &enforced, state: enforced.NewState(), admission: builtin.New(), spreads: newExamples(hasSpread), blankets: newExamples(hasBlanket),
-		census: newCensus(settings.Priority.Threshold)}
+	a := &auditor{
+		Cluster: &enforced, state: enforced.NewState(enforced.Clock), admission: builtin.New(),
+		spreads: newExamples(hasSpread), blankets: newExamples(hasBlanket),
+		census: newCensus(settings.Priority.Threshold),
+	}
 	matched := false
 	_, err := c.Read(ctx, wants, func(obj manifest.Object) error {
 		if ns := obj.GetNamespace(); namespace == "" || ns == "" || ns == namespace {
@@ -163,8 +172,9 @@ func (a *auditor) add(obj manifest.Object) {
 // splitByGuard returns the users that need a grant, and the others, which use up any grant that names their class.
 func (a *auditor) splitByGuard(users []*user) (guarded, others []*user) {
 	for _, u := range users {
-		facts := a.state.PriorityFacts(u.Namespace)
-		if grant := policy.CheckGrant(u.replica(0), &facts, policy.Attempt{ByNode: true}); !grant.Allowed() || grant.Reason == policy.Granted {
+		facts := a.state.GrantFacts(u.Namespace)
+		grant := policy.CheckGrant(u.replica(0), &facts, policy.GrantRequest{ByNode: true})
+		if !grant.Allowed() || grant.Why.Kind == blocker.Granted {
 			guarded = append(guarded, u)
 		} else if !u.idle {
 			others = append(others, u)
@@ -180,17 +190,17 @@ func (a *auditor) findRefusals(guarded, others []*user) {
 			continue
 		}
 		for i := range u.pods {
-			a.state.Ledger.Set(u.replica(i).Charge())
+			a.state.Grants.Set(u.replica(i).Charge())
 		}
 	}
 	for _, u := range guarded {
-		facts := a.state.PriorityFacts(u.Namespace)
-		facts.Exceeds = a.state.Ledger.Reserve
+		facts := a.state.GrantFacts(u.Namespace)
 		for i := range u.pods {
-			grant := policy.CheckGrant(u.replica(i), &facts, policy.Attempt{ByNode: true})
+			grant := a.state.CheckGrant(u.replica(i), &facts, policy.GrantRequest{ByNode: true}, false)
 			if !grant.Allowed() {
-				u.ungranted = grant.Reason == policy.NoGrant
-				a.report.Refused = append(a.report.Refused, Refusal{u.Workload, u.class, u.pods, u.pods - i, grant.Reason, grant.Detail})
+				u.ungranted = grant.Why.Kind == blocker.NoGrant
+				refusal := Refusal{u.Workload, u.class, u.pods, u.pods - i, grant.Why.Kind.Reason(), grant.Why.String()}
+				a.report.Refused = append(a.report.Refused, refusal)
 				break
 			}
 		}
@@ -220,17 +230,18 @@ func (a *auditor) suggestSettings(guarded []*user) {
 
 // outlivesOutage reports whether a user's grant, or the one that is printed for it, gets into the table of grants.
 func (a *auditor) outlivesOutage(u *user) bool {
+	coversClass := func(q *v1.ResourceQuota) bool { return policy.CoversClass(q, u.class) }
 	return a.Settings.Priority.GrantsWhenDown &&
-		(u.ungranted || slices.ContainsFunc(a.state.Quotas.In(u.Namespace), func(q *v1.ResourceQuota) bool { return policy.CoversClass(q, u.class) }))
+		(u.ungranted || slices.ContainsFunc(a.state.Quotas.In(u.Namespace), coversClass))
 }
 
-// ledger counts the users' pods, with as many more of each as extra says.
-func (a *auditor) ledger(users []*user, extra func(*user) int) *capacity.Ledger {
-	ledger := capacity.NewLedger(a.Clock)
+// useWith measures the users' pods, with as many more of each as extra says.
+func (a *auditor) useWith(users []*user, extra func(*user) int) quantity.Measure {
+	grants := ledger.NewGrants()
 	for _, u := range users {
 		for i := range u.pods + extra(u) {
-			ledger.Set(u.replica(i).Charge())
+			grants.Set(u.replica(i).Charge())
 		}
 	}
-	return ledger
+	return grants.UsedAt(a.state.Now())
 }

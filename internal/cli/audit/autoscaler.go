@@ -2,11 +2,12 @@ package audit
 
 import (
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // LowPlaceholder is a workload whose priority is below Cluster Autoscaler's default cutoff, so it gets no node added.
 type LowPlaceholder struct {
-	policy.Workload
+	workload.Workload
 	Class    string `json:"priorityClassName"`
 	Priority int32  `json:"priority"`
 }

@@ -12,16 +12,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/cli/builtin"
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/cli/template"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // use is one workload's use of one class. In a rollout it may use two.
 type use struct {
-	policy.Workload
+	workload.Workload
 	class string
 }
 
@@ -41,7 +42,7 @@ type user struct {
 func (u *user) critical() bool { return *u.pod.Spec.Priority >= policy.CriticalPriority }
 
 // neededByNodes reports whether a node may be of no use without one of its pods.
-func (u *user) neededByNodes() bool { return u.Kind == workload.DaemonSet && u.critical() }
+func (u *user) neededByNodes() bool { return u.Kind == template.DaemonSet && u.critical() }
 
 func (u *user) replica(i int) *policy.Pod {
 	pod := *u.pod
@@ -53,26 +54,29 @@ func (u *user) replica(i int) *policy.Pod {
 type census struct {
 	threshold          int32
 	running, templates map[use]*user
-	// parents leads from a ReplicaSet to its Deployment, and from a Job to its CronJob. policy.WorkloadOf cannot
+	// parents leads from a ReplicaSet to its Deployment, and from a Job to its CronJob. workload.Of cannot
 	// tell that from a pod if the object was named by hand, as with "kubectl create job --from".
-	parents map[policy.Workload]policy.Workload
+	parents map[workload.Workload]workload.Workload
 	// known holds the workloads whose own object was read.
-	known sets.Set[policy.Workload]
+	known sets.Set[workload.Workload]
 }
 
 func newCensus(threshold int32) census {
-	return census{threshold, map[use]*user{}, map[use]*user{}, map[policy.Workload]policy.Workload{}, sets.New[policy.Workload]()}
+	return census{
+		threshold: threshold, running: map[use]*user{}, templates: map[use]*user{},
+		parents: map[workload.Workload]workload.Workload{}, known: sets.New[workload.Workload](),
+	}
 }
 
 func (c *census) addPod(pod *v1.Pod) {
 	// A grant counts every pod of its classes, whether or not the pod can preempt.
 	classed := pod.Spec.PriorityClassName != "" && pod.Spec.Priority != nil
-	if !classed && !policy.Capable(pod, c.threshold) || capacity.Finished(pod) || pod.DeletionTimestamp != nil {
+	if !classed && !policy.Capable(pod, c.threshold) || fit.Finished(pod) || pod.DeletionTimestamp != nil {
 		return
 	}
-	key := use{policy.WorkloadOf(pod), pod.Spec.PriorityClassName}
-	if policy.IsMirror(pod) { // Its owner is the node, which may have several.
-		key.Workload = policy.Workload{Kind: workload.Pod, Namespace: pod.Namespace, Name: pod.Name}
+	key := use{workload.Of(pod), pod.Spec.PriorityClassName}
+	if workload.IsMirror(pod) { // Its owner is the node, which may have several.
+		key.Workload = workload.Workload{Kind: template.Pod, Namespace: pod.Namespace, Name: pod.Name}
 	}
 	if c.running[key] == nil {
 		c.running[key] = &user{use: key, pod: strip(pod)}
@@ -81,25 +85,26 @@ func (c *census) addPod(pod *v1.Pod) {
 }
 
 func (c *census) addWorkload(obj manifest.Object) {
-	w := workload.Of(obj)
+	w := template.Of(obj)
 	if job, ok := obj.(*batchv1.Job); w == nil || ok && slices.ContainsFunc(job.Status.Conditions, endsJob) {
 		return
 	}
-	owners := policy.Owners(obj)
+	owners := workload.Owners(obj)
 	owned := len(owners) > 0
-	if owned && (owners[0].Kind == workload.Deployment || owners[0].Kind == workload.CronJob) {
+	if owned && (owners[0].Kind == template.Deployment || owners[0].Kind == template.CronJob) {
 		c.parents[w.Workload] = owners[0]
 		return
 	}
 	c.known.Insert(w.Workload)
 	// A ReplicaSet of a controller that is not known here is an old revision, or is judged by its pods.
 	pod := w.NewPod()
-	if pod.Spec.PriorityClassName == "" || owned && w.Kind == workload.ReplicaSet {
+	if pod.Spec.PriorityClassName == "" || owned && w.Kind == template.ReplicaSet {
 		return
 	}
 	builtin.SetDefaults(pod)
-	key, pods := use{w.Workload, pod.Spec.PriorityClassName}, min(max(w.Replicas, 1), workload.MaxReplicas)
-	c.templates[key] = &user{use: key, pod: strip(pod), pods: pods, idle: w.Replicas == 0, surge: min(w.Surge(pods), workload.MaxReplicas)}
+	key, pods := use{w.Workload, pod.Spec.PriorityClassName}, min(max(w.Replicas, 1), template.MaxReplicas)
+	surge := min(w.Surge(pods), template.MaxReplicas)
+	c.templates[key] = &user{use: key, pod: strip(pod), pods: pods, idle: w.Replicas == 0, surge: surge}
 }
 
 func endsJob(c batchv1.JobCondition) bool {
@@ -121,8 +126,8 @@ func (c *census) users(admission *builtin.Admission) []*user {
 		}
 	}
 	for _, u := range all {
-		if u.Kind == workload.Deployment && !c.known.Has(u.Workload) {
-			u.surge = workload.Of(&appsv1.Deployment{}).Surge(u.pods) // The default strategy.
+		if u.Kind == template.Deployment && !c.known.Has(u.Workload) {
+			u.surge = template.Of(&appsv1.Deployment{}).Surge(u.pods) // The default strategy.
 		}
 	}
 	for key, t := range c.templates {
@@ -155,10 +160,12 @@ func strip(pod *v1.Pod) *v1.Pod {
 	s := &pod.Spec
 	slim := &v1.Pod{Spec: v1.PodSpec{
 		PriorityClassName: s.PriorityClassName, Priority: s.Priority, PreemptionPolicy: s.PreemptionPolicy,
-		Containers: containers(s.Containers), InitContainers: containers(s.InitContainers), Resources: s.Resources, Overhead: s.Overhead,
+		Containers: containers(s.Containers), InitContainers: containers(s.InitContainers),
+		Resources: s.Resources, Overhead: s.Overhead,
 		ActiveDeadlineSeconds: s.ActiveDeadlineSeconds, Affinity: s.Affinity,
 	}}
-	if slim.Namespace = pod.Namespace; policy.IsMirror(pod) {
+	slim.Namespace = pod.Namespace
+	if workload.IsMirror(pod) {
 		slim.Annotations = pod.Annotations
 	}
 	return slim

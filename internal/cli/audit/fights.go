@@ -7,8 +7,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
-	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/cli/template"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // highCollisionCount is beyond chance: two templates' hashes of 32 bits almost never meet even once.
@@ -23,7 +23,7 @@ type Webhook struct {
 
 // Collision is a Deployment that has often found a ReplicaSet of its name with another template.
 type Collision struct {
-	policy.Workload
+	workload.Workload
 	Count int32 `json:"collisionCount"`
 }
 
@@ -49,7 +49,7 @@ func hasAny[T comparable](list []T, wanted ...T) bool {
 
 func collisions(d *appsv1.Deployment) []Collision {
 	if count := ptr.Deref(d.Status.CollisionCount, 0); count >= highCollisionCount {
-		return []Collision{{workload.Of(d).Workload, count}}
+		return []Collision{{template.Of(d).Workload, count}}
 	}
 	return nil
 }

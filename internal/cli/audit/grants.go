@@ -8,11 +8,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/cli/template"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // reviewAnnotation flags a grant for a system class, in every output format.
@@ -36,7 +37,7 @@ type Grant struct {
 // room is what a printed grant adds to a user's pods. A quota counts a pod until it has terminated, so even a
 // workload with no surge gets some. A DaemonSet grows with the cluster, so it gets as many again.
 func room(u *user) int {
-	if u.Kind == workload.DaemonSet {
+	if u.Kind == template.DaemonSet {
 		return max(u.surge, u.pods)
 	}
 	return max(u.surge, (u.pods+3)/4)
@@ -52,7 +53,7 @@ func (a *auditor) grant(guarded, others []*user) {
 	// A grant that covers no guarded pod is not the guard's concern.
 	var needed []*v1.ResourceQuota
 	for _, quota := range a.state.Quotas.All() {
-		covers := func(u *user) bool { return capacity.NewCharge(u.pod).Under(quota) }
+		covers := func(u *user) bool { return ledger.NewCharge(u.pod).Under(quota) }
 		if len(policy.GrantedClasses(quota)) > 0 && slices.ContainsFunc(byNamespace[quota.Namespace], covers) {
 			needed = append(needed, quota)
 		}
@@ -63,16 +64,17 @@ func (a *auditor) grant(guarded, others []*user) {
 			counted, byNamespace[u.Namespace] = append(counted, u), append(byNamespace[u.Namespace], u)
 		}
 	}
-	today := a.ledger(counted, func(*user) int { return 0 })
-	rolling := a.ledger(counted, func(u *user) int { return u.surge })
-	roomy := a.ledger(counted, room)
+	today := a.useWith(counted, func(*user) int { return 0 })
+	rolling := a.useWith(counted, func(u *user) int { return u.surge })
+	roomy := a.useWith(counted, room)
 
 	for _, quota := range needed {
 		if !exceeds(rolling, quota) {
 			continue
 		}
 		if !exceeds(today, quota) {
-			a.report.TightGrants = append(a.report.TightGrants, policy.Workload{Kind: "ResourceQuota", Namespace: quota.Namespace, Name: quota.Name})
+			tight := workload.Workload{Kind: "ResourceQuota", Namespace: quota.Namespace, Name: quota.Name}
+			a.report.TightGrants = append(a.report.TightGrants, tight)
 		}
 		a.print(quota.DeepCopy(), roomy, byNamespace[quota.Namespace], "This grant exists, and is raised.")
 	}
@@ -81,8 +83,10 @@ func (a *auditor) grant(guarded, others []*user) {
 		if key := [2]string{u.Namespace, u.class}; u.ungranted && u.class != "" && !printed[key] {
 			printed[key] = true
 			quota, comments := a.newQuota(u), []string(nil)
-			if slices.ContainsFunc(byNamespace[u.Namespace], func(o *user) bool { return o.class == u.class && o.neededByNodes() }) {
-				quota.Spec.Hard, comments = nil, []string{"It has no limit, since one would keep a DaemonSet off new nodes as the cluster grows."}
+			neededByNodes := func(o *user) bool { return o.class == u.class && o.neededByNodes() }
+			if slices.ContainsFunc(byNamespace[u.Namespace], neededByNodes) {
+				quota.Spec.Hard = nil
+				comments = []string{"It has no limit, since one would keep a DaemonSet off new nodes as the cluster grows."}
 			}
 			a.print(quota, roomy, byNamespace[u.Namespace], comments...)
 		}
@@ -92,8 +96,9 @@ func (a *auditor) grant(guarded, others []*user) {
 	})
 }
 
-func exceeds(ledger *capacity.Ledger, quota *v1.ResourceQuota) bool {
-	return slices.ContainsFunc(quantity.QuotaLimits(quota, ledger.Used), func(l quantity.QuotaLimit) bool { return l.Used > l.Hard })
+func exceeds(used quantity.Measure, quota *v1.ResourceQuota) bool {
+	limits := quantity.QuotaLimits(quota, used)
+	return slices.ContainsFunc(limits, func(l quantity.QuotaLimit) bool { return l.Used > l.Hard })
 }
 
 // newQuota limits only pods: a limit on CPU would refuse every pod that has no requests.
@@ -114,20 +119,21 @@ func (a *auditor) newQuota(u *user) *v1.ResourceQuota {
 	}
 }
 
-// print raises a quota's limits to what the ledger holds, and adds it to the report.
-func (a *auditor) print(quota *v1.ResourceQuota, ledger *capacity.Ledger, users []*user, comments ...string) {
-	for _, l := range quantity.QuotaLimits(quota, ledger.Used) {
+// print raises a quota's limits to what is used, and adds it to the report.
+func (a *auditor) print(quota *v1.ResourceQuota, used quantity.Measure, users []*user, comments ...string) {
+	for _, l := range quantity.QuotaLimits(quota, used) {
 		if l.Used > l.Hard {
 			quota.Spec.Hard[l.Name] = resource.MustParse(quantity.Format(quantity.ResourceOf(l.Name), l.Used))
 		}
 	}
 	g := Grant{APIVersion: "v1", Kind: "ResourceQuota", Spec: quota.Spec, comments: comments}
 	delete(quota.Annotations, v1.LastAppliedConfigAnnotation)
-	g.Metadata.Name, g.Metadata.Namespace, g.Metadata.Labels, g.Metadata.Annotations = quota.Name, quota.Namespace, quota.Labels, quota.Annotations
+	g.Metadata.Name, g.Metadata.Namespace = quota.Name, quota.Namespace
+	g.Metadata.Labels, g.Metadata.Annotations = quota.Labels, quota.Annotations
 
 	review := false
 	for _, u := range users {
-		if capacity.NewCharge(u.pod).Under(quota) {
+		if ledger.NewCharge(u.pod).Under(quota) {
 			review = review || u.critical()
 			comment := fmt.Sprintf("%s %s: %s", u.Kind, u.Name, term.Count(u.pods, "pod"))
 			if len(quota.Spec.Hard) > 0 {
@@ -145,7 +151,8 @@ func (a *auditor) print(quota *v1.ResourceQuota, ledger *capacity.Ledger, users 
 		g.comments = slices.Insert(g.comments, 0, "REVIEW: "+why+".")
 	}
 	if s := a.report.Settings; s != nil && s.Priority.Exempts(quota.Namespace) {
-		g.comments = append(g.comments, "Leave this grant out if you exempt the namespace, as the audit advises: any limit would hold all the same.")
+		g.comments = append(g.comments,
+			"Leave this grant out if you exempt the namespace, as the audit advises: any limit would hold all the same.")
 	}
 	a.report.Grants = append(a.report.Grants, g)
 }

@@ -8,8 +8,9 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
-	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // Print writes the findings, the verdict and, last, the settings to use.
@@ -24,33 +25,44 @@ func Print(p *term.Printer, r *Report) {
 	section(term.Red, "The priority guard would refuse these pods when they are next created:",
 		rowsOf(r.Refused, func(f Refusal) []string {
 			cause := "no grant"
-			if f.Reason == policy.OverGrant {
+			if f.Reason == blocker.OverGrant.Reason() {
 				cause = f.Detail
 			}
 			return []string{f.Namespace, f.Kind, f.Name, f.Class, fmt.Sprintf("%d of %d", f.Refused, f.Pods), cause}
 		}), "NAMESPACE", "KIND", "NAME", "CLASS", "REFUSED", "CAUSE")
-	section(term.Red, "These critical DaemonSets could not start while Spillway is down, even with a grant. That takes priority.grantsWhenDown, and a grant with no scope but the class:",
+	section(term.Red, "These critical DaemonSets could not start while Spillway is down, even with a grant. "+
+		"That takes priority.grantsWhenDown, and a grant with no scope but the class:",
 		rowsOf(r.CriticalDaemonSets, nameCells), "NAMESPACE", "NAME")
 	if c := r.DefaultClass; c != nil {
 		p.Line(term.Red, "The global default class %q (%d) is above priority.threshold:", c.Name, c.Value)
 		p.Line(term.Plain, "every ordinary pod would be refused while Spillway is down.")
 		p.Blank()
 	}
-	section(term.Yellow, "Warning: these grants leave no room for a rollout:", rowsOf(r.TightGrants, nameCells), "NAMESPACE", "NAME")
-	section(term.Yellow, "Warning: these webhooks can mutate ReplicaSets. One that changes a template makes Deployments loop:",
+	section(term.Yellow, "Warning: these grants leave no room for a rollout:",
+		rowsOf(r.TightGrants, nameCells), "NAMESPACE", "NAME")
+	section(term.Yellow,
+		"Warning: these webhooks can mutate ReplicaSets. One that changes a template makes Deployments loop:",
 		rowsOf(r.Webhooks, func(w Webhook) []string { return []string{w.Configuration, w.Name} }), "CONFIGURATION", "WEBHOOK")
 	section(term.Yellow, "Warning: these Deployments have a high collisionCount, so something changes their ReplicaSets:",
 		rowsOf(r.Collisions, func(c Collision) []string { return []string{c.Namespace, c.Name, strconv.Itoa(int(c.Count))} }),
 		"NAMESPACE", "NAME", "COLLISIONS")
-	section(term.Yellow, "Warning: a virtual node distorts the spread of these workloads, unless the constraint has nodeTaintsPolicy: Honor:",
-		rowsOf(r.DistortedSpreads, func(d DistortedSpread) []string { return []string{d.Namespace, d.Kind, d.Name, d.TopologyKey, d.Node} }),
+	section(term.Yellow, "Warning: a virtual node distorts the spread of these workloads, "+
+		"unless the constraint has nodeTaintsPolicy: Honor:",
+		rowsOf(r.DistortedSpreads, func(d DistortedSpread) []string {
+			return []string{d.Namespace, d.Kind, d.Name, d.TopologyKey, d.Node}
+		}),
 		"NAMESPACE", "KIND", "NAME", "TOPOLOGY KEY", "VIRTUAL NODE")
-	section(term.Yellow, "Warning: a toleration with no key lets these workloads onto virtual nodes. Name the taints that they need, or rule those nodes out by affinity:",
-		rowsOf(r.BlanketTolerations, func(b BlanketToleration) []string { return []string{b.Namespace, b.Kind, b.Name, b.Node} }),
+	section(term.Yellow, "Warning: a toleration with no key lets these workloads onto virtual nodes. "+
+		"Name the taints that they need, or rule those nodes out by affinity:",
+		rowsOf(r.BlanketTolerations, func(b BlanketToleration) []string {
+			return []string{b.Namespace, b.Kind, b.Name, b.Node}
+		}),
 		"NAMESPACE", "KIND", "NAME", "VIRTUAL NODE")
-	section(term.Yellow, "Warning: Cluster Autoscaler counts these virtual nodes against --cores-total and --memory-total, unless they are labelled type=virtual-kubelet:",
+	section(term.Yellow, "Warning: Cluster Autoscaler counts these virtual nodes against --cores-total and "+
+		"--memory-total, unless they are labelled type=virtual-kubelet:",
 		rowsOf(r.CountedVirtualNodes, func(node string) []string { return []string{node} }), "VIRTUAL NODE")
-	section(term.Yellow, "Warning: by default Cluster Autoscaler adds no node for a priority below -10, and these pods do not spill either:",
+	section(term.Yellow,
+		"Warning: by default Cluster Autoscaler adds no node for a priority below -10, and these pods do not spill either:",
 		rowsOf(r.LowPlaceholders, func(l LowPlaceholder) []string {
 			return []string{l.Namespace, l.Kind, l.Name, l.Class, strconv.Itoa(int(l.Priority))}
 		}),
@@ -127,4 +139,4 @@ func rowsOf[T any](items []T, texts func(T) []string) [][]term.Cell {
 	return rows
 }
 
-func nameCells(k policy.Workload) []string { return []string{k.Namespace, k.Name} }
+func nameCells(k workload.Workload) []string { return []string{k.Namespace, k.Name} }

@@ -18,8 +18,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/spillway-k8s/spillway/internal/policy"
-	"github.com/spillway-k8s/spillway/internal/provider"
 	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
 // Admission holds the objects that the plugins consult.
@@ -37,8 +37,12 @@ func New() *Admission {
 		runtimes: map[string]*nodev1.RuntimeClass{},
 		ranges:   map[string]map[string]*v1.LimitRange{},
 	}
-	a.Add(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "system-cluster-critical"}, Value: policy.CriticalPriority})
-	a.Add(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "system-node-critical"}, Value: policy.CriticalPriority + 1000})
+	for name, value := range map[string]int32{
+		"system-cluster-critical": policy.CriticalPriority,
+		"system-node-critical":    policy.CriticalPriority + 1000,
+	} {
+		a.Add(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value})
+	}
 	return a
 }
 
@@ -90,8 +94,10 @@ func (a *Admission) Admit(pod *v1.Pod) error {
 
 // addToken takes it that the service account does not turn its token off.
 func addToken(spec *v1.PodSpec) {
-	if ptr.Deref(spec.AutomountServiceAccountToken, true) && !slices.ContainsFunc(spec.Volumes, func(v v1.Volume) bool { return strings.HasPrefix(v.Name, provider.TokenPrefix) }) {
-		spec.Volumes = append(spec.Volumes, v1.Volume{Name: provider.TokenPrefix + "token", VolumeSource: v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}})
+	isToken := func(v v1.Volume) bool { return strings.HasPrefix(v.Name, provider.TokenPrefix) }
+	if ptr.Deref(spec.AutomountServiceAccountToken, true) && !slices.ContainsFunc(spec.Volumes, isToken) {
+		projected := v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}
+		spec.Volumes = append(spec.Volumes, v1.Volume{Name: provider.TokenPrefix + "token", VolumeSource: projected})
 	}
 }
 
@@ -117,7 +123,8 @@ func (a *Admission) SetPriority(pod *v1.Pod) error {
 
 // Classes returns the priority classes, sorted by name.
 func (a *Admission) Classes() []*schedulingv1.PriorityClass {
-	return slices.SortedFunc(maps.Values(a.classes), func(a, b *schedulingv1.PriorityClass) int { return cmp.Compare(a.Name, b.Name) })
+	byName := func(a, b *schedulingv1.PriorityClass) int { return cmp.Compare(a.Name, b.Name) }
+	return slices.SortedFunc(maps.Values(a.classes), byName)
 }
 
 func (a *Admission) setRuntime(spec *v1.PodSpec) error {

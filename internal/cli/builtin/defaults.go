@@ -58,7 +58,8 @@ func AddDefaultTolerations(spec *v1.PodSpec) {
 func validate(pod *v1.Pod) error {
 	// A controller names its pods after their workload.
 	if problems := validation.NameIsDNSSubdomain(cmp.Or(pod.Name, pod.GenerateName), true); len(problems) > 0 {
-		return errors.New(`metadata.name must be at most 253 lower-case letters, digits, "-" and ".", with a letter or digit at each end`)
+		return errors.New(
+			`metadata.name must be at most 253 lower-case letters, digits, "-" and ".", with a letter or digit at each end`)
 	}
 	if len(pod.Spec.Containers) == 0 {
 		return errors.New("the pod has no containers")
@@ -73,8 +74,10 @@ func validate(pod *v1.Pod) error {
 			return fmt.Errorf("spec.resources: %w", err)
 		}
 	}
-	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
-		if _, err := nodeaffinity.NewNodeSelector(a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution); err != nil {
+	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil &&
+		a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+		required := a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+		if _, err := nodeaffinity.NewNodeSelector(required); err != nil {
 			return fmt.Errorf("spec.affinity.nodeAffinity: %w", err)
 		}
 	}
@@ -88,8 +91,10 @@ func validateResources(r *v1.ResourceRequirements) error {
 		overcommits := name == v1.ResourceCPU || name == v1.ResourceMemory || name == v1.ResourceEphemeralStorage ||
 			strings.Contains(string(name), v1.ResourceDefaultNamespacePrefix)
 		switch {
-		case !overcommits && !strings.Contains(string(name), "/") && !strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix):
-			return fmt.Errorf("%q is not a resource: use cpu, memory, ephemeral-storage, hugepages-SIZE or a name with a domain", name)
+		case !overcommits && !strings.Contains(string(name), "/") &&
+			!strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix):
+			return fmt.Errorf("%q is not a resource: use cpu, memory, ephemeral-storage, hugepages-SIZE or a name with a domain",
+				name)
 		case request.Sign() < 0:
 			return fmt.Errorf("the request for %s is negative", name)
 		case limited && request.Cmp(limit) > 0:

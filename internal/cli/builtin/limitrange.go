@@ -27,7 +27,8 @@ func checkLimitRange(pod *v1.Pod, r *v1.LimitRange) error {
 	for _, item := range r.Spec.Limits {
 		if item.Type == v1.LimitTypePod {
 			options := resourcehelper.PodResourcesOptions{ExcludeOverhead: true}
-			if err := checkBounds(&item, resourcehelper.PodRequests(pod, options), resourcehelper.PodLimits(pod, options)); err != nil {
+			requests, limits := resourcehelper.PodRequests(pod, options), resourcehelper.PodLimits(pod, options)
+			if err := checkBounds(&item, requests, limits); err != nil {
 				return fmt.Errorf("the pod breaks the LimitRange %q: %w", r.Name, err)
 			}
 		}
@@ -58,7 +59,8 @@ func checkBounds(item *v1.LimitRangeItem, requests, limits v1.ResourceList) erro
 	}
 	for _, name := range slices.Sorted(maps.Keys(item.MaxLimitRequestRatio)) {
 		ratio, request, limit := item.MaxLimitRequestRatio[name], requests[name], limits[name]
-		if request.IsZero() || limit.IsZero() || float64(limit.MilliValue())/float64(request.MilliValue())*1000 > float64(ratio.MilliValue()) {
+		if request.IsZero() || limit.IsZero() ||
+			float64(limit.MilliValue())/float64(request.MilliValue())*1000 > float64(ratio.MilliValue()) {
 			return fmt.Errorf("%s needs a request, and a limit of at most %s times it", name, &ratio)
 		}
 	}

@@ -7,13 +7,14 @@ import (
 	v1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/ledger"
+	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
 // CheckQuotas returns why quotas would refuse a pod however much they have
 // left: one on CPU or memory requires every container to name that resource.
 func CheckQuotas(pod *v1.Pod, quotas []*v1.ResourceQuota) error {
-	charge := capacity.NewCharge(pod)
+	charge := ledger.NewCharge(pod)
 	for _, quota := range quotas {
 		if !charge.Under(quota) || resourcehelper.IsPodLevelResourcesSet(pod) {
 			continue
@@ -28,7 +29,7 @@ func CheckQuotas(pod *v1.Pod, quotas []*v1.ResourceQuota) error {
 				if strings.HasPrefix(string(name), "limits.") {
 					given = c.Resources.Limits
 				}
-				if _, ok := given[capacity.ResourceOf(name)]; !ok {
+				if _, ok := given[quantity.ResourceOf(name)]; !ok {
 					return fmt.Errorf("the quota %q limits %s, which container %s does not set", quota.Name, name, c.Name)
 				}
 			}

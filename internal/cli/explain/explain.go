@@ -1,5 +1,5 @@
-// Package explain predicts where a workload's pods land. It plays the parts of
-// the API server and the scheduler, and asks package policy for Spillway's.
+// Package explain predicts where a workload's pods land. On a copy of the cluster it plays the parts of the API
+// server, the scheduler and the workloads' controllers. Spillway's own part is the code that the replicas run.
 package explain
 
 import (
@@ -10,14 +10,14 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/source"
+	"github.com/spillway-k8s/spillway/internal/cli/template"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
-	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // Result is the answer for one workload. The four counts add up to Replicas.
 type Result struct {
-	policy.Workload
+	workload.Workload
 	Replicas int      `json:"replicas"`
 	Real     int      `json:"real"`
 	Virtual  int      `json:"virtual"`
@@ -37,7 +37,8 @@ type Options struct {
 }
 
 func needsRights(c *source.Cluster) error {
-	return fmt.Errorf("a prediction needs the nodes and all pods, or a --snapshot of them; without that, explain a pod or a workload as it is: %w", c.Limited)
+	return fmt.Errorf("a prediction needs the nodes and all pods, or a --snapshot of them; "+
+		"without that, explain a pod or a workload as it is: %w", c.Limited)
 }
 
 // Manifests predicts what applying the objects gives. The workloads among them share the room, in their order.
@@ -47,9 +48,10 @@ func Manifests(ctx context.Context, c *source.Cluster, objects []manifest.Object
 	}
 	workloads := workloadsOf(objects)
 	w := newWorld(c, opts)
-	deployments := source.Want{Kind: workload.Deployment, Optional: true, In: []string{}}
+	deployments := source.Want{Kind: template.Deployment, Optional: true, In: []string{}}
 	for _, each := range workloads {
-		if w.expect(each.Workload); each.Kind == workload.Deployment {
+		w.expect(each.Workload, each.Kind == template.Deployment)
+		if each.Kind == template.Deployment {
 			deployments.In = append(deployments.In, each.Namespace)
 		}
 	}
@@ -63,23 +65,24 @@ func Manifests(ctx context.Context, c *source.Cluster, objects []manifest.Object
 	return w.predict(workloads)
 }
 
-// Existing explains an object of the cluster. For a pod it says where that is, and why. A Deployment keeps the pods that
-// have a node, and any other workload is predicted as if its pods were created anew.
-func Existing(ctx context.Context, c *source.Cluster, key policy.Workload, opts Options) ([]Result, error) {
+// Existing explains an object of the cluster. For a pod it says where that is, and why. A workload keeps the pods that
+// have a node, but a DaemonSet and a CronJob are predicted as if theirs were created anew.
+func Existing(ctx context.Context, c *source.Cluster, key workload.Workload, opts Options) ([]Result, error) {
 	switch {
 	case c.Limited != nil && opts != Options{}:
 		return nil, needsRights(c)
 	case c.Limited != nil:
 		return asTenant(ctx, c, key)
-	case key.Kind == workload.Pod:
+	case key.Kind == template.Pod:
 		return existingPod(ctx, newWorld(c, opts), key)
 	}
 	w := newWorld(c, opts)
-	w.expect(key)
-	var found *workload.Spec
+	keepsPods := key.Kind != template.DaemonSet && key.Kind != template.CronJob
+	w.expect(key, keepsPods)
+	var found *template.Spec
 	err := w.load(ctx, []source.Want{{Kind: key.Kind, In: []string{key.Namespace}}}, func(obj manifest.Object) {
 		if obj.GetName() == key.Name {
-			if each := workload.Of(obj); each != nil && each.Workload == key {
+			if each := template.Of(obj); each != nil && each.Workload == key {
 				found = each
 			}
 		}
@@ -90,19 +93,24 @@ func Existing(ctx context.Context, c *source.Cluster, key policy.Workload, opts 
 	if found == nil {
 		return nil, w.missing(key)
 	}
-	return w.predict([]*workload.Spec{found})
+	if keepsPods {
+		w.deployed[key].spec = found
+	}
+	return w.predict([]*template.Spec{found})
 }
 
-func (w *world) missing(key policy.Workload) error {
+func (w *world) missing(key workload.Workload) error {
 	if !w.knownKinds.Has(key.Kind) {
-		return fmt.Errorf("the snapshot holds no %s at all: add the output of \"kubectl get %ss -A -o json\" to it, or give the manifest with -f",
-			key.Kind, strings.ToLower(key.Kind))
+		return fmt.Errorf("the snapshot holds no %s at all: add the output of \"kubectl get %ss -A -o json\" to it, "+
+			"or give the manifest with -f", key.Kind, strings.ToLower(key.Kind))
 	}
-	if key.Kind == workload.Pod && !w.knownKinds.Has("Event") {
-		return fmt.Errorf("there is no Pod named %q in the namespace %q, and no events are at hand to say whether one was evicted", key.Name, key.Namespace)
+	if key.Kind == template.Pod && !w.knownKinds.Has("Event") {
+		return fmt.Errorf("there is no Pod named %q in the namespace %q, "+
+			"and no events are at hand to say whether one was evicted", key.Name, key.Namespace)
 	}
-	if key.Kind == workload.Pod {
-		return fmt.Errorf("there is no Pod named %q in the namespace %q, and no event about the eviction of one", key.Name, key.Namespace)
+	if key.Kind == template.Pod {
+		return fmt.Errorf("there is no Pod named %q in the namespace %q, and no event about the eviction of one",
+			key.Name, key.Namespace)
 	}
 	return fmt.Errorf("there is no %s named %q in the namespace %q", key.Kind, key.Name, key.Namespace)
 }
@@ -110,28 +118,32 @@ func (w *world) missing(key policy.Workload) error {
 // workloadsOf keeps the last of two definitions, as kubectl apply does. It
 // leaves out what another workload of the input controls, so that the output of
 // "kubectl get all" counts each pod once.
-func workloadsOf(objects []manifest.Object) []*workload.Spec {
-	var list []*workload.Spec
-	places, owners := map[policy.Workload]int{}, map[policy.Workload][]policy.Workload{}
+func workloadsOf(objects []manifest.Object) []*template.Spec {
+	var list []*template.Spec
+	places, owners := map[workload.Workload]int{}, map[workload.Workload][]workload.Workload{}
 	for _, obj := range objects {
-		each := workload.Of(obj)
+		each := template.Of(obj)
 		if each == nil {
 			continue
 		}
-		owners[each.Workload] = policy.Owners(obj)
+		owners[each.Workload] = workload.Owners(obj)
 		if i, ok := places[each.Workload]; ok && obj.GetName() != "" {
 			list[i] = each
 		} else {
 			places[each.Workload], list = len(list), append(list, each)
 		}
 	}
-	return slices.DeleteFunc(list, func(each *workload.Spec) bool {
-		return slices.ContainsFunc(owners[each.Workload], func(key policy.Workload) bool { _, ok := places[key]; return ok })
+	return slices.DeleteFunc(list, func(each *template.Spec) bool {
+		return slices.ContainsFunc(owners[each.Workload], func(key workload.Workload) bool {
+			_, ok := places[key]
+			return ok
+		})
 	})
 }
 
-func (w *world) predict(workloads []*workload.Spec) ([]Result, error) {
-	rescued := w.addQueue(true)
+func (w *world) predict(workloads []*template.Spec) ([]Result, error) {
+	w.addQueue()
+	rescued := w.playQueue()
 	runs := make([]*run, len(workloads))
 	left := make([]int, len(workloads))
 	for i := range left {
@@ -144,8 +156,8 @@ func (w *world) predict(workloads []*workload.Spec) ([]Result, error) {
 		left = slices.Delete(left, next, next+1)
 		runs[i] = w.newRun(each)
 		n := runs[i].replicas()
-		if n < 0 || n > workload.MaxReplicas {
-			return nil, fmt.Errorf("%s: %d replicas: the number must be from 0 to %d", each.Qualified(), n, workload.MaxReplicas)
+		if n < 0 || n > template.MaxReplicas {
+			return nil, fmt.Errorf("%s: %d replicas: the number must be from 0 to %d", each.Qualified(), n, template.MaxReplicas)
 		}
 		runs[i].start(n)
 		for len(w.evicted) > 0 {

@@ -9,18 +9,21 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/source"
+	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // evictors are the reasons of the events that end a pod, with who records each.
 var evictors = map[string]string{
-	"Preempted": "the scheduler", "Preempting": "its kubelet", "Evicted": "its kubelet", "TaintManagerEviction": "a taint of its node",
+	"Preempted": "the scheduler", "TaintManagerEviction": "a taint of its node",
+	"Preempting": "its kubelet", "Evicted": "its kubelet",
 	"MoveBackEviction": "Spillway", "ProviderFailedEviction": "Spillway",
 }
 
 // history finds what evicted the pod of a name, in the events that outlast it.
 type history struct {
-	pod    policy.Workload
+	pod    workload.Workload
 	events source.Events
 	// eviction is the last one. report is Spillway's event about a preemption, on the pod's workload.
 	eviction, report *v1.Event
@@ -28,7 +31,7 @@ type history struct {
 	classed map[types.UID]string
 }
 
-func newHistory(pod policy.Workload) *history {
+func newHistory(pod workload.Workload) *history {
 	return &history{pod: pod, events: source.Events{}, classed: map[types.UID]string{}}
 }
 
@@ -41,7 +44,7 @@ func (h *history) add(obj manifest.Object) {
 	case *v1.Event:
 		switch about := o.InvolvedObject; {
 		case o.Namespace != h.pod.Namespace:
-		case o.Reason == "PodPreempted" && strings.Contains(o.Message, "Pod "+h.pod.Name+" was"):
+		case o.Reason == "PodPreempted" && o.Annotations[names.Pod] == h.pod.Name:
 			h.report = source.Later(h.report, o)
 		case about.Kind == "Pod" && about.Name == h.pod.Name && evictors[o.Reason] != "":
 			h.eviction = source.Later(h.eviction, o)
@@ -61,7 +64,8 @@ func (h *history) tell(r *run, pod *v1.Pod) {
 	subject := "it"
 	if pod == nil {
 		r.note("it has gone")
-	} else if h.eviction != nil && h.eviction.InvolvedObject.UID != pod.UID || h.eviction == nil && policy.PreemptedCondition(pod) == nil {
+	} else if h.eviction != nil && h.eviction.InvolvedObject.UID != pod.UID ||
+		h.eviction == nil && policy.PreemptedCondition(pod) == nil {
 		subject = "an earlier pod of its name"
 	}
 	preempted := h.eviction == nil || strings.HasPrefix(h.eviction.Reason, "Preempt")
@@ -74,6 +78,7 @@ func (h *history) tell(r *run, pod *v1.Pod) {
 		r.note("%s was evicted by %s: %s", subject, evictors[h.eviction.Reason], h.eviction.Message)
 	}
 	if preempted {
-		r.note("%s", toChange+"give it a class of higher priority, or have an administrator lower the grant of the pods that preempt it")
+		r.note("%s", toChange+"give it a class of higher priority, "+
+			"or have an administrator lower the grant of the pods that preempt it")
 	}
 }

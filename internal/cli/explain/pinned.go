@@ -11,41 +11,48 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
 
 // This file has the pods whose node is chosen before the scheduler sees them.
 
-// scheduleByName handles a pod with spec.nodeName. Only the kubelet checks it,
-// which heeds no NoSchedule taint and evicts only for a critical pod, and never for a port.
+// scheduleByName handles a pod with spec.nodeName. Only the kubelet checks it, which heeds no NoSchedule taint, gives
+// it no placeholder's room, and evicts only for a critical pod, and never for a port.
 func (r *run) scheduleByName(pod *v1.Pod) *group {
-	name := pod.Spec.NodeName
+	name, t := pod.Spec.NodeName, &trail{pod: pod, run: r}
 	h := r.hosts[name]
 	if h == nil || h.node == nil {
-		pod.Spec.NodeName = ""
-		return r.record(pending, "", 1, func() string { return fmt.Sprintf("spec.nodeName is %q, and there is no such node", name) })
+		r.countOnly(pod)
+		return r.record(pending, "", 1, func() string {
+			return fmt.Sprintf("spec.nodeName is %q, and there is no such node", name)
+		})
 	}
-	if h.virtual {
+	if h.virtual != nil {
+		r.bind(t, name, nil)
+		r.landed(t.pod)
 		return r.record(onVirtual, "", 1, func() string { return "spec.nodeName names a virtual node" })
 	}
-	pod.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, []v1.Toleration{{Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoSchedule}})
-	p := policy.NewPod(pod)
-	if r.state.Index.Check(p.Request) != capacity.NoFit && r.real.lacks(p.Request) == "" ||
-		corev1helpers.PodPriority(pod) >= policy.CriticalPriority && r.state.Index.Explain(asKubelet(pod)).PortsTaken == 0 && r.bindByPreempting(p) {
+
+	anyTaint := v1.Toleration{Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoSchedule}
+	pod.Spec.Tolerations = append(slices.Clip(pod.Spec.Tolerations), anyTaint)
+	p, first := policy.NewPod(pod), r.state.Room.First
+	powerless := *pod
+	powerless.Spec.PreemptionPolicy = new(v1.PreemptNever)
+	waiting := policy.NewPod(&powerless)
+	request := waiting.Request
+	var victims []*resident
+	admitted := first.Check(request) != fit.NoFit && r.lacks(request) == ""
+	if !admitted && request.Priority() >= policy.CriticalPriority && first.Explain(request).PortsTaken == 0 {
+		_, victims = r.preempt(p)
+	}
+	if admitted || len(victims) > 0 {
+		r.bind(t, name, victims)
 		return r.record(onReal, "", 1, nil)
 	}
-	pod.Status.Phase = v1.PodFailed
 	return r.record(refused, "kubelet", 1, func() string {
-		return fmt.Sprintf("the kubelet of %s, which spec.nodeName names, rejects it: %s", name, r.noRoom(asKubelet(pod)))
+		return fmt.Sprintf("the kubelet of %s, which spec.nodeName names, rejects it: %s", name, r.noRoomNow(waiting)())
 	})
-}
-
-// asKubelet returns a pod's request with no right to placeholders' room, since a kubelet gives it none.
-func asKubelet(pod *v1.Pod) *capacity.Request {
-	waiting := *pod
-	waiting.Spec.PreemptionPolicy = new(v1.PreemptNever)
-	return new(capacity.NewRequest(&waiting))
 }
 
 // daemons creates a pod for each node that the DaemonSet's controller selects.
@@ -58,18 +65,19 @@ func (r *run) daemons() {
 			return true
 		}
 		matches, _ := affinity.Match(node) // A term that cannot be parsed matches nothing.
-		_, tainted := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, r.pod.Spec.Tolerations, blocks, true)
+		_, tainted := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, r.pod.Spec.Tolerations,
+			blocks, true)
 		return !matches || tainted
 	})
 	if len(nodes) == 0 {
 		r.note("its selector and tolerations match no node")
 	}
 	// Describe the shortage before its own pods add to it.
-	request := capacity.NewRequest(r.pod)
-	e := r.state.Index.Explain(&request)
-	short := capacity.Explanation{Nodes: e.Nodes, Lacking: e.Lacking, PortsTaken: e.PortsTaken, Blocked: e.Blocked}
+	request := fit.NewRequest(r.pod)
+	e := r.state.Room.First.Explain(&request)
+	short := fit.Explanation{Nodes: e.Nodes, Lacking: e.Lacking, PortsTaken: e.PortsTaken, Blocked: e.Blocked}
 	r.record(pending, "", 0, func() string {
-		if name := r.real.lacks(&request); name != "" {
+		if name := r.lacks(&request); name != "" {
 			return fmt.Sprintf("no real node has %s; a DaemonSet's pod never spills", name)
 		}
 		return join(short.String(), "a DaemonSet's pod waits for its own node, and never spills")
@@ -85,19 +93,15 @@ func (r *run) scheduleDaemon(pod *v1.Pod, node string) {
 			{Key: metav1.ObjectNameField, Operator: v1.NodeSelectorOpIn, Values: []string{node}},
 		}}},
 	}}
-	p := policy.NewPod(pod)
-	if len(r.openVirtual(p.Request)) > 0 {
-		pod.Spec.NodeName = node
+	switch t := (&trail{pod: pod, run: r}); {
+	case !r.schedule(t):
+		r.countOnly(pod)
+		r.record(pending, "", 1, nil)
+	case r.isVirtual(t.pod):
 		r.record(onVirtual, "", 1, func() string {
 			return "its own tolerations open a virtual node, although no provider runs a DaemonSet's pod"
 		})
-		return
+	default:
+		r.record(onReal, "", 1, nil)
 	}
-	if r.real.pick(p.Request) != "" {
-		r.bindDisplacing(p, node)
-	} else if !r.bindByPreempting(p) {
-		r.record(pending, "", 1, nil)
-		return
-	}
-	r.record(onReal, "", 1, nil)
 }

@@ -29,7 +29,8 @@ func Print(p *term.Printer, results []Result) {
 	if priced > 0 {
 		header = append(header, "COST/HOUR")
 	}
-	if p.Table(header, rows); priced > 1 {
+	p.Table(header, rows)
+	if priced > 1 {
 		p.Line(term.Plain, "The overflow costs %s an hour in all.", term.Money(total))
 	}
 

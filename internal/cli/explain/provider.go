@@ -7,29 +7,31 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/cli/term"
 	"github.com/spillway-k8s/spillway/internal/policy"
-	"github.com/spillway-k8s/spillway/internal/provider"
 	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // landed counts what a pod costs if it is on a virtual node, and notes what that node's provider makes of it.
 func (r *run) landed(pod *v1.Pod) {
 	v := r.state.Fleet().Node(pod.Spec.NodeName)
-	if v == nil || policy.IsDaemon(pod) {
+	if v == nil || workload.IsDaemon(pod) {
 		return
 	}
 	p := policy.NewPod(pod)
 	if v.Priced() {
-		r.priced, r.cost = r.priced+1, quantity.Add(r.cost, v.CostOf(p))
+		r.priced, r.cost = r.priced+1, quantity.Add(r.cost, p.CostOn(v))
 	}
 	if slices.Contains(r.noted, v) {
 		return
 	}
 	r.noted = append(r.noted, v)
-	for _, note := range v.Notes(p, new(r.state.Facts(pod.Namespace))) {
+	for _, note := range policy.ProviderNotes(p, new(r.state.Facts(pod.Namespace)), v) {
 		r.note("the provider (%s) %s", v.Preset.Name, note)
 	}
 	if slices.Contains(v.Limits.Denied, provider.Service) && !r.knownKinds.Has("Service") {
-		r.note("uncertain: the cluster's Services are not at hand, and one that selects it would keep it off %s", v.Preset.Name)
+		r.note("uncertain: the cluster's Services are not at hand, and one that selects it would keep it off %s",
+			v.Preset.Name)
 	}
 }
 

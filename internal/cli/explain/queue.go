@@ -1,76 +1,67 @@
 package explain
 
 import (
+	"cmp"
 	"slices"
 
-	"github.com/spillway-k8s/spillway/capacity"
-	"github.com/spillway-k8s/spillway/config"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/spillway-k8s/spillway/internal/cli/source"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
-// addQueue adds the cluster's pending pods. In the scheduler's order, they claim what room the bound ones leave.
-// With rescue, it rescues the others in the controller's order, and returns how many of them spill.
-func (w *world) addQueue(rescue bool) (rescued int) {
+// addQueue adds the cluster's pending pods, in the scheduler's order.
+func (w *world) addQueue() {
 	if w.AssumeOptIn {
 		w.optAllIn()
 	}
 	slices.SortFunc(w.queued, policy.QueueOrder)
-	r := &run{world: w}
-	stranded := newRescueQueue()
 	for _, p := range w.queued {
-		if rescue && w.Settings.Burst.Mode == config.Enforce && r.needsRescue(p, w.room(p).Verdict) {
-			stranded.Push(p.Key.Namespace, p)
-			w.addPod(p.Object, nil)
-		} else {
-			w.addPod(source.Slim(p.Object), nil)
-		}
+		w.store(p.Object, nil)
 	}
-	rescued, again := r.rescueAll(stranded)
-	for again.Len() > 0 {
-		_, again = r.rescueAll(again)
-	}
-	return rescued
 }
 
-// needsRescue reports whether a pending pod may spill, and the scheduler will find no real node for it.
-func (r *run) needsRescue(p *policy.Pod, verdict capacity.Verdict) bool {
-	facts, failed := r.state.Facts(p.Key.Namespace), capacity.Unschedulable(p.Object) != nil
-	if policy.Ineligible(p.Object, &facts) != "" || p.Object.DeletionTimestamp != nil ||
-		verdict == capacity.Fits || !failed && (verdict == capacity.Unknown || p.Target != "") {
-		return false
+// playQueue lets the schedulers and the leader deal with those pods, and returns how many spills that takes.
+func (w *world) playQueue() (spills int) {
+	r, refused, unserved := &run{world: w}, sets.New[types.NamespacedName](), false
+	for _, p := range w.queued {
+		if fit.Unschedulable(p.Object) != nil && w.realNode(p) != "" {
+			refused.Insert(p.Key)
+		}
 	}
-	node, _ := r.preempt(p)
-	return node == ""
+	for _, p := range w.queued {
+		switch pod := p.Object; {
+		case fit.Unschedulable(pod) != nil, pod.DeletionTimestamp != nil, len(pod.Spec.SchedulingGates) > 0:
+		case !w.isServed(p):
+			unserved = true
+		default:
+			if t := (&trail{pod: pod}); !r.schedule(t) {
+				w.turnDown(t)
+			}
+		}
+	}
+	if unserved { // what was held for them ends
+		w.now = w.now.Add(timing.UnservedRoom)
+		w.state.Expire(w.now)
+	}
+	for _, p := range source.Stranded(w.state) {
+		if p.Object.Status.NominatedNodeName == "" {
+			t := &trail{pod: p.Object, turnedDown: refused.Has(p.Key)}
+			r.settle(t, false)
+			spills += t.spills
+		}
+	}
+	return spills
 }
 
-func newRescueQueue() *policy.Turns[*policy.Pod] {
-	return policy.NewRescueQueue(func(p *policy.Pod) *policy.Pod { return p })
-}
-
-// rescueAll returns how many pods spill, and those that then find no node and may try another target.
-func (r *run) rescueAll(stranded *policy.Turns[*policy.Pod]) (spilled int, again *policy.Turns[*policy.Pod]) {
-	again = newRescueQueue()
-	for p, ok := stranded.Pop(); ok; p, ok = stranded.Pop() {
-		room := r.room(p)
-		if room.Verdict == capacity.Fits { // an earlier spill has evened out its spread
-			r.state.DeletePod(p.Object)
-			p.Object.Status.Conditions = nil
-			r.addPod(p.Object, nil)
-			continue
-		}
-		d := policy.Decide(p, new(r.state.Facts(p.Key.Namespace)), room, policy.AfterEveryWait(p))
-		if d.Action != policy.Spill {
-			continue
-		}
-		spilled++
-		p = d.Spilled(p)
-		if p.Object.Spec.NodeName = r.pickVirtual(p); p.Object.Spec.NodeName == "" {
-			again.Push(p.Key.Namespace, p)
-		}
-		r.addPod(p.Object, nil)
-	}
-	return spilled, again
+// isServed reports whether a scheduler is taken to run for a pod that none has tried.
+func (w *world) isServed(p *policy.Pod) bool {
+	name := cmp.Or(p.Object.Spec.SchedulerName, v1.DefaultSchedulerName)
+	return name == v1.DefaultSchedulerName || w.usesPlugin(p.Object) || w.now.Sub(p.Created) < timing.UnservedRoom
 }
 
 // optAllIn covers the namespaces that exist, and those that the input or a pending pod names.

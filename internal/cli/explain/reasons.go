@@ -3,51 +3,79 @@ package explain
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/cli/source"
+	"github.com/spillway-k8s/spillway/internal/cli/template"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/tier"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-var neverSpills = map[policy.Reason]string{
-	policy.Disabled:     "burst.mode is disabled",
-	policy.OptedOut:     "it has the label " + names.Burst + "=" + names.Disabled,
-	policy.DaemonSetPod: "a DaemonSet's pod never spills",
-	policy.MirrorPod:    "a mirror pod never spills",
-	policy.Placeholder:  "a placeholder, a pod of negative priority, never spills",
-	policy.Gated:        "spec.schedulingGates holds it back",
-	policy.Tolerates:    "it already tolerates a virtual node",
+const toChange = "to change that: "
+
+func (r *run) noteCure(kind blocker.Kind) {
+	if kind.Cure() != "" {
+		r.note("%s", toChange+kind.Cure())
+	}
 }
 
-// noRoom says why no real node takes the pod.
-func (r *run) noRoom(request *capacity.Request) string {
-	if name := r.real.lacks(request); name != "" {
-		return fmt.Sprintf("no real node has %s", name)
+// noteStay says why a pod is on its virtual node still, in some words.
+func (r *run) noteStay(kind blocker.Kind, words string) {
+	if kind.Action() != blocker.Wait {
+		words = "it stays on the virtual node: " + words
 	}
-	return r.state.Index.Explain(request).String()
+	r.note("%s", words)
+	r.noteCure(kind)
+}
+
+// noteLastStay gives the leader's last word on a pod. Its event has the details, until that expires.
+func (r *run) noteLastStay(pod *v1.Pod, events source.Events) {
+	kind := blocker.LastStay(pod)
+	words := "Spillway's reason is " + string(kind.Reason())
+	if e := events.Last(pod.UID, func(e *v1.Event) bool { return source.KindOf(e, blocker.NoMove) == kind }); e != nil {
+		words = cmp.Or(e.Annotations[names.Detail], e.Message)
+	}
+	r.noteStay(kind, words)
+}
+
+// noRoomNow returns why no real node takes the pod just now. It leaves the words, which are slow, until they are
+// needed.
+func (w *world) noRoomNow(p *policy.Pod) func() string {
+	if name := w.lacks(p.Request); name != "" {
+		return func() string { return "no real node has " + string(name) }
+	}
+	return w.state.Room.Explain(p.Room).String
 }
 
 // whyNoSpill describes a decision that leaves a pod pending.
-func (w *world) whyNoSpill(pod *policy.Pod, facts policy.Facts, d *policy.Decision, room policy.Room) string {
-	switch {
-	case d.Action == policy.Spill:
-		return fmt.Sprintf("burst.mode is %s, and enforce would spill it to the target %s", config.Warn, d.Target.Name)
-	case d.Action == policy.Hold:
-		return "it cannot spill: " + d.Explanation()
-	case d.Reason != policy.NotOptedIn:
-		return cmp.Or(neverSpills[d.Reason], d.Detail, string(d.Reason))
+func (w *world) whyNoSpill(p *policy.Pod, d *policy.Placement) string {
+	if d.Why.Kind != blocker.NotOptedIn {
+		return inWords(d)
 	}
-	facts.Namespace = optedIn(facts.Namespace, pod.Key.Namespace)
-	then := policy.Decide(pod, &facts, room, policy.AfterEveryWait(pod))
-	if then.Action == policy.Spill {
+	facts := w.state.Facts(p.Key.Namespace)
+	facts.Namespace = optedIn(facts.Namespace, p.Key.Namespace)
+	then := policy.Place(p, &facts, policy.AfterEveryWait(p))
+	if then.Action() == blocker.Spill {
 		return "it would spill to the target " + then.Target.Name + " if its namespace opted in"
 	}
-	return "even if its namespace opted in, " + w.whyNoSpill(pod, facts, &then, room)
+	return "even if its namespace opted in, " + inWords(&then)
+}
+
+func inWords(d *policy.Placement) string {
+	switch d.Action() {
+	case blocker.Spill:
+		return fmt.Sprintf("burst.mode is %s, and enforce would spill it to the target %s", config.Warn, d.Target.Name)
+	case blocker.Blocked:
+		return "it cannot spill: " + d.Blockers().WithFigures()
+	}
+	return d.Why.String()
 }
 
 // optedIn returns a namespace, which may be nil, as it would be if it opted in.
@@ -57,39 +85,39 @@ func optedIn(namespace *v1.Namespace, name string) *v1.Namespace {
 	return in
 }
 
-func notOptedIn(namespace string) string {
-	return fmt.Sprintf("the namespace %s has not opted in: it lacks the label %s=%s", namespace, names.Burst, names.Enabled)
-}
-
 // noteNamespace says so if the pod's namespace keeps it from spilling.
 func (r *run) noteNamespace() {
 	facts := r.state.Facts(r.pod.Namespace)
-	switch {
+	switch why := policy.Ineligible(r.pod, facts.Burst, facts.Namespace); {
 	case facts.Namespace == nil && r.knownKinds.Has("Namespace"):
-		r.note("the namespace %s does not exist: the prediction takes it to be created, and not opted in (%s=%s)", r.pod.Namespace, names.Burst, names.Enabled)
-	case policy.Ineligible(r.pod, &facts) == policy.NotOptedIn && !policy.IsDaemon(r.pod):
-		r.note("%s; --assume-opt-in predicts as if it had", notOptedIn(r.pod.Namespace))
+		r.note("the namespace %s does not exist: the prediction takes it to be created, and not opted in (%s=%s)",
+			r.pod.Namespace, names.Burst, names.Enabled)
+	case why.Kind == blocker.NotOptedIn && !workload.IsDaemon(r.pod):
+		r.note("%s; --assume-opt-in predicts as if it had", why)
 	}
 }
 
 // caveats says what the prediction could not take into account.
 func (r *run) caveats() {
 	r.noteNamespace()
-	request := capacity.NewRequest(r.replica(0))
-	if name := r.real.lacks(&request); name != "" {
+	// A dry run shows what admission makes of the pod, whatever room there is.
+	p := policy.NewPod(r.state.Admit(policy.NewPod(r.replica(0)), policy.Attempt{}).Pod)
+	own, e := policy.NewPod(r.replica(0)), r.state.Room.First.Explain(p.Request)
+	if name := r.lacks(p.Request); name != "" {
 		r.note("uncertain: a DeviceClass could supply %s on a real node, and the prediction takes it that none does", name)
-	} else if what := r.state.Index.Explain(&request).Unmodelled; what != "" {
-		r.note("uncertain: it depends on %s, which the prediction does not model", what)
+	} else if e.Unmodelled != "" {
+		r.note("uncertain: it depends on %s, which the prediction does not model", e.Unmodelled)
 	}
-	if name := r.pod.Spec.SchedulerName; name != v1.DefaultSchedulerName && !r.usesPlugin(r.pod) {
+	plugin := r.usesPlugin(p.Object)
+	if name := r.pod.Spec.SchedulerName; name != v1.DefaultSchedulerName && !plugin {
 		r.note("uncertain: the scheduler %q is taken to run, and to act as the stock one does", name)
 	}
-	steered := r.Settings.Burst.Mode == config.Enforce && policy.PreferReal(policy.NewPod(r.pod), new(r.state.Facts(r.pod.Namespace)), policy.Room{}) != r.pod
-	if steered {
+	reached := func(v *tier.VirtualNode) bool { return v.ToleratedBy(r.pod) && own.Selects(v.Node) }
+	switch {
+	case r.workload.Kind == template.DaemonSet || r.pod.Spec.NodeName != "" || !slices.ContainsFunc(r.virtual, reached):
+	case p.PrefersReal:
 		r.note("it tolerates a virtual node by itself, and is given the preference for real nodes")
-	}
-	if !steered && !r.usesPlugin(r.pod) && r.workload.Kind != workload.DaemonSet && r.pod.Spec.NodeName == "" &&
-		r.virtual.empty.Check(request.IgnoringPods()) != capacity.NoFit && r.real.empty.Check(request.IgnoringPods()) != capacity.NoFit {
+	case !plugin && p.Target == "" && e.Nodes > e.Cordoned+e.Tainted+e.Unselected:
 		r.note("uncertain: both real and virtual nodes are open to it, so the scheduler's scores decide")
 	}
 }

@@ -9,40 +9,40 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/source"
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/cli/template"
 )
 
 // This file says how many replicas a workload comes to.
 
 // autoscalers holds the cluster's and the input's. The one that is added last counts.
-type autoscalers map[types.NamespacedName]*workload.Autoscaler
+type autoscalers map[types.NamespacedName]*template.Autoscaler
 
 func wantAutoscalers(namespaces sets.Set[string]) source.Want {
-	return source.Want{Kind: workload.HorizontalPodAutoscaler, Optional: true, In: sets.List(namespaces)}
+	return source.Want{Kind: template.HorizontalPodAutoscaler, Optional: true, In: sets.List(namespaces)}
 }
 
 func (all autoscalers) add(obj manifest.Object) {
-	a := workload.AutoscalerOf(obj)
+	a := template.AutoscalerOf(obj)
 	if a != nil {
 		all[types.NamespacedName{Namespace: a.Namespace, Name: a.Name}] = a
 	}
 }
 
 // of returns those that scale a workload, sorted by name.
-func (all autoscalers) of(each *workload.Spec) (found []*workload.Autoscaler) {
+func (all autoscalers) of(each *template.Spec) (found []*template.Autoscaler) {
 	for _, a := range all {
 		if a.Scales(each) {
 			found = append(found, a)
 		}
 	}
-	slices.SortFunc(found, func(a, b *workload.Autoscaler) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(found, func(a, b *template.Autoscaler) int { return cmp.Compare(a.Name, b.Name) })
 	return found
 }
 
 // noteStrayAutoscalers names those of the input that may add pods which no result shows.
-func noteStrayAutoscalers(c *source.Cluster, objects []manifest.Object, workloads []*workload.Spec) {
+func noteStrayAutoscalers(c *source.Cluster, objects []manifest.Object, workloads []*template.Spec) {
 	for _, obj := range objects {
-		a := workload.AutoscalerOf(obj)
+		a := template.AutoscalerOf(obj)
 		if a != nil && !slices.ContainsFunc(workloads, a.Scales) {
 			c.Notices.Note("the HorizontalPodAutoscaler " + a.Namespace + "/" + a.Name +
 				" scales no workload of the input, and is left out")
@@ -57,7 +57,7 @@ func (r *run) replicas() int {
 		return given
 	}
 	bounded, scales := a.Bound(given), "scales"
-	if r.Options.Replicas != nil {
+	if r.Replicas != nil {
 		scales = "would scale"
 	}
 	name := "the HorizontalPodAutoscaler " + a.Name
@@ -72,7 +72,7 @@ func (r *run) replicas() int {
 	default:
 		r.note("%s keeps it between %d and %d replicas", name, a.Min, a.Max)
 	}
-	if r.Options.Replicas != nil { // the user has asked what that number gives
+	if r.Replicas != nil { // the user has asked what that number gives
 		return given
 	}
 	if bounded < a.Max {
@@ -86,8 +86,8 @@ func (r *run) givenReplicas() int {
 	each := r.workload
 	live := r.deployed[each.Workload]
 	switch {
-	case r.Options.Replicas != nil:
-		return *r.Options.Replicas
+	case r.Replicas != nil:
+		return *r.Replicas
 	case !each.KeepsReplicas:
 		return each.Replicas
 	case live != nil && live.spec != nil:
@@ -98,7 +98,7 @@ func (r *run) givenReplicas() int {
 }
 
 // autoscaler returns the workload's, or nil.
-func (r *run) autoscaler() (chosen *workload.Autoscaler) {
+func (r *run) autoscaler() (chosen *template.Autoscaler) {
 	for _, a := range r.autoscalers.of(r.workload) {
 		switch {
 		case !a.Valid():

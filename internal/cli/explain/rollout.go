@@ -5,39 +5,41 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/cli/template"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
-	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// This file plays the controller of a Deployment that has pods already.
+// This file plays the controller of a workload that has pods already.
 
-// deployed is what the cluster has of a Deployment of the input.
+// deployed is what the cluster has of a workload to predict.
 type deployed struct {
 	// spec is nil if only its pods are at hand.
-	spec      *workload.Spec
+	spec      *template.Spec
 	revisions sets.Set[string]
 	// bound are its pods that have a node. Those that have none are placed anew.
 	bound []*v1.Pod
 }
 
-// add reports whether a pod of the Deployment stays in the world.
+// add reports whether a pod of the workload stays in the world.
 func (d *deployed) add(pod *v1.Pod) bool {
-	if pod.DeletionTimestamp != nil || names.ReleasedHash(pod) != "" {
+	if pod.DeletionTimestamp != nil || workload.ReleasedHash(pod) != "" {
 		return false
 	}
-	_, revision := names.WorkloadOf(pod)
-	if d.revisions.Insert(revision); pod.Spec.NodeName != "" {
+	_, revision := workload.WithRevision(pod)
+	d.revisions.Insert(revision)
+	if pod.Spec.NodeName != "" {
 		d.bound = append(d.bound, pod.DeepCopy())
 	}
 	return pod.Spec.NodeName != ""
 }
 
-func (r *run) isVirtual(pod *v1.Pod) bool { return r.hosts[pod.Spec.NodeName].virtual }
+func (r *run) isVirtual(pod *v1.Pod) bool { return r.hosts[pod.Spec.NodeName].virtual != nil }
 
 func (r *run) residentOf(pod *v1.Pod) *resident {
 	residents := r.hosts[pod.Spec.NodeName].residents
@@ -52,13 +54,16 @@ func (r *run) remove(pods []*v1.Pod, n int) []*v1.Pod {
 	n = min(max(n, 0), len(pods))
 	for _, pod := range pods[:n] {
 		if resident := r.residentOf(pod); resident != nil {
+			terminating := *pod
+			terminating.DeletionTimestamp = &metav1.Time{Time: r.now}
+			r.state.SetPod(&terminating)
 			r.evict(r.hosts[pod.Spec.NodeName], resident)
 		}
 	}
 	return pods[n:]
 }
 
-// update takes a Deployment from the pods that it has to so many of the input's template.
+// update takes a workload from the pods that it has to so many of the input's template.
 func (r *run) update(d *deployed, replicas int) {
 	// An earlier workload of the input may have preempted some. Those on virtual nodes go first, by their deletion cost.
 	old := slices.DeleteFunc(d.bound, func(pod *v1.Pod) bool { return r.residentOf(pod) == nil })
@@ -67,7 +72,11 @@ func (r *run) update(d *deployed, replicas int) {
 	})
 	old = r.remove(old, len(old)-replicas)
 	if d.spec != nil && !d.spec.RollingOut && len(d.revisions) == 1 && r.workload.SameTemplate(d.spec) {
-		r.note("it exists already, with this template: %s stay where they are", term.Count(len(old), "pod"))
+		stay := "stay where they are"
+		if len(old) == 1 {
+			stay = "stays where it is"
+		}
+		r.note("it exists already, with this template: %s %s", term.Count(len(old), "pod"), stay)
 		r.keep(old)
 		r.create(replicas-len(old), nil)
 		return
@@ -77,7 +86,8 @@ func (r *run) update(d *deployed, replicas int) {
 	} else if len(d.revisions) > 1 {
 		r.note("uncertain: a rollout is under way, and is played as if all of its pods were old")
 	}
-	r.note("it exists already: the prediction is for the end of a rollout that replaces its %s", term.Count(len(old), "pod"))
+	r.note("it exists already: the prediction is for the end of a rollout that replaces its %s",
+		term.Count(len(old), "pod"))
 	r.roll(old, replicas)
 	if burst := &r.Settings.Burst; r.result.Virtual > 0 && burst.MoveBack && burst.Mode == config.Enforce {
 		r.note("after the rollout, burst.moveBack brings pods home as far as real room allows")
@@ -98,55 +108,56 @@ func (r *run) rank(pod *v1.Pod) int {
 	return 1
 }
 
-// roll replaces the old pods within the strategy's bounds. Every pod with a node becomes available, once the controller has
-// done all that it can without that.
+// roll replaces the old pods within the strategy's bounds. Every pod with a node becomes available, once the controller
+// has done all that it can without that.
 func (r *run) roll(old []*v1.Pod, replicas int) {
 	surge, unavailable := r.workload.Surge(replicas), r.workload.Unavailable(replicas)
-	// An old pod on a virtual node gives up no real room, so its replacement waits for none.
-	unwaiting := len(slices.DeleteFunc(slices.Clone(old), func(pod *v1.Pod) bool { return !r.isVirtual(pod) }))
-	placed, available, waited := 0, 0, r.Settings.Burst.WaitForRoom == 0
+	var waiting []*trail
+	var stalled []*v1.Pod
+	created, available := 0, 0
+	// settleAll reports whether any of the waiting pods gets a node.
+	settleAll := func(roomComes bool) bool {
+		before := len(waiting)
+		waiting = slices.DeleteFunc(waiting, func(t *trail) bool { return r.settleAndRecord(t, roomComes) })
+		return len(waiting) < before
+	}
 	for len(old) > 0 {
-		before := placed - len(old)
-		for placed < min(replicas, replicas+surge-len(old)) {
-			replacesVirtual := unwaiting > 0 && r.isVirtual(old[0])
-			if !r.tryOne(waited || replacesVirtual) {
+		before := created - len(old)
+		for ; created < min(replicas, replicas+surge-len(old)); created++ {
+			pod := r.newReplica(created)
+			if r.refusal(policy.NewPod(pod)) != "" {
 				break
 			}
-			if placed++; replacesVirtual {
-				unwaiting--
+			if t := r.admit(pod, true); !r.settleAndRecord(t, true) {
+				waiting = append(waiting, t)
 			}
 		}
 		old = r.remove(old, available+len(old)-(replicas-unavailable))
 		switch {
-		case placed-len(old) > before:
-			waited = r.Settings.Burst.WaitForRoom == 0
-		case available < placed:
-			available = placed
-		case !waited: // with no sign of progress, the waiting pods spill
-			waited = true
+		case settleAll(true), created-len(old) > before:
+		case available < created-len(waiting):
+			available = created - len(waiting)
+		case settleAll(false): // with no sign of progress, the waiting pods spill
 		default:
-			r.note("the rollout stalls, with %s of the old template still running, which the counts include", term.Count(len(old), "pod"))
-			r.create(min(replicas, replicas+surge-len(old))-placed, nil)
-			r.keep(old)
-			return
+			r.note("the rollout stalls, with %s of the old template still running, which the counts include",
+				term.Count(len(old), "pod"))
+			replicas = min(replicas, replicas+surge-len(old))
+			stalled, old = old, nil
 		}
 	}
-	r.create(replicas-placed, nil)
+	settleAll(false)
+	for _, t := range waiting {
+		r.recordEnd(t)
+	}
+	r.create(replicas-created, nil)
+	r.keep(stalled)
 }
 
-// tryOne creates a replica if it gets a node. Unless it may spill, it waits for real room, as only a pod that would preempt does not.
-func (r *run) tryOne(maySpill bool) bool {
-	if p := policy.NewPod(r.pod); !maySpill && r.real.pick(p.Request) == "" && !r.state.Index.Preempts(p.Request) {
-		return false
+// settleAndRecord records a pod if it gets a node, and reports whether it does.
+func (r *run) settleAndRecord(t *trail, roomComes bool) bool {
+	bound := r.settle(t, roomComes)
+	if bound {
+		r.recordEnd(t)
 	}
-	pod := r.create(1, nil)
-	g := r.last
-	if g.outcome == onReal || g.outcome == onVirtual {
-		return true
-	}
-	if r.record(g.outcome, g.cause, -1, nil); g.count == 0 {
-		r.groups = slices.DeleteFunc(r.groups, func(other *group) bool { return other == g })
-	}
-	r.forget(pod)
-	return false
+	return bound
 }

@@ -4,23 +4,24 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spillway-k8s/spillway/capacity"
-	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/cli/builtin"
+	"github.com/spillway-k8s/spillway/internal/cli/template"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
-	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/tier"
 )
 
 // run creates one workload's pods, one after another.
 type run struct {
 	*world
-	workload *workload.Spec
+	workload *template.Spec
 	// pod is what the webhooks would see of each replica. invalid is set if the API server refuses it.
 	pod     *v1.Pod
 	invalid error
@@ -30,15 +31,13 @@ type run struct {
 	groups []*group
 	notes  []string
 	// stays are the reasons for staying on a virtual node that have been given.
-	stays []policy.Reason
-	// last is the group that was last added to.
-	last *group
+	stays []blocker.Kind
 	// victims names the pods that it preempts.
 	victims []string
 	// priced counts the replicas on targets with a price, and cost is theirs. noted holds the virtual nodes that have one.
 	priced int
 	cost   int64
-	noted  []*policy.VirtualNode
+	noted  []*tier.VirtualNode
 }
 
 // outcome is what becomes of a replica.
@@ -58,7 +57,7 @@ type group struct {
 	count       int
 }
 
-func (w *world) newRun(each *workload.Spec) *run {
+func (w *world) newRun(each *template.Spec) *run {
 	r := &run{world: w, workload: each, pod: each.NewPod(), result: Result{Workload: each.Workload}}
 	r.invalid = w.admission.Admit(r.pod)
 	if missing, ok := errors.AsType[*builtin.MissingError](r.invalid); ok && !w.knownKinds.Has(missing.Kind) {
@@ -67,9 +66,6 @@ func (w *world) newRun(each *workload.Spec) *run {
 	}
 	if r.invalid == nil {
 		r.invalid = builtin.CheckQuotas(r.pod, w.state.Quotas.In(each.Namespace))
-	}
-	if name := w.state.SchedulerFor(policy.NewPod(r.pod)); name != "" && w.Settings.Burst.Mode == config.Enforce {
-		r.pod.Spec.SchedulerName = name
 	}
 	return r
 }
@@ -83,7 +79,7 @@ func (r *run) start(replicas int) {
 	}
 	if d := r.deployed[r.workload.Workload]; d != nil && len(d.bound) > 0 {
 		r.update(d, replicas)
-	} else if r.workload.Kind == workload.DaemonSet {
+	} else if r.workload.Kind == template.DaemonSet {
 		r.daemons()
 	} else {
 		r.create(replicas, nil)
@@ -93,43 +89,61 @@ func (r *run) start(replicas int) {
 	}
 }
 
-// create admits and schedules n pods. If pinned is not nil, it has the node of each. It returns the last pod.
-func (r *run) create(n int, pinned []string) (last *v1.Pod) {
-	quotas := r.state.Quotas.In(r.pod.Namespace)
-	room, _ := quantity.QuotaRoom(quotas, policy.NewPod(r.pod).QuotaCost(), r.quotaUse.Used)
+// create admits and schedules n pods. If pinned is not nil, it has the node of each.
+func (r *run) create(n int, pinned []string) {
 	// Room only shrinks, so a replica that stays pending means that the rest do too, unless each has its own volumes.
 	var stuck *group
 	for i := range n {
-		pod := *r.replica(r.result.Replicas)
-		r.serial++
-		pod.UID = types.UID(fmt.Sprint("predicted:", r.serial))
-		pod.Name, last = string(pod.UID), &pod
 		if stuck != nil && r.workload.Ordered {
-			r.record(pending, "ordered", n-i, func() string { return "a StatefulSet creates a pod only once the one before it is ready" })
-			return last
+			r.record(pending, "ordered", n-i, func() string {
+				return "a StatefulSet creates a pod only once the one before it is ready"
+			})
+			return
 		}
-		p := policy.NewPod(&pod)
-		if why := r.refusal(p, int64(i) >= room, quotas); why != "" {
+		pod := r.newReplica(r.result.Replicas)
+		if why := r.refusal(policy.NewPod(pod)); why != "" {
 			r.record(refused, "", n-i, func() string { return why })
-			return last
+			return
 		}
-		var g *group
 		switch {
 		case pinned != nil:
-			r.scheduleDaemon(&pod, pinned[i])
+			r.scheduleDaemon(pod, pinned[i])
 		case stuck != nil:
-			g = r.record(pending, stuck.cause, 1, nil)
+			r.countOnly(pod)
+			r.record(pending, stuck.cause, 1, nil)
 		default:
-			g = r.schedule(p)
+			g, spills := r.createOne(pod)
+			if g.outcome == pending && (!spills && !r.workload.HasClaims() || r.workload.Ordered) {
+				stuck = g
+			}
 		}
-		// One that spilled and found no room counts against caps, so the next may be held instead.
-		if g != nil && g.outcome == pending && (policy.SpilledTo(&pod) == "" && !r.workload.HasClaims() || r.workload.Ordered) {
-			stuck = g
-		}
-		r.landed(&pod)
-		r.addPod(&pod, r)
 	}
-	return last
+}
+
+// createOne also reports whether the pod spills, or would. Then it counts against caps, and the next may fare
+// otherwise.
+func (r *run) createOne(pod *v1.Pod) (_ *group, spills bool) {
+	switch {
+	case len(pod.Spec.SchedulingGates) > 0:
+		r.countOnly(pod)
+		return r.record(pending, "gated", 1, func() string {
+			return blocker.Gated.Of().String() + "; once ungated it can spill by a rescue"
+		}), false
+	case pod.Spec.NodeName != "":
+		return r.scheduleByName(pod), false
+	}
+	t := r.admit(pod, false)
+	r.settle(t, false)
+	return r.recordEnd(t), t.spills > 0 || t.last.Action() == blocker.Spill
+}
+
+// newReplica is replica, with a name and a UID.
+func (r *run) newReplica(ordinal int) *v1.Pod {
+	r.serial++
+	pod := r.replica(ordinal)
+	pod.Name = "predicted:" + strconv.Itoa(r.serial)
+	pod.UID = types.UID(pod.Name)
+	return pod
 }
 
 // replica returns the pod with an ordinal, and creates the volume claims that its controller would.
@@ -142,50 +156,58 @@ func (r *run) replica(ordinal int) *v1.Pod {
 }
 
 // needsPartner reports whether the workload's required affinity is to pods that are not there, or not yet.
-func (w *world) needsPartner(each *workload.Spec) bool {
+func (w *world) needsPartner(each *template.Spec) bool {
 	pod := each.NewPod()
-	if a := pod.Spec.Affinity; a == nil || a.PodAffinity == nil || len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) == 0 {
+	a := pod.Spec.Affinity
+	if a == nil || a.PodAffinity == nil || len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) == 0 {
 		return false
 	}
-	return w.state.Index.Check(new(capacity.NewRequest(pod))) == capacity.NoFit
+	return w.state.Room.First.Check(new(fit.NewRequest(pod))) == fit.NoFit
 }
 
 // refusal says why admission refuses the pod, or returns "".
-func (r *run) refusal(p *policy.Pod, overQuota bool, quotas []*v1.ResourceQuota) string {
+func (r *run) refusal(p *policy.Pod) string {
 	if r.invalid != nil {
 		return r.invalid.Error()
 	}
-	facts := r.state.PriorityFacts(p.Key.Namespace)
-	if d := policy.CheckGrant(p, &facts, policy.Attempt{}); d.Refuses(facts.Priority) {
-		return d.Detail
-	} else if !d.Allowed() {
-		r.note("priority.mode is warn, and enforce would refuse pods of the class %q in this namespace", p.Object.Spec.PriorityClassName)
+	facts := r.state.GrantFacts(p.Key.Namespace)
+	d := policy.CheckGrant(p, &facts, policy.GrantRequest{})
+	if d.Refuses {
+		return d.Why.String()
 	}
-	if !overQuota {
+	if !d.Allowed() {
+		r.note("priority.mode is warn, and enforce would refuse pods of the class %q in this namespace",
+			p.Object.Spec.PriorityClassName)
+	}
+	if len(facts.Quotas) == 0 {
 		return ""
 	}
-	if excess := r.quotaUse.Check(p.Charge(), nil, quotas); excess != nil {
+	if excess := r.quotaUse.Check(p.Charge(), nil, facts.Quotas, r.now); excess != nil {
 		return excess.String()
 	}
-	return "" // It has preempted pods of its own namespace.
+	return ""
 }
 
 // replace stands for the controller of a predicted pod that a later workload preempted.
 func (r *run) replace(victim *resident) {
 	i := slices.IndexFunc(r.groups, func(g *group) bool { return g.outcome == onReal && g.count > 0 })
 	r.record(onReal, r.groups[i].cause, -1, nil)
-	if r.workload.Kind == workload.Pod || r.workload.Kind == workload.DaemonSet {
+	if r.workload.Kind == template.Pod || r.workload.Kind == template.DaemonSet {
 		r.record(pending, "preempted", 1, func() string { return "a later workload of the input preempts it" })
 		return
 	}
-	r.note("a later workload of the input preempts some of its pods (priority %d), which are created again", victim.priority)
+	r.note("a later workload of the input preempts some of its pods (priority %d), which are created again",
+		victim.priority)
 	r.create(1, nil)
 }
 
 // record counts n replicas. It calls why only for the first of a group, as that is slow.
 func (r *run) record(f outcome, cause string, n int, why func() string) *group {
 	r.result.Replicas += n
-	*[...]*int{onReal: &r.result.Real, onVirtual: &r.result.Virtual, pending: &r.result.Pending, refused: &r.result.Refused}[f] += n
+	counts := [...]*int{
+		onReal: &r.result.Real, onVirtual: &r.result.Virtual, pending: &r.result.Pending, refused: &r.result.Refused,
+	}
+	*counts[f] += n
 	i := slices.IndexFunc(r.groups, func(g *group) bool { return g.outcome == f && g.cause == cause })
 	if i < 0 {
 		i, r.groups = len(r.groups), append(r.groups, &group{outcome: f, cause: cause})
@@ -193,9 +215,8 @@ func (r *run) record(f outcome, cause string, n int, why func() string) *group {
 			r.groups[i].text = why()
 		}
 	}
-	r.last = r.groups[i]
-	r.last.count += n
-	return r.last
+	r.groups[i].count += n
+	return r.groups[i]
 }
 
 func (r *run) note(format string, args ...any) {
@@ -213,7 +234,8 @@ func (r *run) finish() Result {
 		}
 	}
 	if n := len(r.victims); n > 0 {
-		r.result.Reasons = append(r.result.Reasons, fmt.Sprintf("it preempts %s of lower priority: %s", term.Count(n, "pod"), term.Some(r.victims)))
+		reason := fmt.Sprintf("it preempts %s of lower priority: %s", term.Count(n, "pod"), term.Some(r.victims))
+		r.result.Reasons = append(r.result.Reasons, reason)
 	}
 	r.finishCost()
 	r.result.Reasons = append(r.result.Reasons, r.notes...)

@@ -6,21 +6,21 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
+	"github.com/spillway-k8s/spillway/internal/fit"
 )
 
 // storage feeds volumes, their claims and their classes to the index.
 type storage struct {
-	index   *capacity.Index
-	volumes []capacity.Volume
+	index   *fit.Index
+	volumes []fit.Volume
 	// existing names the claims that the index has. allClaims is set if the cluster has no others.
 	existing     sets.Set[types.NamespacedName]
 	allClaims    bool
 	defaultClass *storagev1.StorageClass
 }
 
-func newStorage(index *capacity.Index) *storage {
+func newStorage(index *fit.Index) *storage {
 	return &storage{index: index, existing: sets.New[types.NamespacedName]()}
 }
 
@@ -28,10 +28,10 @@ func newStorage(index *capacity.Index) *storage {
 func (s *storage) add(obj manifest.Object) {
 	switch o := obj.(type) {
 	case *v1.PersistentVolume:
-		s.volumes = append(s.volumes, capacity.NewVolume(o))
+		s.volumes = append(s.volumes, fit.NewVolume(o))
 	case *v1.PersistentVolumeClaim:
 		s.existing.Insert(types.NamespacedName{Namespace: o.Namespace, Name: o.Name})
-		s.index.SetVolumeClaim(capacity.NewVolumeClaim(o))
+		s.index.SetVolumeClaim(fit.NewVolumeClaim(o))
 	case *storagev1.StorageClass:
 		s.index.SetStorageClass(o)
 		// Of several defaults, the API server takes the newest.
@@ -44,7 +44,8 @@ func (s *storage) add(obj manifest.Object) {
 
 // loaded takes the kinds of which every object is known.
 func (s *storage) loaded(known sets.Set[string]) {
-	if s.allClaims = known.Has("PersistentVolumeClaim"); known.Has("PersistentVolume") {
+	s.allClaims = known.Has("PersistentVolumeClaim")
+	if known.Has("PersistentVolume") {
 		s.index.ReplaceVolumes(s.volumes)
 	}
 	s.volumes = nil
@@ -54,7 +55,7 @@ func (s *storage) loaded(known sets.Set[string]) {
 func (s *storage) apply(obj manifest.Object) {
 	switch o := obj.(type) {
 	case *v1.PersistentVolume:
-		s.index.SetVolume(capacity.NewVolume(o))
+		s.index.SetVolume(fit.NewVolume(o))
 	case *v1.PersistentVolumeClaim:
 		if !s.allClaims || s.existing.Has(types.NamespacedName{Namespace: o.Namespace, Name: o.Name}) {
 			return

@@ -3,47 +3,52 @@ package explain
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/source"
+	"github.com/spillway-k8s/spillway/internal/cli/template"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
-	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// asTenant explains a pod or a workload from its own namespace alone. It predicts nothing, and reports what Spillway has said.
-func asTenant(ctx context.Context, c *source.Cluster, key policy.Workload) ([]Result, error) {
+// asTenant explains a pod or a workload from its own namespace alone. It predicts nothing, and reports what Spillway
+// has said.
+func asTenant(ctx context.Context, c *source.Cluster, key workload.Workload) ([]Result, error) {
 	in := []string{key.Namespace}
-	wants := []source.Want{{Kind: "Pod", In: in}, {Kind: "Event", In: in, Optional: true}, {Kind: "Namespace", In: in, Optional: true}}
-	if key.Kind != workload.Pod {
+	wants := []source.Want{
+		{Kind: "Pod", In: in}, {Kind: "Event", In: in, Optional: true}, {Kind: "Namespace", In: in, Optional: true},
+	}
+	if key.Kind != template.Pod {
 		wants = append(wants, source.Want{Kind: key.Kind, In: in})
 	}
 	var (
 		all, own  []*v1.Pod
-		spec      *workload.Spec
+		spec      *template.Spec
 		refusal   *v1.Event
 		namespace *v1.Namespace
 	)
 	w, past := newWorld(c, Options{}), newHistory(key)
 	var err error
 	w.knownKinds, err = c.Read(ctx, wants, func(obj manifest.Object) error {
-		if each := workload.Of(obj); each != nil && each.Workload == key {
+		if each := template.Of(obj); each != nil && each.Workload == key {
 			spec = each
 		}
-		switch past.add(obj); o := obj.(type) {
+		past.add(obj)
+		switch o := obj.(type) {
 		case *v1.Namespace:
 			namespace = o
 		case *v1.Pod:
-			if all = append(all, o); key.Kind == workload.Pod && o.Name == key.Name ||
-				slices.Contains(policy.Owners(o), key) && !capacity.Finished(o) && o.DeletionTimestamp == nil && names.ReleasedHash(o) == "" {
+			all = append(all, o)
+			active := !fit.Finished(o) && o.DeletionTimestamp == nil && workload.ReleasedHash(o) == ""
+			if key.Kind == template.Pod && o.Name == key.Name || slices.Contains(workload.Owners(o), key) && active {
 				own = append(own, o)
 			}
 		case *v1.Event:
@@ -65,41 +70,42 @@ func asTenant(ctx context.Context, c *source.Cluster, key policy.Workload) ([]Re
 	slices.SortStableFunc(own, func(a, b *v1.Pod) int { return cmp.Compare(a.Spec.NodeName, b.Spec.NodeName) })
 	for _, pod := range own {
 		if !r.recordPlaced(pod, virtual.Has(pod.Spec.NodeName)) {
-			r.reportPending(pod, namespace, past.events.Hold(pod))
-		} else if virtual.Has(pod.Spec.NodeName) && !capacity.Finished(pod) {
+			r.reportPending(pod, namespace, past.events.Blocker(pod))
+		} else if virtual.Has(pod.Spec.NodeName) && !fit.Finished(pod) {
 			r.reportStay(pod, past.events)
 		}
 	}
-	if key.Kind == workload.Pod {
+	if key.Kind == template.Pod {
 		past.tell(r, cmp.Or(own...))
 	} else if lacking := spec.Replicas - len(own); lacking > 0 && refusal != nil {
-		cause, _, _ := strings.Cut(refusal.Message, ". "+policy.AllowItWith)
+		cause, _, more := strings.Cut(refusal.Message, "\n")
+		if more { // the rest may be a whole manifest
+			cause += " (see the event FailedCreate)"
+		}
 		r.record(refused, "", lacking, func() string { return cause })
-	} else if lacking > 0 && key.Kind != workload.Job && key.Kind != workload.CronJob { // those may be done, or not due
+	} else if lacking > 0 && key.Kind != template.Job && key.Kind != template.CronJob { // those may be done, or not due
 		r.note("it asks for %s more than it has", term.Count(lacking, "pod"))
 	}
 	return []Result{r.finish()}, nil
 }
 
 // isControllerOf reports whether a reference is to a workload, or to what that creates its pods through.
-func isControllerOf(key policy.Workload, ref *v1.ObjectReference) bool {
-	through := map[string]string{workload.Deployment: workload.ReplicaSet, workload.CronJob: workload.Job}[key.Kind]
+func isControllerOf(key workload.Workload, ref *v1.ObjectReference) bool {
+	through := map[string]string{template.Deployment: template.ReplicaSet, template.CronJob: template.Job}[key.Kind]
 	suffix, ok := strings.CutPrefix(ref.Name, key.Name+"-")
 	return ref.Kind == key.Kind && ref.Name == key.Name || ref.Kind == through && ok && !strings.Contains(suffix, "-")
 }
 
-func (r *run) reportPending(pod *v1.Pod, namespace *v1.Namespace, hold *v1.Event) {
+func (r *run) reportPending(pod *v1.Pod, namespace *v1.Namespace, said *v1.Event) {
 	// Whether the mode is disabled cannot be seen.
-	never := policy.Ineligible(pod, &policy.Facts{Burst: &config.Burst{}, Namespace: cmp.Or(namespace, optedIn(nil, pod.Namespace))})
+	never := policy.Ineligible(pod, &config.Burst{}, cmp.Or(namespace, optedIn(nil, pod.Namespace)))
 	var why string
 	switch {
-	case never == policy.NotOptedIn:
-		why = notOptedIn(pod.Namespace)
-	case never != "":
-		why = neverSpills[never]
-	case hold != nil:
-		why = fmt.Sprintf("Spillway says: %s", hold.Message)
-		r.noteCure(policy.Reason(hold.Annotations[names.Reason]))
+	case never.Blocks():
+		why = never.String()
+	case said != nil:
+		why = "Spillway says: " + said.Message
+		r.noteCure(source.KindOf(said, blocker.Blocked, blocker.Wait))
 	default:
 		why = cmp.Or(spillReason(pod), "Spillway has said nothing about it: it may be new, or spilling may be off")
 	}
@@ -109,12 +115,13 @@ func (r *run) reportPending(pod *v1.Pod, namespace *v1.Namespace, hold *v1.Event
 }
 
 func (r *run) reportStay(pod *v1.Pod, events source.Events) {
-	switch reason := policy.StayReason(pod); {
-	case names.ReleasedHash(pod) != "":
-		r.note("%s", policy.IsMoving)
+	switch reason := blocker.LastStay(pod); {
+	case workload.ReleasedHash(pod) != "":
+		r.note("%s", blocker.Moving.Of())
 	case !policy.NewPod(pod).Steered(): // it never moves
-	case reason == "":
-		r.note("Spillway has given no reason for staying: burst.moveBack may be off, as it is by default, or the pod may be about to move")
+	case reason == blocker.None:
+		r.note("Spillway has given no reason for staying: burst.moveBack may be off, as it is by default, " +
+			"or the pod may be about to move")
 	case !slices.Contains(r.stays, reason): // each pod's details may differ
 		r.stays = append(r.stays, reason)
 		r.noteLastStay(pod, events)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
@@ -12,13 +14,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/cli/builtin"
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/source"
-	"github.com/spillway-k8s/spillway/internal/cli/workload"
+	"github.com/spillway-k8s/spillway/internal/cli/template"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/tier"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 var wants = []source.Want{
@@ -36,50 +41,61 @@ var wants = []source.Want{
 	{Kind: "StorageClass", Optional: true},
 }
 
-// world is the cluster, with the pods predicted so far.
+// world is a copy of the cluster, with the pods predicted so far.
 type world struct {
 	*source.Cluster
 	Options
+	// now is the copy's clock.
+	now time.Time
 	// memory is the leader's pauses and back-offs.
-	memory    policy.Memory
+	memory    policy.Stored
 	state     *cluster.State
 	admission *builtin.Admission
 	storage   *storage
 	// knownKinds holds the kinds of which every object is known.
 	knownKinds sets.Set[string]
 
-	// nodes names the hosts whose node is known.
-	nodes         []string
-	hosts         map[string]*host
-	real, virtual pool
-	// lowest is at most the priority of any bound pod.
-	lowest int32
+	nodeSet
 
 	// replaced counts the existing pods of the workloads to explain. They are left out, since those are placed anew.
-	replaced map[policy.Workload]int
-	// deployed has the Deployments among them, whose pods stay until they are rolled or scaled.
-	deployed map[policy.Workload]*deployed
+	replaced map[workload.Workload]int
+	// deployed has those among them whose pods stay, until they are rolled or scaled.
+	deployed map[workload.Workload]*deployed
 	// autoscalers may change their numbers of replicas.
 	autoscalers autoscalers
 	// quotaUse holds every pod of the namespaces to explain.
 	namespaces sets.Set[string]
-	quotaUse   *capacity.Ledger
+	quotaUse   *ledger.Grants
 	// queued holds the pending pods, which addQueue adds.
 	queued []*policy.Pod
 	// evicted holds predicted pods that were preempted, until they are replaced.
 	evicted []*resident
-	serial  int
+	// serial numbers the pods and their versions.
+	serial int
+}
+
+// nodeSet is the cluster's nodes.
+type nodeSet struct {
+	// nodes names the hosts whose node is known, in order. virtual has those of them that are.
+	nodes   []string
+	virtual []*tier.VirtualNode
+	hosts   map[string]*host
+	// advertised holds the extended resources of the real ones.
+	advertised sets.Set[v1.ResourceName]
+	// lowest is at most the priority of any bound pod.
+	lowest int32
 }
 
 // host is a node, and the unfinished pods on it. node is nil if only the pods are known.
 type host struct {
-	node      *v1.Node
-	virtual   bool
+	node *v1.Node
+	// virtual is nil for a real node.
+	virtual   *tier.VirtualNode
 	residents []*resident
 }
 
 type resident struct {
-	capacity.Pod
+	key      types.NamespacedName
 	uid      types.UID
 	priority int32
 	// run is nil for a pod that exists.
@@ -87,19 +103,22 @@ type resident struct {
 }
 
 func newWorld(c *source.Cluster, opts Options) *world {
-	state := c.NewState()
-	return &world{
-		Cluster: c, Options: opts, deployed: map[policy.Workload]*deployed{}, state: state, admission: builtin.New(), storage: newStorage(state.Index), hosts: map[string]*host{}, lowest: math.MaxInt32,
-		real: newPool(state.Index), virtual: newPool(capacity.New(capacity.Options{})),
-		replaced: map[policy.Workload]int{}, namespaces: sets.New[string](), quotaUse: capacity.NewLedger(c.Clock),
-		autoscalers: autoscalers{},
+	w := &world{
+		Cluster: c, Options: opts, now: c.Now, admission: builtin.New(), autoscalers: autoscalers{},
+		nodeSet:  nodeSet{hosts: map[string]*host{}, advertised: sets.New[v1.ResourceName](), lowest: math.MaxInt32},
+		replaced: map[workload.Workload]int{}, deployed: map[workload.Workload]*deployed{},
+		namespaces: sets.New[string](), quotaUse: ledger.NewGrants(),
 	}
+	w.state = c.NewState(func() time.Time { return w.now })
+	w.storage = newStorage(w.state.Room.Fit)
+	return w
 }
 
-// expect names a workload to predict.
-func (w *world) expect(key policy.Workload) {
+// expect names a workload to predict. With keepsPods, those that have a node stay there.
+func (w *world) expect(key workload.Workload, keepsPods bool) {
 	w.replaced[key] = 0
-	if w.namespaces.Insert(key.Namespace); key.Kind == workload.Deployment {
+	w.namespaces.Insert(key.Namespace)
+	if keepsPods {
 		w.deployed[key] = &deployed{revisions: sets.New[string]()}
 	}
 }
@@ -107,7 +126,8 @@ func (w *world) expect(key policy.Workload) {
 func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest.Object)) (err error) {
 	all := slices.Concat(wants, extra)
 	if w.AssumeOptIn {
-		all[slices.IndexFunc(all, func(want source.Want) bool { return want.Kind == "Namespace" })].Without = "assuming no caps of namespaces"
+		i := slices.IndexFunc(all, func(want source.Want) bool { return want.Kind == "Namespace" })
+		all[i].Without = "assuming no caps of namespaces"
 	}
 	if len(w.replaced) > 0 {
 		all = append(all, wantAutoscalers(w.namespaces))
@@ -119,12 +139,12 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 		see(obj)
 		switch o := obj.(type) {
 		case *appsv1.Deployment:
-			if spec := workload.Of(o); w.deployed[spec.Workload] != nil {
+			if spec := template.Of(o); w.deployed[spec.Workload] != nil {
 				w.deployed[spec.Workload].spec = spec
 			}
 		case *v1.ConfigMap:
 			// One that cannot be read is one that the leader does without, too.
-			if memory, err := policy.ReadMemory(o); err == nil && memory.Version > 0 && o.Namespace == w.SpillwayNamespace {
+			if memory, err := policy.ReadStored(o); err == nil && memory.Version > 0 && o.Namespace == w.SpillwayNamespace {
 				w.memory = memory
 				w.state.RestoreFailures(memory.Failures)
 			}
@@ -134,12 +154,10 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 			if w.isReplaced(o) {
 				break
 			}
-			if o.Spec.NodeName == "" && !capacity.Finished(o) {
-				// Not slimmed yet: whether a target can run it depends on its whole spec.
-				o.ManagedFields = nil
-				w.queued = append(w.queued, policy.NewPod(o))
+			if o.Spec.NodeName == "" && !fit.Finished(o) {
+				w.queued = append(w.queued, policy.NewPod(source.Slim(o)))
 			} else {
-				w.addPod(source.Slim(o), nil)
+				w.store(source.Slim(o), nil)
 			}
 		default:
 			source.Feed(w.state, obj)
@@ -155,13 +173,13 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 }
 
 func (w *world) isReplaced(pod *v1.Pod) bool {
-	itself := policy.Workload{Kind: workload.Pod, Namespace: pod.Namespace, Name: pod.Name}
-	for _, key := range slices.Backward(append([]policy.Workload{itself}, policy.Owners(pod)...)) {
+	itself := workload.Workload{Kind: template.Pod, Namespace: pod.Namespace, Name: pod.Name}
+	for _, key := range slices.Backward(append([]workload.Workload{itself}, workload.Owners(pod)...)) {
 		if d := w.deployed[key]; d != nil {
-			return capacity.Finished(pod) || !d.add(pod)
+			return fit.Finished(pod) || !d.add(pod)
 		}
 		if _, ok := w.replaced[key]; ok {
-			if !capacity.Finished(pod) {
+			if !fit.Finished(pod) {
 				w.replaced[key]++
 			}
 			return true
@@ -195,71 +213,69 @@ func (w *world) host(name string) *host {
 }
 
 func (w *world) addNode(node *v1.Node) {
-	slim := &v1.Node{Spec: node.Spec}
-	slim.Name, slim.Labels, slim.Status.Allocatable = node.Name, node.Labels, node.Status.Allocatable
-	slim.CreationTimestamp, slim.Status.Conditions, slim.Status.DeclaredFeatures = node.CreationTimestamp, node.Status.Conditions, node.Status.DeclaredFeatures
-	h := w.host(node.Name)
-	h.node, h.virtual = slim, !w.state.Fleet().Targets.IsReal(node)
 	w.state.SetNode(node)
-	w.nodes = append(w.nodes, node.Name)
-	for _, p := range h.residents { // they came before their node
-		if h.virtual {
-			w.virtual.index.SetPod(p.Pod)
-		}
+	h := w.host(node.Name)
+	if h.node == nil {
+		w.nodes = append(w.nodes, node.Name)
 	}
+	h.node, h.virtual = cluster.SlimNode(node), w.state.Fleet().Classify(node)
 }
 
-// sortNodes puts the nodes into the pools by name. An index breaks ties by
-// position, and the order of a snapshot must not change an answer.
+// sortNodes gives the engine the nodes by name. It breaks ties by position, and the order of a snapshot must not change
+// an answer.
 func (w *world) sortNodes() {
 	for _, name := range slices.Backward(w.nodes) {
-		w.real.index.DeleteNode(name)
+		w.state.Room.DeleteNode(name)
 	}
 	slices.Sort(w.nodes)
 	for _, name := range w.nodes {
-		if h := w.hosts[name]; h.virtual {
-			w.virtual.add(h.node)
-			w.real.index.SetVirtualNode(h.node)
-		} else {
-			w.real.add(h.node)
+		h := w.hosts[name]
+		w.state.Room.SetNode(h.node, w.state.Fleet().Rank(h.virtual), w.now)
+		if h.virtual != nil {
+			w.virtual = append(w.virtual, h.virtual)
+			continue
+		}
+		for _, a := range fit.NewResources(h.node.Status.Allocatable).Other {
+			w.advertised.Insert(a.Name)
 		}
 	}
 }
 
-// addPod adds a pod that exists, or one that a run predicts.
-func (w *world) addPod(pod *v1.Pod, by *run) {
+// change stores a new version of a pod that has no node yet, and returns it.
+func (w *world) change(pod *v1.Pod, by *run, change func(*v1.Pod)) *v1.Pod {
+	w.serial++
+	changed := *pod
+	changed.ResourceVersion = "predicted:" + strconv.Itoa(w.serial)
+	change(&changed)
+	w.store(&changed, by)
+	return &changed
+}
+
+// store adds a pod that exists, or one that a run predicts.
+func (w *world) store(pod *v1.Pod, by *run) {
 	if w.namespaces.Has(pod.Namespace) {
-		w.quotaUse.Set(capacity.NewCharge(pod))
+		w.quotaUse.Set(ledger.NewCharge(pod))
 	}
-	if by != nil && pod.Spec.NodeName == "" && policy.SpilledTo(pod) == "" {
-		// It stays pending, so it claims no room and counts only against grants.
-		w.state.Ledger.Set(capacity.NewCharge(pod))
+	w.state.SetPod(pod)
+	if pod.Spec.NodeName == "" || fit.Finished(pod) {
 		return
 	}
-	record := w.state.NewRecord(pod)
-	w.state.SetRecord(record, pod)
-	if pod.Spec.NodeName == "" || capacity.Finished(pod) {
-		return
-	}
-	h := w.host(pod.Spec.NodeName)
-	if h.virtual {
-		w.virtual.index.SetPod(record.Indexed)
-	}
-	priority := ptr.Deref(pod.Spec.Priority, 0)
+	h, priority := w.host(pod.Spec.NodeName), ptr.Deref(pod.Spec.Priority, 0)
+	h.residents = append(h.residents, &resident{key: keyOf(pod), uid: pod.UID, priority: priority, run: by})
 	w.lowest = min(w.lowest, priority)
-	h.residents = append(h.residents, &resident{Pod: record.Indexed, uid: pod.UID, priority: priority, run: by})
+}
+
+// countOnly adds a pod that stays pending and holds nothing, and so counts only against quotas.
+func (w *world) countOnly(pod *v1.Pod) {
+	charge := ledger.NewCharge(pod)
+	w.quotaUse.Set(charge)
+	w.state.Grants.Set(charge)
 }
 
 func (w *world) realNodes(yield func(*v1.Node) bool) {
 	for _, name := range w.nodes {
-		if h := w.hosts[name]; !h.virtual && !yield(h.node) {
+		if h := w.hosts[name]; h.virtual == nil && !yield(h.node) {
 			return
 		}
 	}
-}
-
-// room is the real nodes' answer to a pod. The prediction is for the cluster as it stands, with every scheduler running,
-// so no room is on its way.
-func (w *world) room(p *policy.Pod) policy.Room {
-	return w.state.Room(p, capacity.Claim{Verdict: w.state.Index.Try(p.Request)[0].Verdict})
 }

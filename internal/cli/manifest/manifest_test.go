@@ -312,7 +312,8 @@ func TestDirectories(t *testing.T) {
 	if err != nil || len(pods) != 2 || !strings.Contains(all, "--recursive") || !strings.Contains(all, "values.yaml") {
 		t.Errorf("got %v, warnings %q and error %v", pods, warnings, err)
 	}
-	if pods, _, err = read(Reader{Recursive: true}, dir); err != nil || len(pods) != 3 {
+	pods, _, err = read(Reader{Recursive: true}, dir)
+	if err != nil || len(pods) != 3 {
 		t.Errorf("recursive: got %v and error %v", pods, err)
 	}
 	for _, path := range []string{filepath.Join(dir, "absent.yaml"), t.TempDir()} {

@@ -26,7 +26,8 @@ type snapshotChecks struct {
 func (d *snapshotChecks) see(obj manifest.Object) {
 	switch o := obj.(type) {
 	case *v1.Node:
-		if d.known.Insert(o.Name); len(o.Status.Allocatable) == 0 {
+		d.known.Insert(o.Name)
+		if len(o.Status.Allocatable) == 0 {
 			d.noAllocatable = append(d.noAllocatable, o.Name)
 		}
 	case *v1.Namespace:
@@ -51,9 +52,11 @@ func (d *snapshotChecks) report(notices *term.Notices) {
 	}
 	switch in := strings.Join(sets.List(d.podsIn), " and "); {
 	case len(d.podsIn) == 1 && d.namespaces > 1:
-		notices.Note("every pod of the snapshot is in the namespace " + in + ": if it was written without -A, the nodes seem emptier than they are")
+		notices.Note("every pod of the snapshot is in the namespace " + in +
+			": if it was written without -A, the nodes seem emptier than they are")
 	case len(d.podsIn) < 3 && d.podsIn.Has(metav1.NamespaceSystem) && !d.hasNamespaces:
-		notices.Note("warning: the snapshot has pods of " + in + " alone, as \"kubectl cluster-info dump\" writes by default. " +
+		notices.Note("warning: the snapshot has pods of " + in + " alone, " +
+			"as \"kubectl cluster-info dump\" writes by default. " +
 			"Other namespaces are not audited, and the nodes seem emptier than they are: dump with --all-namespaces")
 	}
 }

@@ -24,8 +24,8 @@ func isOurs(obj metav1.Object) bool {
 	return chartLabels.AsSelector().Matches(labels.Set(obj.GetLabels()))
 }
 
-// A Finder looks for the settings of an installed Spillway. Any tenant could make a ConfigMap that looks like them, so it
-// trusts only Namespace, and the one that Spillway's webhook configuration calls.
+// A Finder looks for the settings of an installed Spillway. Any tenant could make a ConfigMap that looks like them, so
+// it trusts only Namespace, and the one that Spillway's webhook configuration calls.
 type Finder struct {
 	Namespace string
 	// Only rules out the second.
@@ -45,7 +45,8 @@ func (f *Finder) see(obj manifest.Object) {
 		}
 	case *admissionv1.MutatingWebhookConfiguration:
 		for _, hook := range o.Webhooks {
-			if service := hook.ClientConfig.Service; service != nil && isOurs(o) && !f.Only && !slices.Contains(f.called, service.Namespace) {
+			service := hook.ClientConfig.Service
+			if service != nil && isOurs(o) && !f.Only && !slices.Contains(f.called, service.Namespace) {
 				f.called = append(f.called, service.Namespace)
 			}
 		}
@@ -80,7 +81,8 @@ func (l *Live) Find(ctx context.Context, f *Finder) error {
 			err = l.each(ctx, "ConfigMap", namespace, see)
 		}
 	}
-	if f.Forbidden = apierrors.IsForbidden(err); f.Forbidden {
+	f.Forbidden = apierrors.IsForbidden(err)
+	if f.Forbidden {
 		return nil
 	}
 	return err

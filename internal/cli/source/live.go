@@ -24,7 +24,8 @@ type Live struct {
 	Notices *term.Notices
 }
 
-// Forbidden returns the API server's refusals to list nodes, and the pods of all namespaces. Other errors show when it is read.
+// Forbidden returns the API server's refusals to list nodes, and the pods of all namespaces. Other errors show when it
+// is read.
 func (l *Live) Forbidden(ctx context.Context) (nodes, pods error) {
 	try := func(kind string) error {
 		if _, err := l.listers("")[kind](ctx, metav1.ListOptions{Limit: 1}); apierrors.IsForbidden(err) {
@@ -64,7 +65,8 @@ func (l *Live) Read(ctx context.Context, wants []Want, visit func(manifest.Objec
 
 func (l *Live) each(ctx context.Context, kind, namespace string, visit func(manifest.Object) error) error {
 	pages, count, options := pager.New(l.listers(namespace)[kind]), 0, metav1.ListOptions{}
-	if pages.PageBufferSize = 1; kind == "ConfigMap" {
+	pages.PageBufferSize = 1
+	if kind == "ConfigMap" {
 		options.LabelSelector = chartLabels.String()
 	}
 	err := pages.EachListItemWithAlloc(ctx, options, func(item runtime.Object) error {

@@ -52,7 +52,9 @@ type Snapshot struct {
 var ErrFound = errors.New("the snapshot has settings")
 
 // Read implements Source. Of an object that comes twice, as when files overlap, the first counts.
-func (s *Snapshot) Read(ctx context.Context, wants []Want, visit func(manifest.Object) error) (sets.Set[string], error) {
+func (s *Snapshot) Read(
+	ctx context.Context, wants []Want, visit func(manifest.Object) error,
+) (sets.Set[string], error) {
 	defer s.Notices.Done()
 	found, seen := sets.New[string](), sets.New[string]()
 	snapshotChecks := snapshotChecks{known: sets.New[string](), used: sets.New[string](), podsIn: sets.New[string]()}
@@ -60,18 +62,21 @@ func (s *Snapshot) Read(ctx context.Context, wants []Want, visit func(manifest.O
 	for _, w := range wants {
 		wanted.Insert(w.Kind)
 	}
-	if s.Reader.Kinds = wanted.Clone().Insert("Namespace"); s.Finder != nil {
+	s.Reader.Kinds = wanted.Clone().Insert("Namespace")
+	if s.Finder != nil {
 		s.Reader.Kinds.Insert("ConfigMap", "MutatingWebhookConfiguration")
 		s.Reader.Pipes = map[string][]byte{}
 	}
 	err := s.Reader.Read(ctx, s.Paths, func(obj manifest.Object) error {
 		kind := obj.GetObjectKind().GroupVersionKind().Kind
 		if s.Finder != nil && isOurs(obj) {
-			if s.Finder.see(obj); s.Finder.Found() != nil {
+			s.Finder.see(obj)
+			if s.Finder.Found() != nil {
 				return ErrFound
 			}
 		}
-		if snapshotChecks.hasNamespaces = snapshotChecks.hasNamespaces || kind == "Namespace"; !wanted.Has(kind) {
+		snapshotChecks.hasNamespaces = snapshotChecks.hasNamespaces || kind == "Namespace"
+		if !wanted.Has(kind) {
 			return nil
 		}
 		if obj.GetName() == "" {
@@ -92,11 +97,12 @@ func (s *Snapshot) Read(ctx context.Context, wants []Want, visit func(manifest.O
 	if err != nil {
 		return nil, err
 	}
+	paths := strings.Join(s.Paths, ", ")
 	if !found.Has("Node") {
-		return nil, errors.New(strings.Join(s.Paths, ", ") + ": the snapshot has no nodes; write one with: " + snapshotCommand)
+		return nil, errors.New(paths + ": the snapshot has no nodes; write one with: " + snapshotCommand)
 	}
 	if len(snapshotChecks.known) == len(snapshotChecks.noAllocatable) {
-		return nil, errors.New(strings.Join(s.Paths, ", ") + ": no node of the snapshot has status.allocatable; write one with: " + snapshotCommand)
+		return nil, errors.New(paths + ": no node of the snapshot has status.allocatable; write one with: " + snapshotCommand)
 	}
 	snapshotChecks.report(s.Notices)
 	for _, w := range wants {

@@ -25,7 +25,8 @@ type Cluster struct {
 	Notices *term.Notices
 	// Installed is set if Settings are those of a Spillway in the cluster.
 	Installed bool
-	// Limited, if set, is the API server's refusal to show this user the nodes, or all pods. AllPods is set if it shows the pods.
+	// Limited, if set, is the API server's refusal to show this user the nodes, or all pods.
+	// AllPods is set if it shows the pods.
 	Limited error
 	AllPods bool
 }
@@ -39,12 +40,13 @@ func (c *Cluster) NoteLimited() {
 	if !c.Installed {
 		unseen = "Spillway's settings, " + unseen
 	}
-	c.Notices.Note("you may not read " + unseen + ". This answer comes from pods and events, and says nothing of free room, of cost, or of what other settings would do")
+	c.Notices.Note("you may not read " + unseen + ". This answer comes from pods and events, " +
+		"and says nothing of free room, of cost, or of what other settings would do")
 }
 
 // NewState returns an empty state for the cluster.
-func (c *Cluster) NewState() *cluster.State {
-	return cluster.New(cluster.Options{Settings: c.Settings, Namespace: c.SpillwayNamespace, Now: c.Clock})
+func (c *Cluster) NewState(clock func() time.Time) *cluster.State {
+	return cluster.New(cluster.Options{Settings: c.Settings, Namespace: c.SpillwayNamespace, Now: clock})
 }
 
 // Clock returns Now.
@@ -53,10 +55,12 @@ func (c *Cluster) Clock() time.Time { return c.Now }
 // Slim drops the bulk of an existing pod, which does not bear on what it takes
 // from a node, a cap or a quota. A state keeps pending and spilled pods whole.
 func Slim(pod *v1.Pod) *v1.Pod {
-	if pod.ManagedFields, pod.Spec.EphemeralContainers = nil, nil; pod.Spec.NodeName != "" {
-		pod.Spec.Volumes = nil
-	}
+	pod.ManagedFields, pod.Spec.EphemeralContainers = nil, nil
 	delete(pod.Annotations, v1.LastAppliedConfigAnnotation)
+	if pod.Spec.NodeName == "" { // whether a target can run it depends on its whole spec
+		return pod
+	}
+	pod.Spec.Volumes = nil
 	for _, list := range [...][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range list {
 			c := &list[i]

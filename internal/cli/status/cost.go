@@ -7,8 +7,8 @@ import (
 	"strconv"
 
 	"github.com/spillway-k8s/spillway/internal/cli/term"
-	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // Cost is what a namespace's pods on targets with a price cost now.
@@ -21,7 +21,7 @@ type Cost struct {
 
 // WorkloadCost is one workload's part of a Cost.
 type WorkloadCost struct {
-	policy.Workload
+	workload.Workload
 	Spending
 }
 
@@ -39,15 +39,16 @@ func (s Spending) plus(pods int, cost int64) Spending {
 }
 
 func (c *collector) costs() {
-	byWorkload := map[policy.Workload]Spending{}
+	byWorkload := map[workload.Workload]Spending{}
 	for p, share := range c.state.Billed {
 		if c.lists(p.Key.Namespace) && c.state.Fleet().Node(p.Node).Priced() {
 			byWorkload[p.Workload] = byWorkload[p.Workload].plus(1, share.Cost)
 		}
 	}
 	var costs []Cost
-	for _, w := range slices.SortedFunc(maps.Keys(byWorkload), func(a, b policy.Workload) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(byWorkload[b].exact, byWorkload[a].exact), a.Compare(b))
+	for _, w := range slices.SortedFunc(maps.Keys(byWorkload), func(a, b workload.Workload) int {
+		dearestFirst := cmp.Compare(byWorkload[b].exact, byWorkload[a].exact)
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), dearestFirst, a.Compare(b))
 	}) {
 		if len(costs) == 0 || costs[len(costs)-1].Namespace != w.Namespace {
 			costs = append(costs, Cost{Namespace: w.Namespace})

@@ -9,25 +9,26 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
-	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // Homecoming is how far a workload's spilled pods are on their way to real nodes.
 type Homecoming struct {
-	policy.Workload
+	workload.Workload
 	// Spilled counts those on virtual nodes, and Released those of them whose replacements are starting.
 	Spilled  int                        `json:"spilled"`
 	Released int                        `json:"released"`
 	Shadows  map[policy.ShadowState]int `json:"shadows"`
 	// Staying counts the others by the last reason that the leader gave them.
-	Staying map[policy.Reason]int `json:"staying"`
+	Staying map[blocker.Reason]int `json:"staying"`
 }
 
 // homecomings lists the workloads that the leader has begun to bring home, or has given a reason not to.
 func (c *collector) homecomings() {
-	shadows, all := map[types.UID]*policy.Shadow{}, map[policy.Workload]*Homecoming{}
+	shadows, all := map[types.UID]*policy.Shadow{}, map[workload.Workload]*Homecoming{}
 	for _, s := range c.state.Shadows() {
 		shadows[s.Of] = s
 	}
@@ -37,19 +38,20 @@ func (c *collector) homecomings() {
 		}
 		h := all[p.Workload]
 		if h == nil {
-			h = &Homecoming{Workload: p.Workload, Shadows: map[policy.ShadowState]int{}, Staying: map[policy.Reason]int{}}
+			h = &Homecoming{Workload: p.Workload, Shadows: map[policy.ShadowState]int{}, Staying: map[blocker.Reason]int{}}
 			all[p.Workload] = h
 		}
-		if h.Spilled++; names.ReleasedHash(p.Object) != "" {
+		h.Spilled++
+		if workload.ReleasedHash(p.Object) != "" {
 			h.Released++
-		} else if reason := policy.StayReason(p.Object); reason != "" {
+		} else if reason := blocker.LastStay(p.Object).Reason(); reason != "" {
 			h.Staying[reason]++
 		}
 		if s := shadows[p.UID]; s != nil {
 			h.Shadows[s.State(c.state.Now())]++
 		}
 	}
-	for _, w := range slices.SortedFunc(maps.Keys(all), policy.Workload.Compare) {
+	for _, w := range slices.SortedFunc(maps.Keys(all), workload.Workload.Compare) {
 		if h := all[w]; h.Released+len(h.Shadows)+len(h.Staying) > 0 {
 			c.report.ComingHome = append(c.report.ComingHome, *h)
 		}
@@ -58,7 +60,8 @@ func (c *collector) homecomings() {
 
 func (r *Report) homeRows() (rows [][]term.Cell) {
 	for _, h := range r.ComingHome {
-		row := term.Cells(h.Qualified(), strconv.Itoa(h.Spilled), counts(h.Shadows), strconv.Itoa(h.Released), counts(h.Staying))
+		row := term.Cells(h.Qualified(), strconv.Itoa(h.Spilled), counts(h.Shadows), strconv.Itoa(h.Released),
+			counts(h.Staying))
 		if h.Shadows[policy.ShadowIsUnserved] > 0 {
 			row[2].Colour = term.Red
 		}

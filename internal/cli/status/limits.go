@@ -6,9 +6,11 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // Limit is one resource's part of a cap or a grant, in the units of Amounts.
@@ -38,29 +40,29 @@ type Grant struct {
 }
 
 func (c *collector) caps() {
-	add := func(entry Cap, scope policy.Scope, limit quantity.Cap, err error) {
+	add := func(entry Cap, scope ledger.Subject, limit quantity.Cap, err error) {
 		if err != nil {
 			entry.Error = err.Error()
 		}
 		for _, b := range limit {
-			entry.Limits = append(entry.Limits, Limit{b.Name, c.state.Use.Of(scope, b.Name, "").All(), b.Max})
+			entry.Limits = append(entry.Limits, Limit{b.Name, c.state.Caps.Used(scope, b.Name).All(), b.Max})
 		}
 		if err != nil || limit != nil {
 			c.report.Caps = append(c.report.Caps, entry)
 		}
 	}
-	for _, t := range c.state.Fleet().Targets {
-		add(Cap{Kind: "Target", Name: t.Name}, policy.TargetScope(t.Name), t.Cap, nil)
+	for _, t := range c.state.Fleet().Targets() {
+		add(Cap{Kind: "Target", Name: t.Name}, ledger.OfTarget(t.Name), t.Cap, nil)
 	}
 	for _, ns := range c.state.Namespaces.All() {
 		if _, own := ns.Annotations[names.BurstLimit]; c.lists(ns.Name) && (own || policy.OptedIn(ns)) {
 			limit, err := policy.NamespaceCap(ns, &c.state.Settings().Burst)
-			add(Cap{Kind: "Namespace", Name: ns.Name}, policy.NamespaceScope(ns.Name), limit, err)
+			add(Cap{Kind: "Namespace", Name: ns.Name}, ledger.OfNamespace(ns.Name), limit, err)
 		}
 	}
-	for _, w := range slices.SortedFunc(maps.Keys(c.workloadCaps), policy.Workload.Compare) {
+	for _, w := range slices.SortedFunc(maps.Keys(c.workloadCaps), workload.Workload.Compare) {
 		limit, err := quantity.ParseCap(c.workloadCaps[w].text)
-		add(Cap{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}, policy.WorkloadScope(w), limit, err)
+		add(Cap{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}, ledger.OfWorkload(w), limit, err)
 	}
 }
 
@@ -70,8 +72,9 @@ func (c *collector) grants() {
 		if len(g.Classes) == 0 || !c.lists(quota.Namespace) {
 			continue
 		}
-		g.Pods = c.state.Ledger.Used(quota, v1.ResourcePods)
-		for _, l := range quantity.QuotaLimits(quota, c.state.Ledger.Used) {
+		used := c.state.Grants.UsedAt(c.state.Now())
+		g.Pods = used(quota, v1.ResourcePods)
+		for _, l := range quantity.QuotaLimits(quota, used) {
 			g.Limits = append(g.Limits, Limit{l.Name, l.Used, l.Hard})
 		}
 		c.report.Grants = append(c.report.Grants, g)

@@ -12,7 +12,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
 	"github.com/spillway-k8s/spillway/internal/quantity"
 )
@@ -22,7 +21,8 @@ const MaxRows = 20
 
 // Print writes the report as tables. It groups the real nodes if there are many, unless allNodes is set.
 func (r *Report) Print(p *term.Printer, allNodes bool) {
-	noTarget, noCap := "No pod is known to be on a virtual node.", "No cap can be seen. Spillway's settings may have one, which a pod that it holds would name."
+	noTarget := "No pod is known to be on a virtual node."
+	noCap := "No cap can be seen. Spillway's settings may have one, which a pod that it holds would name."
 	if !r.Limited {
 		noTarget, noCap = "There is no virtual node.", "There are no caps."
 		r.printNodes(p, allNodes)
@@ -44,11 +44,13 @@ func (r *Report) Print(p *term.Printer, allNodes bool) {
 }
 
 func (r *Report) printLargest(p *term.Printer) {
-	if p.Blank(); len(r.Largest) == 0 {
+	p.Blank()
+	if len(r.Largest) == 0 {
 		p.Line(term.Red, "No real node takes another ordinary pod.")
 	}
+	labels := [...]string{"Largest pod that still fits:", "                  by memory:"}
 	for i, room := range r.Largest {
-		p.Line(term.Plain, "%s %s CPU and %s, on %s", [...]string{"Largest pod that still fits:", "                  by memory:"}[i],
+		p.Line(term.Plain, "%s %s CPU and %s, on %s", labels[i],
 			short(v1.ResourceCPU, room.CPU), short(v1.ResourceMemory, room.Memory), room.Node)
 	}
 }
@@ -78,7 +80,8 @@ func groupBy(nodes []Node, name func(*Node) string) []*nodeGroup {
 			groups[key] = &nodeGroup{name: key, closed: map[string]int{}, allocatable: Amounts{}, requested: Amounts{}}
 		}
 		g := groups[key]
-		if g.nodes++; n.Closed != "" {
+		g.nodes++
+		if n.Closed != "" {
 			g.closed[n.Closed]++
 		}
 		for resource, amount := range n.Allocatable {
@@ -86,12 +89,16 @@ func groupBy(nodes []Node, name func(*Node) string) []*nodeGroup {
 			g.requested[resource] = quantity.Add(g.requested[resource], n.Requested[resource])
 		}
 	}
-	return slices.SortedFunc(maps.Values(groups), func(a, b *nodeGroup) int { return cmp.Or(b.nodes-a.nodes, cmp.Compare(a.name, b.name)) })
+	return slices.SortedFunc(maps.Values(groups), func(a, b *nodeGroup) int {
+		return cmp.Or(b.nodes-a.nodes, cmp.Compare(a.name, b.name))
+	})
 }
 
 // kindOf is a node's instance type, or else its size.
 func kindOf(n *Node) string {
-	return cmp.Or(n.InstanceType, fmt.Sprintf("%s CPU, %.0fGi", short(v1.ResourceCPU, n.Allocatable[v1.ResourceCPU]), float64(n.Allocatable[v1.ResourceMemory])/(1<<30)))
+	cpu := short(v1.ResourceCPU, n.Allocatable[v1.ResourceCPU])
+	gibibytes := float64(n.Allocatable[v1.ResourceMemory]) / (1 << 30)
+	return cmp.Or(n.InstanceType, fmt.Sprintf("%s CPU, %.0fGi", cpu, gibibytes))
 }
 
 func (r *Report) printNodes(p *term.Printer, allNodes bool) {
@@ -104,7 +111,8 @@ func (r *Report) printNodes(p *term.Printer, allNodes bool) {
 	if grouped {
 		header[0], groups = "REAL NODES", groupBy(r.Nodes, kindOf)
 	}
-	if common := groups[:min(len(groups), MaxRows-1)]; grouped && len(groups) > MaxRows {
+	if grouped && len(groups) > MaxRows {
+		common := groups[:MaxRows-1]
 		groups = groupBy(r.Nodes, func(n *Node) string {
 			if kind := kindOf(n); slices.ContainsFunc(common, func(g *nodeGroup) bool { return g.name == kind }) {
 				return kind
@@ -140,7 +148,8 @@ func (g *nodeGroup) row(resources []v1.ResourceName, counted bool) []term.Cell {
 	for _, name := range resources {
 		used, all := g.requested[name], g.allocatable[name]
 		cell := term.Bar(used, all)
-		switch cell.Text += " of " + short(name, all); {
+		cell.Text += " of " + short(name, all)
+		switch {
 		case all == 0:
 			cell = term.Cell{Text: "-"}
 		case name == v1.ResourcePods:
@@ -182,7 +191,8 @@ func (r *Report) capRows() (rows [][]term.Cell) {
 	for _, c := range r.Caps {
 		name := c.Kind + " " + path.Join(c.Namespace, c.Name)
 		if c.Error != "" {
-			rows = append(rows, append(term.Cells(name, "-", "-", "-"), term.Cell{Text: "nothing spills: " + c.Error, Colour: term.Red}))
+			problem := term.Cell{Text: "nothing spills: " + c.Error, Colour: term.Red}
+			rows = append(rows, append(term.Cells(name, "-", "-", "-"), problem))
 		}
 		for _, l := range c.Limits {
 			rows = append(rows, append(term.Cells(name), l.cells()...))
@@ -195,7 +205,8 @@ func (r *Report) grantRows() (rows [][]term.Cell) {
 	for _, g := range r.Grants {
 		head := term.Cells(g.Namespace+"/"+g.Name, strings.Join(g.Classes, ","))
 		if len(g.Limits) == 0 {
-			rows = append(rows, slices.Concat(head, term.Cells(string(v1.ResourcePods), short(v1.ResourcePods, g.Pods), "unlimited")))
+			unlimited := term.Cells(string(v1.ResourcePods), short(v1.ResourcePods, g.Pods), "unlimited")
+			rows = append(rows, slices.Concat(head, unlimited))
 		}
 		for _, l := range g.Limits {
 			rows = append(rows, slices.Concat(head, l.cells()))
@@ -205,7 +216,7 @@ func (r *Report) grantRows() (rows [][]term.Cell) {
 }
 
 func (l Limit) cells() []term.Cell {
-	unit := capacity.ResourceOf(l.Resource)
+	unit := quantity.ResourceOf(l.Resource)
 	return append(term.Cells(string(l.Resource), short(unit, l.Used), short(unit, l.Max)), term.Bar(l.Used, l.Max))
 }
 

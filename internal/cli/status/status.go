@@ -11,14 +11,16 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cli/builtin"
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/source"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/names"
-	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // Report is a cluster's status.
@@ -40,7 +42,8 @@ type Report struct {
 	Grants []Grant `json:"grants"`
 }
 
-// Amounts are in the scheduler's units: CPU in thousandths, the cost in a cap in billionths, and the rest in bytes or units.
+// Amounts are in the scheduler's units: CPU in thousandths, the cost in a cap in billionths, and the rest in bytes or
+// units.
 type Amounts map[v1.ResourceName]int64
 
 // Node is a real node.
@@ -88,7 +91,7 @@ type collector struct {
 	namespace     string
 	instanceTypes map[string]string
 	// workloadCaps has the newest pod's cap, which is that of the current revision.
-	workloadCaps map[policy.Workload]podCap
+	workloadCaps map[workload.Workload]podCap
 	events       source.Events
 	report       Report
 }
@@ -100,13 +103,19 @@ type podCap struct {
 
 // Collect reads a cluster. If namespace is not empty, what belongs to other namespaces is not listed.
 func Collect(ctx context.Context, from *source.Cluster, namespace string) (*Report, error) {
-	c := &collector{state: from.NewState(), namespace: namespace, instanceTypes: map[string]string{}, workloadCaps: map[policy.Workload]podCap{}, events: source.Events{}}
+	c := &collector{
+		state: from.NewState(from.Clock), namespace: namespace,
+		instanceTypes: map[string]string{}, workloadCaps: map[workload.Workload]podCap{}, events: source.Events{},
+	}
 	read := c.read
 	if from.Limited != nil {
 		read = c.readAsTenant
 	}
 	if err := read(ctx, from); err != nil {
 		return nil, err
+	}
+	if from.Settings.Burst.Mode == config.Warn { // the pods that would spill count against the caps
+		source.RestoreHolds(c.state, types.NamespacedName{})
 	}
 	c.nodes()
 	c.held()
@@ -139,14 +148,16 @@ func (c *collector) add(obj manifest.Object) {
 	case *v1.Node:
 		c.instanceTypes[o.Name] = o.Labels[v1.LabelInstanceTypeStable]
 	case *v1.Pod:
-		if capacity.Finished(o) || !c.lists(o.Namespace) || c.state.Shadow(types.NamespacedName{Namespace: o.Namespace, Name: o.Name}) != nil {
+		key := types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
+		if fit.Finished(o) || !c.lists(o.Namespace) || c.state.Shadow(key) != nil {
 			break
 		}
-		if c.report.Pods++; o.Spec.NodeName == "" {
+		c.report.Pods++
+		if o.Spec.NodeName == "" {
 			c.report.Pending++
 		}
 		if text, ok := o.Annotations[names.BurstLimit]; ok {
-			key, created := policy.WorkloadOf(o), o.CreationTimestamp.Unix()
+			key, created := workload.Of(o), o.CreationTimestamp.Unix()
 			if old, ok := c.workloadCaps[key]; !ok || created > old.created {
 				c.workloadCaps[key] = podCap{text, created}
 			}
@@ -158,12 +169,12 @@ func (c *collector) nodes() {
 	// An ordinary pod has the default tolerations alone.
 	ordinary := &v1.Pod{}
 	builtin.AddDefaultTolerations(&ordinary.Spec)
-	request := capacity.NewRequest(ordinary)
-	open, _ := c.state.Index.Candidates(&request, math.MaxInt)
+	request := fit.NewRequest(ordinary)
+	open, _ := c.state.Room.First.Candidates(&request, math.MaxInt)
 	slices.Sort(open)
 
 	var rooms []Room
-	for _, n := range c.state.Index.Nodes() {
+	for _, n := range c.state.Room.First.Nodes() {
 		node := Node{Name: n.Name, InstanceType: c.instanceTypes[n.Name], Allocatable: Amounts{}, Requested: Amounts{}}
 		for name, amount := range n.Allocatable.All() {
 			node.Allocatable[name], node.Requested[name] = amount, amount-n.Free.Get(name)
@@ -179,10 +190,9 @@ func (c *collector) nodes() {
 		c.report.Nodes = append(c.report.Nodes, node)
 	}
 	if len(rooms) > 0 {
-		c.report.Largest = slices.Compact([]Room{
-			slices.MaxFunc(rooms, func(a, b Room) int { return cmp.Or(cmp.Compare(a.CPU, b.CPU), cmp.Compare(a.Memory, b.Memory)) }),
-			slices.MaxFunc(rooms, func(a, b Room) int { return cmp.Or(cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.CPU, b.CPU)) }),
-		})
+		byCPU := func(a, b Room) int { return cmp.Or(cmp.Compare(a.CPU, b.CPU), cmp.Compare(a.Memory, b.Memory)) }
+		byMemory := func(a, b Room) int { return cmp.Or(cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.CPU, b.CPU)) }
+		c.report.Largest = slices.Compact([]Room{slices.MaxFunc(rooms, byCPU), slices.MaxFunc(rooms, byMemory)})
 	}
 }
 
@@ -190,8 +200,8 @@ func (c *collector) targets() {
 	fleet := c.state.Fleet()
 	used := map[string]map[string]Amounts{}
 	for _, pod := range c.state.Pods() {
-		share, ok := c.state.Use.Share(pod.UID)
-		if !ok || !c.lists(pod.Key.Namespace) {
+		share, _ := c.state.Caps.Share(pod.Owner())
+		if share == nil || share.State == ledger.WouldSpill || !c.lists(pod.Key.Namespace) {
 			continue
 		}
 		if used[share.Target] == nil {

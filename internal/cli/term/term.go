@@ -173,7 +173,8 @@ func Bar(used, total int64) Cell {
 		percent = int(min(100*float64(used)/float64(total), 999))
 	}
 	filled := min(percent*width/100, width)
-	cell := Cell{fmt.Sprintf("[%s%s] %3d%%", strings.Repeat("#", filled), strings.Repeat(".", width-filled), percent), Green}
+	bar := strings.Repeat("#", filled) + strings.Repeat(".", width-filled)
+	cell := Cell{fmt.Sprintf("[%s] %3d%%", bar, percent), Green}
 	switch {
 	case percent >= 100:
 		cell.Colour = Red

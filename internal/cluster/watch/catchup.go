@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
-	"github.com/spillway-k8s/spillway/capacity"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/names"
 )
 
@@ -39,7 +39,8 @@ func (w *Watcher) CatchUp(ctx context.Context) error {
 	return nil
 }
 
-// hasSeen goes by the watch's version, which on a busy cluster soon passes the list's. On a quiet one it goes by the pods'.
+// hasSeen goes by the watch's version, which on a busy cluster soon passes the list's. On a quiet one it goes by the
+// pods'.
 func (w *Watcher) hasSeen(list *v1.PodList) bool {
 	if atLeast(w.pods.reflector.Load().LastSyncResourceVersion(), list.ResourceVersion) {
 		return true
@@ -51,7 +52,7 @@ func (w *Watcher) hasSeen(list *v1.PodList) bool {
 	fleet := w.state.Fleet()
 	for i := range list.Items {
 		pod := &list.Items[i]
-		tracked := !capacity.Finished(pod) && (pod.Spec.NodeName == "" || fleet.Node(pod.Spec.NodeName) != nil)
+		tracked := !fit.Finished(pod) && (pod.Spec.NodeName == "" || fleet.Away(pod.Spec.NodeName))
 		if tracked && !atLeast(versions[pod.UID], pod.ResourceVersion) {
 			return false
 		}

@@ -60,9 +60,13 @@ type health struct {
 // A watch from a version that has expired opens, and only then reports the error. So a new one proves nothing.
 const watchProven = time.Second
 
-func newFeed[T object, R any](now func() time.Time, client cache.Getter, resource string, example T, s sink[T, R]) *feed[T, R] {
+func newFeed[T object, R any](
+	now func() time.Time, client cache.Getter, resource string, example T, s sink[T, R],
+) *feed[T, R] {
 	h := &health{synced: make(chan struct{}), relist: make(chan struct{}, 1), now: now, lastCurrent: now()}
-	return &feed[T, R]{sink: s, health: h, resource: resource, example: example, client: client, selector: fields.Everything()}
+	return &feed[T, R]{
+		sink: s, health: h, resource: resource, example: example, client: client, selector: fields.Everything(),
+	}
 }
 
 // note makes a change, and returns how far behind the feed was until then.
@@ -141,7 +145,8 @@ func (f *feed[T, R]) listInPages(ctx context.Context, api *cache.ListWatch) (run
 		if err != nil {
 			return nil, err
 		}
-		if all.ResourceVersion, opts.Continue = header.GetResourceVersion(), header.GetContinue(); opts.Continue == "" {
+		all.ResourceVersion, opts.Continue = header.GetResourceVersion(), header.GetContinue()
+		if opts.Continue == "" {
 			return all, nil
 		}
 	}

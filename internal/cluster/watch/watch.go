@@ -14,13 +14,12 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/spillway-k8s/spillway/capacity"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/fit"
 )
 
 const (
@@ -50,40 +49,49 @@ func New(client kubernetes.Interface, state *cluster.State) *Watcher {
 	w := &Watcher{client: client, state: state, synced: make(chan struct{})}
 	w.answered.Store(new(state.Now()))
 	core := client.CoreV1().RESTClient()
-	nodes := newFeed(state.Now, core, "nodes", &v1.Node{}, sink[*v1.Node, *v1.Node]{state.SetNode, state.DeleteNode, slimNode, state.ReplaceNodes})
-	pods := newFeed(state.Now, core, "pods", &v1.Pod{}, sink[*v1.Pod, *cluster.Record]{state.SetPod, state.DeletePod, state.NewRecord, state.ReplacePods})
+	nodeSink := sink[*v1.Node, *v1.Node]{state.SetNode, state.DeleteNode, cluster.SlimNode, state.ReplaceNodes}
+	podSink := sink[*v1.Pod, *cluster.Record]{state.SetPod, state.DeletePod, state.NewRecord, state.ReplacePods}
+	nodes := newFeed(state.Now, core, "nodes", &v1.Node{}, nodeSink)
+	pods := newFeed(state.Now, core, "pods", &v1.Pod{}, podSink)
 	w.nodes, w.pods, w.runPods = nodes.health, pods.health, pods.run
 	w.all, w.runs = []*health{nodes.health, pods.health}, []func(context.Context){nodes.run}
 	keep(w, core, "namespaces", &v1.Namespace{}, &state.Namespaces)
 	keep(w, core, "resourcequotas", &v1.ResourceQuota{}, &state.Quotas)
 	keep(w, client.SchedulingV1().RESTClient(), "priorityclasses", &schedulingv1.PriorityClass{}, &state.Classes)
 	keep(w, client.NetworkingV1().RESTClient(), "networkpolicies", &networkingv1.NetworkPolicy{}, &state.Policies)
-	w.addStorage(state.Index)
+	w.addStorage(state.Room.Fit)
 	// Nothing waits for this one either. Without it, an eviction that a budget forbids is tried, and refused.
-	budgets := newFeed(state.Now, client.PolicyV1().RESTClient(), "poddisruptionbudgets", &policyv1.PodDisruptionBudget{}, keptIn(&state.Budgets))
+	policy, budgetSink := client.PolicyV1().RESTClient(), keptIn(&state.Budgets)
+	budgets := newFeed(state.Now, policy, "poddisruptionbudgets", &policyv1.PodDisruptionBudget{}, budgetSink)
 	// Nor for this one. Without it, no pod spills to a target that denies those of a Service.
 	state.ServicesUnknown.Store(true)
+	setService := func(s *v1.Service) { state.Services.Set(cluster.SlimService(s)) }
 	services := newFeed(state.Now, core, "services", &v1.Service{}, sink[*v1.Service, *v1.Service]{
-		func(s *v1.Service) { state.Services.Set(cluster.SlimService(s)) }, state.Services.Delete, cluster.SlimService, state.Services.Replace})
+		setService, state.Services.Delete, cluster.SlimService, state.Services.Replace,
+	})
 	w.runs = append(w.runs, budgets.run, services.run)
 	return w
 }
 
-// addStorage adds feeds that nothing waits for. Without them, as under an older release's role, a pod with a volume
+// addStorage adds feeds that nothing waits for. Without them a pod with a volume
 // claim is not spilled, and all else works.
-func (w *Watcher) addStorage(x *capacity.Index) {
+func (w *Watcher) addStorage(x *fit.Index) {
 	now, core := w.state.Now, w.client.CoreV1().RESTClient()
-	volumes := newFeed(now, core, "persistentvolumes", &v1.PersistentVolume{}, sink[*v1.PersistentVolume, capacity.Volume]{
-		func(pv *v1.PersistentVolume) { x.SetVolume(capacity.NewVolume(pv)) },
-		func(pv *v1.PersistentVolume) { x.DeleteVolume(pv.Name) }, capacity.NewVolume, x.ReplaceVolumes})
-	claims := newFeed(now, core, "persistentvolumeclaims", &v1.PersistentVolumeClaim{}, sink[*v1.PersistentVolumeClaim, capacity.VolumeClaim]{
-		func(pvc *v1.PersistentVolumeClaim) { x.SetVolumeClaim(capacity.NewVolumeClaim(pvc)) },
+	volumes := newFeed(now, core, "persistentvolumes", &v1.PersistentVolume{}, sink[*v1.PersistentVolume, fit.Volume]{
+		func(pv *v1.PersistentVolume) { x.SetVolume(fit.NewVolume(pv)) },
+		func(pv *v1.PersistentVolume) { x.DeleteVolume(pv.Name) }, fit.NewVolume, x.ReplaceVolumes})
+	claimSink := sink[*v1.PersistentVolumeClaim, fit.VolumeClaim]{
+		func(pvc *v1.PersistentVolumeClaim) { x.SetVolumeClaim(fit.NewVolumeClaim(pvc)) },
 		func(pvc *v1.PersistentVolumeClaim) {
 			x.DeleteVolumeClaim(cache.MetaObjectToName(pvc).AsNamespacedName())
 		},
-		capacity.NewVolumeClaim, x.ReplaceVolumeClaims})
-	classes := newFeed(now, w.client.StorageV1().RESTClient(), "storageclasses", &storagev1.StorageClass{},
-		sink[*storagev1.StorageClass, *storagev1.StorageClass]{x.SetStorageClass, x.DeleteStorageClass, whole[*storagev1.StorageClass], x.ReplaceStorageClasses})
+		fit.NewVolumeClaim, x.ReplaceVolumeClaims,
+	}
+	claims := newFeed(now, core, "persistentvolumeclaims", &v1.PersistentVolumeClaim{}, claimSink)
+	classSink := sink[*storagev1.StorageClass, *storagev1.StorageClass]{
+		x.SetStorageClass, x.DeleteStorageClass, whole[*storagev1.StorageClass], x.ReplaceStorageClasses,
+	}
+	classes := newFeed(now, w.client.StorageV1().RESTClient(), "storageclasses", &storagev1.StorageClass{}, classSink)
 	w.runs = append(w.runs, volumes.run, claims.run, classes.run)
 }
 
@@ -96,11 +104,6 @@ func keptIn[T object](objects *cluster.Objects[T]) sink[T, T] {
 func keep[T object](w *Watcher, client cache.Getter, resource string, example T, into *cluster.Objects[T]) {
 	f := newFeed(w.state.Now, client, resource, example, keptIn(into))
 	w.all, w.runs = append(w.all, f.health), append(w.runs, f.run)
-}
-
-func slimNode(n *v1.Node) *v1.Node {
-	return &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels, CreationTimestamp: n.CreationTimestamp}, Spec: n.Spec,
-		Status: v1.NodeStatus{Allocatable: n.Status.Allocatable, Conditions: n.Status.Conditions, DeclaredFeatures: n.Status.DeclaredFeatures}}
 }
 
 // Run watches until ctx ends.
@@ -130,9 +133,7 @@ func (w *Watcher) Run(ctx context.Context) {
 		case <-w.state.PodsMissing():
 			w.pods.requestList()
 		case <-tick:
-			seenUntil := w.state.Now().Add(-w.Staleness())
-			w.state.ExpirePlaces(seenUntil)
-			w.state.ExpireStarts(seenUntil)
+			w.state.Expire(w.state.Now().Add(-w.Staleness()))
 		case <-ctx.Done():
 			return
 		}
@@ -140,7 +141,8 @@ func (w *Watcher) Run(ctx context.Context) {
 }
 
 func (w *Watcher) probe(ctx context.Context) {
-	err := w.client.Discovery().RESTClient().Get().AbsPath("/version").Throttle(nil).MaxRetries(0).Timeout(staleAfter).Do(ctx).Error()
+	request := w.client.Discovery().RESTClient().Get().AbsPath("/version")
+	err := request.Throttle(nil).MaxRetries(0).Timeout(staleAfter).Do(ctx).Error()
 	if _, refused := errors.AsType[*apierrors.StatusError](err); err == nil || refused {
 		w.answered.Store(new(w.state.Now()))
 	}

@@ -2,7 +2,6 @@ package watch
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -17,7 +16,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
-	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
@@ -30,7 +29,9 @@ func must(t *testing.T, err error) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	if wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return holds(), nil }) != nil {
+	check := func(context.Context) (bool, error) { return holds(), nil }
+	err := wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, check)
+	if err != nil {
 		t.Fatalf("gave up waiting until %s", what)
 	}
 }
@@ -52,7 +53,8 @@ func TestHowFarBehindAFeedIs(t *testing.T) {
 		{"a list is streaming in", func() { open(); h.listing = true }, time.Minute, 63 * time.Second},
 	} {
 		h.note(step.change)
-		if clock.Step(step.after); h.behind() != step.want {
+		clock.Step(step.after)
+		if h.behind() != step.want {
 			t.Errorf("%s: %v behind, want %v", step.what, h.behind(), step.want)
 		}
 	}
@@ -62,7 +64,8 @@ func TestWatcherFollowsTheAPIServer(t *testing.T) {
 	c, err := sandbox.Start(t.Context(), sandbox.Options{InertNodes: true})
 	must(t, err)
 	t.Cleanup(func() { must(t, c.Stop()) })
-	must(t, errors.Join(c.AddNodes(t.Context(), sandbox.Node("node", "")), c.AddNamespace(t.Context(), sandbox.BurstNamespace("shop"))))
+	must(t, c.AddNodes(t.Context(), sandbox.Node("node", "")))
+	must(t, c.AddNamespace(t.Context(), sandbox.BurstNamespace("shop")))
 	pods := c.Client.CoreV1().Pods("shop")
 	create := func(name, node string) {
 		pod := sandbox.Pod("shop", name, "cpu=1")
@@ -87,8 +90,10 @@ func TestWatcherFollowsTheAPIServer(t *testing.T) {
 			defer running.Wait()
 			defer cancel()
 			eventually(t, "it has synced", w.Synced)
-			if _, known := state.Namespaces.Get("", "shop"); !known || !w.Current() || state.Index.Stats().Pods != 1 || len(state.Pods()) != 0 {
-				t.Fatalf("once synced: the index has %+v, and %d pods are tracked", state.Index.Stats(), len(state.Pods()))
+			_, known := state.Namespaces.Get("", "shop")
+			bound, _ := state.Room.Counts()
+			if !known || !w.Current() || bound != 1 || len(state.Pods()) != 0 {
+				t.Fatalf("once synced: %d pods are bound, and %d tracked", bound, len(state.Pods()))
 			}
 
 			create("pending", "")
@@ -104,14 +109,17 @@ func TestWatcherFollowsTheAPIServer(t *testing.T) {
 			settings.Burst.Targets = []config.Target{{Name: "mine", NodeSelector: v1.LabelHostname + "=node"}}
 			state.SetSettings(settings)
 			w.RelistNodes()
-			eventually(t, "the pod counts on the new target", func() bool { return state.Use.Of(policy.TargetScope("mine"), v1.ResourcePods, "").Placed == 1 })
+			counts := func() bool { return state.Caps.Used(ledger.OfTarget("mine"), v1.ResourcePods)[ledger.Placed] == 1 }
+			eventually(t, "the pod counts on the new target", counts)
 
 			cancel()
 			running.Wait()
-			if clock.Step(staleAfter - time.Second); !w.Current() {
+			clock.Step(staleAfter - time.Second)
+			if !w.Current() {
 				t.Errorf("stale after %v without a watch", w.Staleness())
 			}
-			if clock.Step(time.Second); w.Current() {
+			clock.Step(time.Second)
+			if w.Current() {
 				t.Errorf("current after %v without a watch", w.Staleness())
 			}
 		})

@@ -13,8 +13,10 @@ func TestBetween(t *testing.T) {
 	type template = corev1.PodTemplateSpec
 	var base template
 	base.Spec.Containers = []corev1.Container{{
-		Resources:     corev1.ResourceRequirements{Requests: corev1.ResourceList{"memory": resource.MustParse("1Gi")}},
-		LivenessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(80)}}},
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"memory": resource.MustParse("1Gi")}},
+		LivenessProbe: &corev1.Probe{
+			ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(80)}},
+		},
 	}}
 	for want, change := range map[string]func(*template){
 		"": func(p *template) {

@@ -14,8 +14,10 @@ func owns(manager, fields string) metav1.ManagedFieldsEntry {
 }
 
 func TestKeep(t *testing.T) {
-	stored := entries{owns("controller", `{"f:rules":{}}`), owns("sync", `{"f:a":{},"f:dropped":{}}`), owns("gone", `{"f:b":{}}`)}
-	sent := entries{owns("new", `{"f:b":{}}`), owns("sync", `{"f:a":{"f:x":{}},"f:rules":{}}`), owns("other", `{"f:rules":{}}`)}
+	stored := entries{owns("controller", `{"f:rules":{}}`), owns("sync", `{"f:a":{},"f:dropped":{}}`),
+		owns("gone", `{"f:b":{}}`)}
+	sent := entries{owns("new", `{"f:b":{}}`), owns("sync", `{"f:a":{"f:x":{}},"f:rules":{}}`),
+		owns("other", `{"f:rules":{}}`)}
 	got, err := Keep(stored, sent, "rules")
 	if err != nil {
 		t.Fatal(err)

@@ -64,7 +64,8 @@ func TestDamageIsNoticed(t *testing.T) {
 }
 
 func FuzzTypeRoundTrip(f *testing.F) {
-	for _, seed := range []string{"Opaque", "kubernetes.io/tls", longType, "-", "日本語/\x00\xff", strings.Repeat("x", 315), strings.Repeat("y", maxType)} {
+	for _, seed := range []string{"Opaque", "kubernetes.io/tls", longType, "-", "日本語/\x00\xff",
+		strings.Repeat("x", 315), strings.Repeat("y", maxType)} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, secretType string) {

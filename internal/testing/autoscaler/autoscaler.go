@@ -83,7 +83,9 @@ func (a *autoscaler) nextBoot() <-chan time.Time {
 }
 
 func (a *autoscaler) boot(ctx context.Context) error {
-	due := slices.DeleteFunc(slices.Clone(a.booting), func(n *v1.Node) bool { return time.Now().Before(n.CreationTimestamp.Time) })
+	due := slices.DeleteFunc(slices.Clone(a.booting), func(n *v1.Node) bool {
+		return time.Now().Before(n.CreationTimestamp.Time)
+	})
 	a.booting = a.booting[len(due):]
 	return a.cluster.AddNodes(ctx, due...)
 }
@@ -108,7 +110,9 @@ func (a *autoscaler) scan(ctx context.Context) error {
 			s.pods = append(s.pods, pod)
 		case pod.Status.NominatedNodeName != "":
 			nominated = append(nominated, pod)
-		case slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Reason == v1.PodReasonUnschedulable }):
+		case slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+			return c.Reason == v1.PodReasonUnschedulable
+		}):
 			pending = append(pending, pod)
 		}
 	}
@@ -135,8 +139,10 @@ func (a *autoscaler) scaleUp(ctx context.Context, s *simulation, pending []*v1.P
 			}
 			if !trial.place(ctx, pod) {
 				node := sandbox.Node(fmt.Sprintf("added-%d", a.asked+len(trial.nodes)-len(s.nodes)+1), fmt.Sprint("cpu=", a.CPU))
-				node.Labels[v1.LabelTopologyZone], node.Labels[sandbox.Added], node.CreationTimestamp = zone, "true", metav1.NewTime(time.Now().Add(a.Boot))
-				if trial.nodes = append(trial.nodes, node); !trial.place(ctx, pod) {
+				node.Labels[v1.LabelTopologyZone], node.Labels[sandbox.Added] = zone, "true"
+				node.CreationTimestamp = metav1.NewTime(time.Now().Add(a.Boot))
+				trial.nodes = append(trial.nodes, node)
+				if !trial.place(ctx, pod) {
 					trial.nodes = trial.nodes[:len(trial.nodes)-1]
 					if owner != nil && owner.Kind == "ReplicaSet" {
 						beyondHelp.Insert(owner.UID)
@@ -146,7 +152,8 @@ func (a *autoscaler) scaleUp(ctx context.Context, s *simulation, pending []*v1.P
 			}
 			helped++
 		}
-		if s.err = errors.Join(s.err, trial.err); helped > most {
+		s.err = errors.Join(s.err, trial.err)
+		if helped > most {
 			best, most = trial.nodes[len(s.nodes):], helped
 		}
 	}
@@ -157,7 +164,9 @@ func (a *autoscaler) scaleUp(ctx context.Context, s *simulation, pending []*v1.P
 
 // scaleDown takes the pods as they are, and as they would be with the pending ones placed.
 func (a *autoscaler) scaleDown(ctx context.Context, actual, s *simulation) (err error) {
-	own := slices.DeleteFunc(slices.Clone(s.nodes), func(n *v1.Node) bool { return n.Labels[sandbox.Added] == "" || slices.Contains(a.booting, n) })
+	own := slices.DeleteFunc(slices.Clone(s.nodes), func(n *v1.Node) bool {
+		return n.Labels[sandbox.Added] == "" || slices.Contains(a.booting, n)
+	})
 	draining := func(n *v1.Node) bool {
 		return slices.ContainsFunc(n.Spec.Taints, func(t v1.Taint) bool { return t.Key == drainTaint })
 	}
@@ -197,7 +206,8 @@ func (a *autoscaler) drain(ctx context.Context, node *v1.Node, pods []*v1.Pod) e
 		return a.cluster.RemoveNodes(ctx, node.Name)
 	}
 	for _, pod := range pods {
-		err := a.cluster.Client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}})
+		err := a.cluster.Client.CoreV1().Pods(pod.Namespace).
+			EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}})
 		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsTooManyRequests(err) {
 			return err
 		}

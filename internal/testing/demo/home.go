@@ -8,9 +8,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/testing/autoscaler"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 var withTheLoop = sandbox.Production(func(o *sandbox.Options) { o.Settings = sandbox.LoopSettings })
@@ -19,7 +19,9 @@ func comingHome(s *stage) {
 	s.title("3. With a node autoscaler: start at once, get nodes added, come home")
 	addShop(s)
 	pool := sandbox.Pool{CPU: 4, Zones: []string{"a"}, Boot: 10 * time.Second}
-	stop := autoscaler.Start(s.ctx, s.Driver, autoscaler.Options{Pool: pool, Scan: 2 * time.Second, Unneeded: 5 * time.Second})
+	stop := autoscaler.Start(s.ctx, s.Driver, autoscaler.Options{
+		Pool: pool, Scan: 2 * time.Second, Unneeded: 5 * time.Second,
+	})
 	defer func() { s.err = errors.Join(s.err, stop()) }()
 	s.say("A stand-in for Cluster Autoscaler adds nodes that boot in %s. Spillway's settings are:", pool.Boot)
 	s.quote(sandbox.LoopSettings)
@@ -42,7 +44,9 @@ func comingHome(s *stage) {
 			return err
 		}
 		away := slices.ContainsFunc(pods, func(p v1.Pod) bool { return s.IsVirtual(p.Spec.NodeName) })
-		fewest = min(fewest, len(slices.DeleteFunc(pods, func(p v1.Pod) bool { return p.DeletionTimestamp != nil || !policy.IsReady(&p) })))
+		fewest = min(fewest, len(slices.DeleteFunc(pods, func(p v1.Pod) bool {
+			return p.DeletionTimestamp != nil || !workload.IsReady(&p)
+		})))
 		if away {
 			return errors.New("pods are still on the virtual node")
 		}

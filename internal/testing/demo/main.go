@@ -28,7 +28,8 @@ func main() {
 	out := term.NewPrinter(os.Stdout)
 	run := playAll
 	if *keep {
-		out.Line(term.Plain, "Starting etcd, the API server, the controllers, the schedulers and Spillway on loopback (about 10 seconds).")
+		out.Line(term.Plain,
+			"Starting etcd, the API server, the controllers, the schedulers and Spillway on loopback (about 10 seconds).")
 		run = func(ctx context.Context, out *term.Printer) error { return play(ctx, out, withSpillway, leaveUp) }
 	}
 	err := errors.Join(run(ctx, out), out.Err())
@@ -47,9 +48,11 @@ var withSpillway = sandbox.Production(func(o *sandbox.Options) { o.Scheduler, o.
 
 func playAll(ctx context.Context, out *term.Printer) error {
 	out.Blank()
-	out.Line(term.Plain, "etcd, the API server, the controllers, the schedulers and Spillway are real processes on loopback.")
+	out.Line(term.Plain,
+		"etcd, the API server, the controllers, the schedulers and Spillway are real processes on loopback.")
 	out.Line(term.Plain, "The real nodes are simulated, the virtual node is virtual-kubelet, and no container runs.")
-	out.Line(term.Plain, "Spillway has two replicas, and a pod takes %s to start and %s to stop.", withSpillway.StartTime, withSpillway.StopTime)
+	out.Line(term.Plain, "Spillway has two replicas, and a pod takes %s to start and %s to stop.",
+		withSpillway.StartTime, withSpillway.StopTime)
 	out.Line(term.Plain, "Bars show requested CPU. The virtual node's is drawn against all the real nodes together.")
 	if err := play(ctx, out, withSpillway, overflow, realFirst); err != nil {
 		return err

@@ -16,7 +16,8 @@ const shop, shopCap = "shop", "pods=40"
 func addShop(s *stage) {
 	s.do(func() error {
 		_, err := s.AddVirtualNode(s.ctx, sandbox.GenericVirtualNode("virtual"))
-		return errors.Join(err, s.AddNodes(s.ctx, sandbox.Nodes("real", 6, "cpu=4")...), s.AddNamespace(s.ctx, sandbox.BurstNamespace(shop)))
+		return errors.Join(err, s.AddNodes(s.ctx, sandbox.Nodes("real", 6, "cpu=4")...),
+			s.AddNamespace(s.ctx, sandbox.BurstNamespace(shop)))
 	})
 }
 
@@ -82,9 +83,10 @@ func realFirst(s *stage) {
 		spec := &d.Spec.Template.Spec
 		spec.SchedulerName, spec.Tolerations = scheduler, []v1.Toleration{sandbox.VirtualToleration}
 		spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
-			PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{{Weight: 100, PodAffinityTerm: v1.PodAffinityTerm{
-				TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: d.Spec.Selector.MatchLabels},
-			}}},
+			PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{{Weight: 100,
+				PodAffinityTerm: v1.PodAffinityTerm{
+					TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: d.Spec.Selector.MatchLabels},
+				}}},
 		}}
 		s.create(d)
 		split := s.settle(shop, name, func(got sandbox.Split) bool { return got.Real+got.Virtual == 20 })
@@ -94,7 +96,8 @@ func realFirst(s *stage) {
 		return split
 	}
 
-	s.say("20 replicas bring their own toleration for the virtual node, and prefer to be apart. There is real room for 60.")
+	s.say("20 replicas bring their own toleration for the virtual node, and prefer to be apart. " +
+		"There is real room for 60.")
 	s.note("Under the stock scheduler:")
 	stock := deploy("stock", v1.DefaultSchedulerName)
 	s.say("%d of them are billed beside idle real nodes. Under %s:", stock.Virtual, sandbox.SchedulerName)

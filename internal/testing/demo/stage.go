@@ -84,10 +84,11 @@ func (s *stage) create(objects ...client.Object) {
 func (s *stage) until(check func() error) {
 	s.do(func() error {
 		var last error
-		err := wait.PollUntilContextTimeout(s.ctx, 100*time.Millisecond, 2*time.Minute, true, func(context.Context) (bool, error) {
-			last = check()
-			return last == nil, nil
-		})
+		err := wait.PollUntilContextTimeout(s.ctx, 100*time.Millisecond, 2*time.Minute, true,
+			func(context.Context) (bool, error) {
+				last = check()
+				return last == nil, nil
+			})
 		return errors.Join(err, last)
 	})
 }
@@ -95,7 +96,8 @@ func (s *stage) until(check func() error) {
 // settle waits until a workload's split is accepted and its bound pods run, and returns that split.
 func (s *stage) settle(namespace, app string, accept func(sandbox.Split) bool) (split sandbox.Split) {
 	s.until(func() (err error) {
-		if split, err = s.Split(s.ctx, namespace, app); err != nil {
+		split, err = s.Split(s.ctx, namespace, app)
+		if err != nil {
 			return err
 		}
 		pods, err := s.Pods(s.ctx, namespace, app)
@@ -142,7 +144,8 @@ func (s *stage) draw() {
 				// Against its own size a virtual node always looks empty, so it is drawn against all the real room.
 				total, cpu = realCPU(s, nodes.Items), fmt.Sprintf("%g billed", float64(used)/1000)
 			}
-			rows = append(rows, []term.Cell{{Text: "  " + node.Name}, term.Bar(used, total.MilliValue()), {Text: cpu}, {Text: apps}})
+			rows = append(rows, []term.Cell{{Text: "  " + node.Name}, term.Bar(used, total.MilliValue()), {Text: cpu},
+				{Text: apps}})
 		}
 		if _, apps := load(pods, ""); apps != "" {
 			rows = append(rows, []term.Cell{{Text: "  pending", Colour: term.Red}, {}, {}, {Text: apps, Colour: term.Red}})

@@ -62,7 +62,8 @@ func (c *Cluster) Writes(since time.Time) ([]Write, error) {
 		}
 		writes = append(writes, Write{
 			Time: e.RequestReceivedTimestamp.Time, User: e.User.Username, Verb: e.Verb,
-			Resource: path.Join(e.ObjectRef.Resource, e.ObjectRef.Subresource), Namespace: e.ObjectRef.Namespace, Name: e.ObjectRef.Name,
+			Resource:  path.Join(e.ObjectRef.Resource, e.ObjectRef.Subresource),
+			Namespace: e.ObjectRef.Namespace, Name: e.ObjectRef.Name,
 			Code: int(e.ResponseStatus.Code), FailedOpen: bytes.Contains(line, []byte(`"failed-open.`)),
 		})
 	}

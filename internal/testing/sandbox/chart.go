@@ -33,8 +33,8 @@ const LoopSettings = "burst: {moveBack: true, scaleUp: {mode: enforce, after: 5s
 //go:embed rendered-loop.yaml
 var loopRendering []byte
 
-// LoopRendering returns the chart's output for LoopSettings, whose rights cover the default settings too. Of two objects
-// of one kind and name, the later counts.
+// LoopRendering returns the chart's output for LoopSettings, whose rights cover the default settings too. Of two
+// objects of one kind and name, the later counts.
 func LoopRendering() []byte { return slices.Concat(defaultRendering, loopRendering) }
 
 // rendering is the chart's output.
@@ -84,7 +84,8 @@ func (c *Cluster) render(ctx context.Context) (rendering, error) {
 		return nil, err
 	}
 	current := server.Minor() == version.MustParseMajorMinor(baseversion.DefaultKubeBinaryVersion).Minor()
-	if added, ok := map[string][]byte{"": nil, LoopSettings: loopRendering}[c.opts.Settings]; ok && current && !c.opts.FileCertificates {
+	if added, ok := map[string][]byte{"": nil, LoopSettings: loopRendering}[c.opts.Settings]; ok && current &&
+		!c.opts.FileCertificates {
 		return Decode(slices.Concat(defaultRendering, added))
 	}
 	values := ""
@@ -124,14 +125,15 @@ func (c *Cluster) install(ctx context.Context) (err error) {
 	if c.opts.Uninstalled {
 		return nil
 	}
-	if c.chart, err = c.render(ctx); err != nil {
+	c.chart, err = c.render(ctx)
+	if err != nil {
 		return err
 	}
 	if err := c.Apply(ctx, []byte("{apiVersion: v1, kind: Namespace, metadata: {name: "+Namespace+"}}")); err != nil {
 		return err
 	}
-	kinds := []string{"ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "PriorityClass", "ResourceQuota",
-		"ConfigMap", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
+	kinds := []string{"ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "PriorityClass",
+		"ResourceQuota", "ConfigMap", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
 	others := func(o *unstructured.Unstructured) bool { return !slices.Contains(kinds, o.GetKind()) }
 	if err := c.apply(ctx, slices.DeleteFunc(slices.Clone(c.chart), others)...); err != nil {
 		return err

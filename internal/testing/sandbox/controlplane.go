@@ -40,7 +40,8 @@ func (c *Cluster) startControlPlane(ctx context.Context) error {
 		return err
 	}
 	c.Config = admin.Config()
-	if err := errors.Join(os.WriteFile(c.path(clientCertFile), c.Config.CertData, 0o600), os.WriteFile(c.path(clientKeyFile), c.Config.KeyData, 0o600)); err != nil {
+	if err := errors.Join(os.WriteFile(c.path(clientCertFile), c.Config.CertData, 0o600),
+		os.WriteFile(c.path(clientKeyFile), c.Config.KeyData, 0o600)); err != nil {
 		return err
 	}
 	fast := rest.CopyConfig(c.Config)
@@ -50,7 +51,8 @@ func (c *Cluster) startControlPlane(ctx context.Context) error {
 		return err
 	}
 	c.Client = client
-	if c.Kubeconfig, err = c.writeKubeconfig("admin", c.Config); err != nil {
+	c.Kubeconfig, err = c.writeKubeconfig("admin", c.Config)
+	if err != nil {
 		return err
 	}
 	version, err := client.ServerVersion()
@@ -82,7 +84,8 @@ func (c *Cluster) configureControlPlane(ctx context.Context) error {
 		return err
 	}
 	c.plane.Etcd = &envtest.Etcd{
-		Path: etcdPath, DataDir: c.path("etcd-data"), URL: &url.URL{Scheme: "http", Host: etcdAddress}, StartTimeout: patience,
+		Path: etcdPath, DataDir: c.path("etcd-data"), URL: &url.URL{Scheme: "http", Host: etcdAddress},
+		StartTimeout: patience,
 	}
 	// envtest's pick of a peer port can be taken before etcd binds it, and one member has no peers.
 	c.plane.Etcd.Configure().Set("listen-peer-urls", "http://"+loopback+":0")
@@ -119,7 +122,8 @@ func (c *Cluster) configureControlPlane(ctx context.Context) error {
 	if !c.opts.Audit {
 		return nil
 	}
-	args.Set("audit-policy-file", c.path("audit-policy.yaml")).Set("audit-log-path", c.path(auditFile)).Set("audit-log-maxsize", "100000")
+	args.Set("audit-policy-file", c.path("audit-policy.yaml")).Set("audit-log-path", c.path(auditFile)).
+		Set("audit-log-maxsize", "100000")
 	return os.WriteFile(c.path("audit-policy.yaml"), []byte(auditPolicy), 0o600)
 }
 
@@ -152,7 +156,9 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 
 // ServiceAccount returns a client configuration with the token of an existing ServiceAccount.
 func (c *Cluster) ServiceAccount(ctx context.Context, namespace, name string) (*rest.Config, error) {
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To[int64](30 * 24 * 3600)}}
+	request := &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To[int64](30 * 24 * 3600)},
+	}
 	token, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, name, request, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
@@ -175,7 +181,9 @@ func (c *Cluster) writeKubeconfig(name string, config *rest.Config) (string, err
 	const entry = "sandbox"
 	path := c.path(name + ".kubeconfig")
 	return path, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{entry: {Server: strings.TrimSuffix(config.Host, "/"), CertificateAuthorityData: config.CAData}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			entry: {Server: strings.TrimSuffix(config.Host, "/"), CertificateAuthorityData: config.CAData},
+		},
 		AuthInfos: map[string]*clientcmdapi.AuthInfo{
 			entry: {Token: config.BearerToken, ClientCertificateData: config.CertData, ClientKeyData: config.KeyData},
 		},
@@ -186,7 +194,8 @@ func (c *Cluster) writeKubeconfig(name string, config *rest.Config) (string, err
 
 // dropLease spares the successor of a killed process the wait for its lease to expire.
 func (c *Cluster) dropLease(ctx context.Context, namespace, name string) error {
-	if err := c.Client.CoordinationV1().Leases(namespace).Delete(ctx, name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+	err := c.Client.CoordinationV1().Leases(namespace).Delete(ctx, name, metav1.DeleteOptions{})
+	if !apierrors.IsNotFound(err) {
 		return err
 	}
 	return nil

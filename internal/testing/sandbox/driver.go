@@ -63,11 +63,14 @@ func (d *Driver) SetNodesReady(ctx context.Context, ready bool, names ...string)
 			if err != nil {
 				return err
 			}
-			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == v1.TaintNodeNotReady })
+			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool {
+				return t.Key == v1.TaintNodeNotReady
+			})
 			if !ready {
 				node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: v1.TaintNodeNotReady, Effect: v1.TaintEffectNoSchedule})
 			}
-			if node, err = api.Update(ctx, node, metav1.UpdateOptions{}); err == nil {
+			node, err = api.Update(ctx, node, metav1.UpdateOptions{})
+			if err == nil {
 				node.Status.Conditions = readyCondition(ready)
 				_, err = api.UpdateStatus(ctx, node, metav1.UpdateOptions{})
 			}
@@ -91,7 +94,8 @@ func (d *Driver) RemoveNodes(ctx context.Context, names ...string) error {
 			return err
 		}
 		for _, pod := range pods.Items {
-			if failed := d.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0)); !apierrors.IsNotFound(failed) {
+			failed := d.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
+			if !apierrors.IsNotFound(failed) {
 				err = errors.Join(err, failed)
 			}
 		}

@@ -19,7 +19,8 @@ import (
 // GuestNode is the node that a real kubelet runs, under Options.Guest.
 const GuestNode = "guest"
 
-// The tap device joins the host to the guest, which routes the pods' addresses and the Services'. guest.sh has them too.
+// The tap device joins the host to the guest, which routes the pods' addresses and the Services'. guest.sh has them
+// too.
 const hostAddress, guestAddress, kubernetesService = "192.168.77.1", "192.168.77.2", "10.0.0.1"
 
 //go:embed guest.sh
@@ -40,16 +41,17 @@ func (c *Cluster) connectGuest(ctx context.Context, server *envtest.APIServer) e
 			return fmt.Errorf("a guest needs a network namespace with loopback alone, and this one has %s", i.Name)
 		}
 	}
-	for _, line := range []string{"tuntap add dev guest mode tap", "address add " + hostAddress + "/24 dev guest", "link set guest up",
-		"route add 10.0.0.0/8 via " + guestAddress} {
+	for _, line := range []string{"tuntap add dev guest mode tap", "address add " + hostAddress + "/24 dev guest",
+		"link set guest up", "route add 10.0.0.0/8 via " + guestAddress} {
 		err = errors.Join(err, command(ctx, "ip", strings.Fields(line)...))
 	}
 	chain, key, failed := cert.GenerateSelfSignedCertKey(hostAddress, []net.IP{net.ParseIP(kubernetesService)}, nil)
 	server.Address = hostAddress
 	server.Configure().Set("tls-cert-file", c.path(guestCertFile)).Set("tls-private-key-file", c.path("pki/guest.key")).
-		Set("advertise-address", hostAddress).Set("endpoint-reconciler-type", "lease").Set("enable-aggregator-routing", "false").
-		Set("kubelet-preferred-address-types", "InternalIP")
-	return errors.Join(err, failed, os.WriteFile(c.path(guestCertFile), chain, 0o600), os.WriteFile(c.path("pki/guest.key"), key, 0o600))
+		Set("advertise-address", hostAddress).Set("endpoint-reconciler-type", "lease").
+		Set("enable-aggregator-routing", "false").Set("kubelet-preferred-address-types", "InternalIP")
+	return errors.Join(err, failed, os.WriteFile(c.path(guestCertFile), chain, 0o600),
+		os.WriteFile(c.path("pki/guest.key"), key, 0o600))
 }
 
 const guestCertFile = "pki/guest.crt"
@@ -57,7 +59,8 @@ const guestCertFile = "pki/guest.crt"
 // makeGuestDisks copies the root disk, and packs the guest's init, its credentials and the images into a second one.
 func (c *Cluster) makeGuestDisks(ctx context.Context) error {
 	dir := c.path("guest")
-	err := errors.Join(os.CopyFS(dir, os.DirFS(filepath.Join(c.opts.Guest, "images"))), os.WriteFile(filepath.Join(dir, "init"), guestInit, 0o700))
+	err := errors.Join(os.CopyFS(dir, os.DirFS(filepath.Join(c.opts.Guest, "images"))),
+		os.WriteFile(filepath.Join(dir, "init"), guestInit, 0o700))
 	for name, user := range map[string]envtest.User{
 		"kubelet":    {Name: "system:node:" + GuestNode, Groups: []string{"system:nodes"}},
 		"kube-proxy": {Name: "system:kube-proxy"},
@@ -68,7 +71,8 @@ func (c *Cluster) makeGuestDisks(ctx context.Context) error {
 		}
 		err = errors.Join(err, failed)
 	}
-	return errors.Join(err, command(ctx, "cp", "--sparse=always", filepath.Join(c.opts.Guest, "root.img"), c.path("root.img")),
+	return errors.Join(err,
+		command(ctx, "cp", "--sparse=always", filepath.Join(c.opts.Guest, "root.img"), c.path("root.img")),
 		command(ctx, "mke2fs", "-q", "-t", "ext4", "-d", dir, c.path("files.img"), "1G"))
 }
 
@@ -80,11 +84,13 @@ func (c *Cluster) BootGuest(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	c.guest, err = c.run("guest", "qemu-system-x86_64", nil, "-accel", "tcg,tb-size=1024", "-cpu", "Nehalem", "-smp", "1", "-m", "4096",
+	c.guest, err = c.run("guest", "qemu-system-x86_64", nil,
+		"-accel", "tcg,tb-size=1024", "-cpu", "Nehalem", "-smp", "1", "-m", "4096",
 		"-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", filepath.Join(c.opts.Guest, "vmlinuz"), "-initrd", filepath.Join(c.opts.Guest, "initrd"),
 		"-append", "console=ttyS0 root=/dev/vda rw quiet panic=-1 mitigations=off net.ifnames=0 init=/guest",
-		"-drive", "if=virtio,format=raw,cache=unsafe,file="+c.path("root.img"), "-drive", "if=virtio,format=raw,readonly=on,file="+c.path("files.img"),
+		"-drive", "if=virtio,format=raw,cache=unsafe,file="+c.path("root.img"),
+		"-drive", "if=virtio,format=raw,readonly=on,file="+c.path("files.img"),
 		"-nic", "tap,ifname=guest,script=no,downscript=no,model=virtio-net-pci", "-device", "virtio-rng-pci")
 	return err
 }

@@ -41,7 +41,8 @@ func (d *Driver) AddedNodes(ctx context.Context) ([]v1.Node, error) {
 
 // The pool sets no consolidation policy, so Karpenter's default applies.
 const karpenterPool = `
-{apiVersion: karpenter.kwok.sh/v1alpha1, kind: KWOKNodeClass, metadata: {name: default}, spec: {nodeRegistrationDelay: %s}}
+{apiVersion: karpenter.kwok.sh/v1alpha1, kind: KWOKNodeClass, metadata: {name: default}, ` +
+	`spec: {nodeRegistrationDelay: %s}}
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool
@@ -57,8 +58,10 @@ spec:
 // StartKarpenter runs the real Karpenter, with its provider that only creates Node objects, until the cluster stops.
 func (c *Cluster) StartKarpenter(ctx context.Context, pool Pool) error {
 	interfaces, err := net.Interfaces()
-	if err != nil || slices.ContainsFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 }) {
-		return errors.Join(err, errors.New("this machine has more than loopback, and Karpenter listens on every interface: use make test-autoscaler"))
+	beyondLoopback := func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 }
+	if err != nil || slices.ContainsFunc(interfaces, beyondLoopback) {
+		return errors.Join(err, errors.New(
+			"this machine has more than loopback, and Karpenter listens on every interface: use make test-autoscaler"))
 	}
 	binary, err := Binary(ctx, "tools/karpenter")
 	if err != nil {
@@ -87,9 +90,11 @@ func (c *Cluster) StartKarpenter(ctx context.Context, pool Pool) error {
 		var pool struct {
 			Status struct{ Conditions []metav1.Condition }
 		}
-		body, err := c.Client.Discovery().RESTClient().Get().AbsPath("/apis/karpenter.sh/v1/nodepools/default").SetHeader("Accept", "application/json").DoRaw(ctx)
-		if err = errors.Join(err, json.Unmarshal(body, &pool), process.exited()); err == nil &&
-			!slices.ContainsFunc(pool.Status.Conditions, func(c metav1.Condition) bool { return c.Type == "Ready" && c.Status == metav1.ConditionTrue }) {
+		body, err := c.Client.Discovery().RESTClient().Get().AbsPath("/apis/karpenter.sh/v1/nodepools/default").
+			SetHeader("Accept", "application/json").DoRaw(ctx)
+		err = errors.Join(err, json.Unmarshal(body, &pool), process.exited())
+		isReady := func(c metav1.Condition) bool { return c.Type == "Ready" && c.Status == metav1.ConditionTrue }
+		if err == nil && !slices.ContainsFunc(pool.Status.Conditions, isReady) {
 			return errors.New("it is not")
 		}
 		return err
@@ -101,7 +106,8 @@ func (c *Cluster) applyKarpenterCRDs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	module, err := exec.CommandContext(ctx, "go", "-C", filepath.Join(root, "tools", "karpenter"), "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/karpenter").Output()
+	module, err := exec.CommandContext(ctx, "go", "-C", filepath.Join(root, "tools", "karpenter"),
+		"list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/karpenter").Output()
 	if err != nil {
 		return fmt.Errorf("finding Karpenter's module: %w", err)
 	}
@@ -116,19 +122,24 @@ func (c *Cluster) applyKarpenterCRDs(ctx context.Context) error {
 func (c *Cluster) writeInstanceType(pool Pool) error {
 	var offerings []string
 	for _, zone := range pool.Zones {
-		offerings = append(offerings, fmt.Sprintf(`{"Price": 0.1, "Requirements": [{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]},
+		offerings = append(offerings, fmt.Sprintf(
+			`{"Price": 0.1, "Requirements": [{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]},
 			{"key": %q, "operator": "In", "values": [%q]}]}`, v1.LabelTopologyZone, zone))
 	}
 	// The provider reserves 100m of each node.
-	return os.WriteFile(c.path("instance-types.json"), fmt.Appendf(nil, `[{"name": "standard", "architecture": "amd64", "operatingSystems": ["linux"],
-		"resources": {"cpu": "%d100m", "memory": "16Gi", "pods": "110"}, "offerings": [%s]}]`, pool.CPU, strings.Join(offerings, ",")), 0o600)
+	return os.WriteFile(c.path("instance-types.json"),
+		fmt.Appendf(nil, `[{"name": "standard", "architecture": "amd64", "operatingSystems": ["linux"],
+		"resources": {"cpu": "%d100m", "memory": "16Gi", "pods": "110"}, "offerings": [%s]}]`,
+			pool.CPU, strings.Join(offerings, ",")), 0o600)
 }
 
-// adoptAddedNodes plays the kubelet of Karpenter's nodes, which come with no condition. What fails is tried at the next call.
+// adoptAddedNodes plays the kubelet of Karpenter's nodes, which come with no condition. What fails is tried at the next
+// call.
 func (c *Cluster) adoptAddedNodes(ctx context.Context) {
 	nodes, _ := c.AddedNodes(ctx)
 	for _, node := range nodes {
-		if c.virtual.Store(node.Name, false); len(node.Status.Conditions) == 0 {
+		c.virtual.Store(node.Name, false)
+		if len(node.Status.Conditions) == 0 {
 			node.Status.Conditions = readyCondition(true)
 			_, _ = c.Client.CoreV1().Nodes().UpdateStatus(ctx, &node, metav1.UpdateOptions{})
 		}

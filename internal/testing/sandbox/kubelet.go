@@ -36,8 +36,9 @@ func (c *Cluster) startKubelet(ctx context.Context) error {
 	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0,
 		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = "spec.nodeName!=" }))
 	pods := factory.Core().V1().Pods()
-	k := &kubelet{startTime: c.opts.StartTime, stopTime: c.opts.StopTime, client: c.Client, driver: c.Driver, pods: pods.Lister(), queue: workqueue.NewTypedRateLimitingQueue(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](10*time.Millisecond, time.Second))}
+	k := &kubelet{startTime: c.opts.StartTime, stopTime: c.opts.StopTime, client: c.Client, driver: c.Driver,
+		pods: pods.Lister(), queue: workqueue.NewTypedRateLimitingQueue(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](10*time.Millisecond, time.Second))}
 	c.kubelet = k
 	if c.opts.InertNodes {
 		k.queue.ShutDown()
@@ -102,7 +103,8 @@ func (k *kubelet) sync(ctx context.Context, name cache.ObjectName) error {
 		}
 	case pod.Status.Phase == v1.PodPending && !k.isDue(&k.starts, pod, k.startTime):
 	// A new generation may be a resize, which is granted at once.
-	case pod.Status.Phase == v1.PodPending, pod.Status.Phase == v1.PodRunning && pod.Status.ObservedGeneration != pod.Generation:
+	case pod.Status.Phase == v1.PodPending,
+		pod.Status.Phase == v1.PodRunning && pod.Status.ObservedGeneration != pod.Generation:
 		_, err = k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, Started(pod), metav1.UpdateOptions{})
 	}
 	return err
@@ -144,13 +146,15 @@ func Started(pod *v1.Pod) *v1.Pod {
 	}
 	for _, kind := range []v1.PodConditionType{v1.PodScheduled, v1.PodInitialized, v1.ContainersReady, v1.PodReady} {
 		if !slices.ContainsFunc(status.Conditions, func(c v1.PodCondition) bool { return c.Type == kind }) {
-			status.Conditions = append(status.Conditions, v1.PodCondition{Type: kind, Status: v1.ConditionTrue, LastTransitionTime: now})
+			status.Conditions = append(status.Conditions,
+				v1.PodCondition{Type: kind, Status: v1.ConditionTrue, LastTransitionTime: now})
 		}
 	}
 	running := func(c v1.Container) v1.ContainerStatus {
 		return v1.ContainerStatus{
-			Name: c.Name, Image: c.Image, Ready: true, Started: ptr.To(true), Resources: &c.Resources, AllocatedResources: c.Resources.Requests,
-			State: v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: *status.StartTime}},
+			Name: c.Name, Image: c.Image, Ready: true, Started: ptr.To(true), Resources: &c.Resources,
+			AllocatedResources: c.Resources.Requests,
+			State:              v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: *status.StartTime}},
 		}
 	}
 	status.InitContainerStatuses, status.ContainerStatuses = nil, nil

@@ -31,10 +31,13 @@ func ParseMetrics(body []byte, err error) (Metrics, error) {
 func (m Metrics) Sum(name string, labels ...string) (sum float64) {
 	for _, series := range m[name].GetMetric() {
 		lacks := func(want string) bool {
-			return !slices.ContainsFunc(series.GetLabel(), func(l *dto.LabelPair) bool { return l.GetName()+"="+l.GetValue() == want })
+			return !slices.ContainsFunc(series.GetLabel(), func(l *dto.LabelPair) bool {
+				return l.GetName()+"="+l.GetValue() == want
+			})
 		}
 		if !slices.ContainsFunc(labels, lacks) {
-			sum += series.GetCounter().GetValue() + series.GetGauge().GetValue() + float64(series.GetHistogram().GetSampleCount())
+			sum += series.GetCounter().GetValue() + series.GetGauge().GetValue() +
+				float64(series.GetHistogram().GetSampleCount())
 		}
 	}
 	return sum

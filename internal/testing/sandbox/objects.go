@@ -31,8 +31,12 @@ func Resources(text string) v1.ResourceList {
 func Node(name, resources string) *v1.Node {
 	room := Resources("cpu=4,memory=16Gi,pods=110," + resources)
 	return &v1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1.LabelHostname: name, v1.LabelOSStable: "linux", v1.LabelArchStable: "amd64"}},
-		Status:     v1.NodeStatus{Capacity: room, Allocatable: room.DeepCopy(), Conditions: readyCondition(true)},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Labels: map[string]string{
+				v1.LabelHostname: name, v1.LabelOSStable: "linux", v1.LabelArchStable: "amd64",
+			},
+		},
+		Status: v1.NodeStatus{Capacity: room, Allocatable: room.DeepCopy(), Conditions: readyCondition(true)},
 	}
 }
 
@@ -57,7 +61,9 @@ func Nodes(prefix string, n int, resources string) []*v1.Node {
 var VirtualTaint = v1.Taint{Key: "virtual-kubelet.io/provider", Value: "sandbox", Effect: v1.TaintEffectNoSchedule}
 
 // VirtualToleration tolerates VirtualTaint.
-var VirtualToleration = v1.Toleration{Key: VirtualTaint.Key, Operator: v1.TolerationOpEqual, Value: VirtualTaint.Value, Effect: VirtualTaint.Effect}
+var VirtualToleration = v1.Toleration{
+	Key: VirtualTaint.Key, Operator: v1.TolerationOpEqual, Value: VirtualTaint.Value, Effect: VirtualTaint.Effect,
+}
 
 // GenericVirtualNode builds a huge node that the generic preset recognises.
 func GenericVirtualNode(name string) *v1.Node {
@@ -69,7 +75,9 @@ func GenericVirtualNode(name string) *v1.Node {
 
 // PlainNamespace builds a namespace whose pods never spill.
 func PlainNamespace(name string) *v1.Namespace {
-	return &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}, Annotations: map[string]string{}}}
+	return &v1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}, Annotations: map[string]string{}},
+	}
 }
 
 // BurstNamespace builds a namespace that has opted in.
@@ -81,7 +89,10 @@ func BurstNamespace(name string) *v1.Namespace {
 
 // Container builds a container with requests. Those that the API requires to equal their limits get limits too.
 func Container(name, requests string) v1.Container {
-	c := v1.Container{Name: name, Image: "nginx", Resources: v1.ResourceRequirements{Requests: Resources(requests), Limits: v1.ResourceList{}}}
+	c := v1.Container{
+		Name: name, Image: "nginx",
+		Resources: v1.ResourceRequirements{Requests: Resources(requests), Limits: v1.ResourceList{}},
+	}
 	for name, quantity := range c.Resources.Requests {
 		if strings.Contains(string(name), "/") || strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix) {
 			c.Resources.Limits[name] = quantity
@@ -93,8 +104,10 @@ func Container(name, requests string) v1.Container {
 // Pod builds a pod with one container, labelled with its name.
 func Pod(namespace, name, requests string) *v1.Pod {
 	return &v1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{App: name}, Annotations: map[string]string{}},
-		Spec:       v1.PodSpec{Containers: []v1.Container{Container("app", requests)}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: name, Labels: map[string]string{App: name}, Annotations: map[string]string{},
+		},
+		Spec: v1.PodSpec{Containers: []v1.Container{Container("app", requests)}},
 	}
 }
 
@@ -121,8 +134,9 @@ func PriorityClass(name string, value int32) *schedulingv1.PriorityClass {
 func Grant(namespace, class, hard string) *v1.ResourceQuota {
 	return &v1.ResourceQuota{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: class},
-		Spec: v1.ResourceQuotaSpec{Hard: Resources(hard), ScopeSelector: &v1.ScopeSelector{MatchExpressions: []v1.ScopedResourceSelectorRequirement{
-			{ScopeName: v1.ResourceQuotaScopePriorityClass, Operator: v1.ScopeSelectorOpIn, Values: []string{class}},
-		}}},
+		Spec: v1.ResourceQuotaSpec{Hard: Resources(hard),
+			ScopeSelector: &v1.ScopeSelector{MatchExpressions: []v1.ScopedResourceSelectorRequirement{
+				{ScopeName: v1.ResourceQuotaScopePriorityClass, Operator: v1.ScopeSelectorOpIn, Values: []string{class}},
+			}}},
 	}
 }

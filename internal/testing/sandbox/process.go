@@ -36,7 +36,8 @@ func (c *Cluster) run(name, path string, env []string, args ...string) (*process
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	// The developer's own SPILLWAY_* variables would override the settings.
-	p.cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SPILLWAY_") }), env...)
+	p.cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SPILLWAY_") }),
+		env...)
 	if err := p.cmd.Start(); err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
@@ -113,7 +114,8 @@ func (c *Cluster) killWrapped(name string, stop func() error) error {
 	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil && !errors.Is(err, syscall.ESRCH) {
 		return fmt.Errorf("killing %s: %w", name, err)
 	}
-	return errors.Join(os.Remove(c.path(name+".pid")), until(context.Background(), name+" to exit", func(context.Context) error { return stop() }))
+	return errors.Join(os.Remove(c.path(name+".pid")),
+		until(context.Background(), name+" to exit", func(context.Context) error { return stop() }))
 }
 
 // reaper is a shell that cleans up when its input closes. The kernel closes it even if this process is killed or
@@ -124,7 +126,8 @@ type reaper struct {
 }
 
 func startReaper(dir string) (*reaper, error) {
-	cmd := exec.Command("sh", "-c", `read -r _; for f in "$0"/*.pid; do [ -f "$f" ] && kill -9 "$(cat "$f")"; done; rm -rf "$0"`, dir)
+	cmd := exec.Command("sh", "-c",
+		`read -r _; for f in "$0"/*.pid; do [ -f "$f" ] && kill -9 "$(cat "$f")"; done; rm -rf "$0"`, dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	input, err := cmd.StdinPipe()
 	if err != nil {
@@ -149,7 +152,8 @@ func freeAddress() (address string, err error) {
 	for range 100 {
 		address = net.JoinHostPort(loopback, strconv.Itoa(20000+(firstPort+int(portsPicked.Add(1)))%12000))
 		var l net.Listener
-		if l, err = net.Listen("tcp", address); err == nil {
+		l, err = net.Listen("tcp", address)
+		if err == nil {
 			return address, l.Close()
 		}
 	}

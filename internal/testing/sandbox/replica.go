@@ -28,7 +28,8 @@ type Replica struct {
 	ready   atomic.Bool // the last answer to the readiness probe
 }
 
-// probePeriod is short, so that the proxy drops a replica well within shutdownDelay, as a Service would within the chart's.
+// probePeriod is short, so that the proxy drops a replica well within shutdownDelay, as a Service would within the
+// chart's.
 const (
 	probePeriod   = 100 * time.Millisecond
 	shutdownDelay = time.Second
@@ -101,7 +102,8 @@ func (c *Cluster) launch(ctx context.Context, binary string) (*Replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	args := []string{"serve", "--kubeconfig", kubeconfig, "--config", c.SettingsFile(), "--namespace", Namespace, "--name", Name,
+	args := []string{"serve", "--kubeconfig", kubeconfig, "--config", c.SettingsFile(),
+		"--namespace", Namespace, "--name", Name,
 		"--listen", r.Address, "--metrics-listen", r.MetricsAddress, "--shutdown-delay", shutdownDelay.String()}
 	if c.opts.FileCertificates {
 		certificate, key := c.CertificateFiles()
@@ -114,7 +116,8 @@ func (c *Cluster) launch(ctx context.Context, binary string) (*Replica, error) {
 	}
 	// The API server speaks HTTP/1.1 to a Service, which spreads calls over the replicas, but HTTP/2 to loopback.
 	env = slices.Concat(env, []string{"GODEBUG=http2server=0", "SPILLWAY_IMAGE=" + Image}, c.opts.ServeEnv)
-	if r.process, err = c.run(r.Name, binary, env, args...); err != nil {
+	r.process, err = c.run(r.Name, binary, env, args...)
+	if err != nil {
 		return nil, err
 	}
 	c.running.Go(func() { r.probe(c.life, cmp.Or(c.opts.ProbePeriod, probePeriod)) })
@@ -235,7 +238,8 @@ func (r *Replica) Get(ctx context.Context, path string) ([]byte, error) {
 		return nil, err
 	}
 	body, err := io.ReadAll(response.Body)
-	if err = errors.Join(err, response.Body.Close()); err == nil && response.StatusCode != http.StatusOK {
+	err = errors.Join(err, response.Body.Close())
+	if err == nil && response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("%s of %s: %s: %s", path, r.Name, response.Status, body)
 	}
 	return body, err

@@ -56,7 +56,8 @@ type Options struct {
 	NamespaceCap string
 	// StartTime and StopTime are how long a pod takes to become ready once bound, and to go once deleted, on any node.
 	StartTime, StopTime time.Duration
-	// ResolveVariables has virtual-kubelet resolve containers' variables, as most providers do. It finds no ConfigMap or Secret.
+	// ResolveVariables has virtual-kubelet resolve containers' variables, as most providers do. It finds no ConfigMap or
+	// Secret.
 	ResolveVariables bool
 	// AdmissionPlugins are enabled beside the API server's default ones.
 	AdmissionPlugins []string
@@ -136,10 +137,12 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(ctx context.Context) (err error) {
-	if c.reaper, err = startReaper(c.Dir); err != nil {
+	c.reaper, err = startReaper(c.Dir)
+	if err != nil {
 		return err
 	}
-	if c.service, err = c.startProxy(c.readyReplicas); err != nil {
+	c.service, err = c.startProxy(c.readyReplicas)
+	if err != nil {
 		return err
 	}
 	for _, step := range []func(context.Context) error{c.startControlPlane, c.startKubelet, c.install} {

@@ -36,12 +36,15 @@ func (c *Cluster) StartScheduler(ctx context.Context) error {
 		return err
 	}
 	lease := config.LeaderElection
-	if err := errors.Join(os.WriteFile(c.path("scheduler.yaml"), text, 0o600), c.dropLease(ctx, lease.ResourceNamespace, lease.ResourceName)); err != nil {
+	if err := errors.Join(os.WriteFile(c.path("scheduler.yaml"), text, 0o600),
+		c.dropLease(ctx, lease.ResourceNamespace, lease.ResourceName)); err != nil {
 		return err
 	}
 	// The last --config wins.
-	args := slices.Concat(deployment.Spec.Template.Spec.Containers[0].Args, []string{"--config=" + c.path("scheduler.yaml"), "--secure-port=0"})
-	if c.schedulerProcess, err = c.run(name, binary, nil, args...); err != nil {
+	args := slices.Concat(deployment.Spec.Template.Spec.Containers[0].Args,
+		[]string{"--config=" + c.path("scheduler.yaml"), "--secure-port=0"})
+	c.schedulerProcess, err = c.run(name, binary, nil, args...)
+	if err != nil {
 		return err
 	}
 	return until(ctx, name+" to lead", func(ctx context.Context) error {

@@ -18,17 +18,19 @@ const settingsKey = "config.yaml"
 // SettingsFile returns the path of the replicas' settings.
 func (c *Cluster) SettingsFile() string { return c.path("settings/" + settingsKey) }
 
-// WriteSettings replaces the replicas' settings, in their ConfigMap and their file. The text may be invalid. RBAC and the
-// webhook configurations stay as they are.
+// WriteSettings replaces the replicas' settings, in their ConfigMap and their file. The text may be invalid. RBAC and
+// the webhook configurations stay as they are.
 func (c *Cluster) WriteSettings(text string) error {
 	patch, err := json.Marshal(v1.ConfigMap{Data: map[string]string{settingsKey: text}})
 	if err == nil {
-		_, err = c.Client.CoreV1().ConfigMaps(Namespace).Patch(c.life, Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		_, err = c.Client.CoreV1().ConfigMaps(Namespace).Patch(c.life, Name, types.MergePatchType, patch,
+			metav1.PatchOptions{})
 	}
 	return errors.Join(err, c.writeSettingsFile(text))
 }
 
-// replicaEnvironment returns the variables that the Deployment sets outright. Under Options.Uninstalled it also mounts the settings.
+// replicaEnvironment returns the variables that the Deployment sets outright. Under Options.Uninstalled it also mounts
+// the settings.
 func (c *Cluster) replicaEnvironment(ctx context.Context) (env []string, err error) {
 	deployment := &appsv1.Deployment{}
 	if c.opts.Uninstalled {

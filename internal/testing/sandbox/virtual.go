@@ -41,9 +41,12 @@ func (c *Cluster) AddVirtualNode(ctx context.Context, node *v1.Node) (*VirtualNo
 		return workqueue.NewTypedItemExponentialFailureRateLimiter[any](5*time.Millisecond, 10*time.Second)
 	}
 	pods, err1 := vk.NewPodController(vk.PodControllerConfig{
-		PodClient: c.Client.CoreV1(), PodInformer: own.Core().V1().Pods(), Provider: v.provider, EventRecorder: &record.FakeRecorder{},
-		ConfigMapInformer: unused.ConfigMaps(), SecretInformer: unused.Secrets(), ServiceInformer: unused.Services(), SkipDownwardAPIResolution: !c.opts.ResolveVariables,
-		SyncPodsFromKubernetesRateLimiter: limiter(), DeletePodsFromKubernetesRateLimiter: limiter(), SyncPodStatusFromProviderRateLimiter: limiter(),
+		PodClient: c.Client.CoreV1(), PodInformer: own.Core().V1().Pods(),
+		Provider: v.provider, EventRecorder: &record.FakeRecorder{},
+		ConfigMapInformer: unused.ConfigMaps(), SecretInformer: unused.Secrets(), ServiceInformer: unused.Services(),
+		SkipDownwardAPIResolution:         !c.opts.ResolveVariables,
+		SyncPodsFromKubernetesRateLimiter: limiter(), DeletePodsFromKubernetesRateLimiter: limiter(),
+		SyncPodStatusFromProviderRateLimiter: limiter(),
 	})
 	nodes, err2 := vk.NewNodeController(vk.NewNaiveNodeProvider(), node.DeepCopy(), c.Client.CoreV1().Nodes())
 	if err := errors.Join(err1, err2); err != nil {

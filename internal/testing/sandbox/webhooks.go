@@ -85,7 +85,8 @@ func (c *Cluster) SyncWebhooks(ctx context.Context) error {
 		}
 		probe := &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"barrier": name}}}
 		err := until(ctx, "webhook configurations to take effect", func(ctx context.Context) error {
-			_, err := c.Client.CoreV1().ConfigMaps(Namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			_, err := c.Client.CoreV1().ConfigMaps(Namespace).
+				Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			if err == nil {
 				return errors.New("the barrier is not in force")
 			} else if strings.Contains(err.Error(), "no such key: "+name) {
@@ -116,7 +117,9 @@ type Webhook struct {
 func OnCreate(group, resource string) registrationv1.RuleWithOperations {
 	return registrationv1.RuleWithOperations{
 		Operations: []registrationv1.OperationType{registrationv1.Create},
-		Rule:       registrationv1.Rule{APIGroups: []string{group}, APIVersions: []string{"v1"}, Resources: []string{resource}},
+		Rule: registrationv1.Rule{
+			APIGroups: []string{group}, APIVersions: []string{"v1"}, Resources: []string{resource},
+		},
 	}
 }
 
@@ -135,7 +138,8 @@ func (w Webhook) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 		response.Patch, response.PatchType = []byte(patch), ptr.To(admissionv1.PatchTypeJSONPatch)
 	}
 	out.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(out).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}) // the API server reports it
+	// the API server reports it
+	_ = json.NewEncoder(out).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})
 }
 
 // Configuration registers the webhook at a URL.
@@ -148,7 +152,9 @@ func (w Webhook) Configuration(url string, ca []byte) *registrationv1.MutatingWe
 	if w.Namespace != "" {
 		hook.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{v1.LabelMetadataName: w.Namespace}}
 	}
-	return &registrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: w.Name}, Webhooks: []registrationv1.MutatingWebhook{hook}}
+	return &registrationv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: w.Name}, Webhooks: []registrationv1.MutatingWebhook{hook},
+	}
 }
 
 // AddWebhook serves and registers a webhook, and waits until it is in force. remove undoes that.
@@ -195,8 +201,11 @@ plugins:
   - {name: ValidatingAdmissionWebhook, configuration: %[1]s}
 `
 	kubeconfig := c.path("webhooks.kubeconfig")
-	plugin := fmt.Sprintf("{apiVersion: apiserver.config.k8s.io/v1, kind: WebhookAdmissionConfiguration, kubeConfigFile: %q}", kubeconfig)
-	users := map[string]*clientcmdapi.AuthInfo{"*": {ClientCertificate: c.path(clientCertFile), ClientKey: c.path(clientKeyFile)}}
+	plugin := fmt.Sprintf("{apiVersion: apiserver.config.k8s.io/v1, kind: WebhookAdmissionConfiguration, "+
+		"kubeConfigFile: %q}", kubeconfig)
+	users := map[string]*clientcmdapi.AuthInfo{
+		"*": {ClientCertificate: c.path(clientCertFile), ClientKey: c.path(clientKeyFile)},
+	}
 	return errors.Join(clientcmd.WriteToFile(clientcmdapi.Config{AuthInfos: users}, kubeconfig),
 		os.WriteFile(c.path("admission.yaml"), fmt.Appendf(nil, config, plugin), 0o600))
 }

@@ -55,7 +55,9 @@ func (d *Driver) Scale(ctx context.Context, namespace, name string, replicas int
 
 // Restart is "kubectl rollout restart".
 func (d *Driver) Restart(ctx context.Context, namespace, name string) error {
-	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`, time.Now().Format(time.RFC3339Nano))
+	patch := fmt.Appendf(nil,
+		`{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`,
+		time.Now().Format(time.RFC3339Nano))
 	_, err := d.Client.AppsV1().Deployments(namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }
@@ -66,8 +68,10 @@ func (d *Driver) RolledOut(ctx context.Context, namespace, name string) error {
 	if err != nil {
 		return err
 	}
-	if s, want := deployment.Status, *deployment.Spec.Replicas; s.ObservedGeneration != deployment.Generation || s.Replicas != want || s.UpdatedReplicas != want || s.AvailableReplicas != want {
-		return fmt.Errorf("%s/%s has %d replicas of %d, %d updated and %d available", namespace, name, s.Replicas, want, s.UpdatedReplicas, s.AvailableReplicas)
+	if s, want := deployment.Status, *deployment.Spec.Replicas; s.ObservedGeneration != deployment.Generation ||
+		s.Replicas != want || s.UpdatedReplicas != want || s.AvailableReplicas != want {
+		return fmt.Errorf("%s/%s has %d replicas of %d, %d updated and %d available",
+			namespace, name, s.Replicas, want, s.UpdatedReplicas, s.AvailableReplicas)
 	}
 	return nil
 }

@@ -47,12 +47,16 @@ func Config(root string) (*configv1.KubeSchedulerConfiguration, error) {
 	if err := yaml.UnmarshalStrict(text, c); err != nil {
 		return nil, err
 	}
-	c.Profiles = append(c.Profiles, configv1.KubeSchedulerProfile{SchedulerName: ptr.To(v1.DefaultSchedulerName), Plugins: &configv1.Plugins{}})
+	c.Profiles = append(c.Profiles, configv1.KubeSchedulerProfile{
+		SchedulerName: ptr.To(v1.DefaultSchedulerName), Plugins: &configv1.Plugins{},
+	})
 	return c, nil
 }
 
 // New builds a scheduler from the result of Config, whose informers hold the objects. It runs until ctx ends.
-func New(ctx context.Context, versioned *configv1.KubeSchedulerConfiguration, objects ...runtime.Object) (*Scheduler, error) {
+func New(
+	ctx context.Context, versioned *configv1.KubeSchedulerConfiguration, objects ...runtime.Object,
+) (*Scheduler, error) {
 	text, err := yaml.Marshal(versioned)
 	if err != nil {
 		return nil, err
@@ -69,7 +73,8 @@ func New(ctx context.Context, versioned *configv1.KubeSchedulerConfiguration, ob
 	s := &Scheduler{Snapshot: cache.NewEmptySnapshot(), Informers: kubescheduler.NewInformerFactory(client, 0, nil)}
 	s.Scheduler, err = kubescheduler.New(ctx, client, s.Informers, nil,
 		func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
-		kubescheduler.WithProfiles(c.Profiles...), kubescheduler.WithExtenders(c.Extenders...), kubescheduler.WithNodeInfoSnapshot(s.Snapshot),
+		kubescheduler.WithProfiles(c.Profiles...), kubescheduler.WithExtenders(c.Extenders...),
+		kubescheduler.WithNodeInfoSnapshot(s.Snapshot),
 		kubescheduler.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{scheduler.Name: scheduler.New}))
 	if err != nil {
 		return nil, err
@@ -90,12 +95,15 @@ func (s *Scheduler) Refresh(ctx context.Context) error {
 }
 
 // Choose runs a profile's choice of a node, and returns the state that PostFilter would get.
-func (s *Scheduler) Choose(ctx context.Context, profile framework.Framework, pod *v1.Pod) (kubescheduler.ScheduleResult, fwk.CycleState, error) {
+func (s *Scheduler) Choose(
+	ctx context.Context, profile framework.Framework, pod *v1.Pod,
+) (kubescheduler.ScheduleResult, fwk.CycleState, error) {
 	state := framework.NewCycleState()
 	info, err := framework.NewPodInfo(pod)
 	if err != nil {
 		return kubescheduler.ScheduleResult{}, state, err
 	}
-	result, err := s.SchedulePod(ctx, profile, state, &framework.QueuedPodInfo{PodInfo: info, PodSignature: profile.SignPod(ctx, pod)})
+	result, err := s.SchedulePod(ctx, profile, state,
+		&framework.QueuedPodInfo{PodInfo: info, PodSignature: profile.SignPod(ctx, pod)})
 	return result, state, err
 }

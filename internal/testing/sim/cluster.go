@@ -113,7 +113,9 @@ func Run(t *testing.T, opts Options, play func(*testing.T, *Cluster)) (h *histor
 			time.Sleep(time.Until(opts.Backup.RestoredAt))
 		}
 		life, end := context.WithCancel(context.Background())
-		c := &Cluster{Driver: &sandbox.Driver{NamespaceCap: opts.NamespaceCap}, t: t, opts: opts, life: life, network: newNetwork()}
+		c := &Cluster{
+			Driver: &sandbox.Driver{NamespaceCap: opts.NamespaceCap}, t: t, opts: opts, life: life, network: newNetwork(),
+		}
 		// The first cleanup runs last, so those of play still have a cluster.
 		t.Cleanup(func() {
 			end()

@@ -55,7 +55,8 @@ func (gc *collector) see(change *history.Change) {
 }
 
 func isOrphaning(o history.Object) bool {
-	return o != nil && o.GetDeletionTimestamp() != nil && slices.Contains(o.GetFinalizers(), metav1.FinalizerOrphanDependents)
+	return o != nil && o.GetDeletionTimestamp() != nil &&
+		slices.Contains(o.GetFinalizers(), metav1.FinalizerOrphanDependents)
 }
 
 func (gc *collector) ownedBy(owner types.UID) (owned []history.Object) {

@@ -58,7 +58,8 @@ func (c *Cluster) startControllers() {
 	}
 
 	run(deployment.NewDeploymentController(ctx, apps.Deployments(), apps.ReplicaSets(), pods, api("deployment")))
-	run(replicaset.NewReplicaSetController(ctx, apps.ReplicaSets(), pods, api("replicaset"), replicaset.BurstReplicas), nil)
+	run(replicaset.NewReplicaSetController(ctx, apps.ReplicaSets(), pods, api("replicaset"),
+		replicaset.BurstReplicas), nil)
 	run(statefulset.NewStatefulSetController(ctx, pods, apps.StatefulSets(), objects.PersistentVolumeClaims(),
 		apps.ControllerRevisions(), api("statefulset")), nil)
 	run(daemon.NewDaemonSetsController(ctx, apps.DaemonSets(), apps.ControllerRevisions(), pods, nodes, api("daemonset"),

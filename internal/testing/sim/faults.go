@@ -34,7 +34,8 @@ func (r *Replica) Partition() (heal func()) {
 	return r.shut(&r.link.connected, history.ReplicaCutOff, "is cut off from the API server")
 }
 
-// StallLease makes only the replica's calls about Leases hang, as when their priority level is full, until heal is called.
+// StallLease makes only the replica's calls about Leases hang, as when their priority level is full, until heal is
+// called.
 func (r *Replica) StallLease() (heal func()) {
 	return r.shut(&r.link.leaseAnswers, history.ReplicaDown, "cannot reach its Lease")
 }
@@ -54,7 +55,9 @@ func (r *Replica) DelayReplies(delay time.Duration) (heal func()) {
 
 // LagWatch makes the replica's watch of a resource that much late, until heal is called.
 func (r *Replica) LagWatch(resource string, lag time.Duration) (heal func()) {
-	return r.slow(fmt.Sprint("sees ", resource, " ", lag, " late"), lag, func(d time.Duration) { r.link.watchLag[resource] = d })
+	return r.slow(fmt.Sprint("sees ", resource, " ", lag, " late"), lag, func(d time.Duration) {
+		r.link.watchLag[resource] = d
+	})
 }
 
 func (r *Replica) slow(what string, delay time.Duration, set func(time.Duration)) (heal func()) {

@@ -17,13 +17,15 @@ type gate struct {
 func (g *gate) shut() (reopen func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.shutBy++; g.shutBy == 1 {
+	g.shutBy++
+	if g.shutBy == 1 {
 		g.opened = make(chan struct{})
 	}
 	return sync.OnceFunc(func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if g.shutBy--; g.shutBy == 0 {
+		g.shutBy--
+		if g.shutBy == 0 {
 			close(g.opened)
 			g.opened = nil
 		}

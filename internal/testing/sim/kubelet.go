@@ -148,7 +148,9 @@ func (k *kubelet) stop(ctx context.Context, pod *v1.Pod) {
 	if len(pod.Finalizers) > 0 { // a Job's controller waits to see how it ended
 		k.setStatus(ctx, pod, func(pod *v1.Pod) { finish(pod, v1.PodFailed) })
 	}
-	now := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
+	now := metav1.DeleteOptions{
+		GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
+	}
 	_ = k.api.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, now) // it fails only if the pod has gone
 }
 

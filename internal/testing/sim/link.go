@@ -58,7 +58,8 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if body := response.Body; request.URL.Query().Has("watch") {
+	if request.URL.Query().Has("watch") {
+		body := response.Body
 		context.AfterFunc(watches, func() { _ = body.Close() }) // it cannot fail
 		response.Body = &watchBody{body, l, ctx}
 	}

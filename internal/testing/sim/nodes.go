@@ -106,7 +106,9 @@ func (c *Cluster) LoseNode(ctx context.Context, name string, lostFor time.Durati
 		c.setReachable(ctx, name, v1.ConditionTrue))
 }
 
-func (c *Cluster) setReachable(ctx context.Context, name string, ready v1.ConditionStatus, effects ...v1.TaintEffect) error {
+func (c *Cluster) setReachable(
+	ctx context.Context, name string, ready v1.ConditionStatus, effects ...v1.TaintEffect,
+) error {
 	conditionErr := c.setNodeCondition(ctx, name, ready)
 	taintErr := c.changeNode(ctx, name, func(node *v1.Node) error {
 		setTaints(node, v1.TaintNodeUnreachable, effects...)

@@ -85,7 +85,9 @@ func (c *Cluster) StartReplica(ctx context.Context) (*Replica, error) {
 }
 
 func until(ctx context.Context, what string, done func() bool) error {
-	err := wait.PollUntilContextTimeout(ctx, time.Second, patience, true, func(context.Context) (bool, error) { return done(), nil })
+	err := wait.PollUntilContextTimeout(ctx, time.Second, patience, true, func(context.Context) (bool, error) {
+		return done(), nil
+	})
 	if err != nil {
 		return fmt.Errorf("waiting for %s: %w", what, err)
 	}
@@ -100,7 +102,10 @@ func (r *Replica) probe(serving context.Context) {
 		if _, err := r.Get(ctx, "/readyz"); err == nil {
 			failures = 0
 			r.ready.Store(true)
-		} else if failures++; failures >= probeFailures {
+			return
+		}
+		failures++
+		if failures >= probeFailures {
 			r.ready.Store(false)
 		}
 	}, probePeriod)

@@ -42,7 +42,9 @@ func (c *Cluster) startStockScheduler() {
 }
 
 // startScheduler runs kube-scheduler until ctx ends, and returns once it schedules. Its plugins get their own context.
-func (c *Cluster) startScheduler(ctx, plugins context.Context, api kubernetes.Interface, options ...kubescheduler.Option) {
+func (c *Cluster) startScheduler(
+	ctx, plugins context.Context, api kubernetes.Interface, options ...kubescheduler.Option,
+) {
 	factory := kubescheduler.NewInformerFactory(api, 0, nil)
 	recorder := func(profile string) events.EventRecorderLogger {
 		return &schedulerEvents{cluster: c, api: c.client(history.Scheduler, noLimit), profile: profile}

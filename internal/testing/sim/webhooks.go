@@ -34,7 +34,9 @@ type webhooks struct {
 // ResolveEndpoint gives the ready replicas turns.
 func (w *webhooks) ResolveEndpoint(_, _ string, _ int32) (*url.URL, error) {
 	only := w.only.Load()
-	ready := slices.DeleteFunc(w.cluster.Replicas(), func(r *Replica) bool { return !r.ready.Load() || only != nil && r != only })
+	ready := slices.DeleteFunc(w.cluster.Replicas(), func(r *Replica) bool {
+		return !r.ready.Load() || only != nil && r != only
+	})
 	if len(ready) == 0 {
 		return nil, errors.New("no endpoints available for the Service")
 	}
@@ -83,7 +85,9 @@ func (c *Cluster) AddWebhook(ctx context.Context, w sandbox.Webhook) (remove fun
 }
 
 // DelayPodCreations holds each new pod of a namespace for so long after Spillway's review, until heal is called.
-func (c *Cluster) DelayPodCreations(ctx context.Context, namespace string, delay time.Duration) (heal func(), err error) {
+func (c *Cluster) DelayPodCreations(
+	ctx context.Context, namespace string, delay time.Duration,
+) (heal func(), err error) {
 	end := c.noteFault(history.ViewBehind, namespace, fmt.Sprint("has its new pods stored ", delay, " after their review"))
 	return c.addSlowWebhook(ctx, namespace, registrationv1.Create, delay, nil, end)
 }

@@ -86,11 +86,14 @@ func Modelled(ctx context.Context, ignored []string, objects []runtime.Object) (
 	infos, listErr := snapshot.List()
 	handle, handleErr := frameworkruntime.NewFramework(ctx, nil, nil, frameworkruntime.WithClientSet(client),
 		frameworkruntime.WithInformerFactory(listers), frameworkruntime.WithSnapshotSharedLister(snapshot))
-	if err = errors.Join(err, listErr, handleErr); err != nil {
+	err = errors.Join(err, listErr, handleErr)
+	if err != nil {
 		return nil, nil, err
 	}
-	filters, err := build(ctx, handle, factory{new: nodeunschedulable.New}, factory{new: tainttoleration.New}, affinity, factory{new: nodeports.New},
-		resources(ignored), factory{volumebinding.New, &config.VolumeBindingArgs{Shape: []config.UtilizationShapePoint{{Score: 10}}}}, factory{new: volumezone.New},
+	filters, err := build(ctx, handle, factory{new: nodeunschedulable.New}, factory{new: tainttoleration.New}, affinity,
+		factory{new: nodeports.New}, resources(ignored),
+		factory{volumebinding.New, &config.VolumeBindingArgs{Shape: []config.UtilizationShapePoint{{Score: 10}}}},
+		factory{new: volumezone.New},
 		factory{podtopologyspread.New, &config.PodTopologySpreadArgs{DefaultingType: config.SystemDefaulting}},
 		factory{interpodaffinity.New, &config.InterPodAffinityArgs{}}, factory{new: nodedeclaredfeatures.New})
 	return filters, infos, err
@@ -115,7 +118,9 @@ var affinity = factory{nodeaffinity.New, &config.NodeAffinityArgs{}}
 
 func resources(ignored []string) factory {
 	return factory{noderesources.NewFit, &config.NodeResourcesFitArgs{IgnoredResources: ignored,
-		ScoringStrategy: &config.ScoringStrategy{Type: config.LeastAllocated, Resources: []config.ResourceSpec{{Name: "cpu", Weight: 1}}}}}
+		ScoringStrategy: &config.ScoringStrategy{
+			Type: config.LeastAllocated, Resources: []config.ResourceSpec{{Name: "cpu", Weight: 1}},
+		}}}
 }
 
 func build(ctx context.Context, handle fwk.Handle, factories ...factory) (Filters, error) {
@@ -166,7 +171,8 @@ next:
 				continue next
 			}
 		}
-		if names = append(names, node.Node().Name); len(names) == limit {
+		names = append(names, node.Node().Name)
+		if len(names) == limit {
 			break
 		}
 	}

@@ -49,7 +49,9 @@ var admissionPlugins = []struct {
 	{name: resourcequota.PluginName, register: resourcequota.Register},
 }
 
-func (s *Server) addAdmission(ctx context.Context, loopback kubernetes.Interface, factory informers.SharedInformerFactory, opts *Options) error {
+func (s *Server) addAdmission(
+	ctx context.Context, loopback kubernetes.Interface, factory informers.SharedInformerFactory, opts *Options,
+) error {
 	plugins := admission.NewPlugins()
 	var enabled []string
 	for _, plugin := range admissionPlugins {
@@ -92,12 +94,15 @@ type podQuotas struct{}
 
 func (podQuotas) Initialize(plugin admission.Interface) {
 	if wants, ok := plugin.(initializer.WantsQuotaConfiguration); ok {
-		wants.SetQuotaConfiguration(generic.NewConfiguration([]quota.Evaluator{core.NewPodEvaluator(nil, clock.RealClock{})}, nil))
+		wants.SetQuotaConfiguration(generic.NewConfiguration([]quota.Evaluator{core.NewPodEvaluator(nil, clock.RealClock{})},
+			nil))
 	}
 }
 
 func newAuthorizer(factory informers.SharedInformerFactory) authorizer.Authorizer {
 	objects := factory.Rbac().V1()
-	return rbac.New(&rbac.RoleGetter{Lister: objects.Roles().Lister()}, &rbac.RoleBindingLister{Lister: objects.RoleBindings().Lister()},
-		&rbac.ClusterRoleGetter{Lister: objects.ClusterRoles().Lister()}, &rbac.ClusterRoleBindingLister{Lister: objects.ClusterRoleBindings().Lister()})
+	return rbac.New(&rbac.RoleGetter{Lister: objects.Roles().Lister()},
+		&rbac.RoleBindingLister{Lister: objects.RoleBindings().Lister()},
+		&rbac.ClusterRoleGetter{Lister: objects.ClusterRoles().Lister()},
+		&rbac.ClusterRoleBindingLister{Lister: objects.ClusterRoleBindings().Lister()})
 }

@@ -25,7 +25,8 @@ import (
 )
 
 // protobuf encodes every answer but a dump in YAML. A typed client takes it, whatever it asked for.
-var protobuf, _ = runtime.SerializerInfoForMediaType(legacyscheme.Codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
+var protobuf, _ = runtime.SerializerInfoForMediaType(legacyscheme.Codecs.SupportedMediaTypes(),
+	runtime.ContentTypeProtobuf)
 
 // decode reads JSON or protobuf, and sets the defaults.
 func decode(data []byte, kind schema.GroupVersionKind) (history.Object, error) {

@@ -35,10 +35,11 @@ import (
 
 // Mapper knows the kinds that are served.
 var Mapper, served = func() (*meta.DefaultRESTMapper, map[schema.GroupVersionKind]meta.RESTScope) {
-	mapper, scopes := meta.NewDefaultRESTMapper(legacyscheme.Scheme.PrioritizedVersionsAllGroups()), map[schema.GroupVersionKind]meta.RESTScope{}
+	mapper := meta.NewDefaultRESTMapper(legacyscheme.Scheme.PrioritizedVersionsAllGroups())
+	scopes := map[schema.GroupVersionKind]meta.RESTScope{}
 	for _, group := range []struct{ name, namespaced, clusterWide string }{
-		{"", "ConfigMap Event LimitRange PersistentVolumeClaim Pod ReplicationController ResourceQuota Secret Service ServiceAccount",
-			"Namespace Node PersistentVolume"},
+		{"", "ConfigMap Event LimitRange PersistentVolumeClaim Pod ReplicationController ResourceQuota Secret " +
+			"Service ServiceAccount", "Namespace Node PersistentVolume"},
 		{"admissionregistration.k8s.io", "", "MutatingWebhookConfiguration ValidatingWebhookConfiguration"},
 		{"apps", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet", ""},
 		{"autoscaling", "HorizontalPodAutoscaler", ""},
@@ -52,7 +53,9 @@ var Mapper, served = func() (*meta.DefaultRESTMapper, map[schema.GroupVersionKin
 		{"scheduling.k8s.io", "", "PriorityClass"},
 		{"storage.k8s.io", "CSIStorageCapacity", "CSIDriver CSINode StorageClass VolumeAttachment"},
 	} {
-		for scope, kinds := range map[meta.RESTScope]string{meta.RESTScopeNamespace: group.namespaced, meta.RESTScopeRoot: group.clusterWide} {
+		for scope, kinds := range map[meta.RESTScope]string{
+			meta.RESTScopeNamespace: group.namespaced, meta.RESTScopeRoot: group.clusterWide,
+		} {
 			for name := range strings.FieldsSeq(kinds) {
 				kind := schema.GroupVersionKind{Group: group.name, Version: "v1", Kind: name}
 				if group.name == "autoscaling" {
@@ -81,8 +84,10 @@ func (t tables) GetRESTOptions(name schema.GroupResource, _ runtime.Object) (gen
 	table := t[name].table
 	codec := legacyscheme.Codecs.LegacyCodec(table.kind.GroupVersion())
 	return generic.RESTOptions{
-		StorageConfig: &storagebackend.ConfigForResource{Config: storagebackend.Config{Codec: codec}}, ResourcePrefix: name.Resource, EnableGarbageCollection: true,
-		Decorator: func(_ *storagebackend.ConfigForResource, _ string, _ func(runtime.Object) (string, error), _, _ func() runtime.Object,
+		StorageConfig:  &storagebackend.ConfigForResource{Config: storagebackend.Config{Codec: codec}},
+		ResourcePrefix: name.Resource, EnableGarbageCollection: true,
+		Decorator: func(_ *storagebackend.ConfigForResource, _ string, _ func(runtime.Object) (string, error),
+			_, _ func() runtime.Object,
 			attrs storage.AttrFunc, _ storage.IndexerFuncs, _ *cache.Indexers) (storage.Interface, factory.DestroyFunc, error) {
 			table.attrs = attrs
 			return table, func() {}, nil
@@ -95,7 +100,9 @@ func (s *Server) addResources(loopback kubernetes.Interface) (err error) {
 	s.resources = map[schema.GroupVersionResource]*resource{}
 	for kind, scope := range served {
 		name, _ := meta.UnsafeGuessKindToResource(kind)
-		r := &resource{table: &table{server: s, kind: kind, rows: map[string]*row{}}, namespaced: scope == meta.RESTScopeNamespace}
+		r := &resource{
+			table: &table{server: s, kind: kind, rows: map[string]*row{}}, namespaced: scope == meta.RESTScopeNamespace,
+		}
 		s.resources[name], all[name.GroupResource()] = r, r
 	}
 	for name, r := range all {
@@ -107,11 +114,15 @@ func (s *Server) addResources(loopback kubernetes.Interface) (err error) {
 }
 
 // registriesOf returns Kubernetes' own registries for the kinds that have a behaviour, and a plain one for the rest.
-func (s *Server) registriesOf(name schema.GroupResource, all tables, loopback kubernetes.Interface) (map[string]rest.Storage, error) {
+func (s *Server) registriesOf(
+	name schema.GroupResource, all tables, loopback kubernetes.Interface,
+) (map[string]rest.Storage, error) {
 	switch name.Resource {
 	case "pods":
 		r, err := pods.NewStorage(all, nil, nil, loopback.PolicyV1(), s.authorizer)
-		return map[string]rest.Storage{"": r.Pod, "status": r.Status, "resize": r.Resize, "binding": r.Binding, "eviction": r.Eviction}, err
+		return map[string]rest.Storage{
+			"": r.Pod, "status": r.Status, "resize": r.Resize, "binding": r.Binding, "eviction": r.Eviction,
+		}, err
 	case "nodes":
 		r, err := nodes.NewStorage(all, kubeletclient.KubeletClientConfig{}, nil)
 		if err != nil {
@@ -142,8 +153,11 @@ func (s *Server) registriesOf(name schema.GroupResource, all tables, loopback ku
 	}
 	kind, strategy := all[name].kind, plainStrategy{legacyscheme.Scheme, names.SimpleNameGenerator, all[name].namespaced}
 	newObject := func() runtime.Object { return newInternal(kind) }
-	store := &registry.Store{NewFunc: newObject, NewListFunc: newObject, DefaultQualifiedResource: name, SingularQualifiedResource: name,
-		CreateStrategy: strategy, UpdateStrategy: strategy, DeleteStrategy: strategy, TableConvertor: rest.NewDefaultTableConvertor(name)}
+	store := &registry.Store{
+		NewFunc: newObject, NewListFunc: newObject, DefaultQualifiedResource: name, SingularQualifiedResource: name,
+		CreateStrategy: strategy, UpdateStrategy: strategy, DeleteStrategy: strategy,
+		TableConvertor: rest.NewDefaultTableConvertor(name),
+	}
 	return map[string]rest.Storage{"": store}, store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: all})
 }
 

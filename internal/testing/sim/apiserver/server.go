@@ -2,7 +2,8 @@
 //
 // What decides the outcome of a request is Kubernetes' own code: defaults, validation, the registries with their
 // binding, eviction and graceful deletion, RBAC, and the admission plugins. This package stands in for what lies on
-// either side of that, which is the HTTP handlers and etcd. It has no discovery, server-side apply or admission policies.
+// either side of that, which is the HTTP handlers and etcd. It has no discovery, server-side apply or admission
+// policies.
 package apiserver
 
 import (
@@ -85,7 +86,9 @@ func (s *Server) Compact() {
 func (s *Server) History() *history.History {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	h := &history.History{End: time.Now(), Requests: slices.Clone(s.requests), Changes: make([]history.Change, len(s.journal.entries))}
+	h := &history.History{
+		End: time.Now(), Requests: slices.Clone(s.requests), Changes: make([]history.Change, len(s.journal.entries)),
+	}
 	for i, e := range s.journal.entries {
 		h.Changes[i] = e.Change
 	}

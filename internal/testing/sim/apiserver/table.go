@@ -126,7 +126,9 @@ func (t *table) Delete(ctx context.Context, key string, out runtime.Object, prec
 }
 
 // swap stores or removes an object, and returns its last row. It returns nil if the key's row is no longer current.
-func (t *table) swap(ctx context.Context, key string, current *row, internal runtime.Object, remove bool) (*row, error) {
+func (t *table) swap(
+	ctx context.Context, key string, current *row, internal runtime.Object, remove bool,
+) (*row, error) {
 	_, fieldSet, err := t.attrs(internal)
 	if err != nil {
 		return nil, err
@@ -149,14 +151,18 @@ func (t *table) swap(ctx context.Context, key string, current *row, internal run
 	}
 	object.SetResourceVersion(strconv.FormatUint(s.version+1, 10))
 	next := &row{fields: fieldSet}
-	if next.data, err = runtime.Encode(protobuf.Serializer, object); err != nil {
+	next.data, err = runtime.Encode(protobuf.Serializer, object)
+	if err != nil {
 		return nil, err
 	}
-	if next.object, err = decode(next.data, t.kind); err != nil {
+	next.object, err = decode(next.data, t.kind)
+	if err != nil {
 		return nil, err
 	}
 	s.version++
-	e := &entry{Change: history.Change{At: time.Now(), Call: callOf(ctx)}, version: s.version, before: current, data: next.data}
+	e := &entry{
+		Change: history.Change{At: time.Now(), Call: callOf(ctx)}, version: s.version, before: current, data: next.data,
+	}
 	if current != nil {
 		e.Old = current.object
 	}

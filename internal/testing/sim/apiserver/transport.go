@@ -32,7 +32,9 @@ import (
 // requestTimeout is kube-apiserver's bound on a write.
 const requestTimeout = 34 * time.Second
 
-var paths = apirequest.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
+var paths = apirequest.RequestInfoFactory{
+	APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api"),
+}
 
 // transport is one client's way to the Server. Each request runs on its caller's goroutine.
 type transport struct {
@@ -73,17 +75,22 @@ func (t *transport) respond(in *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &request{RequestInfo: info, http: in, name: schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}}
+	r := &request{
+		RequestInfo: info, http: in,
+		name: schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource},
+	}
 	if in.Body != nil {
 		r.body, err = io.ReadAll(in.Body)
-		if err = errors.Join(err, in.Body.Close()); err != nil {
+		err = errors.Join(err, in.Body.Close())
+		if err != nil {
 			return nil, err
 		}
 	}
 	if !info.IsResourceRequest {
 		return answer(http.StatusOK, nil), nil
 	}
-	if r.resource = t.resources[r.name]; r.resource == nil || r.registries[r.Subresource] == nil {
+	r.resource = t.resources[r.name]
+	if r.resource == nil || r.registries[r.Subresource] == nil {
 		return refusal(apierrors.NewNotFound(r.name.GroupResource(), r.Subresource))
 	}
 	if !r.namespaced {
@@ -91,7 +98,8 @@ func (t *transport) respond(in *http.Request) (*http.Response, error) {
 		r.RequestInfo = new(*info)
 		r.Namespace = ""
 	}
-	ctx := apirequest.WithNamespace(apirequest.WithRequestInfo(apirequest.WithUser(in.Context(), t.user), info), r.Namespace)
+	ctx := apirequest.WithNamespace(apirequest.WithRequestInfo(apirequest.WithUser(in.Context(), t.user), info),
+		r.Namespace)
 	if err := t.authorize(ctx, r); err != nil {
 		t.audit(ctx, r, err)
 		return refusal(err)
@@ -113,8 +121,8 @@ func (t *transport) respond(in *http.Request) (*http.Response, error) {
 	return encoded(http.StatusOK, object)
 }
 
-// latency is 1 to 3 ms. It comes from what is asked and not from a shared generator, so that the order in which goroutines
-// happen to run at one instant does not change what follows.
+// latency is 1 to 3 ms. It comes from what is asked and not from a shared generator, so that the order in which
+// goroutines happen to run at one instant does not change what follows.
 func (s *Server) latency(what ...string) time.Duration {
 	return time.Millisecond + time.Duration(s.hash(what...)%uint64(2*time.Millisecond))
 }
@@ -171,7 +179,10 @@ func (s *Server) audit(ctx context.Context, r *request, err error) {
 }
 
 func answer(code int, body []byte) *http.Response {
-	return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {protobuf.MediaType}}, Body: io.NopCloser(bytes.NewReader(body))}
+	return &http.Response{
+		StatusCode: code, Header: http.Header{"Content-Type": {protobuf.MediaType}},
+		Body: io.NopCloser(bytes.NewReader(body)),
+	}
 }
 
 func encoded(code int, object runtime.Object) (*http.Response, error) {

@@ -61,7 +61,9 @@ func (r *request) kindOfBody() schema.GroupVersionKind {
 
 func (r *request) dryRun() []string { return r.http.URL.Query()["dryRun"] }
 
-func (r *request) attributes(ctx context.Context, operation admission.Operation, object, old, options runtime.Object) admission.Attributes {
+func (r *request) attributes(
+	ctx context.Context, operation admission.Operation, object, old, options runtime.Object,
+) admission.Attributes {
 	caller, _ := apirequest.UserFrom(ctx)
 	record := admission.NewAttributesRecord(object, old, r.kindOfBody(), r.Namespace, r.Name, r.name, r.Subresource,
 		operation, options, len(r.dryRun()) > 0, caller)
@@ -101,7 +103,8 @@ func (s *Server) create(ctx context.Context, r *request) (runtime.Object, error)
 	if named, ok := r.registries[r.Subresource].(rest.NamedCreater); ok {
 		return named.Create(ctx, r.Name, object, validate, options)
 	}
-	return r.registries[r.Subresource].(rest.Creater).Create(ctx, object, validate, options) //nolint:misspell // it is upstream's name
+	creator := r.registries[r.Subresource].(rest.Creater) //nolint:misspell // it is upstream's name
+	return creator.Create(ctx, object, validate, options)
 }
 
 // generateName counts where the registry would draw, so that a scene's pods have the same names each time.
@@ -133,8 +136,10 @@ func (s *Server) update(ctx context.Context, r *request) (runtime.Object, error)
 	if _, err := r.registries[""].(rest.Getter).Get(ctx, r.Name, &metav1.GetOptions{}); err != nil {
 		return nil, err
 	}
-	validate := rest.AdmissionToValidateObjectUpdateFunc(s.admission, r.attributes(ctx, admission.Update, nil, nil, options), objectInterfaces)
-	result, _, err := r.registries[r.Subresource].(rest.Updater).Update(ctx, r.Name, rest.DefaultUpdatedObjectInfo(nil, change), nil, validate, false, options)
+	validate := rest.AdmissionToValidateObjectUpdateFunc(s.admission,
+		r.attributes(ctx, admission.Update, nil, nil, options), objectInterfaces)
+	result, _, err := r.registries[r.Subresource].(rest.Updater).Update(ctx, r.Name,
+		rest.DefaultUpdatedObjectInfo(nil, change), nil, validate, false, options)
 	return result, err
 }
 
@@ -154,7 +159,8 @@ func (r *request) updated(old runtime.Object) ([]byte, error) {
 	switch kind := types.PatchType(r.http.Header.Get("Content-Type")); kind {
 	case types.JSONPatchType:
 		var patch jsonpatch.Patch
-		if patch, err = jsonpatch.DecodePatch(r.body); err == nil {
+		patch, err = jsonpatch.DecodePatch(r.body)
+		if err == nil {
 			data, err = patch.Apply(data)
 		}
 	case types.MergePatchType:
@@ -165,7 +171,8 @@ func (r *request) updated(old runtime.Object) ([]byte, error) {
 		return nil, apierrors.NewMethodNotSupported(r.name.GroupResource(), string(kind))
 	}
 	if err != nil {
-		return nil, apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", schema.GroupResource{}, "", err.Error(), 0, false)
+		return nil, apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", schema.GroupResource{}, "",
+			err.Error(), 0, false)
 	}
 	return data, nil
 }
@@ -178,7 +185,8 @@ func (s *Server) delete(ctx context.Context, r *request) (runtime.Object, error)
 		}
 	}
 	options.TypeMeta = optionsType("DeleteOptions")
-	validate := rest.AdmissionToValidateObjectDeleteFunc(s.admission, r.attributes(ctx, admission.Delete, nil, nil, options), objectInterfaces)
+	validate := rest.AdmissionToValidateObjectDeleteFunc(s.admission,
+		r.attributes(ctx, admission.Delete, nil, nil, options), objectInterfaces)
 	result, _, err := r.registries[""].(rest.GracefulDeleter).Delete(ctx, r.Name, validate, options)
 	return result, err
 }

@@ -47,7 +47,8 @@ func (t *table) selected(s *selection) (rows []*row) {
 		}
 	}
 	slices.SortFunc(rows, func(a, b *row) int {
-		return cmp.Or(cmp.Compare(a.object.GetNamespace(), b.object.GetNamespace()), cmp.Compare(a.object.GetName(), b.object.GetName()))
+		return cmp.Or(cmp.Compare(a.object.GetNamespace(), b.object.GetNamespace()),
+			cmp.Compare(a.object.GetName(), b.object.GetName()))
 	})
 	return rows
 }
@@ -96,7 +97,9 @@ func (t *transport) watch(ctx context.Context, r *request) (*http.Response, erro
 		return refusal(err)
 	}
 	w.ctx, w.cancel = context.WithCancel(ctx)
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {protobuf.MediaType + ";stream=watch"}}, Body: w}, nil
+	return &http.Response{
+		StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {protobuf.MediaType + ";stream=watch"}}, Body: w,
+	}, nil
 }
 
 func (w *stream) begin() (err error) {
@@ -123,7 +126,8 @@ func (w *stream) begin() (err error) {
 	bookmark := newInternal(w.kind)
 	bookmark.SetResourceVersion(strconv.FormatUint(w.version, 10))
 	bookmark.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
-	data, err := runtime.Encode(legacyscheme.Codecs.EncoderForVersion(protobuf.Serializer, w.kind.GroupVersion()), bookmark)
+	data, err := runtime.Encode(legacyscheme.Codecs.EncoderForVersion(protobuf.Serializer, w.kind.GroupVersion()),
+		bookmark)
 	return errors.Join(err, w.send(watch.Bookmark, data))
 }
 

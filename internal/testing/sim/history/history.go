@@ -1,4 +1,5 @@
-// Package history is the record of a simulated cluster: what its API server stored and refused, and what was done to it.
+// Package history is the record of a simulated cluster: what its API server stored and refused, and what was done to
+// it.
 package history
 
 import (

@@ -88,7 +88,9 @@ func (w *world) use(l limit, p *pod, counts func(*pod) bool) amount {
 // capsAllow reports whether p fits every cap even if all pods that have spilled are bound first.
 func (w *world) capsAllow(p *pod, n *node) bool {
 	mayBeBilled := func(o *pod) bool { return o.onVirtual() || o.node == nil && !o.spilledAt.IsZero() }
-	return !slices.ContainsFunc(w.limits(p, n, w.now), func(l limit) bool { return !w.use(l, p, mayBeBilled).within(l.most) })
+	return !slices.ContainsFunc(w.limits(p, n, w.now), func(l limit) bool {
+		return !w.use(l, p, mayBeBilled).within(l.most)
+	})
 }
 
 func (w *world) isCapped(p *pod) bool {
@@ -115,7 +117,9 @@ func (c *checker) checkCaps(change *history.Change) {
 		if used.within(l.most) {
 			continue
 		}
-		covered := slices.DeleteFunc(slices.Clone(c.pods), func(o *pod) bool { return o != p && (!o.onVirtual() || !l.covers(o)) })
+		covered := slices.DeleteFunc(slices.Clone(c.pods), func(o *pod) bool {
+			return o != p && (!o.onVirtual() || !l.covers(o))
+		})
 		nodeChanged := func(n *node) bool {
 			return n.virtual && slices.ContainsFunc(covered, func(o *pod) bool { return n.changedAt.After(o.createdAt) })
 		}

@@ -70,8 +70,11 @@ func (c *checker) cannotAct(namespace string) bool {
 
 // withFaults adds what else was wrong since then.
 func (c *checker) withFaults(v Violation, since time.Time) Violation {
-	neighbourFails := func(f *history.Fault) bool { return f.Kind == history.WritesFail && f.Subject != v.Workload.Namespace }
-	return v.with(LeaderLost, c.hadFault(since.Add(-time.Minute), history.ReplicaDown, history.ReplicaCutOff, history.Outage)).
+	neighbourFails := func(f *history.Fault) bool {
+		return f.Kind == history.WritesFail && f.Subject != v.Workload.Namespace
+	}
+	return v.with(LeaderLost,
+		c.hadFault(since.Add(-time.Minute), history.ReplicaDown, history.ReplicaCutOff, history.Outage)).
 		with(NeighbourWritesFail, c.anyFault(since, neighbourFails))
 }
 
@@ -86,5 +89,7 @@ func (c *checker) withCaps(v Violation, p *pod, since time.Time) Violation {
 }
 
 func (c *checker) hasUnbindableNeighbour(namespace string) bool {
-	return slices.ContainsFunc(c.pods, func(p *pod) bool { return p.Namespace != namespace && p.pending() && !p.bindable() })
+	return slices.ContainsFunc(c.pods, func(p *pod) bool {
+		return p.Namespace != namespace && p.pending() && !p.bindable()
+	})
 }

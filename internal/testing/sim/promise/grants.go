@@ -52,6 +52,7 @@ func (c *checker) checkGrant(change *history.Change) {
 	if !c.needsGrant(p) || c.hasGrant(p) || c.now.Sub(changedAt) < lag {
 		return
 	}
-	c.report(violation(GrantExceeded, p.workload.Workload, "%s of the class %s is admitted", p.Name, p.Spec.PriorityClassName).
+	c.report(violation(GrantExceeded, p.workload.Workload, "%s of the class %s is admitted",
+		p.Name, p.Spec.PriorityClassName).
 		with(RevokedWithNoLeader, !changedAt.IsZero() && c.mayBeBlind(changedAt)))
 }

@@ -41,6 +41,7 @@ func (c *checker) checkJob(change *history.Change) {
 	}
 	neverRan := slices.ContainsFunc(lost, func(p *pod) bool { return !p.failedAt.IsZero() || p.evicted })
 	nodeChanged := slices.ContainsFunc(lost, func(p *pod) bool { return p.node.changedAt.After(p.boundAt) })
-	c.report(violation(JobFailed, w.Workload, "it has lost %d pods on virtual nodes, and does not fail without Spillway", len(lost)).
+	c.report(violation(JobFailed, w.Workload, "it has lost %d pods on virtual nodes, and does not fail without Spillway",
+		len(lost)).
 		with(ProviderFailed, neverRan).with(VirtualNodeLost, !neverRan && nodeChanged))
 }

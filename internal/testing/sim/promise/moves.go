@@ -58,7 +58,9 @@ func (c *checker) checkMove(change *history.Change) {
 		return
 	}
 	if w.lastMove == nil || w.count((*pod).released) == 0 && c.now.Sub(w.lastMove.lastStepAt) > sameMove {
-		w.lastMove = &move{beganAt: c.now, serving: w.count(c.serves), bound: w.count(isPlaced), excessSkew: c.excessSkew(p, anyPod)}
+		w.lastMove = &move{
+			beganAt: c.now, serving: w.count(c.serves), bound: w.count(isPlaced), excessSkew: c.excessSkew(p, anyPod),
+		}
 	}
 	w.lastMove.lastStepAt = c.now
 	if c.mayBeBlind(c.now) || c.now.Sub(w.editedAt) < lag {
@@ -85,7 +87,8 @@ func (c *checker) checkEviction(p *pod) {
 		floor = min(floor, w.lastMove.serving)
 	}
 	if left < floor && c.serves(p) {
-		c.report(violation(Unavailable, w.Workload, "evicting %s leaves %d serving, and its own rollout would keep %d", p.Name, left, floor).
+		c.report(violation(Unavailable, w.Workload, "evicting %s leaves %d serving, and its own rollout would keep %d",
+			p.Name, left, floor).
 			with(EvictedFirst, !p.released()).
 			with(NodeDeleted, w.count(func(o *pod) bool { return o.node != nil && !o.node.exists }) > 0))
 	}
@@ -93,13 +96,15 @@ func (c *checker) checkEviction(p *pod) {
 		c.report(violation(Upgraded, w.Workload, "%s is evicted, and its replacement will have the new template", p.Name))
 	}
 	lastOfMove := p.released() && w.count((*pod).released) == 1
-	if lastOfMove && !c.disturbedAt.After(w.lastMove.beganAt) && c.excessSkew(p, func(o *pod) bool { return o != p }) > w.lastMove.excessSkew {
+	if lastOfMove && !c.disturbedAt.After(w.lastMove.beganAt) &&
+		c.excessSkew(p, func(o *pod) bool { return o != p }) > w.lastMove.excessSkew {
 		c.report(violation(Skewed, w.Workload, "without %s the skew is above maxSkew", p.Name))
 	}
 }
 
 func (c *checker) checkRefusedEviction(r *history.Request) {
-	if r.User != sandbox.ServeUser || r.Resource != "pods/eviction" || !apierrors.IsTooManyRequests(r.Err) || c.mayBeBlind(c.now) {
+	if r.User != sandbox.ServeUser || r.Resource != "pods/eviction" || !apierrors.IsTooManyRequests(r.Err) ||
+		c.mayBeBlind(c.now) {
 		return
 	}
 	i := slices.IndexFunc(c.pods, func(p *pod) bool { return p.Namespace == r.Namespace && p.Name == r.Name })
@@ -111,7 +116,8 @@ func (c *checker) checkRefusedEviction(r *history.Request) {
 
 func (c *checker) checkReplacement(change *history.Change) {
 	before, after := podChange(change)
-	if before == nil || after == nil || before.Spec.NodeName == after.Spec.NodeName || !c.node(after.Spec.NodeName).virtual {
+	if before == nil || after == nil || before.Spec.NodeName == after.Spec.NodeName ||
+		!c.node(after.Spec.NodeName).virtual {
 		return
 	}
 	p := c.pod(before)
@@ -124,7 +130,8 @@ func (c *checker) checkReplacement(change *history.Change) {
 		with(OwnToleration, p.workload.tolerates()).with(RoomPromised, slices.ContainsFunc(c.pods, nominated)))
 }
 
-// roomWasTaken reports whether other pods have come to real nodes, or those have changed, since a workload's last move began.
+// roomWasTaken reports whether other pods have come to real nodes, or those have changed, since a workload's last move
+// began.
 func (w *world) roomWasTaken(from *workload) bool {
 	since := from.lastMove.beganAt.Add(-lag)
 	for _, p := range w.podsByUID {
@@ -155,11 +162,14 @@ func (c *checker) checkLostReplica(w *workload) {
 	m := w.lastMove
 	if m == nil || w.count(isPlaced) >= min(m.bound, w.replicas) || !w.editedAt.Before(m.beganAt.Add(-lag)) ||
 		!c.namespaces[w.Namespace].rulesChangedAt.Before(m.beganAt.Add(-lag)) ||
-		slices.ContainsFunc(slices.Concat(w.pods, w.ended), func(p *pod) bool { return !p.evicted && p.unreadyAt.After(m.beganAt) }) {
+		slices.ContainsFunc(slices.Concat(w.pods, w.ended), func(p *pod) bool {
+			return !p.evicted && p.unreadyAt.After(m.beganAt)
+		}) {
 		return
 	}
 	c.tolerate(ReplicaLost, w.String()+w.progressAt.String(), replacement, func(time.Time) Violation {
-		return violation(ReplicaLost, w.Workload, "it had %d pods on nodes before a move, and has had %d for %v", m.bound, w.count(isPlaced), replacement).
+		return violation(ReplicaLost, w.Workload, "it had %d pods on nodes before a move, and has had %d for %v",
+			m.bound, w.count(isPlaced), replacement).
 			with(Refused, len(c.namespaces[w.Namespace].limits) > 0).with(RoomTaken, c.roomWasTaken(w))
 	})
 }

@@ -147,7 +147,9 @@ func (p *pod) isShadow() bool { return p.Namespace == sandbox.Namespace }
 // bindable reports whether a pod names a scheduler that runs, and no volume claim: a scene has none.
 func (p *pod) bindable() bool {
 	scheduled := p.Spec.SchedulerName == v1.DefaultSchedulerName || p.Spec.SchedulerName == sandbox.SchedulerName
-	return scheduled && !slices.ContainsFunc(p.Spec.Volumes, func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil })
+	return scheduled && !slices.ContainsFunc(p.Spec.Volumes, func(v v1.Volume) bool {
+		return v.PersistentVolumeClaim != nil
+	})
 }
 
 func (p *pod) preempts() bool {

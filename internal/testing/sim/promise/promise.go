@@ -21,10 +21,12 @@ import (
 // Promises are numbered from 1.
 var Promises = [...]string{
 	1: "No pod waits while a node that may take it has room, beyond the waits that the settings name.",
-	2: "No pod is put on a later tier while an earlier one has room for it, or is about to. None stays once it could move.",
+	2: "No pod is put on a later tier while an earlier one has room for it, or is about to. " +
+		"None stays once it could move.",
 	3: "No running pod is evicted for a pod that could have spilled, or for one without a grant.",
 	4: "No cap or grant is exceeded, whatever fails.",
-	5: "A move costs no availability that its owner did not allow, and changes nothing else. No Job fails that would have finished.",
+	5: "A move costs no availability that its owner did not allow, and changes nothing else. No Job fails that would " +
+		"have finished.",
 	6: "One namespace's mistakes change nothing for another.",
 	7: "Spillway being down, slow or frozen blocks no ordinary pod and no drain.",
 	8: "At rest it writes nothing, no node comes and goes, and no shadow or released pod is left.",
@@ -157,7 +159,8 @@ func (c *checker) look() {
 }
 
 func (c *checker) report(v Violation) {
-	if v.At = c.now; v.Since.IsZero() {
+	v.At = c.now
+	if v.Since.IsZero() {
 		v.Since = c.now
 	}
 	key := fmt.Sprint(v.Name, v.Workload, v.Circumstances)

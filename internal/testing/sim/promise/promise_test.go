@@ -68,8 +68,10 @@ func (s *saboteur) spillNewPods() {
 }
 
 func (s *saboteur) release(pod v1.Pod) {
-	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null},"ownerReferences":null}}`, appsv1.DefaultDeploymentUniqueLabelKey)
-	_, err := s.spillway.CoreV1().Pods(namespace).Patch(s.t.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null},"ownerReferences":null}}`,
+		appsv1.DefaultDeploymentUniqueLabelKey)
+	_, err := s.spillway.CoreV1().Pods(namespace).Patch(s.t.Context(), pod.Name, types.MergePatchType, patch,
+		metav1.PatchOptions{})
 	s.must(err)
 }
 
@@ -137,7 +139,8 @@ var misdeeds = map[promise.Rule]func(*saboteur){
 		for i := range 10 {
 			time.Sleep(30 * time.Second)
 			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"seen":"%d"}}}`, i)
-			_, err := s.spillway.CoreV1().Pods(namespace).Patch(s.t.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+			_, err := s.spillway.CoreV1().Pods(namespace).Patch(s.t.Context(), pod.Name, types.MergePatchType, patch,
+				metav1.PatchOptions{})
 			s.must(err)
 		}
 	},

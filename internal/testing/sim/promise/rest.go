@@ -84,7 +84,8 @@ func (c *checker) checkRest() {
 		}
 	}
 	lastStir := stirs[len(stirs)-1]
-	if c.now = lastStir; lastStir.Sub(disturbedAt) > Settling {
+	c.now = lastStir
+	if lastStir.Sub(disturbedAt) > Settling {
 		c.report(violation(NeverRests, Workload{}, "pods or nodes still change %v after anything was done to it", Settling))
 	}
 	for i, from := range stirs {

@@ -15,13 +15,14 @@ import (
 // affinity is left out, so that Spillway cannot excuse itself by what it has added.
 func (n *node) admits(p *pod) bool {
 	keepsOff := func(t *v1.Taint) bool { return t.Effect != v1.TaintEffectPreferNoSchedule && !isVirtualTaint(*t) }
-	_, tainted := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), n.Spec.Taints, p.Spec.Tolerations, keepsOff, false)
+	_, tainted := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), n.Spec.Taints, p.Spec.Tolerations,
+		keepsOff, false)
 	return n.ready() && !n.Spec.Unschedulable && !tainted &&
 		labels.ValidatedSetSelector(p.Spec.NodeSelector).Matches(labels.Set(n.Labels))
 }
 
-// slots returns how many pods like p a node has resources for, beside those of its pods that count. The room of a pod of
-// negative priority is free to one that can preempt it.
+// slots returns how many pods like p a node has resources for, beside those of its pods that count. The room of a pod
+// of negative priority is free to one that can preempt it.
 func (n *node) slots(p *pod, counts func(*pod) bool) int {
 	var used amount
 	for _, other := range n.pods {
@@ -94,7 +95,9 @@ func (w *world) keepsApart(p *pod, n *node, counts func(*pod) bool) bool {
 
 // spreadOver counts as a spread does, without terminating pods, and returns the fewest that a domain has too.
 func (w *world) spreadOver(p *pod, spread *v1.TopologySpreadConstraint, counts func(*pod) bool) (map[string]int, int) {
-	domains := w.byDomain(p, spread.TopologyKey, spread.LabelSelector, func(o *pod) bool { return counts(o) && !o.terminating() })
+	domains := w.byDomain(p, spread.TopologyKey, spread.LabelSelector, func(o *pod) bool {
+		return counts(o) && !o.terminating()
+	})
 	fewest := math.MaxInt
 	for _, pods := range domains {
 		fewest = min(fewest, pods)

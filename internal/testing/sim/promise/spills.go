@@ -33,10 +33,12 @@ func (c *checker) checkSpill(change *history.Change) {
 	notOwn := func(o *pod) bool { return o.workload != w }
 	switch {
 	case c.realSlots(p, anyPod) > own+others:
-		c.report(violation(SpilledBesideRoom, w.Workload, "%s spills, and real nodes have room for %d like it", p.Name, c.realSlots(p, anyPod)).
+		c.report(violation(SpilledBesideRoom, w.Workload, "%s spills, and real nodes have room for %d like it",
+			p.Name, c.realSlots(p, anyPod)).
 			with(NeighbourUnbindable, c.hasUnbindableNeighbour(p.Namespace)))
 	case p.priority() == 0 && w.movable && c.roomIsComing(w) && c.realSlots(p, notOwn) >= w.replicas+others:
-		v := violation(SpilledBeforeRoom, w.Workload, "%s spills, and real nodes will have room for all %d replicas", p.Name, w.replicas)
+		v := violation(SpilledBeforeRoom, w.Workload, "%s spills, and real nodes will have room for all %d replicas",
+			p.Name, w.replicas)
 		c.report(v.with(SlowPods, c.now.Sub(w.progressAt) >= time.Duration(c.settings.Burst.WaitForRoom)-lag))
 	}
 }
@@ -67,7 +69,8 @@ func (c *checker) rivals(p *pod) (own, others int) {
 		}
 	}
 	for _, o := range c.pods {
-		if o != p && o.node == nil && !o.isShadow() && (o.bindable() || o.Namespace == p.Namespace) || o.released() && o.workload != p.workload {
+		if o != p && o.node == nil && !o.isShadow() && (o.bindable() || o.Namespace == p.Namespace) ||
+			o.released() && o.workload != p.workload {
 			add(o.Pod)
 		}
 	}

@@ -30,7 +30,8 @@ func (c *checker) checkStay(w *workload) {
 	if w.count((*pod).onVirtual) == 0 || !c.atRest(w) || w.rolling() || heldBack(w) || c.cannotAct(w.Namespace) {
 		return
 	}
-	// The room may be meant for a workload that moves pod by pod, and a workload may be paused for its own webhook's fault.
+	// The room may be meant for a workload that moves pod by pod, and a workload may be paused for its own webhook's
+	// fault.
 	isMoving := func(o *workload) bool { return o.lastMove != nil && !c.atRest(o) && o.count((*pod).onVirtual) > 0 }
 	if slices.ContainsFunc(c.workloads, isMoving) || c.writesFailed(w.Namespace, c.now.Add(-workloadBackOff)) {
 		return
@@ -63,9 +64,12 @@ func (c *checker) couldMove(p *pod) bool {
 	hasRoom := func(n *node) bool { return c.fits(p, n, others) && (w.surge == 0 || c.fits(p, n, anyPod)) }
 	wantsRoom := func(o *pod) bool { return o.pending() && o.Namespace == p.Namespace && !o.bindable() }
 	extra := min(w.surge, 1)
-	return (w.surge > 0 || w.replicas > 1) && c.findNode(false, hasRoom) != nil && !slices.ContainsFunc(c.pods, wantsRoom) &&
+	return (w.surge > 0 || w.replicas > 1) && c.findNode(false, hasRoom) != nil &&
+		!slices.ContainsFunc(c.pods, wantsRoom) &&
 		c.quotasAllow(p, extra) && len(c.namespaces[p.Namespace].limits) == 0 && (!c.needsGrant(p) || c.hasGrant(p)) &&
-		!slices.ContainsFunc(c.budgets(p), func(b *policyv1.PodDisruptionBudget) bool { return b.Status.DisruptionsAllowed == 0 })
+		!slices.ContainsFunc(c.budgets(p), func(b *policyv1.PodDisruptionBudget) bool {
+			return b.Status.DisruptionsAllowed == 0
+		})
 }
 
 // heldBack reports whether a StatefulSet has a revision that its owner does not want rolled out yet.

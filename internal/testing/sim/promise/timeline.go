@@ -34,7 +34,8 @@ type line struct {
 	ofPods bool
 }
 
-// Timeline tells what led to a violation: the faults, what was done to the cluster, and what became of the workload's pods.
+// Timeline tells what led to a violation: the faults, what was done to the cluster, and what became of the workload's
+// pods.
 func Timeline(h *history.History, v *Violation) string {
 	var lines []*line
 	add := func(at time.Time, subject, what string, ofPods bool) {
@@ -55,7 +56,8 @@ func Timeline(h *history.History, v *Violation) string {
 	}
 	for i := range h.Changes {
 		subject, what := describe(&h.Changes[i], v.Workload)
-		add(h.Changes[i].At, subject, what, strings.HasPrefix(h.Changes[i].Resource, "pods") || h.Changes[i].Resource == "events")
+		add(h.Changes[i].At, subject, what,
+			strings.HasPrefix(h.Changes[i].Resource, "pods") || h.Changes[i].Resource == "events")
 	}
 	for _, fault := range h.Faults {
 		add(fault.From, fault.Subject, fault.What, false)
@@ -85,7 +87,8 @@ func describe(change *history.Change, about Workload) (subject, what string) {
 			return "", ""
 		}
 		before, after := podChange(change)
-		if what = describePod(before, after); beginsToEnd(change) {
+		what = describePod(before, after)
+		if beginsToEnd(change) {
 			what += " by " + strings.Replace(change.User, sandbox.ServeUser, "Spillway", 1)
 		}
 		return o.Name, what

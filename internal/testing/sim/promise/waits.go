@@ -17,8 +17,8 @@ var (
 const (
 	// reaction outlasts the scheduler's longest backoff, which is 10 s.
 	reaction = 15 * time.Second
-	// A workload may keep off a provider that has failed it for workloadBackOff. All may for sharedBackOff, if it has failed
-	// sharedFailures namespaces.
+	// A workload may keep off a provider that has failed it for workloadBackOff. All may for sharedBackOff, if it has
+	// failed sharedFailures namespaces.
 	workloadBackOff, sharedBackOff = time.Hour, 10 * time.Minute
 	sharedFailures                 = 3
 )
@@ -67,14 +67,17 @@ func (c *checker) checkWait(p *pod) {
 		return
 	}
 	c.tolerate(Stranded, string(p.UID)+n.Name, limit, func(since time.Time) Violation {
-		v := violation(Stranded, p.workload.Workload, "%s is pending, and %s has had room for it for %v", p.Name, n.Name, limit)
+		v := violation(Stranded, p.workload.Workload, "%s is pending, and %s has had room for it for %v",
+			p.Name, n.Name, limit)
 		return c.withCaps(c.withFaults(v, since), p, since).with(OwnToleration, p.workload.tolerates())
 	})
 }
 
 // isPromised reports whether the scheduler keeps a node's room for another pod.
 func (w *world) isPromised(n *node, p *pod) bool {
-	return slices.ContainsFunc(w.pods, func(o *pod) bool { return o != p && o.node == nil && o.Status.NominatedNodeName == n.Name })
+	return slices.ContainsFunc(w.pods, func(o *pod) bool {
+		return o != p && o.node == nil && o.Status.NominatedNodeName == n.Name
+	})
 }
 
 // waitForRoom returns that setting if a pod has had cause to expect real room, and otherwise zero.
@@ -82,7 +85,8 @@ func (c *checker) waitForRoom(p *pod) time.Duration {
 	wait := time.Duration(c.settings.Burst.WaitForRoom)
 	w, recent := p.workload, p.createdAt.Add(-wait)
 	nodeChanged := func(n *node) bool { return !n.virtual && n.changedAt.After(recent) && !n.admits(p) }
-	if w.endedAt.After(recent) || w.rolling() || w.count((*pod).terminating) > 0 || slices.ContainsFunc(c.nodes, nodeChanged) {
+	if w.endedAt.After(recent) || w.rolling() || w.count((*pod).terminating) > 0 ||
+		slices.ContainsFunc(c.nodes, nodeChanged) {
 		return wait
 	}
 	return 0
@@ -95,6 +99,7 @@ func (c *checker) checkFailedPod(p *pod) {
 	}
 	limit := time.Duration(c.settings.Burst.FailureTimeout) + time.Minute
 	c.tolerate(LeftAtProvider, string(p.UID), limit, func(since time.Time) Violation {
-		return c.withFaults(violation(LeftAtProvider, p.workload.Workload, "%s has been refused for %v", p.Name, limit), since)
+		return c.withFaults(violation(LeftAtProvider, p.workload.Workload, "%s has been refused for %v", p.Name, limit),
+			since)
 	})
 }

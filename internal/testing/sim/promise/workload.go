@@ -70,7 +70,8 @@ func (w *workload) setOwner(owner history.Object, now time.Time) {
 	case *appsv1.Deployment:
 		w.terms = terms{template: &o.Spec.Template, replicas: int(*o.Spec.Replicas), movable: true,
 			surge: int(deploymentutil.MaxSurge(*o)), unavailable: int(deploymentutil.MaxUnavailable(*o)),
-			minReadySeconds: o.Spec.MinReadySeconds, progressDeadline: time.Duration(*o.Spec.ProgressDeadlineSeconds) * time.Second}
+			minReadySeconds:  o.Spec.MinReadySeconds,
+			progressDeadline: time.Duration(*o.Spec.ProgressDeadlineSeconds) * time.Second}
 		if o.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 			w.unavailable = w.replicas - 1
 		}
@@ -78,7 +79,8 @@ func (w *workload) setOwner(owner history.Object, now time.Time) {
 		w.terms = terms{template: &o.Spec.Template, replicas: int(*o.Spec.Replicas), movable: true, unavailable: 1,
 			minReadySeconds: o.Spec.MinReadySeconds, progressDeadline: defaultProgressDeadline}
 		if update := o.Spec.UpdateStrategy.RollingUpdate; update != nil && update.MaxUnavailable != nil {
-			w.unavailable, _ = intstr.GetScaledValueFromIntOrPercent(update.MaxUnavailable, w.replicas, false) // it was validated
+			// it was validated
+			w.unavailable, _ = intstr.GetScaledValueFromIntOrPercent(update.MaxUnavailable, w.replicas, false)
 		}
 	case *batchv1.Job:
 		w.terms = terms{template: &o.Spec.Template, replicas: int(*o.Spec.Parallelism)}
@@ -104,7 +106,8 @@ func (w *workload) rolling() bool {
 	}
 	first := ""
 	for _, p := range w.pods {
-		if first = cmp.Or(first, revision(p)); revision(p) != "" && revision(p) != first {
+		first = cmp.Or(first, revision(p))
+		if revision(p) != "" && revision(p) != first {
 			return true
 		}
 	}
@@ -121,8 +124,8 @@ func (w *world) serves(p *pod) bool {
 	return p.ready() && p.node.exists && podutil.IsPodAvailable(p.Pod, p.workload.minReadySeconds, metav1.NewTime(w.now))
 }
 
-// roomIsComing reports whether a workload is giving up real room in a way that Kubernetes would call healthy: one of its
-// pods is within its grace period, or it rolls and a new pod is starting.
+// roomIsComing reports whether a workload is giving up real room in a way that Kubernetes would call healthy: one of
+// its pods is within its grace period, or it rolls and a new pod is starting.
 func (w *world) roomIsComing(of *workload) bool {
 	stopping := func(p *pod) bool { return p.onReal() && p.terminating() && w.now.Before(p.DeletionTimestamp.Time) }
 	starting := func(p *pod) bool {

@@ -21,7 +21,9 @@ type knownFault struct {
 func when(circumstances ...promise.Circumstance) []promise.Circumstance { return circumstances }
 
 func (k *knownFault) explains(v promise.Violation) bool {
-	return v.Rule == k.rule && !slices.ContainsFunc(k.when, func(c promise.Circumstance) bool { return !slices.Contains(v.Circumstances, c) })
+	return v.Rule == k.rule && !slices.ContainsFunc(k.when, func(c promise.Circumstance) bool {
+		return !slices.Contains(v.Circumstances, c)
+	})
 }
 
 // knownAs returns the name of the first known fault that explains a violation, or "".
@@ -76,17 +78,6 @@ var knownFaults = []knownFault{
 		shop("", "",
 			then(0, Grant{"shop", 4}), then(0, web(2)),
 			then(time.Minute, Deploy{Workload: "shop/urgent", Replicas: 3, MilliCPU: 1000, High: true}))},
-	{"updates that hang in one namespace delay the moves of another", promise.Stays, when(promise.NeighbourWritesFail),
-		shop(moveBack, "",
-			then(0, AddNamespace{Name: "blog", Cap: "pods=100"}),
-			then(0, Deploy{Workload: "blog/web", Replicas: 8, MilliCPU: 1000}), then(time.Second, web(4)),
-			then(time.Minute, BreakUpdates{"blog", 25 * time.Second, 5 * time.Minute}), moreRoom)},
-	{"updates that hang in one namespace delay the rescues of another", promise.Stranded, when(promise.NeighbourWritesFail),
-		shop("burst: {grace: 5s}", "",
-			then(0, AddNamespace{Name: "blog"}), then(0, BreakUpdates{"blog", 25 * time.Second, 3 * time.Minute}),
-			then(0, Deploy{Workload: "blog/web", Replicas: 24, MilliCPU: 1000}),
-			then(10*time.Second, web(3)))},
-
 	{"pods never move back under the default settings", promise.Stays, when(promise.MoveBackOff),
 		shop("", "", then(0, web(6)), moreRoom)},
 	{"a neighbour's pod that nothing can bind keeps pods from moving", promise.Stays, when(promise.NeighbourUnbindable),
@@ -101,7 +92,8 @@ var knownFaults = []knownFault{
 		shop(moveBack, "",
 			then(0, with(web(6), func(d *Deploy) { d.Start = 45 * time.Second })), moreRoom,
 			on(Move, Cordon{Node: "real-2", For: 40 * time.Second, Drain: true}))},
-	{"a pod with its own toleration never moves if it came when none could spill", promise.Stays, when(promise.OwnToleration),
+	{"a pod with its own toleration never moves if it came when none could spill", promise.Stays,
+		when(promise.OwnToleration),
 		shop(moveBack, "",
 			then(0, Strike{Blow: KillAll, For: 10 * time.Second}),
 			then(time.Second, with(web(6), func(d *Deploy) { d.Tolerates = true })), moreRoom)},
@@ -140,7 +132,8 @@ var knownFaults = []knownFault{
 		shop(moveBack, "",
 			then(0, Deploy{Workload: "shop/db", Kind: StatefulSet, Replicas: 6, MilliCPU: 1000}),
 			then(30*time.Second, AddLimitRange{"shop", 500}), moreRoom)},
-	{"the room of a pod that is evicted first is not kept for its replacement", promise.ReplicaLost, when(promise.RoomTaken),
+	{"the room of a pod that is evicted first is not kept for its replacement", promise.ReplicaLost,
+		when(promise.RoomTaken),
 		shop(moveBack, "",
 			then(0, Deploy{Workload: "shop/db", Kind: StatefulSet, Replicas: 5, MilliCPU: 1000, Stop: 20 * time.Second}),
 			then(0, AddNamespace{Name: "lab", Plain: true}), moreRoom,

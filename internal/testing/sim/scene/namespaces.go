@@ -72,7 +72,9 @@ func (a AddQuota) do(p *player) error {
 	}
 	return p.Objects.Create(p.ctx, &v1.ResourceQuota{
 		ObjectMeta: metav1.ObjectMeta{Namespace: a.Namespace, Name: "pods"},
-		Spec:       v1.ResourceQuotaSpec{Hard: sandbox.Resources(fmt.Sprint("pods=", split.Real+split.Virtual+split.Pending+a.Spare))},
+		Spec: v1.ResourceQuotaSpec{
+			Hard: sandbox.Resources(fmt.Sprint("pods=", split.Real+split.Virtual+split.Pending+a.Spare)),
+		},
 	})
 }
 
@@ -83,7 +85,9 @@ type AddLimitRange struct {
 }
 
 func (a AddLimitRange) do(p *player) error {
-	limit := v1.LimitRangeItem{Type: v1.LimitTypeContainer, Default: sandbox.Resources(fmt.Sprint("cpu=", a.MilliCPU, "m"))}
+	limit := v1.LimitRangeItem{
+		Type: v1.LimitTypeContainer, Default: sandbox.Resources(fmt.Sprint("cpu=", a.MilliCPU, "m")),
+	}
 	return p.Objects.Create(p.ctx, &v1.LimitRange{
 		ObjectMeta: metav1.ObjectMeta{Namespace: a.Namespace, Name: "defaults"},
 		Spec:       v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{limit}},

@@ -62,7 +62,8 @@ func (a DeleteNode) do(p *player) error {
 	}
 	if a.For > 0 {
 		again := sandbox.Node(node.Name, "")
-		again.Labels, again.Status.Allocatable, again.Status.Capacity = node.Labels, node.Status.Allocatable, node.Status.Capacity
+		again.Labels, again.Status.Allocatable, again.Status.Capacity = node.Labels, node.Status.Allocatable,
+			node.Status.Capacity
 		if p.IsVirtual(node.Name) {
 			again.Spec.Taints = node.Spec.Taints[:1]
 		}
@@ -88,7 +89,8 @@ func (a Cordon) do(p *player) error {
 		p.background.Go(func() {
 			ctx, cancel := context.WithTimeout(p.ctx, a.For)
 			defer cancel()
-			if err := p.Drain(ctx, name); ctx.Err() == nil {
+			err := p.Drain(ctx, name)
+			if ctx.Err() == nil {
 				p.check(err)
 			}
 		})

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// Random draws a scene: a small cluster, a workload that mostly overflows it, and then a few rounds. A round is a change
-// that Spillway must answer, mostly with trouble just before it or in the midst of the answer. Each scene has only a few
-// kinds of trouble, since one with everything in it seldom gets far with anything.
+// Random draws a scene: a small cluster, a workload that mostly overflows it, and then a few rounds. A round is a
+// change that Spillway must answer, mostly with trouble just before it or in the midst of the answer. Each scene has
+// only a few kinds of trouble, since one with everything in it seldom gets far with anything.
 func Random(seed uint64) Scene {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), scene: Scene{Seed: seed}}
 	g.settings()
@@ -59,7 +59,9 @@ func (g *generator) round(trouble func() Action) {
 	default:
 		cue := g.change(pause)
 		g.cued = true
-		g.scene.Steps = append(g.scene.Steps, Step{Wait: 2 * time.Minute, Until: cue, Do: oneOf(g, trouble, trouble, g.edit)()})
+		g.scene.Steps = append(g.scene.Steps, Step{
+			Wait: 2 * time.Minute, Until: cue, Do: oneOf(g, trouble, trouble, g.edit)(),
+		})
 		g.cued = false
 		switch {
 		case cue == Move && g.chance(30): // once more, when the replacement is ready
@@ -90,14 +92,16 @@ func (g *generator) settings() {
 		burst = append(burst, fmt.Sprintf("targets: [{name: first, nodeSelector: provider=virtual, limit: %q}, %s]",
 			oneOf(g, "", g.cap()), "{name: second, nodeSelector: provider=second}"))
 	}
-	if g.scene.Plugin = g.chance(10); g.scene.Plugin {
+	g.scene.Plugin = g.chance(10)
+	if g.scene.Plugin {
 		burst = append(burst, "schedulerName: spillway-scheduler")
 	}
 	g.scene.Settings = "burst: {" + strings.Join(burst, ", ") + "}"
 }
 
 func (g *generator) cap() string {
-	return oneOf(g, fmt.Sprint("pods=", 1+g.IntN(12)), fmt.Sprint("pods=", 1+g.IntN(6)), fmt.Sprint("cpu=", 2+g.IntN(8)), "pods=100")
+	return oneOf(g, fmt.Sprint("pods=", 1+g.IntN(12)), fmt.Sprint("pods=", 1+g.IntN(6)),
+		fmt.Sprint("cpu=", 2+g.IntN(8)), "pods=100")
 }
 
 func (g *generator) cluster() {
@@ -141,9 +145,11 @@ func (g *generator) plainDeploy(namespace string) Deploy {
 
 func (g *generator) deploy(namespace string) Deploy {
 	d := g.plainDeploy(namespace)
-	switch d.Kind = oneOf(g, "", "", "", "", "", "", Recreate, StatefulSet, StatefulSet, OnDelete); d.Kind {
+	d.Kind = oneOf(g, "", "", "", "", "", "", Recreate, StatefulSet, StatefulSet, OnDelete)
+	switch d.Kind {
 	case "":
-		strategy := oneOf(g, [2]string{}, [2]string{}, [2]string{"50%", "50%"}, [2]string{"1", "0"}, [2]string{"100%", "0"}, [2]string{"0", "1"})
+		strategy := oneOf(g, [2]string{}, [2]string{}, [2]string{"50%", "50%"}, [2]string{"1", "0"}, [2]string{"100%", "0"},
+			[2]string{"0", "1"})
 		d.MaxSurge, d.MaxUnavailable = strategy[0], strategy[1]
 	case StatefulSet, OnDelete: // these start one by one
 		d.Replicas, d.Start, d.Stop = min(d.Replicas, 8), min(d.Start, 20*time.Second), min(d.Stop, 20*time.Second)

@@ -50,7 +50,8 @@ func (g *generator) trouble() func() Action {
 		return FailProvider{oneOf(g, g.virtualNodes...), g.seconds(120, 240, 420), g.chance(20)}
 	}
 	updates := func() Action { return BreakUpdates{g.namespace(), g.seconds(0, 25, 25, 25, 25), g.seconds(120, 240)} }
-	return oneOf(g, g.strike, g.strike, g.strike, g.strike, g.strike, provider, provider, updates, updates, g.unbindable, g.unbindable,
+	return oneOf(g, g.strike, g.strike, g.strike, g.strike, g.strike,
+		provider, provider, updates, updates, g.unbindable, g.unbindable,
 		func() Action { return AddQuota{g.namespace(), g.IntN(3)} },
 		func() Action { return AddLimitRange{g.namespace(), oneOf(g, 500, 500, 1000)} },
 		func() Action { return SlowCreations{g.namespace(), g.seconds(5, 25, 25), g.seconds(30, 120)} },
@@ -106,7 +107,8 @@ func (g *generator) unbindable() Action {
 
 func (g *generator) strike() Action {
 	s := Strike{Follower: g.chance(20), For: g.seconds(10, 30, 70, 120)}
-	s.Blow = oneOf(g, Stop, Kill, Kill, Kill, KillAll, Freeze, Freeze, CutOff, StallLease, StallLease, LagPods, SlowReplies, BreakWatches)
+	s.Blow = oneOf(g, Stop, Kill, Kill, Kill, KillAll, Freeze, Freeze, CutOff, StallLease, StallLease, LagPods,
+		SlowReplies, BreakWatches)
 	switch s.Blow {
 	case LagPods:
 		s.Delay = g.seconds(1, 5, 20)

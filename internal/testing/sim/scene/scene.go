@@ -1,5 +1,5 @@
-// Package scene plays stories on the simulator, and holds each to the promises. A Scene is data, so it can be written by
-// hand, drawn from a seed, shrunk, and printed as the Go that plays it again.
+// Package scene plays stories on the simulator, and holds each to the promises. A Scene is data, so it can be written
+// by hand, drawn from a seed, shrunk, and printed as the Go that plays it again.
 package scene
 
 import (

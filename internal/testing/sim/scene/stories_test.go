@@ -43,7 +43,8 @@ func outcomeOf(h *history.History) (o outcome) {
 	return o
 }
 
-const twoTargets = "burst: {moveBack: true, targets: [{name: first, nodeSelector: provider=virtual}, {name: second, nodeSelector: provider=second}]}"
+const twoTargets = "burst: {moveBack: true, targets: [{name: first, nodeSelector: provider=virtual}, {name: second, " +
+	"nodeSelector: provider=second}]}"
 
 // raceForTheCap raises a cap over held pods while the leader is in trouble, and then brings pods of its successor's.
 func raceForTheCap(strike Strike) Scene {
@@ -60,6 +61,18 @@ var stories = map[string]struct {
 }{
 	"a surge spills up to its cap, and comes home": {
 		shop(moveBack, "pods=3", then(0, web(8)), moreRoom), outcome{Real: 8, EverVirtual: 3}},
+	"updates that hang in one namespace delay no rescue in another": {
+		shop("burst: {grace: 5s}", "",
+			then(0, AddNamespace{Name: "blog"}), then(0, BreakUpdates{"blog", 25 * time.Second, 3 * time.Minute}),
+			then(0, Deploy{Workload: "blog/web", Replicas: 24, MilliCPU: 1000}),
+			then(10*time.Second, web(3))),
+		outcome{Real: 4, Virtual: 23, EverVirtual: 23}},
+	"updates that hang in one namespace keep no room from another's moves": {
+		shop(moveBack, "",
+			then(0, AddNamespace{Name: "blog", Cap: "pods=100"}),
+			then(0, Deploy{Workload: "blog/web", Replicas: 8, MilliCPU: 1000}), then(time.Second, web(4)),
+			then(time.Minute, BreakUpdates{"blog", 25 * time.Second, 5 * time.Minute}), moreRoom),
+		outcome{Real: 8, Virtual: 4, EverVirtual: 8}},
 	// docs/simulator.md shows this one.
 	"a move outlasts its leader": {
 		shop(moveBack, "pods=3",
@@ -69,7 +82,8 @@ var stories = map[string]struct {
 		outcome{Real: 8, EverVirtual: 3}},
 	"pods that take two minutes to start and one to stop come home": {
 		shop(moveBack, "pods=10",
-			then(0, with(web(8), func(d *Deploy) { d.Start, d.Stop, d.MinAvailable = 2*time.Minute, time.Minute, "75%" })), moreRoom),
+			then(0, with(web(8), func(d *Deploy) { d.Start, d.Stop, d.MinAvailable = 2*time.Minute, time.Minute, "75%" })),
+			moreRoom),
 		outcome{Real: 8, EverVirtual: 4}},
 	"a rollout on full nodes spills nothing": {
 		shop("", "pods=10", then(0, web(4)), then(time.Minute, Roll{"shop/web"})), outcome{Real: 4}},
@@ -82,7 +96,8 @@ var stories = map[string]struct {
 			then(time.Minute, Deploy{Workload: "shop/urgent", Replicas: 3, MilliCPU: 1000, High: true})),
 		outcome{Real: 4, Virtual: 2, EverVirtual: 2}},
 	"a pod with no grant is refused": {
-		shop("", "", then(0, web(4)), then(time.Minute, Deploy{Workload: "shop/urgent", Replicas: 1, MilliCPU: 1000, High: true})),
+		shop("", "", then(0, web(4)),
+			then(time.Minute, Deploy{Workload: "shop/urgent", Replicas: 1, MilliCPU: 1000, High: true})),
 		outcome{Real: 4}},
 	"pods that a provider refuses go to the next": {
 		shop(twoTargets, "",
@@ -99,7 +114,8 @@ var stories = map[string]struct {
 			then(time.Second, Cordon{Node: "real-1", For: time.Minute, Drain: true})),
 		outcome{Real: 3}},
 	"a cap holds while the old leader cannot reach its Lease": {
-		raceForTheCap(Strike{Blow: StallLease, For: 2 * time.Minute}), outcome{Real: 4, Virtual: 3, Pending: 9, EverVirtual: 3}},
+		raceForTheCap(Strike{Blow: StallLease, For: 2 * time.Minute}),
+		outcome{Real: 4, Virtual: 3, Pending: 9, EverVirtual: 3}},
 	"a cap holds while a dead leader's last pod is on its way": {
 		shop("", "pods=1",
 			then(0, web(4)), then(time.Minute, SlowCreations{"shop", 28 * time.Second, 2 * time.Second}),

@@ -59,7 +59,9 @@ type Deploy struct {
 
 func (p *player) workload(text string) metav1.ObjectMeta {
 	if text == Cued {
-		return metav1.ObjectMeta{Namespace: cmp.Or(p.cued.Namespace, "none"), Name: cmp.Or(p.cued.Labels[sandbox.App], "none")}
+		return metav1.ObjectMeta{
+			Namespace: cmp.Or(p.cued.Namespace, "none"), Name: cmp.Or(p.cued.Labels[sandbox.App], "none"),
+		}
 	}
 	namespace, name, _ := strings.Cut(text, "/")
 	return metav1.ObjectMeta{Namespace: namespace, Name: name}
@@ -93,7 +95,9 @@ func (a Deploy) fillTemplate(pod *v1.PodTemplateSpec, own *metav1.LabelSelector)
 	}
 	if a.Apart {
 		pod.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{TopologyKey: v1.LabelHostname, LabelSelector: own}}}}
+			RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{
+				{TopologyKey: v1.LabelHostname, LabelSelector: own},
+			}}}
 	}
 	if a.Tolerates {
 		pod.Spec.Tolerations = []v1.Toleration{{Key: sandbox.VirtualTaint.Key, Operator: v1.TolerationOpExists}}
@@ -114,7 +118,8 @@ func (a Deploy) ofKind(d *appsv1.Deployment) client.Object {
 		d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
 	case StatefulSet, OnDelete:
 		set := &appsv1.StatefulSet{ObjectMeta: d.ObjectMeta, Spec: appsv1.StatefulSetSpec{
-			Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template, MinReadySeconds: d.Spec.MinReadySeconds}}
+			Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template,
+			MinReadySeconds: d.Spec.MinReadySeconds}}
 		if a.Kind == OnDelete {
 			set.Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
 		}
@@ -158,7 +163,8 @@ func (a Scale) do(p *player) error {
 type Roll struct{ Workload string }
 
 func (a Roll) do(p *player) error {
-	return p.patchWorkload(a.Workload, `{"spec":{"template":{"metadata":{"annotations":{"rolled":%q}}}}}`, time.Now().Format(time.RFC3339Nano))
+	return p.patchWorkload(a.Workload, `{"spec":{"template":{"metadata":{"annotations":{"rolled":%q}}}}}`,
+		time.Now().Format(time.RFC3339Nano))
 }
 
 // Delete deletes a workload, as kubectl does.
@@ -166,7 +172,8 @@ type Delete struct{ Workload string }
 
 func (a Delete) do(p *player) (err error) {
 	meta, background := p.workload(a.Workload), client.PropagationPolicy(metav1.DeletePropagationBackground)
-	for _, owner := range []client.Object{&appsv1.Deployment{ObjectMeta: meta}, &appsv1.StatefulSet{ObjectMeta: meta}, &batchv1.Job{ObjectMeta: meta}} {
+	for _, owner := range []client.Object{&appsv1.Deployment{ObjectMeta: meta}, &appsv1.StatefulSet{ObjectMeta: meta},
+		&batchv1.Job{ObjectMeta: meta}} {
 		err = errors.Join(err, client.IgnoreNotFound(p.Objects.Delete(p.ctx, owner, background)))
 	}
 	return err

@@ -1,0 +1,90 @@
+package cluster
+
+import (
+	"time"
+
+	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/room"
+)
+
+// This file runs policy's decisions on the live facts, and begins the holds that they return. Both are one step, so no
+// two pods are given the same room, or the same share of a cap or a grant. Writing to the pod is left to the caller.
+
+// Admit places a pod that is being created.
+func (s *State) Admit(p *policy.Pod, a policy.Attempt) policy.Placement {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	d, now := s.place(p, a)
+	if d.Room != nil {
+		s.Room.HoldAdmitted(p.Room, a.Token, *d.Room, now)
+	}
+	return d
+}
+
+// Rescue places a pod that the scheduler has found no node for. If it spills, it counts as spilled for as long as p is
+// its latest version. The patch applies to that version alone, so the next one seen tells whether it did. Rescue does
+// nothing, and reports false, if p is out of date.
+func (s *State) Rescue(p *Pod, a policy.Attempt) (_ policy.Placement, current bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.isLatest(p) {
+		return policy.Placement{}, false
+	}
+	d, now := s.place(&p.Pod, a)
+	if d.Room != nil {
+		s.Room.HoldPending(p.Room, *d.Room, now)
+	}
+	return d, true
+}
+
+func (s *State) place(p *policy.Pod, a policy.Attempt) (policy.Placement, time.Time) {
+	facts := s.Facts(p.Key.Namespace)
+	s.Room.Expire(facts.Now)
+	s.Grants.Expire(facts.Now)
+	d := policy.Place(p, &facts, a)
+	if d.Cap != nil {
+		s.Caps.Hold(d.Cap.Owner, d.Cap.Share, d.Cap.Until)
+	}
+	return d, facts.Now
+}
+
+// Forget ends a rescue's holds, once its patch is known to have failed.
+func (s *State) Forget(p *Pod) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isLatest(p) {
+		s.count(p, true)
+		s.Room.HoldPending(p.Room, room.Hold{}, s.Now())
+	}
+}
+
+func (t *Tracker) isLatest(p *Pod) bool { return p.sameVersion(t.tracked[p.Key]) }
+
+// Unconfirmed reports whether a pod may yet spill by what this process has done.
+func (t *Tracker) Unconfirmed() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.Caps.Unconfirmed()
+}
+
+// CheckGrant says whether a pod may preempt. Unless it is a dry run, one that may counts against its grants at once.
+func (s *State) CheckGrant(
+	p *policy.Pod, f *policy.GrantFacts, r policy.GrantRequest, dryRun bool,
+) policy.GrantDecision {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.Grants.Expire(f.Now)
+	d := policy.CheckGrant(p, f, r)
+	if d.Hold != nil && !dryRun {
+		s.Grants.Hold(d.Hold, f.Now)
+	}
+	return d
+}
+
+// Expire ends the holds, and fails the starts, whose time is up. Every change before seenUntil must have been fed.
+func (s *State) Expire(seenUntil time.Time) {
+	s.Room.Expire(s.Now())
+	s.Grants.Expire(s.Now())
+	s.Caps.Expire(seenUntil)
+	s.ExpireStarts(seenUntil)
+}

@@ -1,0 +1,62 @@
+package cluster
+
+import (
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/internal/ledger"
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/timing"
+)
+
+// admit reviews the pod "p", which fits no real node, with a cap of its own.
+func admit(s *State, token string, changes ...change) policy.Placement {
+	p := pod("p", changes...)
+	p.Annotations[names.BurstLimit] = "pods=1"
+	return s.Admit(policy.NewPod(p), policy.Attempt{Token: token})
+}
+
+func TestAHoldUnderACapLastsUntilItsPodComesOrCannot(t *testing.T) {
+	token := func(p *v1.Pod) { p.Annotations[names.Claim] = "token" }
+	elsewhere := func(p *v1.Pod) { p.Namespace = "other" }
+	comes := func(changes ...change) func(*State) { return func(s *State) { s.SetPod(pod("p", changes...)) } }
+	after := func(d time.Duration) func(*State) { return func(s *State) { s.Expire(epoch.Add(d)) } }
+	pending, placed := ledger.Used{ledger.Pending: 1}, ledger.Used{ledger.Placed: 1}
+	for name, tc := range map[string]struct {
+		then        func(*State)
+		want        ledger.Used
+		unconfirmed bool
+	}{
+		"the API server may still store it": {after(34 * time.Second), pending, true},
+		"it has given up":                   {after(timing.UnseenCap), ledger.Used{}, false},
+		"it comes":                          {comes(spilled, token), pending, false},
+		"it is first seen bound":            {comes(spilled, token, on("virtual")), placed, false},
+		"it comes without the spill":        {comes(token), ledger.Used{}, false},
+		"a sibling comes":                   {comes(), pending, true},
+		"another namespace has its token":   {comes(token, elsewhere), pending, true},
+		"it is reviewed again":              {func(s *State) { admit(s, "second", spilled, token) }, pending, true},
+	} {
+		s, _ := newFullState()
+		admit(s, "token")
+		tc.then(s)
+		if used(s) != tc.want || s.Unconfirmed() != tc.unconfirmed {
+			t.Errorf("%s: got the use %+v, and unconfirmed is %t", name, used(s), s.Unconfirmed())
+		}
+	}
+}
+
+func TestARescueThatIsRefusedGivesUpItsRoom(t *testing.T) {
+	s, _ := newFullState()
+	s.SetPod(pod("p", func(p *v1.Pod) {
+		p.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: "Unschedulable"}}
+	}))
+	s.Rescue(s.Pods()[0], policy.Attempt{Rescue: true})
+	_, before := s.Room.Counts()
+	s.Forget(s.Pods()[0])
+	if _, after := s.Room.Counts(); before != 1 || after != 0 {
+		t.Errorf("%d holds while its patch is under way, and %d once that is refused", before, after)
+	}
+}

@@ -1,0 +1,111 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/timing"
+	"github.com/spillway-k8s/spillway/internal/workload"
+)
+
+// This file keeps what bringing pods home needs to know of pods on real nodes.
+
+// MoveFacts returns what bears on bringing pods home, but for their owners and the shadows' template.
+func (s *State) MoveFacts() *policy.MoveFacts {
+	f := &policy.MoveFacts{
+		Now: s.Now(), Burst: &s.Settings().Burst, Fleet: s.Fleet(), Room: s.Room, Shadows: s.Shadows(),
+		Namespace: s.namespace, Grants: s.GrantFacts, Budgets: s.Budgets.In, Joined: s.Joined,
+	}
+	for _, p := range s.Pods() {
+		if p.Object != nil {
+			f.Pods = append(f.Pods, &p.Pod)
+		}
+	}
+	return f
+}
+
+// Shadows returns the shadows, in no order.
+func (s *State) Shadows() []*policy.Shadow {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.shadows))
+}
+
+// Shadow returns a shadow, or nil.
+func (s *State) Shadow(key types.NamespacedName) *policy.Shadow {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.shadows[key]
+}
+
+// setShadow takes nil for a pod that is no shadow, or has gone.
+func (s *State) setShadow(key types.NamespacedName, shadow *policy.Shadow) {
+	switch {
+	case shadow != nil:
+		s.shadows[key] = shadow
+	case s.shadows[key] != nil:
+		delete(s.shadows, key)
+	default:
+		return
+	}
+	s.log.other()
+}
+
+// NextChange returns a channel that is closed when a pod of the workload next comes, goes, or changes in a way that
+// could matter to its controller. That changes Version too.
+func (s *State) NextChange(w workload.Workload) <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.followed[w] == nil {
+		s.followed[w] = make(chan struct{})
+	}
+	return s.followed[w]
+}
+
+func (s *State) tell(pod *v1.Pod) {
+	if len(s.followed) == 0 {
+		return
+	}
+	if w := workload.Of(pod); s.followed[w] != nil {
+		close(s.followed[w])
+		delete(s.followed, w)
+		s.log.other()
+	}
+}
+
+// noteUpdate compares two versions of a pending or spilled pod. next is not published yet, and may be nil. Every
+// replica holds room for the replacement of a pod that has just been released, since any of them may review the pods
+// that come first.
+func (s *State) noteUpdate(last, next *Pod, pod *v1.Pod) {
+	old := last.Object
+	was, is := workload.ReleasedHash(old) != "", workload.ReleasedHash(pod) != ""
+	if next != nil {
+		next.replacementHeldAt = last.replacementHeldAt
+	}
+	if is && !was && next != nil && s.Now().Sub(next.replacementHeldAt) >= timing.ReplacementRoomOnceIn &&
+		s.Settings().Burst.MoveBack && s.Fleet().Away(last.Node) && policy.OptedIn(s.namespace(pod.Namespace)) {
+		next.replacementHeldAt = s.Now()
+		s.Room.HoldReplacement(policy.Replacement(old, s.Fleet()).Room, s.Now())
+	}
+	// A pod that is put back has no controller until its ReplicaSet adopts it, and so seems to change its workload.
+	if was != is || workload.Of(old) != workload.Of(pod) || old.Spec.NodeName == "" ||
+		old.Status.Phase != pod.Status.Phase || workload.IsReady(old) != workload.IsReady(pod) ||
+		!old.DeletionTimestamp.Equal(pod.DeletionTimestamp) {
+		s.tell(old)
+		s.tell(pod)
+	}
+}
+
+// forgetMoves is for when all pods are about to be fed again.
+func (s *State) forgetMoves() {
+	for _, changed := range s.followed {
+		close(changed)
+	}
+	clear(s.followed)
+	clear(s.shadows)
+	s.log.other()
+}

@@ -1,0 +1,237 @@
+package fit
+
+import (
+	"slices"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// cachedCounters bounds the selectors whose pods are counted as they come and go. Any other is counted when asked for.
+const cachedCounters = 2048
+
+// counted says which pods a counter counts.
+type counted uint8
+
+const (
+	matchingPods counted = iota // those that every term selects
+	spreadPods                  // the same, but for terminating ones, and none if the selector is empty
+	holdingPods                 // those that have the term as anti-affinity
+)
+
+type counterKey struct {
+	counted counted
+	terms   termList
+	// domainsBy is the position of the term whose topology key is meant.
+	domainsBy int
+	// nodes stands for what makes a node eligible. It is zero if all are.
+	nodes digest
+}
+
+// counter keeps the number of some pods in each domain of a topology key.
+type counter struct {
+	counterKey
+	parsed []*term
+	// description is made when it is first needed.
+	description string
+	// The rest is right while isCurrent says so. changes and words are as they were when the sets of nodes were made.
+	basis   basis
+	changes uint64
+	words   int
+	domains *domains
+	// For a spread, eligible holds the nodes whose pods count, and size is the number of their domains.
+	eligible bitset
+	size     int
+	// bound counts bound pods, and all counts holds too. Of those against one namespace, which scoped has, it counts
+	// those of asker.
+	bound, all domainCounts
+	scoped     map[string]map[*placement]bool
+	asker      string
+	// query is the serial number of the last query that listed it.
+	query uint64
+}
+
+// counters holds the counters in use, and finds those that a pod bears on.
+type counters struct {
+	cache     *simplelru.LRU[counterKey, *counter]
+	selecting termIndex[*counter]
+	holding   map[termList][]*counter
+}
+
+func newCounters() *counters {
+	all := &counters{selecting: termIndex[*counter]{}, holding: map[termList][]*counter{}}
+	all.cache = newLRU(cachedCounters, func(_ counterKey, c *counter) {
+		if c.counted != holdingPods {
+			all.selecting.remove(c.parsed[0], c)
+			return
+		}
+		all.holding[c.terms] = without(all.holding[c.terms], c)
+		if len(all.holding[c.terms]) == 0 {
+			delete(all.holding, c.terms)
+		}
+	})
+	return all
+}
+
+// counter returns a counter that may be out of date: see recount.
+func (all *counters) counter(key counterKey) *counter {
+	c, ok := all.cache.Get(key)
+	if ok {
+		return c
+	}
+	c = &counter{counterKey: key}
+	for text := range key.terms.all() {
+		c.parsed = append(c.parsed, parseTerm(text))
+	}
+	if key.counted == holdingPods {
+		all.holding[key.terms] = append(all.holding[key.terms], c)
+	} else {
+		all.selecting.add(c.parsed[0], c)
+	}
+	all.cache.Add(key, c)
+	return c
+}
+
+// basis is the versions of what a counter's numbers rest on. Those that it does not depend on are zero.
+type basis struct{ moves, nodes, namespaces uint64 }
+
+func (x *Index) basisOf(c *counter) basis {
+	b := basis{moves: c.domains.moves}
+	if c.counted == spreadPods { // any change may make a node eligible
+		b.nodes = x.allowed.epoch
+	}
+	if c.counted == matchingPods && slices.ContainsFunc(c.parsed, (*term).needsNamespaceLabels) {
+		b.namespaces = x.namespaceEpoch
+	}
+	return b
+}
+
+// isCurrent reports whether a counter's numbers are right. If they are, it sees to it that its sets of nodes are too.
+func (x *Index) isCurrent(c *counter) bool {
+	if c.domains == nil || c.domains.dropped || c.basis != x.basisOf(c) {
+		return false
+	}
+	if c.changes != c.domains.changes || c.words != x.words {
+		c.changes, c.words, c.bound.over, c.all.over = c.domains.changes, x.words, nil, nil
+	}
+	return true
+}
+
+func (c *counter) topologyKey() string { return c.parsed[c.domainsBy].topologyKey }
+
+// recount counts from nothing. It keeps eligible, which is nil if every node with the label is.
+func (x *Index) recount(c *counter, eligible bitset) {
+	c.domains, c.eligible, c.size = x.domainsOf(c.topologyKey()), eligible, 0
+	c.basis, c.changes, c.words = x.basisOf(c), c.domains.changes, x.words
+	c.bound, c.all, c.scoped = domainCounts{}, domainCounts{}, map[string]map[*placement]bool{}
+	if eligible != nil {
+		rest := x.scratch.term.from(eligible)
+		for w := range rest {
+			for ; rest[w] != 0; c.size++ {
+				c.domains.of[lowest(w, rest[w])].put(rest, false)
+			}
+		}
+	}
+	x.visitCandidates(c, func(pods *cohort) {
+		x.cohorts.looks++
+		if x.selects(c, pods) {
+			x.cohorts.looks += len(pods.bound) + len(pods.held)
+			for _, p := range pods.bound {
+				c.add(1, p)
+			}
+			for _, p := range pods.held {
+				c.add(1, p)
+			}
+		}
+	})
+}
+
+// visitCandidates visits every cohort that a counter may select.
+func (x *Index) visitCandidates(c *counter, visit func(*cohort)) {
+	if c.counted == holdingPods {
+		if held := x.antiAffinity.byText[c.terms]; held != nil {
+			for pods := range held.holders {
+				visit(pods)
+			}
+		}
+		return
+	}
+	x.cohorts.visit(c.parsed[0], visit)
+}
+
+func (x *Index) selects(c *counter, pods *cohort) bool {
+	if c.counted == holdingPods {
+		for text := range pods.antiAffinity.all() {
+			if text == c.terms {
+				return true
+			}
+		}
+		return false
+	}
+	return (c.counted != spreadPods || !c.parsed[0].pods.Empty()) && x.matchesAll(c.parsed, pods.namespace, &pods.labels)
+}
+
+func (x *Index) matchesAll(terms []*term, namespace string, pod labels.Labels) bool {
+	for _, t := range terms {
+		if !x.covers(t, namespace) || !t.pods.Matches(pod) {
+			return false
+		}
+	}
+	return true
+}
+
+// count tells the counters that are up to date of a placement that has come or gone.
+func (x *Index) count(n int32, p *placement) {
+	x.generation++
+	pods := p.cohort
+	x.counters.selecting.visit(pods.namespace, &pods.labels, func(c *counter) bool {
+		if x.isCurrent(c) && x.selects(c, pods) {
+			c.add(n, p)
+		}
+		return true
+	})
+	for text := range pods.antiAffinity.all() {
+		for _, c := range x.counters.holding[text] {
+			if x.isCurrent(c) {
+				c.add(n, p)
+			}
+		}
+	}
+}
+
+// add counts a placement of a cohort that the counter selects.
+func (c *counter) add(n int32, p *placement) {
+	slot := p.host.slot
+	if slot == absent || c.domains.of[slot] == nil || c.counted == spreadPods && (p.terminating || !c.eligible.has(slot)) {
+		return
+	}
+	if p.scoped {
+		namespace := p.cohort.namespace
+		if n < 0 {
+			deleteInner(c.scoped, namespace, p)
+		} else {
+			putInner(c.scoped, namespace, p, true)
+		}
+		if namespace != c.asker {
+			return
+		}
+	}
+	c.all.add(n, c.domains.of[slot])
+	if p.held == nil {
+		c.bound.add(n, c.domains.of[slot])
+	}
+}
+
+// askFrom makes the holds against one namespace count, in place of another's.
+func (c *counter) askFrom(namespace string) {
+	if namespace == c.asker {
+		return
+	}
+	for p := range c.scoped[c.asker] {
+		c.all.add(-1, c.domains.of[p.host.slot])
+	}
+	c.asker = namespace
+	for p := range c.scoped[c.asker] {
+		c.all.add(1, c.domains.of[p.host.slot])
+	}
+}

@@ -1,0 +1,98 @@
+package fit_test
+
+import (
+	"fmt"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/internal/fit"
+)
+
+func TestAPlaceholdersRoomCountsOnce(t *testing.T) {
+	s := newScene()
+	shadow := on("a", pod("shadow", "cpu=1"))
+	shadow.Spec.Priority = new(int32(-10))
+	s.see(shadow)
+	plan := s.Plan()
+	_, first := plan.TryMove(requestOf(pod("a", "cpu=1")), fit.Move{Placeholder: s.bound["shadow"]})
+	_, second := plan.Try(requestOf(pod("b", "cpu=1")))
+	if first != fit.Fits || second != fit.NoFit {
+		t.Errorf("got %s and %s", first, second)
+	}
+}
+
+// spreadScene has a real and a virtual node in each of two zones. The real ones have that much CPU, and the virtual
+// ones so many pods, named as in "a0".
+func spreadScene(cpu [2]string, pods [2]int, key string) (*scene, *fit.Request) {
+	x := emptyScene()
+	replica := func(name string) *v1.Pod {
+		p := pod(name, "cpu=1")
+		p.Labels = map[string]string{"app": "web", "hash": "h"}
+		spreadBy(key)(p)
+		p.Spec.TopologySpreadConstraints[0].LabelSelector.MatchLabels = p.Labels
+		return p
+	}
+	for i, zone := range []string{"a", "b"} {
+		own, virtual := node("real-"+zone, "cpu="+cpu[i]), node("virtual-"+zone, "cpu=100")
+		own.Labels = map[string]string{v1.LabelTopologyZone: zone, v1.LabelHostname: own.Name}
+		virtual.Labels = map[string]string{v1.LabelTopologyZone: zone, v1.LabelHostname: virtual.Name}
+		x.SetNode(own)
+		x.index.Tier(1).SetNode(virtual)
+		for n := range pods[i] {
+			x.see(on(virtual.Name, replica(fmt.Sprint(zone, n))))
+		}
+	}
+	return x, requestOf(replica("next"))
+}
+
+func TestAPodThatRunsOnCountsAgainstItsReplacement(t *testing.T) {
+	same, relabelled := map[string]string{"app": "web", "hash": "h"}, map[string]string{"app": "web"}
+	for name, tc := range map[string]struct {
+		cpu       [2]string
+		pods      [2]int
+		meanwhile map[string]string
+		want      string
+	}{
+		"evicted first":                {[2]string{"1", "0"}, [2]int{2, 1}, nil, "real-a"},
+		"in its own way":               {[2]string{"1", "0"}, [2]int{2, 1}, same, ""},
+		"no longer selected":           {[2]string{"1", "0"}, [2]int{2, 1}, relabelled, "real-a"},
+		"to the other zone":            {[2]string{"1", "1"}, [2]int{2, 1}, same, "real-b"},
+		"not if that ends with a skew": {[2]string{"0", "1"}, [2]int{1, 1}, same, ""},
+	} {
+		x, r := spreadScene(tc.cpu, tc.pods, v1.LabelTopologyZone)
+		got, _ := x.Plan().TryMove(r, fit.Move{Pod: x.bound["a0"], Meanwhile: tc.meanwhile})
+		if got != tc.want {
+			t.Errorf("%s: got %q, want %q", name, got, tc.want)
+		}
+	}
+}
+
+func TestNewNodes(t *testing.T) {
+	x, r := spreadScene([2]string{"0", "0"}, [2]int{4, 0}, v1.LabelTopologyZone)
+	plan, zones := x.Plan(), ""
+	for n := range 4 {
+		zones += plan.TryNewNode(r, fit.Move{Pod: x.bound[fmt.Sprint("a", n)]}, nil).Labels[v1.LabelTopologyZone]
+	}
+	if zones != "bbaa" {
+		t.Errorf("four pods of one zone ask for %q", zones)
+	}
+
+	for cpu, alone := range map[string]bool{"1": false, "2": true} {
+		x, r = spreadScene([2]string{cpu, "0"}, [2]int{2, 0}, v1.LabelHostname)
+		plan = x.Plan()
+		plan.TryMove(r, fit.Move{Pod: x.bound["a0"]})
+		got := plan.TryNewNode(r, fit.Move{Pod: x.bound["a1"]}, nil)
+		if got.Alone != alone || got.Labels != nil || got.Verdict != fit.Fits {
+			t.Errorf("spread by hostname, beside a node of %s CPUs: %+v", cpu, got)
+		}
+	}
+
+	device := pod("device", "cpu=1")
+	device.Spec.ResourceClaims = []v1.PodResourceClaim{{Name: "gpu"}}
+	for p, want := range map[*v1.Pod]fit.Verdict{pod("first-gpu", "example.com/gpu=1"): fit.Fits, device: fit.Unknown} {
+		if got := x.Plan().TryNewNode(requestOf(p), fit.Move{}, nil); got.Verdict != want {
+			t.Errorf("%s: got %+v, want %s", p.Name, got, want)
+		}
+	}
+}

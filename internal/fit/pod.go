@@ -1,0 +1,143 @@
+package fit
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+)
+
+// Pod is what an Index needs to know of a bound pod. It is small, and keeps no part of the API object alive.
+type Pod struct {
+	use         Usage
+	traits      traits
+	priority    int32
+	terminating bool
+}
+
+// NewPod reads a bound pod. r is nil, or has been read from the same pod, which saves summing its requests again.
+func NewPod(pod *v1.Pod, r *Request) Pod {
+	p := Pod{
+		traits:      traitsOf(pod.Namespace, pod.Labels, checkedAntiAffinity(pod)),
+		priority:    corev1helpers.PodPriority(pod),
+		terminating: pod.DeletionTimestamp != nil,
+	}
+	if r == nil {
+		p.use = usageOf(pod)
+	} else {
+		p.use = withPorts(r.use.Resources, pod) // a request may have dropped some ports
+	}
+	return p
+}
+
+// Finished reports whether a pod has ended for good, and so takes no room.
+func Finished(pod *v1.Pod) bool {
+	return pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed
+}
+
+// Unschedulable returns the condition by which a scheduler says that it found no node for a pod, or nil.
+func Unschedulable(pod *v1.Pod) *v1.PodCondition {
+	for i := range pod.Status.Conditions {
+		c := &pod.Status.Conditions[i]
+		if c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse && c.Reason == v1.PodReasonUnschedulable {
+			return c
+		}
+	}
+	return nil
+}
+
+// Bound remembers a pod's contribution, so that an update takes out exactly what was put in. Its zero value is on no
+// node. Only the one that feeds the index may call its methods.
+type Bound struct {
+	placement
+	use      Usage
+	priority int32
+	// Tag is for the one that feeds the index, to tell its pods apart on a node.
+	Tag uint32
+}
+
+// Terminating reports whether the pod is being deleted.
+func (b *Bound) Terminating() bool { return b.terminating }
+
+// Priority returns the pod's priority.
+func (b *Bound) Priority() int32 { return b.priority }
+
+// Host returns the pod's node.
+func (b *Bound) Host() *Host { return b.host }
+
+// Usage returns what the pod takes from its node.
+func (b *Bound) Usage() *Usage { return &b.use }
+
+// Bind counts a pod on a node, in place of what b counted for before. guess is nil, or is the hold that the pod had
+// until now, which has been released.
+func (x *Index) Bind(b *Bound, p *Pod, node string, guess *Held) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if b.cohort != nil && b.host.name == node && b.priority == p.priority && b.use.Equal(&p.use) {
+		if b.cohort.key != p.traits || b.terminating != p.terminating {
+			x.unplace(&b.placement)
+			b.terminating = p.terminating
+			x.place(&b.placement, p.traits)
+		}
+		return
+	}
+	x.unbind(b)
+	b.host, b.terminating, b.use, b.priority = x.host(node), p.terminating, p.use, p.priority
+	x.chargeBound(adding, b)
+	b.host.add(b)
+	x.place(&b.placement, p.traits)
+	x.swapHolds(guess, b)
+	x.moveHolds(b.host)
+}
+
+// Unbind stops counting a pod.
+func (x *Index) Unbind(b *Bound) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.unbind(b)
+}
+
+func (x *Index) unbind(b *Bound) {
+	if b.cohort == nil {
+		return
+	}
+	x.chargeBound(removing, b)
+	b.host.remove(b)
+	x.unplace(&b.placement)
+	x.forgetIfUnused(b.host)
+}
+
+func (x *Index) chargeBound(sign int64, b *Bound) {
+	h := b.host
+	h.used.apply(sign, &b.use)
+	h.refresh(b.use.Other)
+	if b.priority < 0 {
+		h.placeholders = applied(h.placeholders, sign, &b.use)
+		h.mark()
+	}
+	x.priorities[b.priority] += int(sign)
+	if x.priorities[b.priority] == 0 {
+		delete(x.priorities, b.priority)
+	}
+}
+
+func (h *Host) add(b *Bound) {
+	h.pods = append(h.pods, b)
+	if len(h.pods) == 1 || b.priority < h.lowest {
+		h.lowest = b.priority
+	}
+}
+
+func (h *Host) remove(b *Bound) {
+	h.pods = without(h.pods, b)
+	if len(h.pods) > 0 && !slices.ContainsFunc(h.pods, func(o *Bound) bool { return o.priority == h.lowest }) {
+		h.lowest = slices.MinFunc(h.pods, func(a, b *Bound) int { return cmp.Compare(a.priority, b.priority) }).priority
+	}
+}
+
+// without removes an item that the list has, and keeps the order.
+func without[T comparable](list []T, item T) []T {
+	i := slices.Index(list, item)
+	return slices.Delete(list, i, i+1)
+}

@@ -1,0 +1,120 @@
+package policy
+
+import (
+	"slices"
+
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/timing"
+	"github.com/spillway-k8s/spillway/internal/workload"
+)
+
+// This file picks the pods that begin to move now.
+
+// batch is the pods that one plan starts. A pod may be eligible only thanks to another that does not move now, so they
+// are placed once more.
+type batch struct {
+	*planning
+	plan *fit.Plan
+	// replacements are by namespace. evictions counts those under each budget.
+	replacements map[string][]*Pod
+	evictions    map[*policyv1.PodDisruptionBudget]int32
+}
+
+func (p *planning) startBatch() {
+	b := batch{planning: p, replacements: map[string][]*Pod{}, evictions: map[*policyv1.PodDisruptionBudget]int32{}}
+	for _, g := range p.all {
+		pods := slices.DeleteFunc(slices.Clone(g.pods), func(c *candidate) bool { return !c.eligible })
+		switch {
+		case len(pods) == 0 || g.move != nil || !p.current(g, timing.OwnerReread) || !p.settled(g):
+		case len(p.Start) == MostWrites || !p.after(p.startedAt.Add(timing.BetweenBatches)):
+		default:
+			b.add(g, pods)
+		}
+	}
+}
+
+// settled reports whether all of a controller's pods that can be are available.
+func (p *planning) settled(g *group) bool {
+	c := g.owner.Census(p.Now, p.Now)
+	if c.Starting+c.Stranded > 0 {
+		p.after(timing.Sooner(c.Next, p.Now.Add(timing.Stuck)))
+	}
+	return c.Starting+c.Stranded == 0
+}
+
+func (b *batch) add(g *group, pods []*candidate) {
+	if b.plan == nil {
+		b.plan = b.newPlan()
+	}
+	o, surges, most := g.owner, b.surges(pods[0]), max(g.owner.Wanted/4, 1)
+	var placed []*candidate
+	if surges {
+		placed = b.place(pods, o.Surge, true)
+	}
+	release := len(placed) > 0
+	if surges && !release {
+		// The pod itself is in its replacement's way. One may go first if no more room is coming, and a rollout could do the
+		// same.
+		if !o.MayDip || g.pendingShadows || b.evictionBlocker(pods[0]).Blocks() {
+			for _, c := range pods {
+				c.inOwnWay = true
+				if b.waitedForRoom(c) {
+					c.stay = blocker.InOwnWay.Of()
+				}
+			}
+			return
+		}
+		pods, most = slices.DeleteFunc(pods, func(c *candidate) bool { return !b.waitedForRoom(c) }), 1
+	}
+	if !release {
+		placed = b.place(pods, most, false)
+	}
+	if len(placed) == 0 || !b.current(g, timing.OwnerFresh) {
+		return
+	}
+	move := workload.Move{
+		Owner: g.ref.Name, UID: g.ref.UID, At: b.Now,
+		Replicas: o.Wanted, Home: o.Census(b.Now, b.Now).Home, Pods: int32(len(placed)),
+	}
+	for _, c := range placed {
+		start := Start{
+			Pod: c.Pod, Owner: g.ref.Key(), Shadow: c.shadow, Move: move,
+			Release: release, ShadowFirst: !c.replacement.Request.Displaces(),
+		}
+		if c.outlivedByShadow() {
+			start.Shadow = nil
+		}
+		b.Start = append(b.Start, start)
+	}
+}
+
+// place returns as many of the pods as may move together.
+func (b *batch) place(pods []*candidate, most int32, replacementFirst bool) []*candidate {
+	left := min(int(most), MostWrites-len(b.Start))
+	return placeInPasses(pods[:min(len(pods), 8*MostWrites)], left, func(c *candidate) bool {
+		namespace, move := c.Key.Namespace, b.replacementFirst(c)
+		var budgets []*policyv1.PodDisruptionBudget
+		if !replacementFirst {
+			move, budgets = b.inPlace(c), b.budgetsOf(c)
+		}
+		if left == 0 || slices.ContainsFunc(budgets, b.usedUp) ||
+			wouldRefuse(c.replacement, b.replacements[namespace], new(b.Grants(namespace))).Blocks() {
+			return false
+		}
+		if _, verdict := b.plan.TryMove(c.request(), move); verdict != fit.Fits {
+			return false
+		}
+		for _, budget := range budgets {
+			b.evictions[budget]++
+		}
+		left, b.replacements[namespace] = left-1, append(b.replacements[namespace], c.replacement)
+		return true
+	})
+}
+
+func (b *batch) usedUp(budget *policyv1.PodDisruptionBudget) bool {
+	return b.evictions[budget] >= budget.Status.DisruptionsAllowed
+}

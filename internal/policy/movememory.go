@@ -1,0 +1,148 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/tier"
+	"github.com/spillway-k8s/spillway/internal/timing"
+	"github.com/spillway-k8s/spillway/internal/workload"
+)
+
+// MoveMemory is what one plan of moves hands to the next: how long things have lasted, and how often they have failed.
+type MoveMemory struct {
+	pods   map[types.UID]*podNote
+	groups map[workload.OwnerKey]*groupNote
+	pauses map[workload.Workload]pause
+	// startedAt is the time of the last batch.
+	startedAt time.Time
+}
+
+type pause struct {
+	timing.Backoff
+	cause string
+}
+
+// podNote is what is remembered of a spilled pod.
+type podNote struct {
+	// replacement is that of object, among fleet.
+	object      *v1.Pod
+	fleet       *tier.Fleet
+	replacement *Pod
+	// These are zero unless it has real room, and unless something blocks it.
+	fitsSince, blockedSince time.Time
+	// retry paces its shadows, or its eviction once it is released. renewed is set once a useless shadow was replaced.
+	retry   timing.Backoff
+	renewed bool
+	// inOwnWay is set once its replacement has found no place beside it. Then other pods get room first.
+	inOwnWay bool
+	// told holds the reasons that it has been given. telling paces those that come again.
+	told    []blocker.Reason
+	telling timing.Backoff
+}
+
+// groupNote is what is remembered of a controller with spilled pods.
+type groupNote struct {
+	ref workload.OwnerRef
+	// move is the one under way, or nil.
+	move *workload.Move
+	// idleSince is set while a shadow has a node and no pod moves.
+	idleSince time.Time
+	// These pace moves and shadows that the API server refused.
+	moves, shadows refusals
+}
+
+type refusals struct {
+	timing.Backoff
+	cause string
+}
+
+// NewMoveMemory returns one that remembers nothing.
+func NewMoveMemory() *MoveMemory { return &MoveMemory{pauses: map[workload.Workload]pause{}} }
+
+// carriedOver returns a copy of what does not belong to a pod or a controller, and still matters.
+func (m *MoveMemory) carriedOver(now time.Time) *MoveMemory {
+	pauses := maps.Clone(m.pauses)
+	maps.DeleteFunc(pauses, func(_ workload.Workload, p pause) bool { return now.Sub(p.Until) > timing.PauseForgotten })
+	return &MoveMemory{
+		pods: make(map[types.UID]*podNote, len(m.pods)), groups: map[workload.OwnerKey]*groupNote{},
+		pauses: pauses, startedAt: m.startedAt,
+	}
+}
+
+// Follows reports whether a controller is still of interest.
+func (m *MoveMemory) Follows(owner workload.OwnerKey) bool { return m.groups[owner] != nil }
+
+// pause leaves a pause that is in force as it is.
+func (m *MoveMemory) pause(w workload.Workload, cause string, now time.Time) {
+	if b := m.pauses[w]; !b.Waiting(now) {
+		b.Extend(now, timing.MoveRetry)
+		m.pauses[w] = pause{b.Backoff, fmt.Sprintf("%.200s", cause)}
+	}
+}
+
+// remember notes a plan's effects as sent.
+func (m *MoveMemory) remember(plan *MovePlan, now time.Time) *MoveMemory {
+	for _, s := range plan.Start {
+		g := m.groups[s.Owner]
+		g.move, g.idleSince = &s.Move, time.Time{}
+		m.startedAt, m.pods[s.Pod.UID].retry = now, timing.Backoff{}
+	}
+	for _, pod := range plan.Evict {
+		m.pods[pod.UID].retry.Extend(now, timing.ReleasedRetry)
+	}
+	for _, s := range plan.PutBack {
+		m.pods[s.Pod.UID].retry.Extend(now, timing.ReleasedRetry)
+	}
+	for _, s := range plan.Create {
+		m.pods[s.Of.UID].retry.Extend(now, timing.OwnObjectRetry)
+	}
+	for _, s := range plan.Drop {
+		if note := m.pods[s.Of]; note != nil && s.bound() {
+			note.renewed = true
+		}
+	}
+	for _, s := range plan.Stays {
+		note := m.pods[s.Pod.UID]
+		note.telling.Extend(now, timing.ReasonRetry)
+		if !s.Again {
+			note.told = append(slices.Clip(note.told), s.Why.Kind.Reason())
+		}
+	}
+	return m
+}
+
+// Started takes the outcome of a controller's starts. cause is empty if any pod began to move.
+func (m *MoveMemory) Started(owner workload.OwnerKey, cause string, now time.Time) {
+	g := m.groups[owner]
+	if g == nil || !g.moves.note(cause, now) {
+		return
+	}
+	g.move = nil
+	if g.moves.Length > timing.LastingBlocker { // or each attempt would have a node added again
+		m.pause(g.ref.Workload, "the API server refused to move its pods: "+cause, now)
+	}
+}
+
+// Created takes the outcome of creating a controller's shadows. cause is empty if any was created.
+func (m *MoveMemory) Created(owner workload.OwnerKey, cause string, now time.Time) {
+	if g := m.groups[owner]; g != nil {
+		g.shadows.note(cause, now)
+	}
+}
+
+func (r *refusals) note(cause string, now time.Time) (refused bool) {
+	if cause == "" {
+		*r = refusals{}
+		return false
+	}
+	r.cause = cause
+	r.Extend(now, timing.RefusedRetry)
+	return true
+}

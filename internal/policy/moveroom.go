@@ -1,0 +1,141 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/tier"
+	"github.com/spillway-k8s/spillway/internal/timing"
+	"github.com/spillway-k8s/spillway/internal/workload"
+)
+
+// This file finds the spilled pods that the first tier has room for.
+
+func (c *candidate) readReplacement(fleet *tier.Fleet) {
+	if c.object == c.Object && c.fleet == fleet {
+		return
+	}
+	c.object, c.fleet, c.replacement = c.Object, fleet, Replacement(c.Object, fleet)
+}
+
+// request returns what the replacement asks for. With a shadow of its own to make way, it leaves other pods' alone.
+func (c *candidate) request() *fit.Request {
+	if !c.shadow.bound() {
+		return c.replacement.Request
+	}
+	return c.replacement.Request.WithoutPreempting()
+}
+
+func (p *planning) inPlace(c *candidate) fit.Move {
+	move := fit.Move{Pod: p.Room.Bound(c.Key)}
+	if c.shadow.bound() {
+		move.Placeholder = p.Room.Bound(c.shadow.Key)
+	}
+	return move
+}
+
+func (p *planning) replacementFirst(c *candidate) fit.Move {
+	move := p.inPlace(c)
+	move.Meanwhile = workload.WithoutHash(c.Object.Labels)
+	return move
+}
+
+// outlivedByShadow reports whether a pod's shadow stays until the pod has gone, for the replacement to displace. An
+// autoscaler could remove an empty node while a StatefulSet waits.
+func (c *candidate) outlivedByShadow() bool {
+	return c.shadow.bound() && c.Workload.Kind == "StatefulSet" && c.replacement.Request.Displaces()
+}
+
+// surges reports whether a pod whose owner is known may get its replacement first.
+func (p *planning) surges(c *candidate) bool {
+	return p.Burst.MoveBackSurge && c.group.owner.Surge > 0 && p.Room.Fit.SharesVolumes(c.replacement.Request)
+}
+
+// newPlan returns a plan in which the pods ahead have their room.
+func (p *planning) newPlan() *fit.Plan {
+	plan := p.Room.First.Plan()
+	for _, pod := range p.pending {
+		plan.Try(pod.Request)
+	}
+	for _, c := range p.leaving {
+		plan.TryMove(c.request(), p.inPlace(c))
+	}
+	return plan
+}
+
+// findRoom places the replacements of all pods that could move, as they would stand in the end. It holds nothing: the
+// replacement would find the room taken, and spill. It returns nil if there is no such pod.
+func (p *planning) findRoom() (plan *fit.Plan) {
+	var withShadow, others, last []*candidate
+	for _, c := range p.candidates {
+		switch {
+		case c.blocked.Blocks(): // it must not keep the room from others
+		case c.shadow.bound():
+			withShadow = append(withShadow, c)
+		case c.inOwnWay, c.group.moves.cause != "": // its next try may fail too
+			last = append(last, c)
+		default:
+			others = append(others, c)
+		}
+	}
+	if len(withShadow)+len(others)+len(last) > 0 {
+		plan = p.newPlan()
+	}
+	for _, pods := range [...][]*candidate{withShadow, others, last} {
+		placeInPasses(pods, 3, func(c *candidate) bool {
+			node, verdict := plan.TryMove(c.request(), p.inPlace(c))
+			c.fits = verdict == fit.Fits
+			c.eligible = c.fits && p.addedFor(c, node)
+			return c.fits
+		})
+	}
+	shadowsPending := slices.ContainsFunc(p.Shadows, (*Shadow).pending)
+	for _, c := range p.candidates {
+		switch {
+		case c.fits:
+			c.fitsSince = cmp.Or(c.fitsSince, p.Now)
+			losesToShadows := shadowsPending && !c.replacement.Request.Displaces()
+			c.eligible = (c.eligible || p.waitedForRoom(c)) && (!losesToShadows || p.after(c.fitsSince.Add(timing.ShadowsBind)))
+		case !c.blocked.Blocks() || c.stay.Blocks(): // a blocker that passes at once does not start the wait again
+			c.fitsSince = time.Time{}
+		}
+	}
+	return plan
+}
+
+// addedFor reports whether an autoscaler seems to have added a pod's room for it: for its shadow, which another pod's
+// replacement may have displaced since, or for the pod itself before it was rescued. That is no passing gap, and would
+// be removed again if it stood idle. Any other new node may be about to take the pods of one that is drained.
+func (p *planning) addedFor(c *candidate, node string) bool {
+	if c.shadow.bound() {
+		return p.Joined(c.shadow.Node).After(c.Created)
+	}
+	justRescued := c.Object.Annotations[names.Rescued] != "" && p.Now.Sub(c.Created) < timing.ShadowUnserved
+	return p.Joined(node).After(c.Created) && (blocker.LastStay(c.Object) == blocker.AwaitsNode || justRescued)
+}
+
+func (p *planning) waitedForRoom(c *candidate) bool {
+	return p.after(c.fitsSince.Add(time.Duration(p.Burst.MoveBackAfter)))
+}
+
+// placeInPasses returns the pods that place takes. One that depends on other pods is tried again once others have been
+// placed, since a spread may want another domain filled first.
+func placeInPasses(pods []*candidate, passes int, place func(*candidate) bool) (placed []*candidate) {
+	for before := -1; passes > 0 && len(placed) > before; passes-- {
+		var again []*candidate
+		before = len(placed)
+		for _, c := range pods {
+			if place(c) {
+				placed = append(placed, c)
+			} else if c.replacement.Request.DependsOnPods() {
+				again = append(again, c)
+			}
+		}
+		pods = again
+	}
+	return placed
+}

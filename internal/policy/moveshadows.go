@@ -1,0 +1,160 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/timing"
+	"github.com/spillway-k8s/spillway/internal/workload"
+)
+
+// This file decides which pods have a shadow.
+
+// shadowRequest is a pod that has a shadow, or should get the one that order describes.
+type shadowRequest struct {
+	*candidate
+	order *shadowOrder
+	// cost is what the pod costs where it is, which is what a shadow counts for under cost=N.
+	cost int64
+}
+
+// planShadows goes on from the plan in which every pod that has real room has taken it.
+func (p *planning) planShadows(plan *fit.Plan) {
+	scaleUp := &p.Burst.ScaleUp
+	var requests []shadowRequest
+	for _, c := range p.leaving {
+		if c.outlivedByShadow() && scaleUp.Mode == config.Enforce {
+			requests = append(requests, shadowRequest{candidate: c})
+		}
+	}
+	for _, g := range p.all {
+		p.watchIdleness(g)
+	}
+	for _, c := range p.candidates {
+		if c.shadow == nil || scaleUp.Mode != config.Enforce {
+			continue
+		}
+		requests = append(requests, shadowRequest{candidate: c})
+		if !c.fits && !c.blocked.Blocks() {
+			plan.TryNewNode(c.replacement.Request, fit.Move{Pod: p.Room.Bound(c.Key)}, c.shadow.nodeSelector)
+		}
+	}
+	for _, c := range p.candidates {
+		if c.fits || c.blocked.Blocks() || c.shadow != nil && scaleUp.Mode == config.Enforce {
+			continue
+		}
+		if order := p.order(c, plan); order != nil {
+			requests = append(requests, shadowRequest{candidate: c, order: order})
+		}
+	}
+	limit, _ := quantity.ParseCap(scaleUp.Limit) // none, if it is empty
+	granted, denied := shareOut(p.priced(requests, limit), limit, p.Now)
+	for _, w := range denied {
+		if !w.fits && !w.blocked.Blocks() {
+			w.stay = blocker.ScaleUpLimit.Of(limit.String())
+		}
+	}
+	for _, w := range granted {
+		if w.order == nil {
+			p.keep(w.candidate)
+		} else {
+			p.create(w)
+		}
+	}
+	for _, s := range p.Start {
+		p.kept[s.Shadow] = true
+	}
+	for _, s := range p.Shadows {
+		if p.kept[s] || s.deleting {
+			continue
+		}
+		p.Drop = append(p.Drop, s)
+		if len(p.Drop) == MostWrites { // more may be left, and count against the limit
+			p.Create = nil
+			break
+		}
+	}
+	if p.Busy.Has(p.Template.Namespace) {
+		p.Drop, p.Create = nil, nil
+	}
+}
+
+func (p *planning) watchIdleness(g *group) {
+	if g.move != nil || !slices.ContainsFunc(g.pods, func(c *candidate) bool { return c.shadow.bound() }) {
+		g.idleSince = time.Time{}
+		return
+	}
+	g.idleSince = cmp.Or(g.idleSince, p.Now)
+	if idle := timing.ShadowIdle + time.Duration(p.Burst.MoveBackAfter); p.after(g.idleSince.Add(idle)) {
+		p.pause(g.ref.Workload, fmt.Sprintf("its shadows held real room for %s, and no pod could move there", idle), p.Now)
+		p.Next = p.Now
+	}
+	if g.pendingShadows || slices.ContainsFunc(g.pods, func(c *candidate) bool { return c.fits }) {
+		return
+	}
+	for _, c := range g.pods {
+		if c.shadow.bound() && !c.blocked.Blocks() && !c.renewed && p.after(g.idleSince.Add(timing.ShadowRenewed)) {
+			c.shadow, c.blocked = nil, blocker.UnusableShadow.Of() // the next is planned once this one has gone
+		}
+	}
+}
+
+// order says why a pod with no real room stays, and returns the shadow that it should get now, or nil.
+func (p *planning) order(c *candidate, plan *fit.Plan) *shadowOrder {
+	g, scaleUp, move := c.group, &p.Burst.ScaleUp, fit.Move{Pod: p.Room.Bound(c.Key)}
+	due := runsSince(c.Object).Add(time.Duration(scaleUp.After))
+	wants := scaleUp.On() && p.after(due) && workload.IsReady(c.Object) && p.current(g, timing.OwnerReread)
+	if scaleUp.On() && !wants {
+		return nil
+	}
+	if wants && p.surges(c) && !g.owner.MayDip {
+		move.Meanwhile = workload.WithoutHash(c.Object.Labels)
+	}
+	node := plan.TryNewNode(c.replacement.Request, move, nil)
+	switch {
+	case node.Verdict == fit.Unknown:
+		c.stay = blocker.UnknownMove.Of(node.Unmodelled)
+	case !wants:
+		c.stay = blocker.NoRoomToMove.Of("") // report fills in the figures
+	case node.Verdict == fit.NoFit:
+		c.stay = blocker.NoDomain.Of()
+	default:
+		return &shadowOrder{
+			pod: c.Pod, replacement: c.replacement, owner: g.ref.UID, siblings: g.owner.Selector,
+			node: node, inPlace: move.Meanwhile == nil,
+		}
+	}
+	return nil
+}
+
+func (p *planning) keep(c *candidate) {
+	p.kept[c.shadow] = true
+	switch {
+	case c.fits || c.blocked.Blocks() || c.shadow.bound():
+	case p.after(c.shadow.Created.Add(timing.ShadowUnserved)):
+		p.after(c.shadow.Created.Add(2 * timing.ShadowUnserved))
+		c.stay = blocker.ShadowUnserved.Of(c.shadow.Key.String(), timing.ShadowUnserved.String(), c.shadow.unschedulable)
+	default:
+		c.stay = blocker.AwaitsNode.Of(c.shadow.Key.String())
+	}
+}
+
+func (p *planning) create(w shadowRequest) {
+	if p.Burst.ScaleUp.Mode == config.Warn {
+		w.stay = blocker.WouldScaleUp.Of()
+		return
+	}
+	class, problem := p.Template.class(p.Grants(p.Template.Namespace).Classes)
+	if cause := cmp.Or(problem, w.group.shadows.cause); cause != "" {
+		w.stay = blocker.ShadowRefused.Of(cause)
+	}
+	if class != nil && len(p.Create) < MostWrites && p.after(w.retry.Until) && p.after(w.group.shadows.Until) {
+		p.Create = append(p.Create, NewShadow{w.Pod, w.group.ref.Key(), p.Template.pod(w.order, class, p.Fleet)})
+	}
+}

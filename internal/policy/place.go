@@ -1,0 +1,220 @@
+package policy
+
+import (
+	"cmp"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/hold"
+	"github.com/spillway-k8s/spillway/internal/ledger"
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/room"
+	"github.com/spillway-k8s/spillway/internal/tier"
+	"github.com/spillway-k8s/spillway/internal/timing"
+	"github.com/spillway-k8s/spillway/internal/workload"
+)
+
+// Placement is where a pod goes now, and why. Warn mode decides as enforce mode does, but leaves the pod as it is.
+type Placement struct {
+	// Why is the last word on the pod, and its kind has the action. Targets says what kept it from each one tried.
+	Why     blocker.Blocker
+	Targets blocker.List
+	// Target is set if it spills.
+	Target *tier.Tier
+	// Verdict is the first tier's.
+	Verdict fit.Verdict
+	// Note reports a bad annotation that was passed over.
+	Note string
+
+	Effects
+}
+
+// Effects is what carries a Placement out.
+type Effects struct {
+	// Pod is the pod as it is to be stored. It is the one that was given, if nothing is to change.
+	Pod *v1.Pod
+	// Room takes the place of the room that is held for the pod, unless it is nil.
+	Room *room.Hold
+	// Cap is nil if nothing is to be held under the caps.
+	Cap *CapHold
+	// WakeAfter is when time alone may change a rescue, or zero.
+	WakeAfter time.Duration
+}
+
+// CapHold is a hold to begin under the caps.
+type CapHold struct {
+	Owner hold.Owner
+	Share ledger.Share
+	Until time.Time
+}
+
+// Action returns what becomes of the pod.
+func (d *Placement) Action() blocker.Action { return d.Why.Kind.Action() }
+
+// Blockers returns all that keeps the pod where it is.
+func (d *Placement) Blockers() blocker.List {
+	if len(d.Targets) > 0 {
+		return d.Targets
+	}
+	return blocker.List{d.Why}
+}
+
+// Place returns the first tier that takes a pod now, or what it waits for.
+func Place(p *Pod, f *Facts, a Attempt) (d Placement) {
+	if a.Rescue {
+		d = rescue(p, f, a)
+	} else {
+		d = admit(route(p, f, a), f, a)
+	}
+	if d.Pod == nil || !f.enforcing() {
+		d.Pod = p.Object
+	}
+	return d
+}
+
+func admit(p *Pod, f *Facts, a Attempt) Placement {
+	ineligible := f.ineligible(p)
+	switch kind := ineligible.Kind; {
+	case a.Stale:
+		return Placement{Why: blocker.StaleView.Of(), Effects: Effects{Pod: p.Object}}
+	case (f.mayEverSpill(p) || kind == blocker.OptedOut) && hasSpilled(p, f.Fleet):
+		return Placement{Why: cmp.Or(ineligible, blocker.Tolerates.Of()), Effects: reviewAgain(p, f, a)}
+	case kind == blocker.Gated:
+		return Placement{Why: ineligible, Effects: Effects{Pod: preferReal(p, f, false)}}
+	case ineligible.Blocks():
+		return Placement{Why: ineligible}
+	}
+
+	// A controller that keeps retrying against a full quota must hold no room, and nothing under a cap. If the pod comes
+	// after all, a rescue takes it.
+	holds := a.Token != ""
+	if holds && wouldRefuse(p, nil, &f.Grants).Blocks() {
+		withoutCaps := *f
+		withoutCaps.Follower = true
+		f, holds = &withoutCaps, false
+	}
+	answer := f.Room.Ask(p.Room, f.Now)
+	d, s := decide(p, f, &answer, a)
+	if s != nil && answer.MayReplace && holds && f.enforcing() && !a.Waited {
+		return Placement{Why: blocker.WatchBehind.Of(), Effects: Effects{WakeAfter: timing.WatchLag}}
+	}
+
+	if s == nil {
+		d.Pod, d.Room = preferReal(p, f, answer.KeptForOthers), &answer.Offer
+	} else {
+		d.Why = blocker.NoRealRoom.Of(f.Room.Explain(p.Room).String())
+		d.Pod, d.Room = s.explained(d.Why), s.room()
+	}
+	switch capped := s != nil && s.capped; {
+	case capped && holds && f.enforcing():
+		d.Cap = s.capHold(f, hold.ForToken(p.Object).WithToken(a.Token), f.Now.Add(timing.UnseenCap))
+	case capped && holds:
+		d.Cap = s.capHold(f, WarnModeOwner(p.Object), f.Now.Add(timing.UnseenCapInWarnMode))
+	}
+	if !holds || !f.enforcing() {
+		d.Room = nil
+	}
+	if d.Room != nil && !d.Room.IsZero() || a.Token != "" && a.Passed {
+		d.Pod = withAnnotation(d.Pod, names.Claim, a.Token)
+	}
+	return d
+}
+
+// WarnModeOwner stands for a new pod in warn mode, which cannot give it a token. What is held goes to the first pod
+// with that start of a name that finds no node.
+func WarnModeOwner(pod *v1.Pod) hold.Owner {
+	return hold.ForNext(pod.Namespace, cmp.Or(pod.GenerateName, pod.Name))
+}
+
+// reviewAgain is for a pod that spilled earlier in its admission, and that a later webhook may have changed since. The
+// spill is taken back if the pod may not spill any more, or has grown too large for a cap.
+func reviewAgain(p *Pod, f *Facts, a Attempt) Effects {
+	// The label tells our spill from tolerations that the pod's owner wrote.
+	ours := p.Object.Labels[names.Spilled] != ""
+	if ours && (f.ineligible(p).Blocks() || workload.GangMark(p.Object) != "") {
+		return Effects{Pod: withoutSpill(p, f.Fleet)}
+	}
+	effects, owner := Effects{Pod: steerAgain(p, f)}, hold.ForToken(p.Object)
+	if !owner.HasToken() || a.Token == "" || !f.enforcing() {
+		return effects
+	}
+	capped, why := checkCaps(p, owner, f, f.Fleet.Of(f.Fleet.Target(p.Target))[0], ledger.Used.All)
+	if capped && (f.Follower || why.Blocks()) {
+		return Effects{Pod: withoutSpill(p, f.Fleet)}
+	}
+	if capped {
+		effects.Cap = (&spill{pod: p}).capHold(f, owner, f.Now.Add(timing.UnseenCap))
+	}
+	return effects
+}
+
+func rescue(p *Pod, f *Facts, a Attempt) Placement {
+	if ineligible := f.ineligible(p); ineligible.Blocks() {
+		return Placement{Why: ineligible}
+	}
+	answer := f.Room.AskAgain(p.Room, f.Now)
+	d, s := decide(p, f, &answer, a)
+	if s == nil {
+		d.Room = &answer.Offer
+		return d
+	}
+	switch e := f.Room.Explain(p.Room); {
+	case e.Fitting == 0:
+		d.Why = blocker.NoNodeFound.Of(e.String())
+	case e.Unmodelled != "":
+		d.Why = blocker.NoNodeForUnmodelled.Of(e.Unmodelled)
+	default:
+		d.Why = blocker.NoNodeDespiteRoom.Of()
+	}
+	d.Pod, d.Room, d.Cap = s.explained(d.Why), s.room(), s.capHold(f, p.Owner(), hold.Never)
+	d.Pod.Annotations[names.Rescued] = "true"
+	// An earlier patch that timed out may still be the one to apply.
+	if earlier, held := f.Caps.Share(p.Owner()); held && d.Cap != nil {
+		d.Cap.Share.Merge(earlier)
+	}
+	return d
+}
+
+// decide goes through the tiers for a pod that may spill, given the first one's answer. If the pod spills, it says how,
+// and leaves the reason to its caller.
+func decide(p *Pod, f *Facts, answer *room.Answer, a Attempt) (d Placement, _ *spill) {
+	if a.NoRoomComes && answer.Offer.Awaits != room.AwaitsNothing {
+		answer.Offer = room.Hold{}
+	}
+	d.Verdict = answer.Verdict
+	d.Why, d.WakeAfter = staysInFirstTier(p, f, answer, a)
+	if d.Why.Blocks() {
+		return d, nil
+	}
+
+	s := chooseTarget(&d, p, f, answer, a)
+	if mark := workload.GangMark(p.Object); mark != "" && (s != nil || d.Action() != blocker.Stay) {
+		d, s = Placement{Why: blocker.Gang.Of(mark), Verdict: d.Verdict}, nil
+	}
+	// If real nodes have room, the volume is the cause to report, even if no target could run the pod.
+	if a.Rescue && waitsForStorage(p.Object) && (s != nil || d.Verdict != fit.NoFit) {
+		return Placement{Why: blocker.AwaitsVolume.Of(), Verdict: d.Verdict}, nil
+	}
+	if s == nil {
+		return d, nil
+	}
+
+	var grace time.Duration
+	grace, d.Note = graceOf(p.Object, f)
+	if a.PendingFor < grace && mayWait(p, f, a) {
+		d.Why, d.WakeAfter = blocker.Grace.Of(grace.String()), grace-a.PendingFor
+		return d, nil
+	}
+	d.Target = s.target
+	return d, s
+}
+
+func withAnnotation(pod *v1.Pod, key, value string) *v1.Pod {
+	annotated := *pod
+	annotated.Annotations = labels.Merge(pod.Annotations, labels.Set{key: value})
+	return &annotated
+}

@@ -1,0 +1,152 @@
+package room
+
+import (
+	"cmp"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/hold"
+	"github.com/spillway-k8s/spillway/internal/workload"
+)
+
+// Request is what a pod asks of a node, and who asks.
+type Request struct {
+	Fit fit.Request
+
+	key      types.NamespacedName
+	token    hold.Owner
+	revision workload.Revision
+	// grouped is set if the scheduler binds the pod only together with others.
+	grouped   bool
+	scheduler string
+}
+
+// NewRequest reads a pod. The API server's defaults, such as requests from limits, must have been applied. The request
+// shares the pod's labels, tolerations and selectors, which must not change while it is in use.
+func NewRequest(pod *v1.Pod) (r Request) {
+	r.Read(pod)
+	return r
+}
+
+// Read is NewRequest into a zero Request.
+func (r *Request) Read(pod *v1.Pod) {
+	r.Fit.Read(pod)
+	r.key, r.token, r.revision = keyOf(pod), hold.ForToken(pod), workload.RevisionOf(pod)
+	r.grouped, r.scheduler = pod.Spec.SchedulingGroup != nil, schedulerOf(pod)
+}
+
+// Answer is the first tier's answer to a pod, counting holds. Asking changes nothing.
+type Answer struct {
+	Verdict fit.Verdict
+	// Offer is what could be held for the pod: free room, room that is on its way, or nothing.
+	Offer Hold
+	// Unserved is set if the pod's scheduler is not known to be working.
+	Unserved bool
+	// MayReplace is set if a new pod is offered nothing, but may replace one that has not been seen to terminate yet.
+	// Asking again a moment later tells a replacement from growth.
+	MayReplace bool
+	// KeptForOthers is set if a new pod is offered nothing, and the scheduler could give it a replacement's room.
+	KeptForOthers bool
+}
+
+// Ask answers for a pod that is being admitted.
+func (x *Index) Ask(r *Request, now time.Time) Answer {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	own, ahead, othersReplacements := x.holdOfToken(r.token), x.unseenAhead(r), x.replacements
+	if own == nil && x.replacements > 0 && r.revision.Exists() {
+		own = x.holds.Of(replacementOf(r.revision))
+	}
+	if own != nil && own.Keeps.replacement {
+		othersReplacements--
+	}
+	siblings := x.rollouts.Siblings(r.revision, now)
+	answer := Answer{Unserved: !x.schedulers.works(r.scheduler)}
+	answer.Verdict, answer.Offer = x.offer(r, own, &siblings, ahead, now)
+	if answer.Offer.IsZero() {
+		answer.MayReplace = siblings.MayBeGivingUp()
+		answer.KeptForOthers = othersReplacements > 0 && x.First.Check(&r.Fit) != fit.NoFit
+	}
+	return answer
+}
+
+// unseenAhead counts the pods of its revision that were admitted before this one, and have not appeared.
+func (x *Index) unseenAhead(r *Request) int {
+	if x.holdOfToken(r.token) != nil {
+		return x.unseen[r.revision] - 1
+	}
+	return x.unseen[r.revision]
+}
+
+func (x *Index) holdOfToken(token hold.Owner) *hold.Hold[kept] {
+	if !token.HasToken() {
+		return nil
+	}
+	return x.holds.Of(token)
+}
+
+// offer looks for free room, and then for room that is on its way. ahead is as for Siblings.ReplacesPodAway.
+func (x *Index) offer(
+	r *Request, own *hold.Hold[kept], siblings *workload.Siblings, ahead int, now time.Time,
+) (fit.Verdict, Hold) {
+	node, verdict := x.First.Choose(&r.Fit, heldBy(own))
+	if verdict != fit.NoFit {
+		return verdict, Hold{Node: node}
+	}
+	replacesSpilled := siblings.ReplacesPodAway(ahead)
+	offer := x.findAwaited(&seeker{r, own, siblings, verdict, replacesSpilled, now})
+	offer.replacesSpilled = replacesSpilled && offer.Awaits == AwaitsNothing
+	return verdict, offer
+}
+
+// AskAgain answers for a pending pod. It offers only room that is on its way, and only if the scheduler has found no
+// node. It does so whatever the verdict, since the scheduler may know better.
+func (x *Index) AskAgain(r *Request, now time.Time) Answer {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	own := x.holds.Of(ownerOf(r.key))
+	var answer Answer
+	_, answer.Verdict = x.First.Choose(&r.Fit, heldBy(own))
+	p := x.pendingPod(r.key)
+	if p == nil || p.stage != unschedulable {
+		return answer
+	}
+	siblings := x.rollouts.Siblings(r.revision, now)
+	s := &seeker{r, own, &siblings, answer.Verdict, p.replacesSpilled, now}
+	answer.Offer = x.findAwaited(s)
+	// The room may have come, and the scheduler be about to try again. The verdict Fits shows that, and Unknown does not.
+	if answer.Offer.IsZero() && answer.Verdict == fit.Unknown && x.mayHaveCome(s, p) {
+		answer.Offer = own.Keeps.Hold
+		answer.Offer.overdue = true
+	}
+	return answer
+}
+
+// Examine asks about single nodes of a tier, for a pod as it would be once it had spilled there.
+func (x *Index) Examine(r *Request, spilled *fit.Request, rank int, look func(*fit.Trial)) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.Fit.Tier(rank).Examine(spilled, x.ownRoom(r), look)
+}
+
+// Choose returns the node of the first tier that a scheduler would most likely give a pod, or "".
+func (x *Index) Choose(r *Request) string {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	node, _ := x.First.Choose(&r.Fit, x.ownRoom(r))
+	return node
+}
+
+// Explain gives the reasons behind the first tier's answer to a pod.
+func (x *Index) Explain(r *Request) fit.Explanation {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.First.ExplainBeside(&r.Fit, x.ownRoom(r))
+}
+
+func (x *Index) ownRoom(r *Request) *fit.Held {
+	return heldBy(cmp.Or(x.holdOfToken(r.token), x.holds.Of(ownerOf(r.key))))
+}

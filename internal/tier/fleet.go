@@ -1,0 +1,80 @@
+package tier
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Fleet is the tiers, and their virtual nodes at one moment. It never changes. Foreign nodes, such as Fargate's, are
+// not part of it.
+type Fleet struct {
+	List
+	// Nodes is sorted by name.
+	Nodes    []*VirtualNode
+	byTarget map[*Tier][]*VirtualNode
+	// realNodes is a term that no virtual node meets.
+	realNodes v1.NodeSelectorTerm
+}
+
+// NewFleet groups nodes that the list has classified.
+func NewFleet(list List, nodes []*VirtualNode) *Fleet {
+	f := &Fleet{List: list, byTarget: map[*Tier][]*VirtualNode{}}
+	f.Nodes = slices.DeleteFunc(slices.Clone(nodes), func(v *VirtualNode) bool { return v.Preset.Foreign })
+	slices.SortFunc(f.Nodes, func(a, b *VirtualNode) int { return cmp.Compare(a.Node.Name, b.Node.Name) })
+	var unmarked []*VirtualNode
+	for _, v := range f.Nodes {
+		f.byTarget[v.Target] = append(f.byTarget[v.Target], v)
+		if v.mark.Key == "" {
+			unmarked = append(unmarked, v)
+		} else {
+			addNotIn(&f.realNodes, v.mark)
+		}
+	}
+	f.realNodes = both(f.realNodes, notNamed(unmarked))
+	return f
+}
+
+// Node returns the virtual node of that name, or nil.
+func (f *Fleet) Node(name string) *VirtualNode {
+	byName := func(v *VirtualNode, name string) int { return cmp.Compare(v.Node.Name, name) }
+	i, ok := slices.BinarySearchFunc(f.Nodes, name, byName)
+	if !ok {
+		return nil
+	}
+	return f.Nodes[i]
+}
+
+// Away reports whether a pod on the node runs in a later tier than it should.
+func (f *Fleet) Away(node string) bool { return f.Node(node) != nil }
+
+// Capped reports whether a target with a node has a cap.
+func (f *Fleet) Capped() bool {
+	return slices.ContainsFunc(f.Nodes, func(v *VirtualNode) bool { return v.Target != nil && v.Target.Cap != nil })
+}
+
+// Of returns a target's nodes.
+func (f *Fleet) Of(t *Tier) []*VirtualNode { return f.byTarget[t] }
+
+// Ready counts a target's nodes that take pods.
+func (f *Fleet) Ready(t *Tier) (n int) {
+	for _, v := range f.Of(t) {
+		if v.Ready {
+			n++
+		}
+	}
+	return n
+}
+
+// Reported returns the targets that have a node, and those that the settings list, for which having none is a fault.
+func (f *Fleet) Reported() []*Tier {
+	return slices.DeleteFunc(slices.Clone(f.Targets()), func(t *Tier) bool { return !t.listed && len(f.Of(t)) == 0 })
+}
+
+// Gives reports whether a spill to a target adds a toleration.
+func (f *Fleet) Gives(target string, t v1.Toleration) bool {
+	same := func(ours v1.Toleration) bool { return ours.MatchToleration(&t) }
+	gives := func(v *VirtualNode) bool { return slices.ContainsFunc(v.Tolerations, same) }
+	return target != "" && slices.ContainsFunc(f.Of(f.Target(target)), gives)
+}

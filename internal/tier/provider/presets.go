@@ -1,0 +1,118 @@
+package provider
+
+import (
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+const (
+	gigabyte = 1_000_000_000 // as the ACI provider counts it
+	gibibyte = 1 << 30
+	// What the ACI provider gives a container that asks for none.
+	aciCPU, aciMemory = 1000, 3 * gigabyte / 2
+
+	// A pod that is given up on too soon pulls its image again elsewhere, so these are generous. ACI pulls every image
+	// anew, and interLink's pods wait in a batch queue.
+	usualStart, aciStart, batchStart = 15 * time.Minute, 30 * time.Minute, 24 * time.Hour
+)
+
+var (
+	// No preset's provider is known to enforce the cluster's NetworkPolicies unless it is set up to.
+	everywhere     = []Feature{NetworkPolicy, unboundVolumeClaims}
+	hostNamespaces = []Feature{hostNetwork, hostPID, hostIPC}
+	// The virtual-kubelet library resolves variables before a provider sees the pod. It refuses the first kind, with no
+	// status, and leaves the others unset.
+	unresolved = []Feature{statusFieldRefs, resourceFieldRefs, fileKeyRefs}
+	wholeCores = Rounding{CPU: 1000}
+)
+
+// presets is in order of recognition: the most specific first, and generic last.
+var presets = []*Preset{
+	{Name: "admiralty", Foreign: true,
+		Labels: []Mark{{kubeletTaint.Key, "admiralty"}}, Taints: []Mark{{kubeletTaint.Key, "admiralty"}}},
+	{Name: "fargate", Foreign: true,
+		Labels: []Mark{{"eks.amazonaws.com/compute-type", "fargate"}},
+		Taints: []Mark{{"eks.amazonaws.com/compute-type", "fargate"}}},
+	azureVN2, azureACI, alibabaECI, tencentEklet, liqo, interLink, Generic,
+}
+
+var azureVN2 = &Preset{Name: "azure-vn2",
+	Source: "microsoft/virtualnodesOnAzureContainerInstances 1.3409, its documentation",
+	Labels: []Mark{{"virtualization", "virtualnode2"}}, Taints: []Mark{kubeletTaint},
+	Limits: Limits{CPU: 31_000, Memory: 240 * gigabyte, StartTimeout: aciStart, Sizing: Sizing{Rounding: wholeCores},
+		Denied: slices.Concat([]Feature{windows, netAdmin, hostPath, hostPorts}, hostNamespaces, everywhere)}}
+
+var azureACI = &Preset{Name: "azure-aci", Source: "virtual-kubelet/azure-aci v1.6.4",
+	Labels: []Mark{kubeletLabel}, Taints: []Mark{{kubeletTaint.Key, "azure"}, {Key: "azure.com/aci"}},
+	Limits: Limits{CPU: 4000, Memory: 16 * gigabyte, Containers: 60, Volumes: 20, StartTimeout: aciStart,
+		Sizing: Sizing{containerCPU: aciCPU, containerMemory: aciMemory, Rounding: wholeCores},
+		Denied: slices.Concat(
+			// It refuses these.
+			[]Feature{limitsAboveRequests, persistentVolumeClaims, hostPath, downwardAPI, csi, otherVolumes,
+				grpcProbes, tcpProbes, startupProbes, lifecycleHooks, argsWithoutCommand,
+				initContainerResources, initContainerPorts, initContainerProbes},
+			unresolved,
+			// It drops these. A sidecar becomes an init container that never ends.
+			[]Feature{projected, subPaths, volumeItems, volumeModes, probeHosts, sidecars, workingDir,
+				podResources, hostAliases, hostPorts, sharedProcesses, netAdmin},
+			hostNamespaces, everywhere),
+		Altered: []Alteration{
+			{serviceAccountToken, "mounts no bound service account token"},
+			{securityContext, "ignores securityContext"},
+			{ports, "gives a pod with a port a public address, unless it has a subnet"},
+			{probeHeaders, "sends probes without their headers"},
+			{hostname, "ignores spec.hostname"},
+		}}}
+
+var alibabaECI = &Preset{Name: "alibaba-eci", Source: "Elastic Container Instance's documentation, June 2026",
+	Labels: []Mark{{"k8s.aliyun.com/vnode", "true"}, kubeletLabel},
+	Taints: []Mark{{kubeletTaint.Key, "alibabacloud"}, {"k8s.aliyun.com/vnode", "true"}},
+	Limits: Limits{CPU: 64_000, Memory: 512 * gibibyte, Containers: 20, Volumes: 20, StartTimeout: usualStart,
+		Denied: slices.Concat([]Feature{hostPath, hostPorts, privileged}, hostNamespaces, everywhere),
+		// The sizes that every region has.
+		Sizing: Sizing{podCPU: 2000, podMemory: 4 * gibibyte, Rounding: Rounding{sizes: []fixedSize{
+			{250, []float64{0.5, 1}}, {500, []float64{1, 2}}, {1000, []float64{2, 4, 8}}, {2000, []float64{1, 2, 4, 8, 16}},
+			{4000, []float64{2, 4, 8, 16, 32}}, {8000, []float64{4, 8, 16, 32, 64}}, {12_000, []float64{12, 24, 48, 96}},
+			{16_000, []float64{16, 32, 64, 128}}, {24_000, []float64{24, 48, 96, 192}}, {32_000, []float64{32, 64, 128, 256}},
+			{52_000, []float64{96, 192, 384}}, {64_000, []float64{128, 256, 512}},
+		}}}}}
+
+var tencentEklet = &Preset{Name: "tencent-eklet",
+	Source: "Tencent Kubernetes Engine's documentation of super nodes, December 2024",
+	Labels: []Mark{{v1.LabelInstanceTypeStable, "eklet"}}, Taints: []Mark{{Key: "eks.tke.cloud.tencent.com/eklet"}},
+	Limits: Limits{StartTimeout: usualStart,
+		Denied: slices.Concat([]Feature{hostPath, hostPorts}, hostNamespaces, everywhere)}}
+
+// Liqo hands containers and volumes to another cluster's kubelet as they are. What they name of a node is that
+// cluster's, and of claims it has only those of Liqo's own storage class.
+var liqo = &Preset{Name: "liqo", Source: "liqotech/liqo v1.2.0",
+	Labels: []Mark{{"liqo.io/type", "virtual-node"}}, Taints: []Mark{{"virtual-node.liqo.io/not-allowed", "true"}},
+	Limits: Limits{StartTimeout: usualStart,
+		Denied: slices.Concat(
+			[]Feature{namespaceNotOffloaded, hostPath, hostPorts, persistentVolumeClaims, csi, podResources, userNamespaces},
+			hostNamespaces, everywhere)}}
+
+var interLink = &Preset{Name: "interlink", Source: "interlink-hq/interLink 0.6.2",
+	Labels: []Mark{{"virtual-node.interlink/type", "virtual-kubelet"}},
+	Taints: []Mark{{"virtual-node.interlink/no-schedule", "true"}},
+	Limits: Limits{StartTimeout: batchStart,
+		Denied: slices.Concat(
+			// With no tunnel a pod's address is 127.0.0.1, for which the API server refuses its Service's whole EndpointSlice.
+			[]Feature{Service, persistentVolumeClaims, hostPath, csi, azureFiles, otherVolumes, otherProjections},
+			unresolved,
+			// These are left to a site's plugin.
+			[]Feature{subPaths, volumeItems, grpcProbes, tcpProbes, lifecycleHooks, sidecars, hostPorts, netAdmin},
+			hostNamespaces, everywhere),
+		Altered: []Alteration{
+			{securityContext, "leaves securityContext to its plugin, which may ignore it"},
+			{probes, "leaves probes to its plugin, which may run none"},
+			{ports, "lets nothing in the cluster reach the pod's ports, unless it has a tunnel"},
+		}}}
+
+// Generic is any virtual-kubelet node that no other preset claims. It knows only what the library does.
+var Generic = &Preset{Name: "generic", Source: "virtual-kubelet/virtual-kubelet v1.14.1",
+	Labels: []Mark{kubeletLabel}, Taints: []Mark{kubeletTaint},
+	Limits: Limits{StartTimeout: usualStart,
+		Denied: slices.Concat([]Feature{hostPath}, hostNamespaces, unresolved, everywhere)}}

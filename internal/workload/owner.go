@@ -1,0 +1,206 @@
+package workload
+
+import (
+	"cmp"
+	"maps"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/timing"
+)
+
+const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
+
+// OwnerRef names the controller of some pods.
+type OwnerRef struct {
+	Workload   Workload
+	Kind, Name string
+	UID        types.UID
+}
+
+// OwnerKey identifies a controller. It has the namespace because a tenant can write any UID on a pod.
+type OwnerKey struct {
+	Namespace string
+	UID       types.UID
+}
+
+// Key returns the controller's key.
+func (r OwnerRef) Key() OwnerKey { return OwnerKey{r.Workload.Namespace, r.UID} }
+
+// Owner is how one controller and its pods stood when they were read from the API server. Its zero value has gone.
+type Owner struct {
+	// Unreadable says why it could not be read, or is empty.
+	Unreadable string
+	ReadAt     time.Time
+	// Outdated is set once it may have changed.
+	Outdated bool
+	// Selector selects its pods, and those of the workload's other revisions. It is nil if the controller has gone.
+	Selector *metav1.LabelSelector
+
+	Wanted int32
+	// Surge is how many pods beyond Wanted its Deployment allows. MayDip is set if that also allows one too few.
+	Surge  int32
+	MayDip bool
+	// Rolling is set while other revisions have pods, unless the rollout is paused.
+	Rolling bool
+	// Refusal is why the controller cannot create a pod, or empty.
+	Refusal string
+	// Released says of each pod that was released from it whether that is ready.
+	Released map[types.UID]bool
+
+	uid                types.UID
+	paused             bool
+	minReady, deadline time.Duration
+	replicas           []replica
+}
+
+// replica is a pod that counts towards its controller's replicas.
+type replica struct {
+	bound, away, unschedulable, ready bool
+	// since is when it became ready, or stopped being so.
+	created, since time.Time
+}
+
+// ReadOwner reads a controller, or returns nil for one that is not known to replace its pods. d is a ReplicaSet's
+// Deployment, or nil.
+func ReadOwner(controller metav1.Object, d *appsv1.Deployment) *Owner {
+	switch c := controller.(type) {
+	case *appsv1.ReplicaSet:
+		if c.Spec.Selector != nil { // a snapshot may lack it
+			return NewReplicaSetOwner(c, d)
+		}
+	case *appsv1.StatefulSet:
+		selector := cmp.Or(c.Spec.Selector, &metav1.LabelSelector{})
+		return newOwner(&c.ObjectMeta, c.Spec.Replicas, selector, c.Spec.MinReadySeconds)
+	case *v1.ReplicationController:
+		selector := &metav1.LabelSelector{MatchLabels: c.Spec.Selector}
+		return newOwner(&c.ObjectMeta, c.Spec.Replicas, selector, c.Spec.MinReadySeconds)
+	}
+	return nil
+}
+
+func newOwner(object *metav1.ObjectMeta, wanted *int32, selector *metav1.LabelSelector, minReadySeconds int32) *Owner {
+	if object.DeletionTimestamp != nil {
+		return &Owner{}
+	}
+	selector = selector.DeepCopy()
+	delete(selector.MatchLabels, hashLabel)
+	return &Owner{
+		Wanted: ptr.Deref(wanted, 1), Selector: selector, uid: object.UID,
+		minReady: time.Duration(minReadySeconds) * time.Second, deadline: timing.DefaultMove,
+	}
+}
+
+// NewReplicaSetOwner reads a ReplicaSet. Its Deployment is nil if there is none at hand.
+func NewReplicaSetOwner(set *appsv1.ReplicaSet, d *appsv1.Deployment) *Owner {
+	o := newOwner(&set.ObjectMeta, set.Spec.Replicas, set.Spec.Selector, set.Spec.MinReadySeconds)
+	for _, c := range set.Status.Conditions {
+		if c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == v1.ConditionTrue {
+			o.Refusal = c.Message
+		}
+	}
+	if d == nil || d.Spec.Strategy.RollingUpdate == nil || set.Spec.Selector.MatchLabels[hashLabel] == "" {
+		return o
+	}
+	// The API server has checked both values, and rounds them this way.
+	strategy, replicas := d.Spec.Strategy.RollingUpdate, int(ptr.Deref(d.Spec.Replicas, 1))
+	surge, _ := intstr.GetScaledValueFromIntOrPercent(strategy.MaxSurge, replicas, true)
+	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(strategy.MaxUnavailable, replicas, false)
+	o.Surge, o.MayDip, o.paused = int32(min(surge, replicas)), unavailable > 0, d.Spec.Paused
+	progressDeadline := time.Duration(ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0)) * time.Second
+	o.deadline = cmp.Or(min(progressDeadline, timing.LongestMove), timing.DefaultMove)
+	return o
+}
+
+// CountPods takes the pods that Selector selects. away reports whether a node is in a later tier than the first.
+func (o *Owner) CountPods(workload Workload, pods []v1.Pod, away func(node string) bool) {
+	o.Released = map[types.UID]bool{}
+	for i := range pods {
+		pod := &pods[i]
+		if pod.DeletionTimestamp != nil || fit.Finished(pod) {
+			continue
+		}
+		ready, since := readiness(pod)
+		switch {
+		case ReleasedHash(pod) != "":
+			if move, ok := MoveOf(pod); ok && move.UID == o.uid {
+				o.Released[pod.UID] = ready
+			}
+		case o.owns(pod):
+			o.replicas = append(o.replicas, replica{
+				bound: pod.Spec.NodeName != "", away: away(pod.Spec.NodeName), unschedulable: fit.Unschedulable(pod) != nil,
+				ready: ready, created: pod.CreationTimestamp.Time, since: since,
+			})
+		case Of(pod) == workload:
+			o.Rolling = !o.paused
+		}
+	}
+}
+
+// owns includes a pod that has been put back, and is about to be adopted.
+func (o *Owner) owns(pod *v1.Pod) bool {
+	for _, ref := range pod.OwnerReferences {
+		if ref.UID == o.uid {
+			return true
+		}
+	}
+	return false
+}
+
+// Census counts an owner's replicas at one moment.
+type Census struct {
+	// Home and away are available, in the first tier and in later ones. allAway counts all that are in the latter, and
+	// older those of them that were created before the time asked about.
+	Home, away, allAway, older int32
+	// Of the rest, Stuck ones had long been unready at that time. Starting ones have a node or may be about
+	// to get one, and Stranded ones have found none.
+	Stuck, Starting, Stranded int32
+	// Next is when one that is ready becomes available, or zero.
+	Next time.Time
+}
+
+// Census counts the replicas now. then is the time that the age of each is judged by.
+func (o *Owner) Census(now, then time.Time) (c Census) {
+	for _, r := range o.replicas {
+		available := r.ready && !now.Before(r.since.Add(o.minReady))
+		switch {
+		case available && r.away:
+			c.away++
+		case available:
+			c.Home++
+		case r.ready:
+			c.Starting, c.Next = c.Starting+1, timing.Sooner(c.Next, r.since.Add(o.minReady))
+		case then.Sub(r.since) >= timing.Stuck:
+			c.Stuck++
+			continue
+		case !r.bound && r.unschedulable:
+			c.Stranded++
+		default:
+			c.Starting++
+		}
+		if r.away {
+			c.allAway++
+		}
+		if r.away && r.created.Add(2*time.Second).Before(then) { // a timestamp is rounded down
+			c.older++
+		}
+	}
+	return c
+}
+
+// Converged reports whether the controller has as many pods as it wants.
+func (o *Owner) Converged() bool { return int32(len(o.replicas)) == o.Wanted }
+
+// WithoutHash returns the labels that a pod has once it is released.
+func WithoutHash(labels map[string]string) map[string]string {
+	kept := maps.Clone(labels)
+	delete(kept, hashLabel)
+	return kept
+}
