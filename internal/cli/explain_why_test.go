@@ -47,6 +47,10 @@ func TestARolloutIsPredicted(t *testing.T) {
 			args: []string{"--burst-default-limit=pods=0"}, want: []string{"web 10 8 0 2 0", "stalls, with 8 pods"}},
 		"pods that cannot run": {real: 8, input: next("replicas: 8", "1", "priorityClassName: high"),
 			want: []string{"web 10 6 0 0 4", "stalls, with 6 pods"}},
+		"pods that name a node": {real: 2, input: next("replicas: 2", "1", "nodeName: virtual"),
+			want: []string{"web 2 0 2 0 0", "!stalls"}},
+		"gated pods": {real: 2, input: next("replicas: 2"+noDip, "1", "schedulingGates: [{name: q}]"),
+			want: []string{"web 4 2 0 2 0", "stalls, with 2 pods", "schedulingGates"}},
 		"larger pods": {real: 8, input: next("replicas: 8, strategy: {type: Recreate}", "2", ""),
 			want: []string{"web 8 4 4 0 0", "!stalls"}},
 		"those that replace spilled ones spill": {real: 8, virtual: 4, input: next("replicas: 12", "500m", ""),
@@ -78,6 +82,21 @@ func TestARolloutIsPredicted(t *testing.T) {
 	}
 }
 
+func TestAStatefulSetIsScaledByOrdinal(t *testing.T) {
+	snapshot := fileOf(t, append(slices.Clone(twoNodes),
+		workloadDoc("StatefulSet", "shop", "db", "replicas: 3, volumeClaimTemplates: [{metadata: {name: data}}]",
+			podSpec("1", "")),
+		podDoc("shop", "db-0", ownedBy("StatefulSet", "db"), podSpec("1", "nodeName: virtual")),
+		podDoc("shop", "db-2", ownedBy("StatefulSet", "db"), podSpec("1", "nodeName: b")),
+		"{kind: PersistentVolumeClaim, metadata: {namespace: shop, name: data-db-1, annotations: "+
+			"{pv.kubernetes.io/bind-completed: 'yes'}}, spec: {volumeName: gone}}",
+		"{kind: PersistentVolume, metadata: {name: gone}, spec: {local: {path: /d}, nodeAffinity: {required: "+
+			"{nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [z]}]}]}}}}")...)
+	args := []string{"explain", "statefulset/db", "-n", "shop", "--snapshot", snapshot}
+	inspect(t, "", args...).expect(t, 0, "db 3 1 1 1 0", "the node affinity of the volume gone")
+	inspect(t, "", append(args, "--replicas=1")...).expect(t, 0, "db 1 0 1 0 0")
+}
+
 func TestEveryWhy(t *testing.T) {
 	now := "creationTimestamp: " + time.Now().UTC().Format(time.RFC3339)
 	controllers := func(replicas int, strategy string) []string {
@@ -97,7 +116,8 @@ func TestEveryWhy(t *testing.T) {
 	}
 	const pod, surges = "web-h-1", "{rollingUpdate: {maxSurge: 1}}"
 	spilled := replicaDoc(pod, "h", "1", "virtual", "")
-	full := []string{podDoc("plain", "x", "", podSpec("4", "nodeName: a")), replicaDoc("web-h-0", "h", "4", "b", "")}
+	full := []string{podDoc("plain", "x", "", podSpec("4", "nodeName: a")),
+		replicaDoc("web-h-0", "h", "4", "b", "creationTimestamp: 2020-01-01T00:00:00Z")}
 	home, moveBack := replicaDoc("web-h-0", "h", "1", "a", ""), []string{"--burst-move-back"}
 	preempted := []string{event("Pod", pod, "Preempted", "Preempted by pod u1 on node a"),
 		annotated("spillway.dev/pod: "+pod,

@@ -71,12 +71,13 @@ func (t *Tracker) Unconfirmed() bool {
 func (s *State) CheckGrant(
 	p *policy.Pod, f *policy.GrantFacts, r policy.GrantRequest, dryRun bool,
 ) policy.GrantDecision {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.Grants.Expire(f.Now)
+	s.granting.Lock()
+	defer s.granting.Unlock()
+	now := s.Now()
+	s.Grants.Expire(now)
 	d := policy.CheckGrant(p, f, r)
 	if d.Hold != nil && !dryRun {
-		s.Grants.Hold(d.Hold, f.Now)
+		s.Grants.Hold(d.Hold, now)
 	}
 	return d
 }

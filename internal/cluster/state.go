@@ -4,6 +4,7 @@
 package cluster
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -56,6 +57,9 @@ type State struct {
 	shadows map[types.NamespacedName]*policy.Shadow
 	// followed has a channel for each workload whose next change someone waits for.
 	followed map[workload.Workload]chan struct{}
+
+	// granting makes one step of a grant's check and its hold. The guard fails closed, so it must not wait for a relist.
+	granting sync.Mutex
 
 	ownNamespace string
 	mayGrant     func() bool

@@ -45,7 +45,10 @@ func (c *Controller) FenceOldRescues(ctx context.Context) error {
 				c.writes.add(ctx, unfenced[p])
 			}
 		}
-		return len(unfenced) == 0 || c.Current() && c.State.Now().After(giveUp), nil
+		if !c.Current() { // what fails meanwhile says nothing about the pods' namespaces
+			giveUp = timing.Later(giveUp, c.State.Now().Add(timing.Request))
+		}
+		return len(unfenced) == 0 || c.State.Now().After(giveUp), nil
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
@@ -290,4 +291,29 @@ func TestAForgedMoveDoesNotReachAnotherNamespace(t *testing.T) {
 		p.Annotations[names.Move] = `{"replicaSet":"web-h","uid":"web","pods":1}`
 	})
 	s.expect(30*time.Second, "30s release web-0")
+}
+
+func TestANamespaceMayOptInDuringAPlan(t *testing.T) {
+	s := newMoveScene(t, moveBack)
+	s.spill(web(1, "cpu=1"))
+	facts, namespace := s.State.MoveFacts(), sandbox.PlainNamespace("shop")
+	facts.Namespace = func(string) *v1.Namespace {
+		defer func() { namespace = sandbox.BurstNamespace("shop") }()
+		return namespace
+	}
+	want(t, "owners to read", len(policy.Move(facts, policy.NewMoveMemory()).Read), 0)
+}
+
+func TestAMoveKeepsItsRoomWhileItsWriteIsUnderWay(t *testing.T) {
+	s := newMoveScene(t, "burst: {moveBack: true, moveBackAfter: 0s}")
+	s.spill(web(1, "cpu=3"))
+	s.read(workload.OwnerOf(s.pods["web-0"]))
+	plan := s.mover.plan()
+	want(t, "moves that start", len(plan.Start), 1)
+	s.mover.adopt(plan)
+	s.mover.sent["shop"] = nil
+
+	s.State.Namespaces.Set(sandbox.BurstNamespace("other"))
+	s.spill(sandbox.Deployment("other", "api", 1, "cpu=3"))
+	s.expect(5*time.Second, "1s stay:NoRealRoom api-0")
 }

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -31,7 +32,7 @@ func (m *mover) carryOut(ctx context.Context, plan *policy.MovePlan) {
 	for _, p := range plan.Evict {
 		const why = "Evicted, because its workload no longer needs it beside the replacements on real nodes"
 		evict := func(ctx context.Context) error { return m.evict(ctx, p, "MoveBack", why) }
-		writes = append(writes, m.podWrite(p, evict, func(*v1.Pod) bool { return false }))
+		writes = append(writes, m.podWrite(p, m.unlessLate(evict), func(*v1.Pod) bool { return false }))
 	}
 	for _, s := range plan.PutBack {
 		putBack := func(ctx context.Context) error { return m.putBack(ctx, s) }
@@ -39,7 +40,7 @@ func (m *mover) carryOut(ctx context.Context, plan *policy.MovePlan) {
 	}
 	for _, s := range plan.Start {
 		start := func(ctx context.Context) error { return m.start(ctx, s) }
-		w := m.podWrite(s.Pod, start, func(p *v1.Pod) bool { return workload.ReleasedHash(p) != "" })
+		w := m.podWrite(s.Pod, m.unlessLate(start), func(p *v1.Pod) bool { return workload.ReleasedHash(p) != "" })
 		w.starts = &s.Owner
 		writes = append(writes, w)
 	}
@@ -55,6 +56,19 @@ func (m *mover) carryOut(ctx context.Context, plan *policy.MovePlan) {
 	}
 	await(ctx, timing.WritesEnd, ended)
 	m.collect()
+}
+
+var errLate = errors.New("it waited too long behind other writes in its namespace")
+
+// unlessLate drops a write that could cost availability, if the facts that allowed it are old by the time of its turn.
+func (m *mover) unlessLate(send func(context.Context) error) func(context.Context) error {
+	latest := m.State.Now().Add(timing.OwnerFresh)
+	return func(ctx context.Context) error {
+		if m.State.Now().After(latest) {
+			return errLate
+		}
+		return send(ctx)
+	}
 }
 
 // podWrite is a write that shows once the pod has a change, or has gone.

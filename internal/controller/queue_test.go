@@ -172,33 +172,64 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
+// clientOf returns a client whose requests get the status that answer returns, and an empty object.
+func clientOf(t *testing.T, answer func(*http.Request) int) kubernetes.Interface {
+	server := roundTripper(func(r *http.Request) (*http.Response, error) {
+		response := httptest.NewRecorder()
+		response.Header().Set("Content-Type", "application/json")
+		response.WriteHeader(answer(r))
+		response.Body.WriteString("{}")
+		return response.Result(), nil
+	})
+	client, err := kubernetes.NewForConfig(&rest.Config{Host: "http://127.0.0.1", Transport: server, QPS: -1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return client
+}
+
+func TestAMoveThatWaitedForItsTurnUntilItsFactsWereOldIsNotSent(t *testing.T) {
+	for waited, sends := range map[time.Duration]bool{timing.OwnerFresh: true, timing.OwnerFresh + time.Second: false} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newMoveScene(t, moveBack)
+			var sent atomic.Int32
+			s.Client = clientOf(t, func(*http.Request) int {
+				sent.Add(1)
+				return http.StatusOK
+			})
+			s.spill(web(2, "cpu=1"))
+			flood(t.Context(), s.writes, "shop", writersPerNamespace, hang)
+			s.mover.carryOut(t.Context(), &policy.MovePlan{
+				Start: []policy.Start{{Pod: &s.State.Pod(s.key("web-0")).Pod}},
+				Evict: []*policy.Pod{&s.State.Pod(s.key("web-1")).Pod},
+			})
+			s.clock.Step(waited)
+			s.Wait()
+			want(t, fmt.Sprint("sent after ", waited), sent.Load() > 0, sends)
+		})
+	}
+}
+
 func TestANamespaceWhoseMoveHangsIsLeftOutAndTakenUpAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newMoveScene(t, "burst: {moveBack: true, moveBackAfter: 0s}")
 		t.Cleanup(s.Wait)
 		patched := make(chan string, 1000)
 		webhookIsDown, bringBack := context.WithCancel(t.Context())
-		server := roundTripper(func(r *http.Request) (*http.Response, error) {
+		client := clientOf(t, func(r *http.Request) int {
 			if r.Method != http.MethodPatch {
-				return nil, errors.New("only patches are expected")
+				return http.StatusMethodNotAllowed
 			}
 			patched <- path.Base(r.URL.Path)
-			answer := httptest.NewRecorder()
-			answer.Header().Set("Content-Type", "application/json")
-			if strings.Contains(r.URL.Path, "/namespaces/shop/") && webhookIsDown.Err() == nil {
-				select {
-				case <-webhookIsDown.Done():
-				case <-r.Context().Done():
-				}
-				answer.WriteHeader(http.StatusInternalServerError)
+			if !strings.Contains(r.URL.Path, "/namespaces/shop/") || webhookIsDown.Err() != nil {
+				return http.StatusOK
 			}
-			answer.Body.WriteString("{}")
-			return answer.Result(), nil
+			select {
+			case <-webhookIsDown.Done():
+			case <-r.Context().Done():
+			}
+			return http.StatusInternalServerError
 		})
-		client, err := kubernetes.NewForConfig(&rest.Config{Host: "http://127.0.0.1", Transport: server})
-		if err != nil {
-			t.Fatal(err)
-		}
 		s.Client, s.mover.stored = client, &policy.Stored{}
 		s.Memory = &MemoryStore{Client: client.CoreV1().ConfigMaps(sandbox.Namespace), Name: "state"}
 		// sweep returns the pods that are patched in the sweeps of some seconds. The scene stands in for the reads.

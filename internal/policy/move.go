@@ -132,6 +132,8 @@ type candidate struct {
 	// group is nil if the pod has no controller, or its namespace has not opted in.
 	group  *group
 	shadow *Shadow
+	// optedIn is read once, since the namespace may change during the plan.
+	optedIn bool
 	// blocked keeps the pod from moving, whatever room there is. stay is the reason to report.
 	blocked, stay blocker.Blocker
 	// fits is set if real nodes have room for its replacement, and eligible once they have had it for long enough.
@@ -213,7 +215,8 @@ func (p *planning) gather(last *MoveMemory) {
 		case p.Fleet.Away(pod.Node) && !pod.Daemon:
 			c := candidateOf(pod)
 			p.candidates = append(p.candidates, c)
-			if OptedIn(p.Namespace(pod.Key.Namespace)) {
+			c.optedIn = OptedIn(p.Namespace(pod.Key.Namespace))
+			if c.optedIn {
 				groupOf(workload.OwnerOf(object)).add(c)
 			}
 		}

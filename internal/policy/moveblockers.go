@@ -18,13 +18,14 @@ func (p *planning) block(c *candidate) {
 		c.readReplacement(p.Fleet)
 		return
 	}
+	c.starting = false
 	if pause := p.pauses[c.Workload]; !p.after(pause.Until) {
 		c.blocked = blocker.Paused.Of(c.Workload.String(), pause.Until.UTC().Format(time.RFC3339), pause.cause)
 		c.stay, c.shadow = c.blocked, nil
 		return
 	}
 	c.blocked = workload.MustStay(c.Object)
-	if !OptedIn(p.Namespace(c.Key.Namespace)) {
+	if !c.optedIn {
 		c.blocked = blocker.NamespaceLeft.Of()
 	}
 	if c.blocked.Blocks() {

@@ -40,6 +40,8 @@ type podNote struct {
 	// retry paces its shadows, or its eviction once it is released. renewed is set once a useless shadow was replaced.
 	retry   timing.Backoff
 	renewed bool
+	// starting is set while the write that begins its move may not have ended.
+	starting bool
 	// inOwnWay is set once its replacement has found no place beside it. Then other pods get room first.
 	inOwnWay bool
 	// told holds the reasons that it has been given. telling paces those that come again.
@@ -92,7 +94,8 @@ func (m *MoveMemory) remember(plan *MovePlan, now time.Time) *MoveMemory {
 	for _, s := range plan.Start {
 		g := m.groups[s.Owner]
 		g.move, g.idleSince = &s.Move, time.Time{}
-		m.startedAt, m.pods[s.Pod.UID].retry = now, timing.Backoff{}
+		note := m.pods[s.Pod.UID]
+		m.startedAt, note.starting, note.retry = now, true, timing.Backoff{}
 	}
 	for _, pod := range plan.Evict {
 		m.pods[pod.UID].retry.Extend(now, timing.ReleasedRetry)

@@ -64,6 +64,11 @@ func (p *planning) newPlan() *fit.Plan {
 	for _, c := range p.leaving {
 		plan.TryMove(c.request(), p.inPlace(c))
 	}
+	for _, c := range p.candidates {
+		if c.starting {
+			plan.TryMove(c.request(), p.inPlace(c))
+		}
+	}
 	return plan
 }
 

@@ -70,6 +70,9 @@ func (r *run) update(d *deployed, replicas int) {
 	slices.SortFunc(old, func(a, b *v1.Pod) int {
 		return cmp.Or(cmp.Compare(r.rank(a), r.rank(b)), cmp.Compare(a.Name, b.Name))
 	})
+	if r.workload.Kind == template.StatefulSet {
+		old = r.scaleByOrdinal(old, replicas)
+	}
 	old = r.remove(old, len(old)-replicas)
 	if d.spec != nil && !d.spec.RollingOut && len(d.revisions) == 1 && r.workload.SameTemplate(d.spec) {
 		stay := "stay where they are"
@@ -94,6 +97,26 @@ func (r *run) update(d *deployed, replicas int) {
 	}
 }
 
+// scaleByOrdinal removes a StatefulSet's pods beyond so many replicas, and returns the rest. It notes those it lacks.
+func (r *run) scaleByOrdinal(pods []*v1.Pod, replicas int) (kept []*v1.Pod) {
+	present := sets.New[int]()
+	for _, pod := range pods {
+		ordinal := r.workload.OrdinalOf(pod)
+		if ordinal >= replicas {
+			r.remove([]*v1.Pod{pod}, 1)
+			continue
+		}
+		present.Insert(ordinal)
+		kept = append(kept, pod)
+	}
+	for ordinal := range replicas {
+		if !present.Has(ordinal) {
+			r.missingOrdinals = append(r.missingOrdinals, ordinal)
+		}
+	}
+	return kept
+}
+
 func (r *run) keep(pods []*v1.Pod) {
 	for _, pod := range pods {
 		r.recordPlaced(pod, r.isVirtual(pod))
@@ -114,7 +137,7 @@ func (r *run) roll(old []*v1.Pod, replicas int) {
 	surge, unavailable := r.workload.Surge(replicas), r.workload.Unavailable(replicas)
 	var waiting []*trail
 	var stalled []*v1.Pod
-	created, available := 0, 0
+	created, available, neverRunning := 0, 0, 0
 	// settleAll reports whether any of the waiting pods gets a node.
 	settleAll := func(roomComes bool) bool {
 		before := len(waiting)
@@ -128,15 +151,23 @@ func (r *run) roll(old []*v1.Pod, replicas int) {
 			if r.refusal(policy.NewPod(pod)) != "" {
 				break
 			}
-			if t := r.admit(pod, true); !r.settleAndRecord(t, true) {
+			if g := r.createUnscheduled(pod); g != nil {
+				if g.outcome == pending || g.outcome == refused {
+					neverRunning++
+				}
+				continue
+			}
+			t := r.admit(pod, true)
+			if !r.settleAndRecord(t, true) {
 				waiting = append(waiting, t)
 			}
 		}
 		old = r.remove(old, available+len(old)-(replicas-unavailable))
-		switch {
-		case settleAll(true), created-len(old) > before:
-		case available < created-len(waiting):
-			available = created - len(waiting)
+		progress := settleAll(true) || created-len(old) > before
+		switch running := created - len(waiting) - neverRunning; {
+		case progress:
+		case available < running:
+			available = running
 		case settleAll(false): // with no sign of progress, the waiting pods spill
 		default:
 			r.note("the rollout stalls, with %s of the old template still running, which the counts include",

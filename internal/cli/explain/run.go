@@ -32,6 +32,8 @@ type run struct {
 	notes  []string
 	// stays are the reasons for staying on a virtual node that have been given.
 	stays []blocker.Kind
+	// missingOrdinals are those of the replicas that a StatefulSet lacks.
+	missingOrdinals []int
 	// victims names the pods that it preempts.
 	victims []string
 	// priced counts the replicas on targets with a price, and cost is theirs. noted holds the virtual nodes that have one.
@@ -100,7 +102,7 @@ func (r *run) create(n int, pinned []string) {
 			})
 			return
 		}
-		pod := r.newReplica(r.result.Replicas)
+		pod := r.newReplica(r.nextOrdinal())
 		if why := r.refusal(policy.NewPod(pod)); why != "" {
 			r.record(refused, "", n-i, func() string { return why })
 			return
@@ -123,18 +125,36 @@ func (r *run) create(n int, pinned []string) {
 // createOne also reports whether the pod spills, or would. Then it counts against caps, and the next may fare
 // otherwise.
 func (r *run) createOne(pod *v1.Pod) (_ *group, spills bool) {
+	if g := r.createUnscheduled(pod); g != nil {
+		return g, false
+	}
+	t := r.admit(pod, false)
+	r.settle(t, false)
+	return r.recordEnd(t), t.spills > 0 || t.last.Action() == blocker.Spill
+}
+
+// createUnscheduled records a pod that no scheduler gets to see. It returns nil for any other.
+func (r *run) createUnscheduled(pod *v1.Pod) *group {
 	switch {
 	case len(pod.Spec.SchedulingGates) > 0:
 		r.countOnly(pod)
 		return r.record(pending, "gated", 1, func() string {
 			return blocker.Gated.Of().String() + "; once ungated it can spill by a rescue"
-		}), false
+		})
 	case pod.Spec.NodeName != "":
-		return r.scheduleByName(pod), false
+		return r.scheduleByName(pod)
 	}
-	t := r.admit(pod, false)
-	r.settle(t, false)
-	return r.recordEnd(t), t.spills > 0 || t.last.Action() == blocker.Spill
+	return nil
+}
+
+// nextOrdinal returns that of the next replica to create.
+func (r *run) nextOrdinal() int {
+	if len(r.missingOrdinals) == 0 {
+		return r.result.Replicas
+	}
+	next := r.missingOrdinals[0]
+	r.missingOrdinals = r.missingOrdinals[1:]
+	return next
 }
 
 // newReplica is replica, with a name and a UID.

@@ -3,6 +3,8 @@ package template
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -91,4 +93,10 @@ func (w *Spec) UseClaims(spec *v1.PodSpec, replica int) (claims []*v1.Persistent
 		claims = append(claims, claim)
 	}
 	return claims
+}
+
+// OrdinalOf returns which replica of a StatefulSet a pod is, counting from zero as UseClaims does.
+func (w *Spec) OrdinalOf(pod *v1.Pod) int {
+	ordinal, _ := strconv.Atoi(strings.TrimPrefix(pod.Name, w.Name+"-")) // its controller names every pod so
+	return ordinal - w.firstOrdinal
 }
