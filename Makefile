@@ -15,6 +15,8 @@ PODS ?= 3000
 RUN ?= .
 SCENES ?= 1000
 FROM ?= 300
+# Property tests draw the same cases each time. With 0 they draw new ones.
+export RAPID_SEED ?= 20261225
 BUILDAH ?= buildah
 
 # The last release: the tests upgrade from it, and check that its flags, values and metrics are kept.

@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -9,6 +12,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
@@ -58,5 +62,60 @@ func TestARescueThatIsRefusedGivesUpItsRoom(t *testing.T) {
 	s.Forget(s.Pods()[0])
 	if _, after := s.Room.Counts(); before != 1 || after != 0 {
 		t.Errorf("%d holds while its patch is under way, and %d once that is refused", before, after)
+	}
+}
+
+// granted reviews a pod of the class "high", with facts that may have been gathered earlier.
+func granted(s *State, name string, facts policy.GrantFacts) bool {
+	p := pod(name, func(p *v1.Pod) { p.Spec.PriorityClassName, p.Spec.Priority = "high", new(int32(1000)) })
+	return s.CheckGrant(policy.NewPod(p), &facts, policy.GrantRequest{}, false).Allowed()
+}
+
+func TestReviewsAtTheSameTimeShareOneGrant(t *testing.T) {
+	for range 200 {
+		s, _ := newState()
+		s.Quotas.Set(sandbox.Grant("shop", "high", "pods=1"))
+		var reviews sync.WaitGroup
+		var allowed atomic.Int32
+		for i := range 8 {
+			reviews.Go(func() {
+				if granted(s, strconv.Itoa(i), s.GrantFacts("shop")) {
+					allowed.Add(1)
+				}
+			})
+		}
+		reviews.Wait()
+		if allowed.Load() != 1 {
+			t.Fatalf("a grant of one pod let in %d", allowed.Load())
+		}
+	}
+}
+
+// A review can wait for the API server between gathering its facts and its decision.
+func TestAHoldUnderAGrantBeginsWithTheDecision(t *testing.T) {
+	s, clock := newState()
+	s.Quotas.Set(sandbox.Grant("shop", "high", "pods=1"))
+	early := s.GrantFacts("shop")
+	clock.Step(timing.UnseenGrant)
+	if !granted(s, "slow", early) {
+		t.Fatal("the first pod is refused")
+	}
+	clock.Step(timing.UnseenGrant - time.Second)
+	if granted(s, "next", s.GrantFacts("shop")) {
+		t.Error("the hold has ended early")
+	}
+	clock.Step(time.Second)
+	if !granted(s, "last", s.GrantFacts("shop")) {
+		t.Error("the hold has outlasted its time")
+	}
+}
+
+func TestTheGuardDoesNotWaitForARelist(t *testing.T) {
+	s, _ := newState()
+	s.Quotas.Set(sandbox.Grant("shop", "high", "pods=1"))
+	s.mu.Lock() // as a relist does; a guard that waits for it never returns
+	defer s.mu.Unlock()
+	if !granted(s, "p", s.GrantFacts("shop")) {
+		t.Error("the pod is refused")
 	}
 }

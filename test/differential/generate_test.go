@@ -14,9 +14,9 @@ import (
 	"pgregory.net/rapid"
 )
 
-// TestMain sets defaults that the command line can override, as with -rapid.seed=0 for a new seed each time.
+// TestMain sets defaults that the command line can override.
 func TestMain(m *testing.M) {
-	defaults := map[string]string{"rapid.seed": "20261225", "rapid.checks": "300", "rapid.nofailfile": "true"}
+	defaults := map[string]string{"rapid.checks": "300", "rapid.nofailfile": "true"}
 	for name, value := range defaults {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
