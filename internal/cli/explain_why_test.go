@@ -97,6 +97,23 @@ func TestAStatefulSetIsScaledByOrdinal(t *testing.T) {
 	inspect(t, "", append(args, "--replicas=1")...).expect(t, 0, "db 1 0 1 0 0")
 }
 
+func TestAPreemptedReplicaKeepsItsVolume(t *testing.T) {
+	volumeOn := func(node string, ordinal int) string {
+		return fmt.Sprintf("{kind: PersistentVolumeClaim, metadata: {namespace: plain, name: data-db-%d, annotations: "+
+			"{pv.kubernetes.io/bind-completed: 'yes'}}, spec: {volumeName: %s}}\n---\n"+
+			"{kind: PersistentVolume, metadata: {name: %[2]s}, spec: {local: {path: /d}, nodeAffinity: {required: "+
+			"{nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%[2]s]}]}]}}}}",
+			ordinal, node)
+	}
+	snapshot := fileOf(t, append(slices.Clone(twoNodes), volumeOn("a", 0), volumeOn("b", 1),
+		grantDoc("plain", "grant", "high", "pods: 1"))...)
+	input := fileOf(t,
+		workloadDoc("StatefulSet", "plain", "db", "replicas: 2, volumeClaimTemplates: [{metadata: {name: data}}]",
+			podSpec("2", "")),
+		web("plain", 1, podSpec("4", "priorityClassName: high, nodeSelector: {kubernetes.io/hostname: a}")))
+	inspect(t, "", "explain", "-f", input, "--snapshot", snapshot).expect(t, 0, "db 2 1 0 1 0", "web 1 1 0 0 0")
+}
+
 func TestEveryWhy(t *testing.T) {
 	now := "creationTimestamp: " + time.Now().UTC().Format(time.RFC3339)
 	controllers := func(replicas int, strategy string) []string {

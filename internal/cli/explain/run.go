@@ -32,8 +32,9 @@ type run struct {
 	notes  []string
 	// stays are the reasons for staying on a virtual node that have been given.
 	stays []blocker.Kind
-	// missingOrdinals are those of the replicas that a StatefulSet lacks.
+	// missingOrdinals are those of the replicas that a StatefulSet lacks, and ordinals those of its predicted pods.
 	missingOrdinals []int
+	ordinals        map[types.UID]int
 	// victims names the pods that it preempts.
 	victims []string
 	// priced counts the replicas on targets with a price, and cost is theirs. noted holds the virtual nodes that have one.
@@ -60,7 +61,9 @@ type group struct {
 }
 
 func (w *world) newRun(each *template.Spec) *run {
-	r := &run{world: w, workload: each, pod: each.NewPod(), result: Result{Workload: each.Workload}}
+	r := &run{
+		world: w, workload: each, pod: each.NewPod(), result: Result{Workload: each.Workload}, ordinals: map[types.UID]int{},
+	}
 	r.invalid = w.admission.Admit(r.pod)
 	if missing, ok := errors.AsType[*builtin.MissingError](r.invalid); ok && !w.knownKinds.Has(missing.Kind) {
 		r.note("uncertain: the %s %q is not at hand, and is taken to change nothing", missing.Kind, missing.Name)
@@ -163,6 +166,9 @@ func (r *run) newReplica(ordinal int) *v1.Pod {
 	pod := r.replica(ordinal)
 	pod.Name = "predicted:" + strconv.Itoa(r.serial)
 	pod.UID = types.UID(pod.Name)
+	if r.workload.Kind == template.StatefulSet {
+		r.ordinals[pod.UID] = ordinal
+	}
 	return pod
 }
 
@@ -218,6 +224,9 @@ func (r *run) replace(victim *resident) {
 	}
 	r.note("a later workload of the input preempts some of its pods (priority %d), which are created again",
 		victim.priority)
+	if ordinal, ok := r.ordinals[victim.uid]; ok {
+		r.missingOrdinals = slices.Insert(r.missingOrdinals, 0, ordinal)
+	}
 	r.create(1, nil)
 }
 
