@@ -37,7 +37,7 @@ func start(t testing.TB, opts sandbox.Options) *sandboxCluster {
 	c.cluster = &cluster{Driver: started.Driver, backend: c}
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(c.decisions(), c.Logs(30))
+			t.Log(c.decisions(), c.FailedCalls(30), c.Logs(30))
 		}
 		must(t, c.Stop())
 	})

@@ -226,6 +226,17 @@ func (c *Cluster) Logs(lines int) string {
 	return out.String()
 }
 
+// FailedCalls returns what the API server has logged about its first calls to webhooks that failed.
+func (c *Cluster) FailedCalls(most int) string {
+	data, err := os.ReadFile(c.path("kube-apiserver.log"))
+	if err != nil {
+		return err.Error()
+	}
+	unrelated := func(line string) bool { return !strings.Contains(line, "Failed calling webhook") }
+	failed := slices.DeleteFunc(slices.Collect(strings.Lines(string(data))), unrelated)
+	return strings.Join(failed[:min(most, len(failed))], "")
+}
+
 func tail(path string, lines int) string {
 	data, err := os.ReadFile(path)
 	if err != nil {
