@@ -3,7 +3,6 @@ package test
 import (
 	"cmp"
 	"flag"
-	"runtime/debug"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -130,7 +129,6 @@ func (c *simCluster) addProvider(t testing.TB, node *v1.Node) *sim.VirtualNode {
 // bareCommand runs the command in this process, so that it reads the simulated clock.
 func (c *simCluster) bareCommand(t *testing.T, args ...string) commandOutput {
 	t.Helper()
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1)) // the command sets one for its process
 	streams, _, stdout, stderr := genericiooptions.NewTestIOStreams()
 	var code int
 	c.WithKubeconfig(func(path string) {

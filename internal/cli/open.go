@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"runtime/debug"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -18,17 +17,11 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cli/source"
 )
 
-// softMemoryLimit makes the collector work harder near 500 MiB, where it would let the heap double.
-const softMemoryLimit = 440 << 20
-
 // withCluster calls use with the cluster, and the settings that apply to it. Those in a snapshot are found as it is
 // read, and then use is called again.
 func withCluster[T any](
 	ctx context.Context, in *inspector, use func(*source.Cluster) (T, error),
 ) (result T, err error) {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(softMemoryLimit)
-	}
 	c := &source.Cluster{SpillwayNamespace: in.spillwayNamespace, Now: time.Now(), Notices: in.notices}
 	c.Settings, err = in.givenSettings()
 	if err != nil {

@@ -189,6 +189,7 @@ func (r *run) settleAndRecord(t *trail, roomComes bool) bool {
 	bound := r.settle(t, roomComes)
 	if bound {
 		r.recordEnd(t)
+		*t = trail{} // a list of waiting pods would keep several copies of each until all had been tried
 	}
 	return bound
 }
