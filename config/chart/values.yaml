@@ -33,7 +33,7 @@ replicas: 2
 resources:
   requests: {cpu: 100m, memory: 384Mi}
 logLevel: 0
-# How long a terminating replica keeps serving while the Service forgets it.
+# How long a terminating replica keeps serving while the Service forgets it. Up to 10 s more if reviews still come.
 shutdownDelaySeconds: 5
 ports: {webhook: 9443, metrics: 8080}
 # For control planes that cannot reach pod addresses. Each replica then needs a node of its own.

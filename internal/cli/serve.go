@@ -83,7 +83,8 @@ func (f *serveFlags) flags() *pflag.FlagSet {
 	flags.StringVar(&f.Certs.ClientCAFile, "client-ca-file", "",
 		"accept only callers with a certificate from these authorities")
 	flags.StringSliceVar(&f.Certs.ExtraSANs, "tls-san", nil, "further name or IP address for the self-managed certificate")
-	flags.DurationVar(&f.ShutdownDelay, "shutdown-delay", 5*time.Second, "how long to go on serving after SIGTERM")
+	flags.DurationVar(&f.ShutdownDelay, "shutdown-delay", 5*time.Second,
+		"how long to go on serving after SIGTERM; up to 10s more while requests still come")
 	flags.StringVar(&f.Image, "image", "", "Spillway's own image, which shadows run")
 	flags.StringSliceVar(&f.ImagePullSecrets, "image-pull-secrets", nil,
 		"Secrets in Spillway's namespace that --image needs")

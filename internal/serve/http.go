@@ -17,8 +17,10 @@ const (
 	// The API server gives up on a webhook after 3 s, so a slower request is no use to anyone.
 	readTimeout = 5 * time.Second
 	// idleTimeout outlasts the API server's 90 s, so that we never close a connection that it is about to use.
-	idleTimeout  = 2 * time.Minute
-	drainTimeout = 10 * time.Second
+	idleTimeout = 2 * time.Minute
+	// The chart's grace period leaves 25 s after the shutdown delay, for these two.
+	lingerTimeout = 10 * time.Second
+	drainTimeout  = 10 * time.Second
 )
 
 func newServer(handler http.Handler) *http.Server {
@@ -39,9 +41,14 @@ func newServer(handler http.Handler) *http.Server {
 func limited(l net.Listener) net.Listener { return netutil.LimitListener(l, maxConnections) }
 
 // drain goes on answering while the API server turns to other replicas, and then finishes what is in flight.
-func drain(ctx context.Context, server *http.Server, delay time.Duration) error {
-	klog.InfoS("Draining", "delay", delay)
-	time.Sleep(delay)
+// The API server uses up the connections that it has kept one by one, and does not repeat a review that is cut off.
+// So the idle ones are closed only after a whole delay without a request.
+func (r *replica) drain(ctx context.Context, server *http.Server) error {
+	klog.InfoS("Draining", "delay", r.ShutdownDelay)
+	time.Sleep(r.ShutdownDelay)
+	for end := time.Now().Add(lingerTimeout); r.stillAsked.Swap(false) && time.Now().Before(end); {
+		time.Sleep(min(r.ShutdownDelay, time.Until(end)))
+	}
 	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
 	if err := server.Shutdown(ctx); err != nil {
@@ -55,6 +62,7 @@ func drain(ctx context.Context, server *http.Server, delay time.Duration) error 
 func (r *replica) closeWhenDraining(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if r.draining.Load() {
+			r.stillAsked.Store(true)
 			w.Header().Set("Connection", "close")
 		}
 		next.ServeHTTP(w, req)

@@ -79,6 +79,8 @@ type replica struct {
 	granting atomic.Pointer[context.Context]
 
 	leading, draining, badSettings, restored atomic.Bool
+	// stillAsked says that a request has come since the drain last looked.
+	stillAsked atomic.Bool
 }
 
 // Run serves until ctx ends, and then drains.
@@ -143,7 +145,7 @@ func Run(ctx context.Context, opts Options) error {
 	if err := failure.Load(); err != nil {
 		return errors.Join(*err, webhooks.Close(), status.Close())
 	}
-	return errors.Join(drain(background, webhooks, opts.ShutdownDelay), status.Close())
+	return errors.Join(r.drain(background, webhooks), status.Close())
 }
 
 func newReplica(opts Options) (*replica, error) {
