@@ -112,7 +112,6 @@ func (p *plugin) checkGrant(pod *policy.Pod) policy.GrantDecision {
 		Now: time.Now(), Priority: &p.settings.Priority, OwnNamespace: p.ownNamespace, Ledger: p.tally.ledger,
 	}
 	facts.Classes, _ = p.classes.List(labels.Everything()) // a cache does not fail
-	facts.Quotas, _ = p.quotas.ResourceQuotas(pod.Key.Namespace).List(labels.Everything())
-	slices.SortFunc(facts.Quotas, func(a, b *v1.ResourceQuota) int { return strings.Compare(a.Name, b.Name) })
+	facts.Quotas = sorted(p.quotas.ResourceQuotas(pod.Key.Namespace).List)
 	return policy.CheckGrant(pod, &facts, policy.GrantRequest{})
 }

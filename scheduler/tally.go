@@ -17,6 +17,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // tally counts pods against caps and grants. It adds to the informer's pods what the scheduler has decided and the
@@ -104,7 +105,7 @@ func (t *tally) update(pod *v1.Pod, change func()) {
 		t.nominated.Delete(pod.UID)
 	}
 	if current == nil {
-		t.tracker.UntrackPod(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, pod.UID)
+		t.tracker.UntrackPod(workload.PodKey(pod), pod.UID)
 		t.ledger.Delete(pod.Namespace, pod.UID)
 		return
 	}

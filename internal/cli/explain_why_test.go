@@ -82,30 +82,30 @@ func TestARolloutIsPredicted(t *testing.T) {
 	}
 }
 
+// localVolumeDocs is a claim, and the volume on one node that it is bound to.
+func localVolumeDocs(namespace, claim, volume, node string) string {
+	return fmt.Sprintf("{kind: PersistentVolumeClaim, metadata: {namespace: %s, name: %s, annotations: "+
+		"{pv.kubernetes.io/bind-completed: 'yes'}}, spec: {volumeName: %s}}\n---\n"+
+		"{kind: PersistentVolume, metadata: {name: %[3]s}, spec: {local: {path: /d}, nodeAffinity: {required: "+
+		"{nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}}}}",
+		namespace, claim, volume, node)
+}
+
 func TestAStatefulSetIsScaledByOrdinal(t *testing.T) {
 	snapshot := fileOf(t, append(slices.Clone(twoNodes),
 		workloadDoc("StatefulSet", "shop", "db", "replicas: 3, volumeClaimTemplates: [{metadata: {name: data}}]",
 			podSpec("1", "")),
 		podDoc("shop", "db-0", ownedBy("StatefulSet", "db"), podSpec("1", "nodeName: virtual")),
 		podDoc("shop", "db-2", ownedBy("StatefulSet", "db"), podSpec("1", "nodeName: b")),
-		"{kind: PersistentVolumeClaim, metadata: {namespace: shop, name: data-db-1, annotations: "+
-			"{pv.kubernetes.io/bind-completed: 'yes'}}, spec: {volumeName: gone}}",
-		"{kind: PersistentVolume, metadata: {name: gone}, spec: {local: {path: /d}, nodeAffinity: {required: "+
-			"{nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [z]}]}]}}}}")...)
+		localVolumeDocs("shop", "data-db-1", "gone", "z"))...)
 	args := []string{"explain", "statefulset/db", "-n", "shop", "--snapshot", snapshot}
 	inspect(t, "", args...).expect(t, 0, "db 3 1 1 1 0", "the node affinity of the volume gone")
 	inspect(t, "", append(args, "--replicas=1")...).expect(t, 0, "db 1 0 1 0 0")
 }
 
 func TestAPreemptedReplicaKeepsItsVolume(t *testing.T) {
-	volumeOn := func(node string, ordinal int) string {
-		return fmt.Sprintf("{kind: PersistentVolumeClaim, metadata: {namespace: plain, name: data-db-%d, annotations: "+
-			"{pv.kubernetes.io/bind-completed: 'yes'}}, spec: {volumeName: %s}}\n---\n"+
-			"{kind: PersistentVolume, metadata: {name: %[2]s}, spec: {local: {path: /d}, nodeAffinity: {required: "+
-			"{nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%[2]s]}]}]}}}}",
-			ordinal, node)
-	}
-	snapshot := fileOf(t, append(slices.Clone(twoNodes), volumeOn("a", 0), volumeOn("b", 1),
+	snapshot := fileOf(t, append(slices.Clone(twoNodes),
+		localVolumeDocs("plain", "data-db-0", "first", "a"), localVolumeDocs("plain", "data-db-1", "second", "b"),
 		grantDoc("plain", "grant", "high", "pods: 1"))...)
 	input := fileOf(t,
 		workloadDoc("StatefulSet", "plain", "db", "replicas: 2, volumeClaimTemplates: [{metadata: {name: data}}]",

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
@@ -60,8 +59,4 @@ func (p *Pod) Failing() bool { return p.Failure != provider.NoFailure }
 // sameVersion takes nil for a pod that has gone.
 func (p *Pod) sameVersion(other *Pod) bool {
 	return other != nil && other.UID == p.UID && other.ResourceVersion == p.ResourceVersion
-}
-
-func keyOf(pod *v1.Pod) types.NamespacedName {
-	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/hold"
 	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // TrackPod adds or updates a pod.
@@ -22,7 +23,7 @@ func (t *Tracker) TrackPod(pod *v1.Pod) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.track(keyOf(pod), p)
+	t.track(workload.PodKey(pod), p)
 }
 
 // UntrackPod removes a pod, unless its name has passed to another.

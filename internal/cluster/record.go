@@ -8,6 +8,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/room"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // Record is what a State keeps of a pod. It is small for a pod on a real node.
@@ -39,7 +40,7 @@ func (s *State) NewRecord(pod *v1.Pod) *Record {
 
 // SetPod adds or updates a pod.
 func (s *State) SetPod(pod *v1.Pod) {
-	key, r := keyOf(pod), s.NewRecord(pod)
+	key, r := workload.PodKey(pod), s.NewRecord(pod)
 	if see := s.PodObserver.Load(); see != nil {
 		(*see)(pod)
 	}
@@ -60,13 +61,13 @@ func (s *State) SetPod(pod *v1.Pod) {
 
 // DeletePod removes a pod.
 func (s *State) DeletePod(pod *v1.Pod) {
-	s.UntrackPod(keyOf(pod), pod.UID)
+	s.UntrackPod(workload.PodKey(pod), pod.UID)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.Room.DeletePod(keyOf(pod), pod.UID, s.Now())
+	s.Room.DeletePod(workload.PodKey(pod), pod.UID, s.Now())
 	s.Grants.Delete(pod.Namespace, pod.UID)
 	s.tell(pod)
-	s.setShadow(keyOf(pod), nil)
+	s.setShadow(workload.PodKey(pod), nil)
 }
 
 // ReplacePods makes these the only pods.

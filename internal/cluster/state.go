@@ -103,13 +103,15 @@ func (s *State) Facts(namespace string) policy.Facts {
 		ServicesUnknown: s.ServicesUnknown.Load(), Policies: s.Policies.In(namespace), Services: s.Services.In(namespace),
 	})
 	facts.Room, facts.Grants = s.Room, s.grantFacts(namespace, facts.Now)
-	facts.Follower = s.mayGrant != nil && !s.mayGrant()
+	facts.Follower = s.follows()
 	return facts
 }
 
+func (s *State) follows() bool { return s.mayGrant != nil && !s.mayGrant() }
+
 // BelongsWithLeader reports whether a new pod's review should be passed to another replica, which leads.
 func (s *State) BelongsWithLeader(p *policy.Pod) bool {
-	return s.mayGrant != nil && !s.mayGrant() && policy.BelongsWithLeader(p, new(s.Facts(p.Key.Namespace)))
+	return s.follows() && policy.BelongsWithLeader(p, new(s.Facts(p.Key.Namespace)))
 }
 
 // NeedsRescue reports whether the scheduler has found no node for a pod that may spill.

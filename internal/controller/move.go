@@ -81,11 +81,7 @@ func (m *mover) adopt(plan *policy.MovePlan) {
 }
 
 // wakeBy takes a zero time for never.
-func (m *mover) wakeBy(at time.Time) {
-	if !at.IsZero() && at.Before(m.wakeAt) {
-		m.wakeAt = at
-	}
-}
+func (m *mover) wakeBy(at time.Time) { m.wakeAt = timing.Sooner(m.wakeAt, at) }
 
 // restore takes over what earlier leaders stored, and reports whether it has.
 func (m *mover) restore(ctx context.Context) bool {

@@ -89,10 +89,10 @@ func (f Failures) With(target string, p *Pod, failure provider.Failure, at time.
 	maps.DeleteFunc(t.workloads, forgotten)
 	maps.DeleteFunc(t.namespaces, func(_ string, last time.Time) bool { return at.Sub(last) > timing.FailingTogether })
 	b := t.workloads[w]
-	if !at.Before(b.Until) {
+	if !b.Waiting(at) {
+		b.Extend(at, timing.TargetRetry)
 		// It must outlast the wait for eviction, or the replacement would come straight back.
-		b.Length = max(min(2*b.Length, timing.TargetRetry.Longest), timing.TargetRetry.First,
-			2*time.Duration(burst.FailureTimeout))
+		b.Length = max(b.Length, 2*time.Duration(burst.FailureTimeout))
 	}
 	b.Until = timing.Later(b.Until, at.Add(b.Length))
 	t.workloads[w] = b

@@ -95,9 +95,12 @@ func (b *batch) add(g *group, pods []*candidate) {
 func (b *batch) place(pods []*candidate, most int32, replacementFirst bool) []*candidate {
 	left := min(int(most), MostWrites-len(b.Start))
 	return placeInPasses(pods[:min(len(pods), 8*MostWrites)], left, func(c *candidate) bool {
-		namespace, move := c.Key.Namespace, b.replacementFirst(c)
+		namespace := c.Key.Namespace
+		var move fit.Move
 		var budgets []*policyv1.PodDisruptionBudget
-		if !replacementFirst {
+		if replacementFirst {
+			move = b.replacementFirst(c)
+		} else {
 			move, budgets = b.inPlace(c), b.budgetsOf(c)
 		}
 		if left == 0 || slices.ContainsFunc(budgets, b.usedUp) ||

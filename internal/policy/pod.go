@@ -44,7 +44,7 @@ type Pod struct {
 // NewPod reads a pod.
 func NewPod(pod *v1.Pod) *Pod {
 	p := &Pod{
-		Key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, UID: pod.UID,
+		Key: workload.PodKey(pod), UID: pod.UID,
 		Created: pod.CreationTimestamp.Time, Workload: workload.Of(pod), Node: pod.Spec.NodeName,
 		Target: SpilledTo(pod), Daemon: workload.IsDaemon(pod), PrefersReal: pod.Annotations[names.PrefersReal] == "true",
 		Object: pod, Room: new(room.NewRequest(pod)),

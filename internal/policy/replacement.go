@@ -2,7 +2,6 @@ package policy
 
 import (
 	"maps"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -15,8 +14,7 @@ func Replacement(pod *v1.Pod, fleet *tier.Fleet) *Pod {
 	next := &v1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
 	next.UID, next.DeletionTimestamp, next.Spec.NodeName = "", nil, ""
 	if target := SpilledTo(pod); target != "" || pod.Annotations[names.PrefersReal] != "" {
-		given := func(t v1.Toleration) bool { return fleet.Gives(target, t) }
-		next.Spec.Tolerations = slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), given)
+		next.Spec.Tolerations = fleet.OwnTolerations(pod, target)
 		next.Spec.Affinity = fleet.OwnAffinity(pod)
 		next.Labels = maps.Clone(pod.Labels)
 		delete(next.Labels, names.Spilled)

@@ -1,8 +1,6 @@
 package policy
 
 import (
-	"cmp"
-
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spillway-k8s/spillway/internal/workload"
@@ -15,11 +13,10 @@ import (
 // refill the room that the pod had cleared, for ever. A gang's members must all have one scheduler.
 func route(p *Pod, f *Facts, a Attempt) *Pod {
 	pod, name := p.Object, f.Burst.SchedulerName
-	own := cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)
 	switch {
 	case name == "", a.SchedulerDown, !f.mayEverSpill(p):
 		return p
-	case pod.Spec.SchedulerName == name, own != v1.DefaultSchedulerName:
+	case pod.Spec.SchedulerName == name, workload.SchedulerOf(pod) != v1.DefaultSchedulerName:
 		return p
 	case workload.GroupMark(pod) != "", Capable(pod, f.Grants.threshold()), f.Room.Fit.Outranks(p.Request):
 		return p

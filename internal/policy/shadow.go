@@ -18,6 +18,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/quantity"
 	"github.com/spillway-k8s/spillway/internal/tier"
 	"github.com/spillway-k8s/spillway/internal/timing"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 const (
@@ -52,7 +53,7 @@ func ReadShadow(pod *v1.Pod, ownNamespace string) *Shadow {
 	}
 	deleting := pod.DeletionTimestamp != nil
 	s := &Shadow{
-		Key: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, UID: pod.UID,
+		Key: workload.PodKey(pod), UID: pod.UID,
 		Of: types.UID(strings.TrimPrefix(pod.Name, shadowPrefix)), Node: pod.Spec.NodeName,
 		Created: pod.CreationTimestamp.Time, Resources: fit.Requests(pod), Ended: fit.Finished(pod) || deleting,
 		deleting: deleting, nodeSelector: labels.Merge(pod.Spec.NodeSelector, nil),

@@ -116,8 +116,7 @@ func steerAgain(p *Pod, f *Facts) *v1.Pod {
 // withoutSpill takes a spill back from a pod. What steers it to real nodes stays.
 func withoutSpill(p *Pod, fleet *tier.Fleet) *v1.Pod {
 	pod := *p.Object
-	given := func(t v1.Toleration) bool { return fleet.Gives(p.Target, t) }
-	pod.Spec.Tolerations = slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), given)
+	pod.Spec.Tolerations = fleet.OwnTolerations(p.Object, p.Target)
 	pod.Labels, pod.Annotations = maps.Clone(pod.Labels), maps.Clone(pod.Annotations)
 	delete(pod.Labels, names.Spilled)
 	delete(pod.Annotations, names.Reason)

@@ -34,8 +34,8 @@ func NewRequest(pod *v1.Pod) (r Request) {
 // Read is NewRequest into a zero Request.
 func (r *Request) Read(pod *v1.Pod) {
 	r.Fit.Read(pod)
-	r.key, r.token, r.revision = keyOf(pod), hold.ForToken(pod), workload.RevisionOf(pod)
-	r.grouped, r.scheduler = pod.Spec.SchedulingGroup != nil, schedulerOf(pod)
+	r.key, r.token, r.revision = workload.PodKey(pod), hold.ForToken(pod), workload.RevisionOf(pod)
+	r.grouped, r.scheduler = pod.Spec.SchedulingGroup != nil, workload.SchedulerOf(pod)
 }
 
 // Answer is the first tier's answer to a pod, counting holds. Asking changes nothing.
@@ -56,8 +56,11 @@ type Answer struct {
 func (x *Index) Ask(r *Request, now time.Time) Answer {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	own, ahead, othersReplacements := x.holdOfToken(r.token), x.unseenAhead(r), x.replacements
-	if own == nil && x.replacements > 0 && r.revision.Exists() {
+	// ahead counts the pods of its revision that were admitted before this one, and have not appeared.
+	own, ahead, othersReplacements := x.holdOfToken(r.token), x.unseen[r.revision], x.replacements
+	if own != nil {
+		ahead--
+	} else if x.replacements > 0 && r.revision.Exists() {
 		own = x.holds.Of(replacementOf(r.revision))
 	}
 	if own != nil && own.Keeps.replacement {
@@ -71,14 +74,6 @@ func (x *Index) Ask(r *Request, now time.Time) Answer {
 		answer.KeptForOthers = othersReplacements > 0 && x.First.Check(&r.Fit) != fit.NoFit
 	}
 	return answer
-}
-
-// unseenAhead counts the pods of its revision that were admitted before this one, and have not appeared.
-func (x *Index) unseenAhead(r *Request) int {
-	if x.holdOfToken(r.token) != nil {
-		return x.unseen[r.revision] - 1
-	}
-	return x.unseen[r.revision]
 }
 
 func (x *Index) holdOfToken(token hold.Owner) *hold.Hold[kept] {

@@ -50,7 +50,7 @@ const (
 
 // NewPod reads a pod. r is nil, or has been read from the same pod, which saves doing that again.
 func NewPod(pod *v1.Pod, r *Request) Pod {
-	p := Pod{key: keyOf(pod), uid: pod.UID, stage: stageOf(pod)}
+	p := Pod{key: workload.PodKey(pod), uid: pod.UID, stage: stageOf(pod)}
 	p.status = workload.StatusOf(pod, p.stage == spilled)
 	if token := hold.ForToken(pod); token.HasToken() {
 		p.token = new(token)
@@ -90,10 +90,6 @@ func stageOf(pod *v1.Pod) stage {
 		return unschedulable
 	}
 	return queued
-}
-
-func keyOf(pod *v1.Pod) types.NamespacedName {
-	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }
 
 // Key returns the pod's namespace and name.

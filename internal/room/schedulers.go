@@ -35,8 +35,6 @@ func newSchedulers() schedulers {
 	return schedulers{byName: map[string]*scheduler{v1.DefaultSchedulerName: {}}}
 }
 
-func schedulerOf(pod *v1.Pod) string { return cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName) }
-
 func (all *schedulers) works(name string) bool {
 	s := all.byName[name]
 	return s != nil && !s.stalled
@@ -68,10 +66,15 @@ func (s *scheduler) ahead(turn uint64) []attempt {
 // lastAhead returns when a scheduler last dealt with a pod that came before a turn, or zero. So a pod that it passes
 // over gains nothing from those behind.
 func (all *schedulers) lastAhead(name string, turn uint64) time.Time {
-	if s := all.byName[name]; s != nil && len(s.ahead(turn)) > 0 {
-		return s.attempts[len(s.ahead(turn))-1].at
+	s := all.byName[name]
+	if s == nil {
+		return time.Time{}
 	}
-	return time.Time{}
+	ahead := s.ahead(turn)
+	if len(ahead) == 0 {
+		return time.Time{}
+	}
+	return ahead[len(ahead)-1].at
 }
 
 // noteNeglect says that a scheduler has not tried a pod in all the time that room was held for it.

@@ -72,8 +72,12 @@ func (f *Fleet) Reported() []*Tier {
 	return slices.DeleteFunc(slices.Clone(f.Targets()), func(t *Tier) bool { return !t.listed && len(f.Of(t)) == 0 })
 }
 
-// Gives reports whether a spill to a target adds a toleration.
-func (f *Fleet) Gives(target string, t v1.Toleration) bool {
+// OwnTolerations returns a pod's tolerations without those that a spill to a target adds.
+func (f *Fleet) OwnTolerations(pod *v1.Pod, target string) []v1.Toleration {
+	return slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t v1.Toleration) bool { return f.gives(target, t) })
+}
+
+func (f *Fleet) gives(target string, t v1.Toleration) bool {
 	same := func(ours v1.Toleration) bool { return ours.MatchToleration(&t) }
 	gives := func(v *VirtualNode) bool { return slices.ContainsFunc(v.Tolerations, same) }
 	return target != "" && slices.ContainsFunc(f.Of(f.Target(target)), gives)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
+	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
@@ -78,7 +79,7 @@ func (r *run) daemons() {
 	short := fit.Explanation{Nodes: e.Nodes, Lacking: e.Lacking, PortsTaken: e.PortsTaken, Blocked: e.Blocked}
 	r.record(pending, "", 0, func() string {
 		if name := r.lacks(&request); name != "" {
-			return fmt.Sprintf("no real node has %s; a DaemonSet's pod never spills", name)
+			return fmt.Sprintf("no real node has %s; %s", name, blocker.DaemonSetPod.Of())
 		}
 		return join(short.String(), "a DaemonSet's pod waits for its own node, and never spills")
 	})

@@ -18,15 +18,14 @@ func (r *run) landed(pod *v1.Pod) {
 	if v == nil || workload.IsDaemon(pod) {
 		return
 	}
-	p := policy.NewPod(pod)
 	if v.Priced() {
-		r.priced, r.cost = r.priced+1, quantity.Add(r.cost, p.CostOn(v))
+		r.priced, r.cost = r.priced+1, quantity.Add(r.cost, policy.NewPod(pod).CostOn(v))
 	}
 	if slices.Contains(r.noted, v) {
 		return
 	}
 	r.noted = append(r.noted, v)
-	for _, note := range policy.ProviderNotes(p, new(r.state.Facts(pod.Namespace)), v) {
+	for _, note := range policy.ProviderNotes(policy.NewPod(pod), new(r.state.Facts(pod.Namespace)), v) {
 		r.note("the provider (%s) %s", v.Preset.Name, note)
 	}
 	if slices.Contains(v.Limits.Denied, provider.Service) && !r.knownKinds.Has("Service") {

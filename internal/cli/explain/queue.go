@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"cmp"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -12,6 +11,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/timing"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // addQueue adds the cluster's pending pods, in the scheduler's order.
@@ -60,7 +60,7 @@ func (w *world) playQueue() (spills int) {
 
 // isServed reports whether a scheduler is taken to run for a pod that none has tried.
 func (w *world) isServed(p *policy.Pod) bool {
-	name := cmp.Or(p.Object.Spec.SchedulerName, v1.DefaultSchedulerName)
+	name := workload.SchedulerOf(p.Object)
 	return name == v1.DefaultSchedulerName || w.usesPlugin(p.Object) || w.now.Sub(p.Created) < timing.UnservedRoom
 }
 

@@ -4,10 +4,10 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // This file takes one pod through Spillway's own decisions, and carries their effects out on the copy of the cluster.
@@ -59,7 +59,7 @@ func (r *run) follow(t *trail, changed bool) {
 func (r *run) settle(t *trail, roomComes bool) bool {
 	for !r.schedule(t) {
 		r.turnDown(t)
-		p := r.state.Pod(keyOf(t.pod))
+		p := r.state.Pod(workload.PodKey(t.pod))
 		attempt := policy.AfterEveryWait(&p.Pod)
 		attempt.NoRoomComes = !roomComes
 		if t.spills == 0 {
@@ -101,8 +101,4 @@ func (r *run) recordEnd(t *trail) *group {
 	return r.record(pending, join(join(steps...), string(t.last.Why.Kind.Reason())), 1, func() string {
 		return join(t.noRoom(), join(steps...), r.whyNoSpill(policy.NewPod(t.pod), &t.last))
 	})
-}
-
-func keyOf(pod *v1.Pod) types.NamespacedName {
-	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }

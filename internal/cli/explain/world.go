@@ -261,7 +261,7 @@ func (w *world) store(pod *v1.Pod, by *run) {
 		return
 	}
 	h, priority := w.host(pod.Spec.NodeName), ptr.Deref(pod.Spec.Priority, 0)
-	h.residents = append(h.residents, &resident{key: keyOf(pod), uid: pod.UID, priority: priority, run: by})
+	h.residents = append(h.residents, &resident{key: workload.PodKey(pod), uid: pod.UID, priority: priority, run: by})
 	w.lowest = min(w.lowest, priority)
 }
 

@@ -148,8 +148,7 @@ func (c *collector) add(obj manifest.Object) {
 	case *v1.Node:
 		c.instanceTypes[o.Name] = o.Labels[v1.LabelInstanceTypeStable]
 	case *v1.Pod:
-		key := types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
-		if fit.Finished(o) || !c.lists(o.Namespace) || c.state.Shadow(key) != nil {
+		if fit.Finished(o) || !c.lists(o.Namespace) || c.state.Shadow(workload.PodKey(o)) != nil {
 			break
 		}
 		c.report.Pods++
