@@ -2,8 +2,11 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -49,6 +52,10 @@ type Burst struct {
 	FailureTimeout Duration `json:"failureTimeout"`
 	// TeamLabel names the label of a namespace whose value is the team that its cost is counted for.
 	TeamLabel string `json:"teamLabel"`
+	// StableReplicas is how many of each workload's pods stay off interruptible pools.
+	StableReplicas Replicas `json:"stableReplicas"`
+	// Pools are the real nodes, cheapest first. If there are none, all real nodes are alike.
+	Pools []Pool `json:"pools"`
 	// Targets are in order of preference. If there are none, each preset is a target.
 	Targets []Target `json:"targets"`
 }
@@ -65,6 +72,19 @@ type ScaleUp struct {
 
 // On reports whether the mode is enforce or warn.
 func (s *ScaleUp) On() bool { return s.Mode == Enforce || s.Mode == Warn }
+
+// Pool is a group of real nodes. A node belongs to the first that it matches.
+type Pool struct {
+	Name string `json:"name"`
+	// Preset is empty or "spot". A node must match both it and NodeSelector. With neither, every node does.
+	Preset       string `json:"preset,omitempty"`
+	NodeSelector string `json:"nodeSelector,omitempty"`
+	// Interruptible says that its nodes may be taken away. It and Tolerations override the preset's.
+	Interruptible *bool           `json:"interruptible,omitempty"`
+	Tolerations   []v1.Toleration `json:"tolerations,omitempty"`
+	// Price is as a target's.
+	Price string `json:"price,omitempty"`
+}
 
 // Target is a group of virtual nodes that pods may spill to.
 type Target struct {
@@ -118,7 +138,8 @@ func Default() *Settings {
 	return &Settings{
 		Burst: Burst{Mode: Enforce, WaitForRoom: Duration(timing.DefaultWaitForRoom),
 			MoveBackAfter: Duration(30 * time.Second), FailureTimeout: Duration(time.Minute),
-			MoveBack: true, MoveBackSurge: true, ScaleUp: ScaleUp{Mode: Enforce, After: Duration(time.Minute)}},
+			StableReplicas: "1", MoveBack: true, MoveBackSurge: true,
+			ScaleUp: ScaleUp{Mode: Enforce, After: Duration(time.Minute)}},
 		Priority: Priority{Mode: Enforce, ExemptNamespaces: []string{"kube-system"}, GrantsWhenDown: true},
 		Guards:   Guards{ReplicaSets: Enforce, ClusterRoles: Disabled, Secrets: Disabled},
 	}
@@ -150,3 +171,19 @@ func (d *Duration) UnmarshalText(text []byte) error {
 
 // Quantity is a resource quantity as it was written, such as "500m" or "16Gi".
 type Quantity string
+
+// Replicas is a number of a workload's pods, or a percentage such as "25%". Empty means none.
+type Replicas string
+
+// Of returns the number for a workload of so many pods. A percentage is rounded up.
+func (r Replicas) Of(pods int) (int, error) {
+	digits, percent := strings.CutSuffix(cmp.Or(string(r), "0"), "%")
+	n, err := strconv.ParseUint(digits, 10, 31)
+	switch {
+	case err != nil || percent && n > 100:
+		return 0, fmt.Errorf("%.64q is not a number such as 2, or a percentage from 0%% to 100%%", r)
+	case percent:
+		return (int(n)*pods + 99) / 100, nil
+	}
+	return min(int(n), pods), nil
+}

@@ -31,6 +31,7 @@ var overrides = []override{
 	{"burst.scaleUp.after", "burst-scale-up-after", "how long a pod runs on a virtual node before it asks for a real one"},
 	{"burst.scaleUp.limit", "burst-scale-up-limit", "cap on all shadows together"},
 	{"burst.failureTimeout", "burst-failure-timeout", "how long a pod may fail at its provider"},
+	{"burst.stableReplicas", "burst-stable-replicas", "pods of each workload that stay off interruptible pools"},
 	{"burst.teamLabel", "burst-team-label", "label of a namespace that names the team whose cost it is"},
 	{"priority.mode", "priority-mode", "enforce, warn or disabled"},
 	{"priority.threshold", "priority-threshold", "highest priority that needs no grant"},
@@ -48,7 +49,7 @@ func (o override) variables() []string {
 	return []string{"SPILLWAY_" + byFlag, "SPILLWAY_" + byKey}
 }
 
-// AddFlags adds a flag for each setting but burst.targets.
+// AddFlags adds a flag for each setting but burst.pools and burst.targets.
 func AddFlags(flags *pflag.FlagSet) {
 	for _, o := range overrides {
 		flags.String(o.flag, "", "overrides "+o.key+": "+o.usage)

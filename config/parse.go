@@ -82,9 +82,12 @@ func onlyDocument(data []byte) ([]byte, error) {
 
 var lenient = json.JoinUnmarshalers(
 	keepOnNull[Burst](), keepOnNull[ScaleUp](), keepOnNull[bool](), keepOnNull[Priority](), keepOnNull[Guards](),
-	keepOnNull[Mode](), keepOnNull[Duration](), keepOnNull[[]string](),
+	keepOnNull[Mode](), keepOnNull[Replicas](), keepOnNull[Duration](), keepOnNull[[]string](),
 	json.UnmarshalFromFunc(func(dec *jsontext.Decoder, q *Quantity) error {
 		return fromNumber(dec, func(text string) error { *q = Quantity(text); return nil })
+	}),
+	json.UnmarshalFromFunc(func(dec *jsontext.Decoder, r *Replicas) error {
+		return fromNumber(dec, func(text string) error { *r = Replicas(text); return nil })
 	}),
 	json.UnmarshalFromFunc(func(dec *jsontext.Decoder, d *Duration) error {
 		return fromNumber(dec, func(text string) error { return d.UnmarshalText([]byte(text)) })

@@ -41,6 +41,12 @@ func (p *problems) cap(key, text string) {
 	}
 }
 
+func (p *problems) price(key, text string) {
+	if _, err := quantity.ParsePrice(text); text != "" && err != nil {
+		p.add(key, "%w", err)
+	}
+}
+
 // Validate returns an error that names each bad value by its key.
 func (s *Settings) Validate() error {
 	var p problems
@@ -65,6 +71,7 @@ func (s *Settings) Validate() error {
 	for i, name := range s.Priority.ExemptNamespaces {
 		p.check(fmt.Sprintf("priority.exemptNamespaces[%d]", i), name, validation.IsDNS1123Label(name))
 	}
+	p.pools(&s.Burst)
 	for i, t := range s.Burst.Targets {
 		key := fmt.Sprintf("burst.targets[%d]", i)
 		if slices.ContainsFunc(s.Burst.Targets[:i], func(o Target) bool { return o.Name == t.Name }) {
@@ -92,9 +99,7 @@ func (p *problems) target(key string, t *Target) {
 		p.toleration(fmt.Sprintf("%s.tolerations[%d]", key, i), &t.Tolerations[i])
 	}
 	p.cap(key+".limit", t.Limit)
-	if _, err := quantity.ParsePrice(t.Price); t.Price != "" && err != nil {
-		p.add(key+".price", "%w", err)
-	}
+	p.price(key+".price", t.Price)
 	p.rounding(key+".rounding", t.Rounding)
 	p.features(key+".allow", t.Allow)
 	p.features(key+".deny", t.Deny)

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"math/bits"
 	"sync"
 	"sync/atomic"
 
@@ -10,6 +11,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/tier"
 )
@@ -31,6 +33,8 @@ type cycle struct {
 	// extenders are those that will have a say on a pod that could spill.
 	extenders []fwk.Extender
 
+	// order is how the pod tries the pools.
+	order fit.Order
 	// search sets best, which is the rank that the pod goes to, and displaceable, which is nil unless it gets there
 	// by evicting placeholders from one of those nodes.
 	search       sync.Once
@@ -44,6 +48,21 @@ type cycle struct {
 	mu sync.Mutex
 	// blockers has an entry for each virtual node that was looked at, so that the attempt sees one answer.
 	blockers map[*tier.VirtualNode]blocker.Blocker
+}
+
+// rankOf returns a node's place in the pod's order. That of a real node is at most tier.First.
+func (c *cycle) rankOf(n *node) int {
+	if n.virtual != nil {
+		return n.rank
+	}
+	return c.rankOfPool(n.pool)
+}
+
+func (c *cycle) rankOfPool(pool int) int {
+	if !c.order.Pools().Has(pool) {
+		return tier.First
+	}
+	return tier.First - fit.MostPools + bits.OnesCount32(uint32(c.order.Before(pool)))
 }
 
 func (c *cycle) Clone() fwk.StateData { return c }

@@ -42,6 +42,8 @@ type node struct {
 	// virtual is nil for a real node.
 	virtual *tier.VirtualNode
 	rank    int
+	// pool is the rank of a real node's.
+	pool int
 	// lowest is the lowest priority of its pods.
 	lowest int32
 }
@@ -109,7 +111,8 @@ func (m *mirror) readNode(n *node) bool {
 	if n.virtual == nil {
 		node := *n.object
 		node.Status.DeclaredFeatures = nil // the profile may lack that filter, so the index must not narrow by it
-		m.first.SetNode(&node)
+		n.pool = m.tally.tracker.PoolOf(n.name).Rank
+		m.first.SetNodeIn(n.pool, &node)
 		delete(m.virtual, n.name)
 	} else if !wasVirtual {
 		m.index.DeleteNode(n.name)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
 const (
@@ -34,6 +35,9 @@ func (p *plugin) PreFilter(
 		pod: policy.NewPod(pod), state: state, extenders: p.extendersFor(pod),
 		nominated: p.tally.nominations.ahead(pod, p.mirror),
 	}
+	if p.tally.tracker.Fleet().Pools.Ordered() {
+		c.order = policy.SchedulersOrder(c.pod, new(p.tally.tracker.FactsWith(pod.Namespace, provider.Selectors{})))
+	}
 	state.Write(cycleKey, c)
 	plain := len(nodes) > 0 && p.profile.modelled && !namesNodes(pod)
 	c.modelled = plain && p.checksAll(ctx, c, c.pod.Request.Resources().Other)
@@ -43,7 +47,7 @@ func (p *plugin) PreFilter(
 	switch {
 	case c.kept != nil:
 		return &fwk.PreFilterResult{NodeNames: c.kept}, nil
-	case len(p.mirror.virtual)+len(c.nominated) == 0:
+	case len(p.mirror.virtual)+len(c.nominated) == 0 && c.order == fit.Order{}:
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	return nil, nil

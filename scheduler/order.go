@@ -2,22 +2,24 @@ package scheduler
 
 import (
 	"context"
+	"math"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/tier"
 )
 
 // noRank stands for no node at all.
-const noRank = -1
+const noRank = math.MinInt
 
 // probing marks the context of the plugin's own runs of the filters, in which its Filter heeds only nominations.
 type probing struct{}
 
 // Filter keeps the room of pods that other schedulers have nominated. It rejects a virtual node if policy keeps the pod
-// off it, or if a node of a better rank takes the pod.
+// off it, and any node if one of a better rank takes the pod.
 // To know that, it runs the profile's other filters itself, once in an attempt.
 func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) *fwk.Status {
 	c, err := cycleOf(state)
@@ -34,19 +36,18 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, in
 	}
 	name := info.Node().Name
 	n := p.mirror.virtual[name]
-	if n == nil && len(c.extenders) == 0 && !c.preempting || ctx.Value(probing{}) != nil {
+	if n == nil && len(c.extenders) == 0 && !c.preempting && c.order == (fit.Order{}) || ctx.Value(probing{}) != nil {
 		return nil
 	}
-	rank := tier.First
 	if n != nil {
 		if why := p.blockerOn(c, n.virtual); why.Blocks() {
 			return refuse("virtual node(s) held the pod back: " + why.String())
 		}
-		rank = n.rank
 	}
 	if c.preempting {
 		return p.evictsOnlyPlaceholders(ctx, c, state, info)
 	}
+	rank := c.rankOf(p.mirror.byName[name])
 	c.search.Do(func() { c.best = p.bestRank(context.WithValue(context.WithoutCancel(ctx), probing{}, true), c) })
 	switch {
 	case c.best == noRank || rank == c.best:
@@ -59,7 +60,10 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, _ *v1.Pod, in
 		return refuse("node(s) were refused by an extender")
 	}
 	c.deferred.Store(true)
-	if c.best == tier.First {
+	if n == nil {
+		return refuse("node(s) come after an earlier pool")
+	}
+	if c.best <= tier.First {
 		return refuse("virtual node(s) come after the real nodes")
 	}
 	return refuse("virtual node(s) come after an earlier target")
@@ -94,6 +98,12 @@ func (p *plugin) bestRank(ctx context.Context, c *cycle) int {
 	if c.kept != nil {
 		nodes = m.named(c.candidates)
 	}
+	for pool := range c.order.All {
+		isFull := c.modelled && m.first.Check(c.pod.Request.In(fit.OnePool(pool))) == fit.NoFit
+		if !isFull && p.anyTakes(ctx, c, c.rankOfPool(pool), nodes) {
+			return c.rankOfPool(pool)
+		}
+	}
 	if p.anyTakes(ctx, c, tier.First, nodes) {
 		return tier.First
 	}
@@ -117,7 +127,7 @@ func (p *plugin) anyTakes(ctx context.Context, c *cycle, rank int, nodes []*node
 		enough = len(nodes)
 	}
 	passing := p.find(ctx, nodes, enough, func(n *node) bool {
-		return n.rank == rank && (n.virtual == nil || !p.blockerOn(c, n.virtual).Blocks()) &&
+		return c.rankOf(n) == rank && (n.virtual == nil || !p.blockerOn(c, n.virtual).Blocks()) &&
 			p.handle.RunFilterPluginsWithNominatedPods(ctx, c.state, c.pod.Object, n.info).IsSuccess()
 	})
 	for _, e := range c.extenders {

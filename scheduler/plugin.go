@@ -1,4 +1,4 @@
-// Package scheduler is Spillway's kube-scheduler plugin. It places a pod on a virtual node only if no real node
+// Package scheduler is Spillway's kube-scheduler plugin. It places a pod in the first pool or target that
 // takes it, holds such pods to their caps, skips the nodes that are full, and lets no pod preempt without a grant.
 package scheduler
 

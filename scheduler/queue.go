@@ -54,6 +54,8 @@ type signature struct {
 	Class         string
 	Priority      int32
 	NeverPreempts bool
+	// These decide its order of pools.
+	Stable, Burst, Gang string
 }
 
 // SignPod lets the scheduler reuse its scores for like pods. Filter still judges the node that those suggest.
@@ -61,6 +63,7 @@ func (*plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk
 	s := signature{
 		Workload: workload.Workload{Namespace: pod.Namespace}, Target: policy.SpilledTo(pod),
 		Class: pod.Spec.PriorityClassName, Priority: corev1helpers.PodPriority(pod), NeverPreempts: fit.NeverPreempts(pod),
+		Stable: pod.Annotations[names.Stable], Burst: pod.Labels[names.Burst], Gang: workload.GroupMark(pod),
 	}
 	var capped bool
 	s.Cap, capped = pod.Annotations[names.BurstLimit]

@@ -36,6 +36,8 @@ const (
 	AwaitsLeader
 	UnknownNamespace
 	UnknownJob
+	WrongPool
+	OpensPools
 
 	// Why a pod spills: what keeps it from the real nodes.
 	NoRealRoom
@@ -102,6 +104,16 @@ const (
 	ScaleUpUnpriced
 	ShadowRefused
 	ShadowUnserved
+
+	// Why a pod on a real node is not in an earlier pool. The leader notes none of these on it.
+	ChoosesPool
+	InFloor
+	NodeStays
+	NodeIsKept
+	Unsteerable
+	NoRoomInPools
+	PoolSoldOut
+	LeftToAutoscaler
 
 	// Why no move is planned for a pod. The leader notes none of these on it.
 	NotSpilled
@@ -217,6 +229,11 @@ var kinds = [kindCount]row{
 		says: "its namespace has not been seen yet"},
 	UnknownJob: {reason: "UnknownJob", action: Wait, clearedBy: OwnPodLeaves,
 		says: "the retries of %s have not been seen yet"},
+
+	WrongPool: {reason: "WrongPool", action: Wait, clearedBy: IndexChanges,
+		says: "the pools that it is kept to have no room after all, and it is about to be replaced"},
+	OpensPools: {reason: "OpensPools", action: Wait,
+		says: "it gets the tolerations of more pools first"},
 
 	NoRealRoom: {reason: "NoRealRoom", action: Spill,
 		says: "no real node has room: %s"},
@@ -363,6 +380,26 @@ var kinds = [kindCount]row{
 	ShadowUnserved: {reason: "ShadowUnserved", action: NoMove,
 		says: "no real node has room, and no autoscaler added one for its workload's shadows in %s; one asks again later",
 		cure: "add real nodes, raise the node autoscaler's limits, or give it a kind of node that suits the pod"},
+
+	ChoosesPool: {reason: "ChoosesPool", action: Stay,
+		says: "its own node selector or affinity decides its pool, or it is a member of a gang"},
+	InFloor: {reason: "Floor", action: Stay,
+		says: "its workload keeps some pods off interruptible pools, and it is one of them",
+		cure: "lower burst.stableReplicas, or set the annotation " + names.StableReplicas + " on the pod's template"},
+	NodeStays: {reason: "NodeStays", action: Stay,
+		says: "moving it would free no node, because the pod %s stays beside it"},
+	NodeIsKept: {reason: "NodeStays", action: Stay,
+		says: "moving it would free no node, because %s"},
+	Unsteerable: {reason: "Unsteerable", action: Stay,
+		says: "its replacement could not be kept to another pool, because %s"},
+	NoRoomInPools: {reason: "NoRoom", action: Stay,
+		says: "the pool %s has no room for all the pods that would move with it",
+		cure: "add nodes to that pool, or have burst.scaleUp ask a node autoscaler for them"},
+	PoolSoldOut: {reason: "SoldOut", action: Stay,
+		says: "the pool %s has no room, and one shadow at a time asks whether a node autoscaler can add some",
+		cure: "nothing, if the pool is sold out for now or is fixed in size"},
+	LeftToAutoscaler: {reason: "LeftToAutoscaler", action: Stay,
+		says: "it fits on a node of its pool that must stay, so a node autoscaler can remove its own"},
 
 	NotSpilled: {reason: "Tolerates", action: Stay,
 		says: "Spillway moves only the pods that it has spilled, or has given the preference for real nodes"},

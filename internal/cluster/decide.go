@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/room"
 	"github.com/spillway-k8s/spillway/internal/tier"
@@ -18,7 +20,7 @@ func (s *State) Admit(p *policy.Pod, a policy.Attempt) policy.Placement {
 	defer s.mu.Unlock()
 	d, now := s.place(p, a)
 	if d.Room != nil {
-		s.Room.HoldAdmitted(p.Room, a.Token, *d.Room, now)
+		s.Room.HoldAdmitted(cmp.Or(d.Asks, p.Room), a.Token, *d.Room, now)
 	}
 	return d
 }
@@ -63,6 +65,13 @@ func (s *State) Bind(p *policy.Pod, v *tier.VirtualNode, sure, dryRun bool) bloc
 		s.Caps.Hold(held.Owner, held.Share, held.Until)
 	}
 	return why
+}
+
+// NoteMiss says that a pod is about to be replaced for being in the wrong pools, which gave a verdict on it.
+func (s *State) NoteMiss(p *policy.Pod, verdict fit.Verdict, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.misses.Store(new(s.misses.Load().With(p, verdict, now)))
 }
 
 // Forget ends a rescue's holds, once its patch is known to have failed.

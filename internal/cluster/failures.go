@@ -12,7 +12,8 @@ import (
 
 // noteFailure completes a pod that is not published yet. old is its last version, or nil.
 func (t *Tracker) noteFailure(p, old *Pod, now time.Time) {
-	if p.Node == "" || !p.Steered() {
+	if _, isReal := t.real[p.Node]; p.Node == "" || !p.Steered() || isReal {
+		p.started = isReal
 		return
 	}
 	seenToFail := old != nil && !old.Failing()

@@ -12,16 +12,21 @@ import (
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// This file keeps what bringing pods home needs to know of pods on real nodes.
+// This file keeps what moving pods needs to know.
 
 // MoveFacts returns what bears on bringing pods home, but for their owners and the shadows' template.
 func (s *State) MoveFacts() *policy.MoveFacts {
 	f := &policy.MoveFacts{
 		Now: s.Now(), Burst: &s.Settings().Burst, Fleet: s.Fleet(), Room: s.Room, Shadows: s.Shadows(),
 		Namespace: s.namespace, Grants: s.GrantFacts, Budgets: s.Budgets.In, Ranges: s.Ranges.In, Joined: s.Joined, Up: s.Up,
+		Misses: *s.misses.Load(),
+	}
+	// A node's pool must be one of the fleet's, and new settings may have come between.
+	for f.Nodes = s.PoolNodes(); f.Fleet != s.Fleet(); f.Nodes = s.PoolNodes() {
+		f.Fleet = s.Fleet()
 	}
 	for _, p := range s.Pods() {
-		if p.Object != nil && (p.Node == "" || p.Steered()) {
+		if p.Object != nil && (p.Node == "" || p.released || p.Steered() && s.PoolOf(p.Node) == nil) {
 			f.Pods = append(f.Pods, &p.Pod)
 		}
 	}
@@ -80,7 +85,7 @@ func (s *State) tellOf(w workload.Workload) {
 	}
 }
 
-// noteUpdate compares two versions of a pending or spilled pod. next is not published yet, and may be nil. Every
+// noteUpdate compares two versions of a tracked pod. next is not published yet, and may be nil. Every
 // replica holds room for the replacement of a pod that has just been released, since any of them may review the pods
 // that come first.
 func (s *State) noteUpdate(last, next *Pod, pod *v1.Pod) {
@@ -89,12 +94,8 @@ func (s *State) noteUpdate(last, next *Pod, pod *v1.Pod) {
 	if next != nil {
 		next.replacementHeldAt = last.replacementHeldAt
 	}
-	if is && !was && next != nil && s.Now().Sub(next.replacementHeldAt) >= timing.ReplacementRoomOnceIn &&
-		s.Settings().Burst.MoveBack && s.Fleet().Away(last.Node) && policy.OptedIn(s.namespace(pod.Namespace)) {
-		next.replacementHeldAt = s.Now()
-		move, _ := workload.MoveOf(pod)
-		replacement := policy.InDomains(policy.Replacement(old, s.Fleet()), move.Domains)
-		s.Room.HoldReplacement(replacement.Room, move.Domains, s.Now())
+	if is && !was && next != nil {
+		s.holdReplacement(old, next)
 	}
 	// A pod that is put back has no controller until its ReplicaSet adopts it, and so seems to change its workload.
 	if was != is || workload.Of(old) != workload.Of(pod) || old.Spec.NodeName == "" ||
@@ -102,6 +103,16 @@ func (s *State) noteUpdate(last, next *Pod, pod *v1.Pod) {
 		!old.DeletionTimestamp.Equal(pod.DeletionTimestamp) {
 		s.tell(old)
 		s.tell(pod)
+	}
+}
+
+func (s *State) holdReplacement(old *v1.Pod, released *Pod) {
+	move, _ := workload.MoveOf(released.Object)
+	fleet, namespace, now := s.Fleet(), s.namespace(old.Namespace), s.Now()
+	if now.Sub(released.replacementHeldAt) >= timing.ReplacementRoomOnceIn && s.Settings().Burst.MoveBack &&
+		(fleet.Away(old.Spec.NodeName) || move.Pools != nil) && policy.OptedIn(namespace) {
+		released.replacementHeldAt = now
+		s.Room.HoldReplacement(policy.ReplacementRequest(old, &move, fleet, namespace), move.Domains, now)
 	}
 }
 

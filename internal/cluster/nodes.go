@@ -14,9 +14,9 @@ import (
 	"github.com/spillway-k8s/spillway/internal/tier"
 )
 
-// SetSettings puts validated settings in force. If it reports that the targets changed, the nodes must be fed
-// again: real ones are not kept, and one of them may be virtual now.
-func (t *Tracker) SetSettings(settings *config.Settings) (targetsChanged bool) {
+// SetSettings puts validated settings in force. If it reports that the tiers changed, the nodes must be fed
+// again: real ones are not kept, and one of them may be in another tier now.
+func (t *Tracker) SetSettings(settings *config.Settings) (tiersChanged bool) {
 	defer t.log.all()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -24,8 +24,12 @@ func (t *Tracker) SetSettings(settings *config.Settings) (targetsChanged bool) {
 	if settings.Burst.Mode != config.Warn {
 		t.Caps.EndWarnMode()
 	}
-	if reflect.DeepEqual(old.Burst.Targets, settings.Burst.Targets) {
+	samePools := reflect.DeepEqual(old.Burst.Pools, settings.Burst.Pools)
+	if samePools && reflect.DeepEqual(old.Burst.Targets, settings.Burst.Targets) {
 		return false
+	}
+	if !samePools {
+		t.setPools(tier.NewPools(settings.Burst.Pools))
 	}
 	tiers := tier.NewList(&settings.Burst)
 	for _, v := range slices.Collect(maps.Values(t.virtual)) {
@@ -96,6 +100,9 @@ func (t *Tracker) Up(node string) bool {
 type realNode struct {
 	joined time.Time
 	ready  bool
+	// object is nil unless the pods on real nodes are tracked.
+	object *v1.Node
+	pool   *tier.Pool
 }
 
 func isReady(node *v1.Node) bool {
@@ -118,8 +125,9 @@ func inFleet(v *tier.VirtualNode) bool { return v != nil && !v.Preset.Foreign }
 // file keeps a node as real, if v is nil, or else as virtual.
 func (t *Tracker) file(node *v1.Node, v *tier.VirtualNode, tiers tier.List) {
 	t.gone.Delete(node.Name)
+	pool := 0
 	if v == nil {
-		t.real[node.Name] = realNode{node.CreationTimestamp.Time, isReady(node)}
+		pool = t.fileReal(node)
 		delete(t.virtual, node.Name)
 	} else {
 		if _, wasReal := t.real[node.Name]; wasReal {
@@ -129,11 +137,13 @@ func (t *Tracker) file(node *v1.Node, v *tier.VirtualNode, tiers tier.List) {
 		t.virtual[node.Name] = v
 	}
 	if t.room != nil {
-		t.room.SetNode(node, tiers.Rank(v), t.Now())
+		t.room.SetNodeIn(node, tiers.Rank(v), pool, t.Now())
 	}
-	if !inFleet(v) {
-		for key := range t.byNode[node.Name] {
-			t.untrack(key)
+	if !t.tracks(node.Name, false) {
+		for key, p := range t.byNode[node.Name] {
+			if !p.released {
+				t.untrack(key)
+			}
 		}
 	}
 }
@@ -163,18 +173,20 @@ func (t *Tracker) forgetIfEmpty(node string) {
 
 // regroup publishes a new fleet, and counts the tracked pods by it.
 func (t *Tracker) regroup(tiers tier.List) {
-	t.fleet.Store(tier.NewFleet(tiers, slices.Collect(maps.Values(t.virtual))))
+	t.fleet.Store(tier.NewFleet(tiers, slices.Collect(maps.Values(t.virtual))).WithPools(t.Fleet().Pools))
 	for _, p := range t.tracked {
 		t.count(p, false)
 	}
 	t.log.all()
 }
 
-// SlimNode keeps what bears on which pods a node takes.
+// SlimNode keeps what bears on which pods a node takes, and on whether it may be removed.
 func SlimNode(n *v1.Node) *v1.Node {
 	return &v1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels, CreationTimestamp: n.CreationTimestamp},
-		Spec:       n.Spec,
+		ObjectMeta: metav1.ObjectMeta{
+			Name: n.Name, Labels: n.Labels, Annotations: keepingAnnotations(n), CreationTimestamp: n.CreationTimestamp,
+		},
+		Spec: n.Spec,
 		Status: v1.NodeStatus{
 			Allocatable: n.Status.Allocatable, Conditions: n.Status.Conditions, DeclaredFeatures: n.Status.DeclaredFeatures,
 		},

@@ -12,13 +12,17 @@ import (
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// Pod is a pod that is pending, or on a node that is virtual or not known yet. It never changes.
+// Pod is a pod that is worth tracking. It never changes.
 type Pod struct {
-	// It is trimmed unless it is pending or steered, or its namespace has opted in. Its Object lacks managedFields.
+	// It is trimmed unless it is pending or steered, or its namespace has opted in. On a real node it is trimmed unless it
+	// may change pool. Its Object lacks managedFields.
 	policy.Pod
 	ResourceVersion string
 
+	// HasDeletionCost leaves out one that Spillway gave it for a pool.
 	Terminating, HasDeletionCost bool
+	// optedOut is set if its namespace had not opted in when it was read.
+	released, optedOut bool
 	// Failure is as of the pod's last change, or its start deadline.
 	Failure provider.Failure
 	// PendingSince is when the pod began to wait for a node. SpilledAt and FailingSince are when this process first
@@ -37,7 +41,7 @@ type Pod struct {
 // readIfTracked returns nil for a pod that is not worth tracking, by the nodes known so far.
 func (t *Tracker) readIfTracked(pod *v1.Pod) *policy.Pod {
 	t.mu.Lock()
-	tracked := t.tracks(pod.Spec.NodeName)
+	tracked := t.tracks(pod.Spec.NodeName, workload.ReleasedHash(pod) != "")
 	t.mu.Unlock()
 	if !tracked || hasEnded(pod) && provider.FailureOf(pod, false) == provider.NoFailure {
 		return nil
@@ -51,13 +55,20 @@ func (t *Tracker) readIfTracked(pod *v1.Pod) *policy.Pod {
 func hasEnded(pod *v1.Pod) bool { return fit.Finished(pod) && !workload.FailedUncounted(pod) }
 
 func (t *Tracker) newPod(read *policy.Pod) *Pod {
-	pod := read.Object
-	if namespace := t.namespace(pod.Namespace); read.Node != "" && !read.Steered() && !policy.OptedIn(namespace) {
-		read = read.Trimmed()
+	pod, namespace := read.Object, t.namespace(read.Key.Namespace)
+	cost, hasCost := pod.Annotations[v1.PodDeletionCost]
+	p := &Pod{
+		Pod: *read, ResourceVersion: pod.ResourceVersion, Terminating: pod.DeletionTimestamp != nil,
+		HasDeletionCost: hasCost && !policy.IsPoolsCost(cost), Failure: provider.FailureOf(pod, false),
+		finished: hasEnded(pod), released: workload.ReleasedHash(pod) != "", optedOut: !policy.OptedIn(namespace),
 	}
-	_, hasCost := pod.Annotations[v1.PodDeletionCost]
-	return &Pod{Pod: *read, ResourceVersion: pod.ResourceVersion, Terminating: pod.DeletionTimestamp != nil,
-		HasDeletionCost: hasCost, Failure: provider.FailureOf(pod, false), finished: hasEnded(pod)}
+	switch onReal := t.PoolOf(read.Node) != nil; {
+	case onReal && policy.MayChangePool(pod, namespace):
+		slimOnRealNode(pod)
+	case onReal, read.Node != "" && !read.Steered() && p.optedOut && !p.released:
+		p.Pod = *read.Trimmed()
+	}
+	return p
 }
 
 func (p *Pod) awaitsNode() bool { return p.Node == "" && p.Target != "" && !p.stalled }

@@ -76,10 +76,13 @@ func (t *Tracker) Billed(yield func(*Pod, ledger.Share) bool) {
 	}
 }
 
-func (t *Tracker) tracks(node string) bool {
-	_, isReal := t.real[node]
+// tracks reports whether a pod on a node is worth tracking. A released one is, whatever the settings have become.
+func (t *Tracker) tracks(node string, released bool) bool {
+	if _, isReal := t.real[node]; isReal {
+		return t.tracksPools() || released && t.room != nil
+	}
 	v := t.virtual[node]
-	return !isReal && (v == nil || inFleet(v))
+	return v == nil || inFleet(v)
 }
 
 // track makes p the pod of that name. It is nil for a pod that is not worth tracking.
@@ -91,7 +94,7 @@ func (t *Tracker) track(key types.NamespacedName, p *Pod) {
 	if p != nil {
 		t.stamp(p, old)
 	}
-	if p == nil || p.finished || !t.tracks(p.Node) {
+	if p == nil || p.finished || !t.tracks(p.Node, p.released) {
 		t.untrack(key)
 		return
 	}
@@ -101,6 +104,9 @@ func (t *Tracker) track(key types.NamespacedName, p *Pod) {
 		t.unlist(old)
 	}
 	t.tracked[p.Key] = p
+	if _, isReal := t.real[p.Node]; isReal && p.optedOut {
+		t.trimmedIn.Insert(p.Key.Namespace)
+	}
 	if t.byNode[p.Node] == nil {
 		t.byNode[p.Node] = map[types.NamespacedName]*Pod{}
 	}

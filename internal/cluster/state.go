@@ -66,6 +66,7 @@ type State struct {
 	granting sync.Mutex
 
 	addresses addressIndex
+	misses    atomic.Pointer[policy.Misses]
 
 	ownNamespace string
 	mayGrant     func() bool
@@ -84,10 +85,15 @@ func New(opts Options) *State {
 		return namespace
 	})
 	s.room = s.Room
+	s.misses.Store(&policy.Misses{})
 	s.addresses.ownNamespace, s.addresses.byPod = opts.Namespace, map[digest]podAddresses{}
-	s.Namespaces.onSet = func(n *v1.Namespace) { s.Room.Fit.SetNamespace(n); s.log.namespace(n.Name) }
+	s.Namespaces.onSet = func(n *v1.Namespace) { s.Room.Fit.SetNamespace(n); s.log.namespace(n.Name); s.noteOptIn(n) }
 	s.Namespaces.onDelete = func(n *v1.Namespace) { s.Room.Fit.DeleteNamespace(n); s.log.namespace(n.Name) }
-	s.Namespaces.onReplace = func(all []*v1.Namespace) { s.Room.Fit.ReplaceNamespaces(all); s.log.all() }
+	s.Namespaces.onReplace = func(all []*v1.Namespace) {
+		s.Room.Fit.ReplaceNamespaces(all)
+		s.log.all()
+		s.noteOptIn(all...)
+	}
 	s.Policies.notify(s.log.namespace, s.log.all)
 	s.Services.notify(s.log.namespace, func() { s.ServicesUnknown.Store(false); s.log.all() })
 	otherChange := func(string) { s.log.other() }
@@ -111,7 +117,7 @@ func (s *State) Facts(namespace string) policy.Facts {
 		ServicesUnknown: s.ServicesUnknown.Load(), Policies: s.Policies.In(namespace), Services: s.Services.In(namespace),
 	})
 	facts.Room, facts.Terms, facts.Grants = s.Room, s.Room.Terms, s.grantFacts(namespace, facts.Now)
-	facts.Ranges, facts.Follower = s.Ranges.In(namespace), s.Follows()
+	facts.Ranges, facts.Follower, facts.Misses = s.Ranges.In(namespace), s.Follows(), *s.misses.Load()
 	return facts
 }
 

@@ -18,7 +18,7 @@ import (
 )
 
 // Tracker follows the virtual nodes, the pods that are on them or pending, and what those count against caps. It
-// keeps nothing of a pod on a real node. It is safe for concurrent use.
+// keeps the pods on real nodes only if it has their room, and the settings list pools. It is safe for concurrent use.
 type Tracker struct {
 	Caps *ledger.Caps
 	// Now is the clock.
@@ -41,7 +41,9 @@ type Tracker struct {
 	virtual map[string]*tier.VirtualNode
 	// gone names the virtual nodes that were deleted, and are kept for the pods that are still billed there.
 	gone sets.Set[string]
-	// tracked holds the unfinished pods that are not on a node known to be real or foreign, and byNode the same by node.
+	// trimmedIn names the namespaces that had not opted in when a pod of theirs on a real node was read.
+	trimmedIn sets.Set[string]
+	// tracked holds the unfinished pods that are worth it, and byNode the same by node.
 	tracked map[types.NamespacedName]*Pod
 	byNode  map[string]map[types.NamespacedName]*Pod
 	// starting holds the steered ones that are on their way: they have not started, failed or stalled.
@@ -54,7 +56,7 @@ func NewTracker(settings *config.Settings, now func() time.Time, namespace func(
 		Now: now, namespace: namespace, podsMissing: make(chan struct{}, 1),
 		real: map[string]realNode{}, virtual: map[string]*tier.VirtualNode{},
 		tracked: map[types.NamespacedName]*Pod{}, byNode: map[string]map[types.NamespacedName]*Pod{},
-		starting: sets.New[types.NamespacedName](), gone: sets.New[string](),
+		starting: sets.New[types.NamespacedName](), gone: sets.New[string](), trimmedIn: sets.New[string](),
 	}
 	t.log.signal, t.log.changes.All = make(chan struct{}, 1), true
 	t.Caps = ledger.NewCaps(t.log.freed)
@@ -80,7 +82,7 @@ func (t *Tracker) RestoreFailures(saved []policy.SavedWait) {
 	t.failures.Store(new(t.Failures().Restored(saved)))
 }
 
-// PodsMissing signals that a real node has become virtual. Its pods were not tracked, and must be fed again.
+// PodsMissing signals that the pods must be fed again, since more is needed of some than was kept.
 func (t *Tracker) PodsMissing() <-chan struct{} { return t.podsMissing }
 
 func signal(c chan struct{}) {

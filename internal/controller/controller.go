@@ -63,7 +63,7 @@ func (c *Controller) Run(ctx context.Context) {
 	defer c.State.PodObserver.Store(nil)
 	// These read from the API server or take long to plan, and must not hold up a rescue.
 	for _, sweep := range []func(context.Context){
-		newFailureEvictor(c).sweep, newCapEvictor(c).sweep, newMover(c).sweep,
+		newFailureEvictor(c).sweep, newReplacer(c).sweep, newMover(c).sweep,
 		newMeter(c).sweep, (&tableKeeper{Controller: c}).sweep,
 		planner.rescuer.owners.sweep, preemptions.sweep,
 	} {

@@ -82,6 +82,9 @@ func (c *Controller) evict(ctx context.Context, p *policy.Pod, reason, message s
 		ObjectMeta:    metav1.ObjectMeta{Namespace: p.Key.Namespace, Name: p.Key.Name},
 		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(p.UID)),
 	}
+	if p.Node == "" { // it may have got a node since
+		eviction.DeleteOptions.Preconditions.ResourceVersion = &p.Object.ResourceVersion
+	}
 	// A budget that is still being worked out answers with Retry-After. Waiting for that would stall other writes.
 	err := c.Client.CoreV1().RESTClient().Post().Namespace(p.Key.Namespace).Resource("pods").Name(p.Key.Name).
 		SubResource("eviction").MaxRetries(0).Body(eviction).Do(ctx).Error()
@@ -89,8 +92,8 @@ func (c *Controller) evict(ctx context.Context, p *policy.Pod, reason, message s
 	case err == nil:
 		c.Metrics.Evictions.WithLabelValues(reason).Inc()
 		c.Events.Event(reference(p), v1.EventTypeNormal, reason+"Eviction", message)
-		klog.InfoS("Evicted a spilled pod", "pod", p.Key, "reason", reason)
-	case !apierrors.IsNotFound(err) && !apierrors.IsTooManyRequests(err):
+		klog.InfoS("Evicted a pod", "pod", p.Key, "reason", reason)
+	case !apierrors.IsNotFound(err) && !apierrors.IsTooManyRequests(err) && !apierrors.IsConflict(err):
 		klog.InfoS("Cannot evict a pod", "pod", p.Key, "cause", cause(err))
 	}
 	return err

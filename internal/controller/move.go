@@ -14,7 +14,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// mover brings spilled pods home. policy.Move plans each step, movewrites.go sends it, and movereads.go supplies the
+// mover brings pods to earlier tiers. policy.Move plans each step, movewrites.go sends it, and movereads.go supplies the
 // owners that it asks for.
 type mover struct {
 	*Controller

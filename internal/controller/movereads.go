@@ -18,8 +18,8 @@ import (
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// followedOwner is read from the API server, because the State keeps no pod on a real node. One list shows a
-// controller's pods at one moment, as an eviction needs. It holds until changed is closed.
+// followedOwner is read from the API server, because one list shows a controller's pods at one moment, as an eviction
+// needs. It holds until changed is closed.
 type followedOwner struct {
 	*workload.Owner
 	changed <-chan struct{}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,6 +48,10 @@ func (m *mover) carryOut(ctx context.Context, plan *policy.MovePlan) {
 	for _, s := range plan.Stays {
 		tell := func(ctx context.Context) error { return m.tellWhy(ctx, s) }
 		writes = append(writes, m.podWrite(s.Pod, tell, func(*v1.Pod) bool { return true }))
+	}
+	for _, c := range plan.Costs {
+		mark := func(ctx context.Context) error { return m.setCost(ctx, c) }
+		writes = append(writes, m.podWrite(c.Pod, mark, func(*v1.Pod) bool { return true }))
 	}
 	ended := m.send(ctx, writes)
 	// Dropping comes first, which keeps the shadows within their limit.
@@ -145,8 +150,12 @@ func (m *mover) start(ctx context.Context, s policy.Start) error {
 }
 
 func (m *mover) move(ctx context.Context, s policy.Start) error {
+	because := "because a real node has room for its replacement"
+	if s.Move.Pools != nil {
+		because = "because the pool " + strings.Join(s.Move.Pools, " or ") + " has room for its replacement"
+	}
 	if !s.Release {
-		return m.evict(ctx, s.Pod, "MoveBack", "Evicted, because a real node has room for its replacement")
+		return m.evict(ctx, s.Pod, "MoveBack", "Evicted, "+because)
 	}
 	release := func(keepOwner bool) error {
 		patch, err := workload.ReleasePatch(s.Pod.Object, s.Move, keepOwner)
@@ -166,7 +175,7 @@ func (m *mover) move(ctx context.Context, s policy.Start) error {
 	}
 	m.Metrics.Moves.WithLabelValues("released").Inc()
 	m.Events.Event(reference(s.Pod), v1.EventTypeNormal, "MoveBackStarted",
-		"Released from its ReplicaSet, because a real node has room for its replacement. It serves until that is ready")
+		"Released from its ReplicaSet, "+because+". It serves until that is ready")
 	return nil
 }
 
@@ -183,6 +192,15 @@ func (m *mover) putBack(ctx context.Context, s policy.PutBack) error {
 	message := "Put back into its ReplicaSet, because " + s.Cause
 	m.Events.Event(reference(s.Pod), v1.EventTypeWarning, "MoveBackUndone", message)
 	return nil
+}
+
+func (m *mover) setCost(ctx context.Context, c policy.Cost) error {
+	marks := metav1.ObjectMeta{UID: c.Pod.UID, Annotations: map[string]string{v1.PodDeletionCost: c.Cost}}
+	err := m.patchMetadata(ctx, c.Pod, marks)
+	if err != nil && !apierrors.IsNotFound(err) {
+		klog.InfoS("Cannot set a pod's deletion cost", "pod", c.Pod.Key, "cause", cause(err))
+	}
+	return err
 }
 
 // tellWhy leaves the reason on the pod too, so that the next leader does not say it again.

@@ -158,7 +158,7 @@ func (r *rescuer) place(note *pendingPod, now time.Time) *write {
 		note.fitsSince = now
 	}
 	r.report(&d, note)
-	if d.Action() != blocker.Spill {
+	if d.Action() != blocker.Spill && d.Pod == p.Object {
 		r.joinLine(note, &d)
 		r.lookAgain(note, now, cmp.Or(d.WakeAfter, max(note.mayApplyUntil.Sub(now), 0)))
 		return nil
@@ -186,7 +186,10 @@ func (p *pendingPod) attempt(now time.Time) policy.Attempt {
 }
 
 func (c *Controller) rescue(ctx context.Context, p *cluster.Pod, d *policy.Placement) error {
-	patch, target := policy.Patch(p.Object, d.Pod), d.Target.Name
+	patch, target := policy.Patch(p.Object, d.Pod), "its pools"
+	if d.Target != nil {
+		target = d.Target.Name
+	}
 	// The pod may have been bound or nominated since. This makes the patch fail then.
 	patch.Add("/metadata/resourceVersion", p.ResourceVersion)
 	body, err := patch.Encode()
@@ -194,6 +197,8 @@ func (c *Controller) rescue(ctx context.Context, p *cluster.Pod, d *policy.Place
 		err = c.patch(ctx, &p.Pod, types.JSONPatchType, body)
 	}
 	switch {
+	case err == nil && d.Target == nil:
+		c.Events.Event(reference(&p.Pod), v1.EventTypeNormal, "PoolsOpened", "Given the tolerations of more pools")
 	case err == nil:
 		c.Metrics.Rescues.WithLabelValues(target).Inc()
 		c.Events.Event(reference(&p.Pod), v1.EventTypeNormal, "Rescued", "Spilled to "+target+": "+d.Why.String())

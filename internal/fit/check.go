@@ -85,6 +85,8 @@ type query struct {
 
 	ports               []Port
 	tolerated, selected bitset
+	// inPools is nil unless the pod is kept to some pools.
+	inPools bitset
 	// counters are those of the rules, each once. reachable holds the nodes that pass the rules with no counter.
 	rules     []rule
 	counters  []*counter
@@ -133,6 +135,7 @@ func (t *Tier) prepare(q *query, r *Request) bool {
 	x := t.x
 	q.tier, q.ports, q.unmodelled, q.namespace = t, r.use.ports, r.unmodelled, r.namespace
 	q.tolerated, q.selected = x.tolerated(r).nodes, x.selected(&r.selection)
+	q.keepTo(r.order.Pools())
 	x.addRules(q, r)
 	for i, a := range r.use.Other {
 		switch c := t.other[a.Name]; {
@@ -165,13 +168,16 @@ func (x *Index) scan(q *query, start int, visit func(slot int) bool) bool {
 	}
 	// The rules and two resources rule out most nodes of a full cluster, so they get a loop of their own.
 	first, second := x.passCounted(q, q.need(0).likely), q.need(min(1, q.len()-1)).likely
+	if q.inPools != nil {
+		second = q.inPools
+	}
 	return x.scanWords(q, first, second, start, visit) && x.scanWords(q, first[:start], second[:start], 0, visit)
 }
 
 // scanWords visits the nodes in both sets that pass q, from a word on.
 func (x *Index) scanWords(q *query, first, second bitset, from int, visit func(slot int) bool) bool {
 	for w := nextShared(first, second, from); w < len(first); w = nextShared(first, second, w+1) {
-		word := q.tolerated[w] & q.selected[w] & q.reachable[w] & first[w]
+		word := q.tolerated[w] & q.selected[w] & q.reachable[w] & first[w] & second[w]
 		for i := 0; i < q.len() && word != 0; i++ {
 			word &= q.need(i).likely[w]
 		}
@@ -223,6 +229,9 @@ func (n *need) exactly(w int, word uint64) (enough uint64, nearest int64) {
 
 // fitsHost is the full test of resources and ports, for the few nodes where the columns do not tell all.
 func (q *query) fitsHost(h *Host) bool {
+	if q.plan != nil && q.plan.onto != nil && !q.plan.onto(h.name) {
+		return false
+	}
 	scoped := h.heldIn[q.namespace]
 	for i := range q.len() {
 		if n := q.need(i); q.freeBeside(h, n.column, scoped) < n.amount {
@@ -242,7 +251,8 @@ func (q *query) freed(h *Host) *Tally {
 
 // allows reports whether a node is in the tier, and would take the pod if no other pod were there.
 func (q *query) allows(h *Host) bool {
-	return h.tier == q.tier && q.tolerated.has(h.slot) && q.selected.has(h.slot) && q.reachable.has(h.slot)
+	return h.tier == q.tier && q.inItsPools(h) &&
+		q.tolerated.has(h.slot) && q.selected.has(h.slot) && q.reachable.has(h.slot)
 }
 
 func (q *query) free(h *Host, c *column) int64 { return q.freeBeside(h, c, h.heldIn[q.namespace]) }

@@ -38,9 +38,15 @@ func (t *Tier) ChooseLater(r *Request) (node string) {
 func (t *Tier) choose(r *Request, own *Held, plan *Plan) (best *Host, _ Verdict) {
 	q := query{plan: plan}
 	t.ask(&q, r, own, func(passable bool) {
-		if passable {
-			best = q.best(r)
+		if !passable {
+			return
 		}
+		if plan != nil {
+			plan.suppose(&q, 1)
+			defer plan.suppose(&q, -1)
+			q.reachable = plan.openMeanwhile(&q, q.reachable)
+		}
+		best = q.bestInOrder(r)
 	})
 	if best == nil {
 		return nil, NoFit
@@ -50,11 +56,6 @@ func (t *Tier) choose(r *Request, own *Held, plan *Plan) (best *Host, _ Verdict)
 
 func (q *query) best(r *Request) (best *Host) {
 	t, plan := q.tier, q.plan
-	if plan != nil {
-		plan.suppose(q, 1)
-		defer plan.suppose(q, -1)
-		q.reachable = plan.openMeanwhile(q, q.reachable)
-	}
 	bestScore, seen := math.Inf(-1), 0
 	consider := func(slot int) bool {
 		h := t.x.slots[slot]

@@ -48,9 +48,10 @@ func (t *Tier) explain(q *query, r *Request) Explanation {
 	tolerated := t.toleratedIn(r)
 	allowed, nodes := tolerated.inTier, tolerated.size
 	e.Cordoned, e.Tainted = tolerated.cordoned, t.size-tolerated.cordoned-nodes
-	if r.selection.key != (digest{}) {
+	if r.selection.key != (digest{}) || q.inPools != nil {
 		allowed = x.scratch.allowed.from(allowed)
 		allowed.and(q.selected)
+		allowed.keep(q.inPools, nil)
 		e.Unselected = nodes - allowed.count()
 		nodes -= e.Unselected
 	}

@@ -49,13 +49,13 @@ type Index struct {
 // scratch is the memory of the one query that is in use at a time.
 type scratch struct {
 	// queries counts them.
-	queries                                           uint64
-	term, labelled, reachable, open, allowed, fitting buffer
-	hosts                                             []*Host
-	rules                                             []rule
-	counters                                          []*counter
-	repelling                                         []*term
-	trial                                             Trial
+	queries                                                  uint64
+	term, labelled, reachable, open, allowed, fitting, pools buffer
+	hosts                                                    []*Host
+	rules                                                    []rule
+	counters                                                 []*counter
+	repelling                                                []*term
+	trial                                                    Trial
 }
 
 // New returns an empty Index.

@@ -12,8 +12,11 @@ type Move struct {
 	// Pod is the one that is replaced. Placeholder, unless nil, has been holding room for the replacement.
 	Pod, Placeholder *Bound
 	// Meanwhile is set if Pod runs on, with these labels, until the plan's pods have been placed. Then a node must suit
-	// the replacement both before and after it goes. Its room counts as free all the same, as suits another tier.
+	// the replacement both before and after it goes. Its room counts as free all the same, as suits another tier,
+	// unless the replacement is kept to some pools.
 	Meanwhile map[string]string
+	// Onto, unless nil, picks the nodes that may take the replacement. It is called with the index locked.
+	Onto func(node string) bool
 }
 
 // TryMove is Try for a replacement. The move stays in the plan only if that gives Fits.
@@ -22,25 +25,27 @@ func (p *Plan) TryMove(r *Request, m Move) (node string, _ Verdict) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	undo := p.begin(r, m)
+	p.onto = m.Onto
 	h, verdict := p.tier.choose(r, nil, p)
+	p.onto = nil
 	if verdict != Fits {
 		undo()
 		return "", verdict
 	}
 	p.take(r, h)
+	p.undo = append(p.undo, undo, func() { p.untake(r, h) })
 	return h.name, verdict
 }
 
 // begin takes a move's pods as gone.
 func (p *Plan) begin(r *Request, m Move) (undo func()) {
-	var left []*Bound
+	var left []func()
 	lingering := len(p.lingering)
 	for _, b := range [...]*Bound{m.Pod, m.Placeholder} {
 		if b == nil || b.cohort == nil || p.gone.Has(b) {
 			continue
 		}
-		p.leave(adding, b)
-		left = append(left, b)
+		left = append(left, p.leave(b, b != m.Pod || r.order == Order{}))
 		if b == m.Pod && m.Meanwhile != nil {
 			released := newCohort(traitsOf(r.namespace, m.Meanwhile, r.antiAffinity))
 			p.lingering = append(p.lingering, &placement{host: b.host, cohort: released})
@@ -48,8 +53,8 @@ func (p *Plan) begin(r *Request, m Move) (undo func()) {
 	}
 	return func() {
 		p.lingering = p.lingering[:lingering]
-		for _, b := range left {
-			p.leave(removing, b)
+		for _, undo := range left {
+			undo()
 		}
 	}
 }

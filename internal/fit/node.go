@@ -13,6 +13,7 @@ type Host struct {
 	// slot is absent unless this is a node. The fields after it are set only then.
 	slot        int
 	tier        *Tier
+	pool        int
 	features    []string
 	labels      map[string]string
 	taints      []v1.Taint
@@ -59,9 +60,12 @@ func (x *Index) forgetIfUnused(h *Host) {
 	}
 }
 
-// SetNode adds or updates a node, in this tier. It reports whether the node is new there, and whether the pods that it
-// allows may have changed. A heartbeat invalidates nothing.
-func (t *Tier) SetNode(node *v1.Node) (joins, changed bool) {
+// SetNode is SetNodeIn for the first pool.
+func (t *Tier) SetNode(node *v1.Node) (joins, changed bool) { return t.SetNodeIn(0, node) }
+
+// SetNodeIn adds or updates a node, in a pool of this tier. It reports whether the node is new there, and whether the
+// pods that it allows may have changed. A heartbeat invalidates nothing.
+func (t *Tier) SetNodeIn(pool int, node *v1.Node) (joins, changed bool) {
 	x, allocatable := t.x, NewResources(node.Status.Allocatable)
 	var taints []v1.Taint
 	for _, taint := range node.Spec.Taints {
@@ -73,11 +77,12 @@ func (t *Tier) SetNode(node *v1.Node) (joins, changed bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	h := x.host(node.Name)
-	if h.tier != t {
+	if h.tier != t || h.pool != pool {
 		x.releaseSlot(h)
 	}
 	joins = h.slot == absent
 	if joins {
+		h.pool = pool
 		x.allocateSlot(h, t)
 	}
 	changed = joins || h.cordoned != node.Spec.Unschedulable || !slices.Equal(h.taints, taints) ||

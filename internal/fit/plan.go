@@ -1,6 +1,10 @@
 package fit
 
-import "k8s.io/apimachinery/pkg/util/sets"
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
 
 // Plan tries pods one after another, each with the room that the earlier ones leave. It changes nothing in the index,
 // and locks it for one pod at a time. It is for one goroutine.
@@ -14,6 +18,9 @@ type Plan struct {
 	gone         sets.Set[*Bound]
 	// lingering are those of gone that leave only once the plan's pods have been placed.
 	lingering []*placement
+	// onto is that of the move that is being tried. undo takes back those that Together has made so far.
+	onto func(node string) bool
+	undo []func()
 }
 
 // Plan returns an empty plan.
@@ -33,6 +40,27 @@ func (p *Plan) Try(r *Request) (node string, _ Verdict) {
 	return h.name, verdict
 }
 
+// Together keeps the moves that try makes only if it reports true.
+func (p *Plan) Together(try func() bool) bool {
+	p.undo = nil
+	if try() {
+		return true
+	}
+	p.x.mu.Lock()
+	defer p.x.mu.Unlock()
+	for _, undo := range slices.Backward(p.undo) {
+		undo()
+	}
+	return false
+}
+
+// untake undoes the last take of such a pod.
+func (p *Plan) untake(r *Request, h *Host) {
+	pods := p.cohort(r.traits())
+	pods.held = pods.held[:len(pods.held)-1]
+	p.taken = appliedAt(p.taken, h, removing, &r.use)
+}
+
 func (p *Plan) take(r *Request, h *Host) {
 	p.count(r, h)
 	p.taken = appliedAt(p.taken, h, adding, &r.use)
@@ -44,16 +72,23 @@ func (p *Plan) count(r *Request, h *Host) {
 	pods.held = append(pods.held, &placement{host: h, cohort: pods})
 }
 
-func (p *Plan) leave(sign int64, b *Bound) {
-	if b.host.tier == p.tier {
-		p.freed = appliedAt(p.freed, b.host, sign, &b.use)
+// leave takes a pod as gone, and with freesRoom its room as free. It returns what takes that back.
+func (p *Plan) leave(b *Bound, freesRoom bool) (undo func()) {
+	h, use := b.host, b.use
+	freesRoom = freesRoom && h.tier == p.tier
+	ordinary := freesRoom && b.priority >= 0
+	free := func(sign int64) {
+		if freesRoom {
+			p.freed = appliedAt(p.freed, h, sign, &use)
+		}
+		if ordinary {
+			p.freedByOrdinary = appliedAt(p.freedByOrdinary, h, sign, &use)
+		}
 	}
-	if b.host.tier == p.tier && b.priority >= 0 {
-		p.freedByOrdinary = appliedAt(p.freedByOrdinary, b.host, sign, &b.use)
-	}
-	if sign == adding {
-		p.gone.Insert(b)
-	} else {
+	free(adding)
+	p.gone.Insert(b)
+	return func() {
+		free(removing)
 		p.gone.Delete(b)
 	}
 }

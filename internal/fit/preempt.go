@@ -148,5 +148,5 @@ func (t *Tier) Preempts(r *Request) bool {
 // allowsOnceBack is allows without a node's cordon, and the taints for its conditions.
 func (q *query) allowsOnceBack(h *Host, r *Request) bool {
 	lasts := func(t *v1.Taint) bool { return !strings.HasPrefix(t.Key, "node.kubernetes.io/") }
-	return q.selected.has(h.slot) && q.reachable.has(h.slot) && r.toleratesAll(h, lasts)
+	return q.inItsPools(h) && q.selected.has(h.slot) && q.reachable.has(h.slot) && r.toleratesAll(h, lasts)
 }

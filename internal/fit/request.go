@@ -23,6 +23,7 @@ type Request struct {
 
 	tolerations []v1.Toleration
 	selection   selection
+	order       Order
 	// Equal keys stand for equal tolerations.
 	tolerationKey digest
 	volumes       []claimRef
@@ -121,7 +122,7 @@ func (r *Request) WithoutPreempting() *Request {
 
 // SameNeeds reports whether two pods take the same room, and are allowed on the same nodes if no other pod is there.
 func (r *Request) SameNeeds(o *Request) bool {
-	sameNodes := r.tolerationKey == o.tolerationKey && r.selection.key == o.selection.key &&
+	sameNodes := r.tolerationKey == o.tolerationKey && r.selection.key == o.selection.key && r.order == o.order &&
 		slices.Equal(r.volumes, o.volumes) && slices.Equal(r.features, o.features)
 	return sameNodes && r.displaces == o.displaces && r.use.Equal(&o.use)
 }

@@ -16,6 +16,8 @@ type Tier struct {
 	// size is that of nodes.
 	nodes bitset
 	size  int
+	// pools divides them.
+	pools [MostPools]bitset
 	// fixed holds the resources that every node has. A column in other lives while a node advertises it.
 	fixed [fixedResources]column
 	other map[v1.ResourceName]*column
@@ -49,6 +51,7 @@ func (x *Index) Tier(rank int) *Tier {
 func (t *Tier) add(h *Host) {
 	h.tier = t
 	t.nodes.put(h.slot, true)
+	t.pools[h.pool].put(h.slot, true)
 	t.size++
 	h.mark()
 }
@@ -60,6 +63,7 @@ func (t *Tier) remove(h *Host) {
 	}
 	t.setMarks(h.slot, false, false)
 	t.nodes.put(h.slot, false)
+	t.pools[h.pool].put(h.slot, false)
 	t.size--
 	h.tier = nil
 }
@@ -85,6 +89,9 @@ func (t *Tier) setMarks(slot int, scoped, placeholders bool) {
 func (t *Tier) widen() {
 	words := t.x.words
 	t.nodes, t.scoped, t.placeholders = widen(t.nodes, words), widen(t.scoped, words), widen(t.placeholders, words)
+	for rank := range t.pools {
+		t.pools[rank] = widen(t.pools[rank], words)
+	}
 	for c := range t.columns() {
 		c.widen(words)
 	}
@@ -141,6 +148,7 @@ func (h *Host) refresh(named []Amount) {
 // Node is a node's room, counting bound pods alone.
 type Node struct {
 	Name              string
+	Pool              int
 	Cordoned          bool
 	Allocatable, Free Resources
 }
@@ -151,7 +159,7 @@ func (t *Tier) Nodes() []Node {
 	nodes := make([]Node, 0, t.size)
 	for slot := range t.nodes.all() {
 		h := t.x.slots[slot]
-		nodes = append(nodes, Node{Name: h.name, Cordoned: h.cordoned, Allocatable: h.allocatable, Free: h.free()})
+		nodes = append(nodes, Node{h.name, h.pool, h.cordoned, h.allocatable, h.free()})
 	}
 	t.x.mu.Unlock()
 	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })

@@ -18,13 +18,22 @@ const (
 	Grace      = "spillway.dev/grace"
 	// DoNotMove, set to "true", leaves pods where they were placed.
 	DoNotMove = "spillway.dev/do-not-move"
+	// StableReplicas overrides burst.stableReplicas.
+	StableReplicas = "spillway.dev/stable-replicas"
 )
 
 // Spilled is a label that Spillway sets to "true" on the pods that it spills.
 const Spilled = "spillway.dev/spilled"
 
-// DeletionCost is what the leader gives a pod on a virtual node. It is well below the default of zero.
-const DeletionCost = "-1000"
+// The deletion costs that Spillway gives pods. The default is zero, and the lowest goes first at a scale-in.
+const (
+	// DeletionCost is for a pod on a virtual node.
+	DeletionCost = "-1000"
+	// PoolDeletionCost, less its pool's rank, is for a pod in any pool but the first.
+	PoolDeletionCost = -900
+	// FloorDeletionCost is for a pod of its workload's floor.
+	FloorDeletionCost = 901
+)
 
 // Annotations that Spillway sets on pods.
 const (
@@ -36,10 +45,20 @@ const (
 	PrefersReal = "spillway.dev/prefers-real"
 	// KeptOff names the virtual nodes that a pod tolerates by itself, and was kept off because a cap was reached.
 	KeptOff = "spillway.dev/kept-off"
+	// Pool names the first pool that had room for the pod when it was created.
+	Pool = "spillway.dev/pool"
+	// Stable is "true" on a pod that was sent to the pools that are not interruptible.
+	Stable = "spillway.dev/stable"
 	// Rescued is "true" on a pod that spilled after the scheduler had found no node for it.
 	Rescued = "spillway.dev/rescued"
 	// Claim is the token that ties a pod to what was held for it before it had a UID.
 	Claim = "spillway.dev/claim"
+)
+
+// Labels that no node has. A term of a pod's node affinity has one twice, around what Spillway has added to it.
+const (
+	AddedForPools  = "spillway.dev/added-for-pools"
+	AddedForSpread = "spillway.dev/added-for-spread"
 )
 
 // Annotations that Spillway sets on its events, besides Reason. The commands read these, and never a message's words.

@@ -4,6 +4,6 @@
 //
 //	Place       the first tier that takes a pod now, or what it waits for
 //	CheckNode   whether a scheduler may put a pod on a node of a later tier
-//	Move        which spilled pods move back, and which get a shadow
+//	Move        which pods move to an earlier tier or to make up a floor, and which get a shadow
 //	CheckGrant  whether a pod may preempt
 package policy

@@ -26,6 +26,7 @@ type Facts struct {
 	provider.Selectors
 	Fleet    *tier.Fleet
 	Failures Failures
+	Misses   Misses
 	Caps     *ledger.Caps
 	// Follower is set unless this process may spill pods under caps now.
 	Follower bool

@@ -78,9 +78,10 @@ func BindingFailed(p *Pod) bool {
 	return slices.ContainsFunc(p.Object.Status.Conditions, failed)
 }
 
-// MayBeSteeredWrongly is a quick test of whether SteeredWrongly is worth asking about a pending pod.
+// MayBeSteeredWrongly is a quick test of whether SteeredWrongly or InWrongPools is worth asking about a pending pod.
 func MayBeSteeredWrongly(p *Pod) bool {
-	return BindingFailed(p) || p.Object.Annotations[names.KeptOff] != "" && fit.Unschedulable(p.Object) != nil
+	steered := p.Object.Annotations[names.KeptOff] != "" || IsKeptToPools(p.Object)
+	return BindingFailed(p) || steered && fit.Unschedulable(p.Object) != nil
 }
 
 // SteeredWrongly reports whether a pending pod's replacement would fare better: a cap refuses the pod's binding, or has

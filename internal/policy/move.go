@@ -31,9 +31,12 @@ type MoveFacts struct {
 	Burst *config.Burst
 	Fleet *tier.Fleet
 	Room  *room.Index
-	// Pods are those that are pending or steered. Shadows are in no order.
+	// Pods are those that are pending, released, or steered and not on a real node. Shadows are in no order.
 	Pods    []*Pod
 	Shadows []*Shadow
+	// Nodes is empty unless the settings list pools.
+	Nodes  []PoolNode
+	Misses Misses
 	// Owners has those that a plan has asked for.
 	Owners   map[workload.OwnerKey]*workload.Owner
 	Template ShadowTemplate
@@ -62,6 +65,7 @@ type MovePlan struct {
 	Create []NewShadow
 	// Stays are the pods whose reason for staying is not the one that they carry.
 	Stays []Staying
+	Costs []Cost
 	// Next is when time alone may change the plan, or zero.
 	Next time.Time
 	// NoShadows says why no shadow can be made, though the settings ask for them and a pod could use one.
@@ -81,6 +85,8 @@ type Start struct {
 	// ShadowFirst is set if the replacement cannot displace a shadow. Otherwise the shadow goes last: if the leader dies
 	// in between, no room stands empty for an autoscaler to consolidate.
 	ShadowFirst bool
+
+	poolMove poolMoveKey
 }
 
 // NewShadow is a shadow to create.
@@ -115,18 +121,30 @@ type planning struct {
 	// candidates are the other spilled pods: the broken ones first, and then the oldest.
 	candidates []*candidate
 	all        []*group
+	// inPools are the candidates on real nodes, which are those of poolMoves. nodeStays has the nodes that have none, and
+	// inUse those that an ordinary pod runs on.
+	inPools   []*candidate
+	poolMoves []*poolMove
+	floors    map[workload.OwnerKey]*floor
+	nodeStays map[string]blocker.Blocker
+	inUse     sets.Set[string]
+
+	last     *MoveMemory
+	shadowOf map[types.UID]*Shadow
+	byOwner  map[workload.OwnerKey]*group
 	// kept holds the shadows that are still of use, or that a Start deletes.
 	kept map[*Shadow]bool
 	// roomIsOpen is set while a new shadow could take the room of a replacement that would not displace it.
 	roomIsOpen bool
 }
 
-// group is the spilled pods of one controller.
+// group is the pods of one controller that may move.
 type group struct {
 	*groupNote
 	// owner is nil until it has been read.
-	owner          *workload.Owner
-	pods           []*candidate
+	owner *workload.Owner
+	// pods are on virtual nodes, and inPools on real ones.
+	pods, inPools  []*candidate
 	released       []*Pod
 	asked          bool
 	pendingShadows bool
@@ -150,26 +168,36 @@ type candidate struct {
 	fits, eligible bool
 	// domains are where its replacement is to go, once it is in a batch and if it has a spread.
 	domains map[string]string
+	// poolMove is zero for a spilled pod. inFloor is set if its floor cannot spare it.
+	poolMove poolMoveKey
+	inFloor  bool
 }
 
-// Move returns the next step in bringing spilled pods to the first tier: getting room, with a shadow if need be,
+// Move returns the next step in bringing pods to earlier tiers: getting room, with a shadow if need be,
 // starting their replacements, and evicting them. It changes neither the facts nor the memory.
 func Move(f *MoveFacts, last *MoveMemory) *MovePlan { return &plan(f, last).MovePlan }
 
 func plan(f *MoveFacts, last *MoveMemory) *planning {
-	p := &planning{MoveMemory: last.carriedOver(f.Now), MoveFacts: f, kept: map[*Shadow]bool{}}
-	p.gather(last)
+	p := &planning{
+		MoveMemory: last.carriedOver(f.Now), MoveFacts: f, last: last, kept: map[*Shadow]bool{}, inUse: sets.New[string](),
+		shadowOf: map[types.UID]*Shadow{}, byOwner: map[workload.OwnerKey]*group{},
+	}
+	p.gather()
+	p.gatherPools()
 	for _, g := range p.all {
 		p.follow(g)
 		g.unsettled = g.move == nil && g.owner != nil && !p.settled(g)
 	}
-	for _, c := range p.candidates {
+	for _, c := range slices.Concat(p.candidates, p.inPools) {
 		p.block(c)
 	}
-	room := p.findRoom()
+	room := p.findRoomInPools(p.findRoom())
 	p.startBatch()
 	p.planShadows(room)
 	p.report()
+	if p.Burst.Mode == config.Enforce {
+		p.planCosts()
+	}
 	p.Memory = p.remember(&p.MovePlan, f.Now)
 	return p
 }
@@ -183,56 +211,67 @@ func (p *planning) after(at time.Time) bool {
 	return true
 }
 
+// groupOf returns nil for a pod with no controller.
+func (p *planning) groupOf(ref workload.OwnerRef) *group {
+	key := ref.Key()
+	if p.byOwner[key] == nil && ref.Name != "" {
+		p.groups[key] = new(ptr.Deref(p.last.groups[key], groupNote{ref: ref}))
+		p.byOwner[key] = &group{groupNote: p.groups[key], owner: p.Owners[key]}
+		p.all = append(p.all, p.byOwner[key])
+	}
+	return p.byOwner[key]
+}
+
+func (p *planning) candidateOf(pod *Pod) *candidate {
+	p.pods[pod.UID] = new(ptr.Deref(p.last.pods[pod.UID], podNote{}))
+	return &candidate{Pod: pod, podNote: p.pods[pod.UID], shadow: p.shadowOf[pod.UID]}
+}
+
+// awaitsSuccessor reports whether a pod is terminating, and is a StatefulSet's, which replaces it only once it has gone.
+func (p *planning) awaitsSuccessor(pod *Pod) bool {
+	at := pod.Object.DeletionTimestamp
+	return at != nil && pod.Workload.Kind == "StatefulSet" && !p.after(at.Add(timing.Gone))
+}
+
+func (p *planning) addLeaving(pod *Pod) {
+	c := p.candidateOf(pod)
+	p.readReplacement(c)
+	p.leaving = append(p.leaving, c)
+	p.roomIsOpen = p.roomIsOpen || !c.replacement.Request.Displaces() || p.toleratesByItself(c)
+}
+
 // gather sorts the pods, and takes over what is remembered of those that are still there.
-func (p *planning) gather(last *MoveMemory) {
-	shadows, groups := map[types.UID]*Shadow{}, map[workload.OwnerKey]*group{}
+func (p *planning) gather() {
 	for _, s := range p.Shadows {
 		if !s.Ended && !p.Fleet.Away(s.Node) {
-			shadows[s.Of] = s
+			p.shadowOf[s.Of] = s
 		}
-	}
-	groupOf := func(ref workload.OwnerRef) *group {
-		key := ref.Key()
-		if groups[key] == nil && ref.Name != "" {
-			p.groups[key] = new(ptr.Deref(last.groups[key], groupNote{ref: ref}))
-			groups[key] = &group{groupNote: p.groups[key], owner: p.Owners[key]}
-			p.all = append(p.all, groups[key])
-		}
-		return groups[key]
-	}
-	candidateOf := func(pod *Pod) *candidate {
-		p.pods[pod.UID] = new(ptr.Deref(last.pods[pod.UID], podNote{}))
-		return &candidate{Pod: pod, podNote: p.pods[pod.UID], shadow: shadows[pod.UID]}
 	}
 
 	for _, pod := range p.podsByAge() {
 		object := pod.Object
-		terminating := object.DeletionTimestamp != nil
 		switch {
 		case pod.Node == "":
 			if wantsRealRoom(pod) {
-				p.pending = append(p.pending, candidateOf(pod))
+				p.pending = append(p.pending, p.candidateOf(pod))
 			}
-		case terminating && pod.Workload.Kind == "StatefulSet" && !p.after(object.DeletionTimestamp.Add(timing.Gone)):
-			c := candidateOf(pod) // a StatefulSet replaces a pod only once that has gone
-			p.readReplacement(c)
-			p.leaving = append(p.leaving, c)
-			p.roomIsOpen = p.roomIsOpen || !c.replacement.Request.Displaces() || p.toleratesByItself(c)
-		case terminating:
+		case p.awaitsSuccessor(pod):
+			p.addLeaving(pod)
+		case object.DeletionTimestamp != nil:
 		case workload.ReleasedHash(object) != "":
-			candidateOf(pod)
+			p.candidateOf(pod)
 			if move, ok := workload.MoveOf(object); ok && move.At.Sub(p.Now) < timing.ClockSkew {
-				groupOf(workload.OwnerOf(object)).addReleased(pod, &move)
+				p.groupOf(workload.OwnerOf(object)).addReleased(pod, &move)
 			} else {
 				p.putBack(pod, "its annotation "+names.Move+" cannot be read")
 			}
 		case p.Fleet.Away(pod.Node) && !pod.Daemon:
-			c := candidateOf(pod)
+			c := p.candidateOf(pod)
 			p.candidates = append(p.candidates, c)
 			c.broken = workload.LostReadiness(object) || !p.Up(pod.Node)
 			c.optedIn = OptedIn(p.Namespace(pod.Key.Namespace))
 			if c.optedIn {
-				groupOf(workload.OwnerOf(object)).add(c)
+				p.groupOf(workload.OwnerOf(object)).add(c)
 			}
 		}
 	}
@@ -241,9 +280,9 @@ func (p *planning) gather(last *MoveMemory) {
 	for _, g := range p.all {
 		slices.SortStableFunc(g.pods, brokenFirst)
 	}
-	for _, note := range last.groups {
+	for _, note := range p.last.groups {
 		if note.move != nil { // its outcome shows only after its pods have gone
-			groupOf(note.ref)
+			p.groupOf(note.ref)
 		}
 	}
 }
@@ -254,7 +293,7 @@ func (p *planning) podsByAge() []*Pod {
 	if movingOff(p.Burst).Blocks() {
 		pods = slices.DeleteFunc(pods, func(pod *Pod) bool { return workload.ReleasedHash(pod.Object) == "" })
 	}
-	slices.SortFunc(pods, func(a, b *Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID)) })
+	slices.SortFunc(pods, byAge)
 	return pods
 }
 

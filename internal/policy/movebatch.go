@@ -28,7 +28,7 @@ type batch struct {
 func (p *planning) startBatch() {
 	b := batch{planning: p, replacements: map[string][]*Pod{}, evictions: map[*policyv1.PodDisruptionBudget]int32{}}
 	for _, g := range p.all {
-		pods := slices.DeleteFunc(slices.Clone(g.pods), func(c *candidate) bool { return !c.eligible })
+		pods := slices.DeleteFunc(slices.Concat(g.pods, g.inPools), func(c *candidate) bool { return !c.eligible })
 		switch {
 		case len(pods) == 0 || g.move != nil || len(g.released) > 0 || !p.current(g, timing.OwnerReread) || g.unsettled:
 		case b.closed || len(p.Start) == MostWrites || !p.after(p.startedAt.Add(timing.BetweenBatches)):
@@ -51,9 +51,9 @@ func (b *batch) add(g *group, pods []*candidate) {
 	if b.plan == nil {
 		b.plan = b.newPlan()
 	}
-	o, surges := g.owner, b.surges(pods[0])
-	// Pods on different providers may move in different ways, and a batch moves in one.
-	pods = slices.DeleteFunc(pods, func(c *candidate) bool { return b.surges(c) != surges })
+	o, surges, goal := g.owner, b.surges(pods[0]), pods[0].goal
+	// Pods on different providers may move in different ways, and a batch moves in one, to the same pools.
+	pods = slices.DeleteFunc(pods, func(c *candidate) bool { return b.surges(c) != surges || c.goal != goal })
 	var placed []*candidate
 	if surges {
 		placed = b.place(pods, o.Surge, true)
@@ -61,8 +61,8 @@ func (b *batch) add(g *group, pods []*candidate) {
 	release := len(placed) > 0
 	if surges && !release {
 		// The pod itself is in its replacement's way. One may go first if no more room is coming, and a rollout could do the
-		// same.
-		if g.pendingShadows || b.evictionBlocker(pods[0]).Blocks() {
+		// same. A saving between pools is not worth that.
+		if goal != 0 || g.pendingShadows || b.evictionBlocker(pods[0]).Blocks() {
 			for _, c := range pods {
 				c.inOwnWay = true
 				if b.waitedForRoom(c) {
@@ -87,12 +87,13 @@ func (b *batch) add(g *group, pods []*candidate) {
 	b.closed = alone
 	move := workload.Move{
 		Owner: g.ref.Name, UID: g.ref.UID, At: b.Now,
-		Replicas: o.Wanted, Home: o.Census(b.Now, b.Now).Home, Pods: int32(len(placed)),
+		Replicas: o.Wanted, Pods: int32(len(placed)), Pools: b.Fleet.Pools.Names(goal),
 	}
+	move.Home = b.toward(o, move.Pools).Census(b.Now, b.Now).Home
 	for _, c := range placed {
 		start := Start{
 			Pod: c.Pod, Owner: g.ref.Key(), Shadow: c.shadow, Move: move,
-			Release: release, ShadowFirst: !c.replacement.Request.Displaces(),
+			Release: release, ShadowFirst: !c.replacement.Request.Displaces(), poolMove: c.poolMove,
 		}
 		if release {
 			start.Move.Domains = c.domains

@@ -33,7 +33,7 @@ func (p *planning) block(c *candidate) {
 		c.shadow = nil
 	} else {
 		p.readReplacement(c)
-		c.blocked = p.passingBlocker(c)
+		c.blocked = cmp.Or(p.passingBlocker(c), p.blockInPools(c))
 		if c.shadow != nil && p.mayReturn(c) { // it got that while its node was cordoned
 			c.shadow = nil
 		}

@@ -42,7 +42,7 @@ func (p *planning) follow(g *group) {
 	case o.Selector == nil:
 		step = workload.Progress{Evict: int32(len(g.released)), Over: len(g.released) == 0}
 	default:
-		step = g.move.Progress(o, p.Now)
+		step = g.move.Progress(p.toward(o, g.move.Pools), p.Now)
 		// Those that the owner was read without are going. Of the rest, one that is not ready is missed least.
 		g.released = slices.DeleteFunc(g.released, func(pod *Pod) bool {
 			_, listed := o.Released[pod.UID]

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/tier"
 	"github.com/spillway-k8s/spillway/internal/timing"
 	"github.com/spillway-k8s/spillway/internal/workload"
@@ -22,6 +23,11 @@ type MoveMemory struct {
 	pauses map[workload.Workload]pause
 	// unserved paces the shadows of the workloads whose last ones got no node, or kept one for nothing.
 	unserved map[workload.Workload]timing.Backoff
+	// supplies is by the pools that are asked for.
+	poolMoveNotes map[poolMoveKey]*poolMoveNote
+	supplies      map[fit.Pools]supply
+	// costs paces the deletion costs of pods, so that a controller that removes one starts no write fight.
+	costs map[types.UID]timing.Backoff
 	// startedAt is the time of the last batch.
 	startedAt time.Time
 }
@@ -31,17 +37,20 @@ type pause struct {
 	cause string
 }
 
-// podNote is what is remembered of a pod that is spilled or pending.
+// podNote is what is remembered of a pod that may move, or is pending.
 type podNote struct {
 	source      replacementSource
 	replacement *Pod
+	// usable are the pools that its replacement may use. goal is those that it is to go to, if it is on a real node.
+	usable, goal fit.Pools
 	// These are zero unless it has real room, and unless something blocks it.
 	fitsSince, blockedSince time.Time
 	// retry paces its shadows, or its eviction once it is released. renewed is set once a useless shadow was replaced.
 	retry   timing.Backoff
 	renewed bool
 	// starting is set while the write that begins its move may not have ended.
-	starting bool
+	// moved stays set after that.
+	starting, moved bool
 	// wasPutBack is set once it has been put back for its ReplicaSet to remove it.
 	wasPutBack bool
 	// inOwnWay is set once its replacement has found no place beside it. Then other pods get room first.
@@ -58,7 +67,7 @@ type replacementSource struct {
 	fleet    *tier.Fleet
 }
 
-// groupNote is what is remembered of a controller with spilled pods.
+// groupNote is what is remembered of a controller whose pods may move.
 type groupNote struct {
 	ref workload.OwnerRef
 	// move is the one under way, or nil. ended is when the last that is over had begun.
@@ -90,7 +99,14 @@ func (m *MoveMemory) carriedOver(now time.Time) *MoveMemory {
 	maps.DeleteFunc(unserved, func(_ workload.Workload, b timing.Backoff) bool {
 		return now.Sub(b.Until) > timing.ShadowRetry.First
 	})
+	costs, supplies := map[types.UID]timing.Backoff{}, map[fit.Pools]supply{}
+	maps.Copy(supplies, m.supplies)
+	maps.Copy(costs, m.costs)
+	maps.DeleteFunc(costs, func(_ types.UID, b timing.Backoff) bool {
+		return now.Sub(b.Until) > timing.RefusedRetry.Longest
+	})
 	return &MoveMemory{
+		poolMoveNotes: map[poolMoveKey]*poolMoveNote{}, supplies: supplies, costs: costs,
 		pods: make(map[types.UID]*podNote, len(m.pods)), groups: map[workload.OwnerKey]*groupNote{},
 		pauses: pauses, unserved: unserved, startedAt: m.startedAt,
 	}
@@ -113,7 +129,15 @@ func (m *MoveMemory) remember(plan *MovePlan, now time.Time) *MoveMemory {
 		g := m.groups[s.Owner]
 		g.move, g.idleSince = &s.Move, time.Time{}
 		note := m.pods[s.Pod.UID]
-		m.startedAt, note.starting, note.retry = now, true, timing.Backoff{}
+		m.startedAt, note.starting, note.moved, note.retry = now, true, true, timing.Backoff{}
+		if together := m.poolMoveNotes[s.poolMove]; together != nil {
+			together.startedAt = now
+		}
+	}
+	for _, c := range plan.Costs {
+		retry := m.costs[c.Pod.UID]
+		retry.Extend(now, timing.RefusedRetry)
+		m.costs[c.Pod.UID] = retry
 	}
 	for _, pod := range plan.Evict {
 		m.pods[pod.UID].retry.Extend(now, timing.ReleasedRetry)

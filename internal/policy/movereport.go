@@ -56,12 +56,18 @@ func WhyAway(f *MoveFacts, last *MoveMemory, pod *Pod) blocker.Blocker {
 		return c.blocked
 	case c.stay.Blocks() && c.stay.Kind != blocker.ShadowRefused: // which takes the leader's template to tell
 		return p.withFigures(c)
-	case c.fits && c.eligible:
-		return blocker.AwaitsBatch.Of()
 	case c.fits:
-		return blocker.AwaitsLastingRoom.Of(time.Duration(f.Burst.MoveBackAfter).String())
+		return p.whyNotYet(c)
 	case c.shadow.bound():
 		return blocker.UnusableShadow.Of()
 	}
 	return blocker.AwaitsShadow.Of(time.Duration(f.Burst.ScaleUp.After).String())
+}
+
+// whyNotYet takes a pod whose replacement has room.
+func (p *planning) whyNotYet(c *candidate) blocker.Blocker {
+	if c.eligible {
+		return blocker.AwaitsBatch.Of()
+	}
+	return blocker.AwaitsLastingRoom.Of(time.Duration(p.Burst.MoveBackAfter).String())
 }

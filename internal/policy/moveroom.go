@@ -29,15 +29,17 @@ func (p *planning) readReplacement(c *candidate) {
 	if from.template != nil {
 		pod = sizedAsNew(pod, from.template, p.Ranges(c.Key.Namespace))
 	}
-	c.source, c.replacement = from, Replacement(pod, p.Fleet)
+	c.source = from
+	c.replacement, c.usable = openedReplacement(pod, p.Fleet, p.Namespace(c.Key.Namespace))
 }
 
 // request returns what the replacement asks for. With a shadow of its own to make way, it leaves other pods' alone.
 func (p *planning) request(c *candidate) *fit.Request {
+	request := c.replacement.Request.In(cmp.Or(c.goal, c.usable))
 	if c.shadow.bound() || p.mayReturn(c) {
-		return c.replacement.Request.WithoutPreempting()
+		return request.WithoutPreempting()
 	}
-	return c.replacement.Request
+	return request
 }
 
 // mayReturn reports whether a pod's replacement would tolerate a virtual node by itself, and not be kept off it. It
@@ -94,7 +96,7 @@ func (p *planning) newPlan() *fit.Plan {
 	for _, c := range p.leaving {
 		plan.TryMove(p.request(c), p.inPlace(c))
 	}
-	for _, c := range p.candidates {
+	for _, c := range slices.Concat(p.candidates, p.inPools) {
 		if c.starting {
 			plan.TryMove(p.request(c), p.inPlace(c))
 		}
@@ -131,8 +133,14 @@ func (p *planning) findRoom() (plan *fit.Plan) {
 			return c.fits
 		})
 	}
+	p.noteRoom(p.candidates)
+	return plan
+}
+
+// noteRoom makes the pods eligible whose room has lasted.
+func (p *planning) noteRoom(pods []*candidate) {
 	shadowsPending := slices.ContainsFunc(p.Shadows, (*Shadow).pending)
-	for _, c := range p.candidates {
+	for _, c := range pods {
 		switch {
 		case c.fits:
 			c.fitsSince = cmp.Or(c.fitsSince, p.Now)
@@ -142,7 +150,6 @@ func (p *planning) findRoom() (plan *fit.Plan) {
 			c.fitsSince = time.Time{}
 		}
 	}
-	return plan
 }
 
 // addedFor reports whether an autoscaler seems to have added a pod's room for it: for its shadow, which another pod's

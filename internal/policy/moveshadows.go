@@ -40,12 +40,8 @@ func (p *planning) planShadows(plan *fit.Plan) {
 		p.watchPending(g)
 	}
 	for _, c := range p.candidates {
-		if c.shadow == nil || scaleUp.Mode != config.Enforce {
-			continue
-		}
-		requests = append(requests, shadowRequest{candidate: c})
-		if !c.fits && !c.blocked.Blocks() {
-			plan.TryNewNode(c.replacement.Request, fit.Move{Pod: p.Room.Bound(c.Key)}, c.shadow.nodeSelector)
+		if c.shadow != nil && scaleUp.Mode == config.Enforce {
+			requests = append(requests, p.keepAsking(c, plan))
 		}
 	}
 	for _, c := range p.candidates {
@@ -56,6 +52,8 @@ func (p *planning) planShadows(plan *fit.Plan) {
 			requests = append(requests, shadowRequest{candidate: c, order: order})
 		}
 	}
+	requests = append(requests, p.shadowsInPools(plan)...)
+
 	limit, _ := quantity.ParseCap(scaleUp.Limit) // none, if it is empty
 	granted, denied := shareOut(p.priced(requests, limit), limit)
 	for _, w := range denied {
@@ -86,6 +84,14 @@ func (p *planning) planShadows(plan *fit.Plan) {
 	if p.Busy.Has(p.Template.Namespace) {
 		p.Drop, p.Create = nil, nil
 	}
+}
+
+// keepAsking counts a pod that has a shadow in the domains which that asks for.
+func (p *planning) keepAsking(c *candidate, plan *fit.Plan) shadowRequest {
+	if !c.fits && !c.blocked.Blocks() {
+		plan.TryNewNode(c.replacement.Request.In(c.goal), fit.Move{Pod: p.Room.Bound(c.Key)}, c.shadow.nodeSelector)
+	}
+	return shadowRequest{candidate: c}
 }
 
 // watchPending gives up on a group's shadows if no node comes for one. There may be no autoscaler, or it is at its
@@ -150,43 +156,67 @@ func (p *planning) watchIdleness(g *group) {
 	}
 }
 
-// order says why a pod with no real room stays, and returns the shadow that it should get now, or nil.
-func (p *planning) order(c *candidate, plan *fit.Plan) *shadowOrder {
-	g, scaleUp, move := c.group, &p.Burst.ScaleUp, fit.Move{Pod: p.Room.Bound(c.Key)}
-	due := runsSince(c.Object).Add(time.Duration(scaleUp.After))
-	wants := scaleUp.On() && p.after(due) && (workload.IsReady(c.Object) || c.broken) && p.current(g, timing.OwnerReread)
-	if scaleUp.On() && !wants {
-		return nil
-	}
-	if wants && scaleUp.Mode == config.Enforce {
+// isDue reports whether the settings give a pod with no room a shadow by now.
+func (p *planning) isDue(c *candidate) bool {
+	scaleUp := &p.Burst.ScaleUp
+	return scaleUp.On() && p.after(runsSince(c.Object).Add(time.Duration(scaleUp.After))) &&
+		(workload.IsReady(c.Object) || c.broken)
+}
+
+func (p *planning) mayMakeShadows() bool {
+	if p.Burst.ScaleUp.Mode == config.Enforce {
 		_, p.NoShadows = p.shadowClass()
 	}
+	return p.NoShadows == ""
+}
+
+// order says why a pod with no real room stays, and returns the shadow that it should get now, or nil.
+func (p *planning) order(c *candidate, plan *fit.Plan) *shadowOrder {
+	g := c.group
+	wants := p.isDue(c) && p.current(g, timing.OwnerReread)
+	if p.Burst.ScaleUp.On() && !wants {
+		return nil
+	}
 	// An autoscaler would remove the new node again, if the pod could run without it.
-	wants = wants && p.NoShadows == "" && !p.mayReturn(c)
-	if wants && !p.mayAsk(g) {
+	if !wants || !p.mayMakeShadows() || p.mayReturn(c) {
+		c.stay = blocker.NoRoomToMove.Of("") // report fills in the figures
+		node := plan.TryNewNode(c.replacement.Request, fit.Move{Pod: p.Room.Bound(c.Key)}, nil)
+		if node.Verdict == fit.Unknown {
+			c.stay = blocker.UnknownMove.Of(node.Unmodelled)
+		}
+		return nil
+	}
+	if !p.mayAsk(g) {
 		c.stay = blocker.ShadowUnserved.Of(timing.ShadowUnserved.String())
 		return nil
 	}
-	if wants && p.surges(c) && (!g.owner.MayDip || p.toleratesByItself(c)) {
+	order := p.newOrder(c, plan)
+	_, probes := p.unserved[g.ref.Workload]
+	g.pendingShadows = g.pendingShadows || probes && order != nil
+	return order
+}
+
+// newOrder returns a shadow for a pod whose owner is known, or says why no new node would help it.
+func (p *planning) newOrder(c *candidate, plan *fit.Plan) *shadowOrder {
+	g, move := c.group, fit.Move{Pod: p.Room.Bound(c.Key)}
+	if p.surges(c) && (!g.owner.MayDip || p.toleratesByItself(c) || c.goal != 0) {
 		move.Meanwhile = workload.WithoutHash(c.Object.Labels)
 	}
-	node := plan.TryNewNode(c.replacement.Request, move, nil)
-	switch {
-	case node.Verdict == fit.Unknown:
+	node := plan.TryNewNode(c.replacement.Request.In(c.goal), move, nil)
+	switch node.Verdict {
+	case fit.Unknown:
 		c.stay = blocker.UnknownMove.Of(node.Unmodelled)
-	case !wants:
-		c.stay = blocker.NoRoomToMove.Of("") // report fills in the figures
-	case node.Verdict == fit.NoFit:
+		return nil
+	case fit.NoFit:
 		c.stay = blocker.NoDomain.Of()
-	default:
-		_, probes := p.unserved[g.ref.Workload]
-		g.pendingShadows = g.pendingShadows || probes
-		return &shadowOrder{
-			pod: c.Pod, replacement: c.replacement, owner: g.ref.UID, siblings: g.owner.Selector,
-			node: node, inPlace: move.Meanwhile == nil,
-		}
+		return nil
 	}
-	return nil
+	pools := p.Fleet.Pools
+	tolerated := whitelisted(p.Namespace(c.Key.Namespace), pools, cmp.Or(c.goal, c.usable))
+	return &shadowOrder{
+		pod: c.Pod, replacement: c.replacement.tolerating(pools.TolerationsForNewNodes(tolerated)),
+		owner: g.ref.UID, siblings: g.owner.Selector, node: node, pools: pools.Terms(c.goal), inPlace: move.Meanwhile == nil,
+	}
 }
 
 func (p *planning) keep(c *candidate) {

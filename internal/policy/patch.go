@@ -6,8 +6,11 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/spillway-k8s/spillway/internal/jsonpatch"
+	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/tier"
 )
 
 // Patch returns what Place has changed in a pod, for the API server. It touches nothing else, since a review does not
@@ -22,11 +25,16 @@ func Patch(before, after *v1.Pod) (p jsonpatch.Patch) {
 	patchTolerations(&p, before.Spec.Tolerations, after.Spec.Tolerations)
 	patchKeys(&p, "/metadata/labels", before.Labels, after.Labels)
 	patchKeys(&p, "/metadata/annotations", before.Annotations, after.Annotations)
+	for i, c := range after.Spec.TopologySpreadConstraints {
+		if !ptr.Equal(c.NodeAffinityPolicy, before.Spec.TopologySpreadConstraints[i].NodeAffinityPolicy) {
+			p.Add(fmt.Sprintf("/spec/topologySpreadConstraints/%d/nodeAffinityPolicy", i), c.NodeAffinityPolicy)
+		}
+	}
 	switch was, is := before.Spec.Affinity, after.Spec.Affinity; {
 	case was == is:
 	case was == nil:
 		p.Add("/spec/affinity", is)
-	case was.NodeAffinity == nil:
+	case was.NodeAffinity == nil, tier.HasAdded(names.AddedForPools, before):
 		p.Add("/spec/affinity/nodeAffinity", is.NodeAffinity)
 	default:
 		patchNodeAffinity(&p, was.NodeAffinity, is.NodeAffinity)

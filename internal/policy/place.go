@@ -25,6 +25,8 @@ type Placement struct {
 	Targets blocker.List
 	// Target is set if it spills.
 	Target *tier.Tier
+	// Pool is set if it was sent to one that has room.
+	Pool *tier.Pool
 	// Verdict is the first tier's.
 	Verdict fit.Verdict
 	// Note reports a bad annotation that was passed over.
@@ -39,6 +41,8 @@ type Effects struct {
 	Pod *v1.Pod
 	// Room takes the place of the room that is held for the pod, unless it is nil.
 	Room *room.Hold
+	// Asks is the request that room is held for at admission, if that is not the one that the pod came with.
+	Asks *room.Request
 	// Cap is nil if nothing is to be held under the caps.
 	Cap *CapHold
 	// WakeAfter is when time alone may change a rescue, or zero.
@@ -68,7 +72,7 @@ func Place(p *Pod, f *Facts, a Attempt) (d Placement) {
 	if a.Rescue {
 		d = rescue(p, f, a)
 	} else {
-		d = admit(route(p, f, a), f, a)
+		d = admit(route(withoutPools(p), f, a), f, a)
 	}
 	if d.Pod == nil || !f.enforcing() {
 		d.Pod = p.Object
@@ -90,8 +94,9 @@ func admit(p *Pod, f *Facts, a Attempt) Placement {
 	}
 
 	p = keepWithinCaps(keepIsolated(p, f), f)
+	pools := poolOrderOf(p, f)
 	if len(p.Object.Spec.TopologySpreadConstraints) > 0 {
-		p = InDomains(p, f.Room.ReplacementDomains(p.Room))
+		p = inDomains(p, f.Room.ReplacementDomains(p.Room), f.Fleet)
 	}
 	// A controller that keeps retrying against a full quota must hold no room, and nothing under a cap. If the pod comes
 	// after all, a rescue takes it.
@@ -101,19 +106,9 @@ func admit(p *Pod, f *Facts, a Attempt) Placement {
 		withoutCaps.Follower = true
 		f, holds = &withoutCaps, false
 	}
-	answer := f.Room.Ask(p.Room, f.Now)
-	d, s := decide(p, f, &answer, a)
-	// By the time of its rescue the watch has shown the pod, and so all that came before it.
-	if s != nil && holds && f.enforcing() && !a.Exact && mayGetRoom(p, f, &answer) && mayWait(p, f, a) {
-		d, s = Placement{Why: blocker.WatchBehind.Of(), Verdict: d.Verdict}, nil
-	}
+	d, s := firstWithRoom(p, f, &pools, a, holds)
+	d.Note = cmp.Or(d.Note, pools.note)
 
-	if s == nil {
-		d.Pod, d.Room = preferReal(p, f, &answer), &answer.Offer
-	} else {
-		d.Why = blocker.NoRealRoom.Of(f.Room.Explain(p.Room).String())
-		d.Pod, d.Room = s.explained(d.Why), s.room()
-	}
 	switch capped := s != nil && s.capped; {
 	case capped && holds && f.enforcing():
 		d.Cap = s.capHold(f, hold.ForToken(p.Object).WithToken(a.Token), f.Now.Add(timing.UnseenCap))
@@ -127,6 +122,38 @@ func admit(p *Pod, f *Facts, a Attempt) Placement {
 		d.Pod = withAnnotation(d.Pod, names.Claim, a.Token)
 	}
 	return d
+}
+
+// firstWithRoom goes through the tiers for a new pod. holds is set if anything may be held for it.
+func firstWithRoom(p *Pod, f *Facts, pools *poolOrder, a Attempt, holds bool) (d Placement, s *spill) {
+	opened := pools.open(p, f.Fleet.Pools, pools.Pools())
+	request := opened.Room
+	if pools.exists() {
+		request = request.InOrder(pools.Order)
+	}
+	answer := f.Room.Ask(request, f.Now)
+	if pools.exists() && answer.Verdict != fit.NoFit {
+		d, p = toPool(p, f, pools, &answer, a)
+		d.Pod, d.Room, d.Asks = preferReal(p, f, &answer), &answer.Offer, p.Room
+		return d, nil
+	}
+
+	d, s = decide(opened, f, &answer, a)
+	// By the time of its rescue the watch has shown the pod, and so all that came before it.
+	if s != nil && holds && f.enforcing() && !a.Exact && mayGetRoom(opened, f, &answer) && mayWait(opened, f, a) {
+		d, s = Placement{Why: blocker.WatchBehind.Of(), Verdict: d.Verdict}, nil
+	}
+	if s != nil {
+		d.Why = blocker.NoRealRoom.Of(f.Room.Explain(opened.Room).String())
+		d.Pod, d.Room = s.explained(d.Why), s.room()
+		return d, s
+	}
+	p = withoutRoom(opened, f, pools, &answer)
+	d.Pod, d.Room = preferReal(p, f, &answer), &answer.Offer
+	if pools.exists() {
+		d.Asks = p.Room
+	}
+	return d, nil
 }
 
 // mayGetRoom reports whether the watch may be about to show real room for a new pod: that of one which it replaces, or
@@ -166,6 +193,9 @@ func rescue(p *Pod, f *Facts, a Attempt) Placement {
 		return Placement{Why: ineligible}
 	}
 	answer := f.Room.AskAgain(p.Room, f.Now)
+	if d, done := rescueInPools(p, f, &answer, a); done {
+		return d
+	}
 	d, s := decide(p, f, &answer, a)
 	if s == nil {
 		d.Room = &answer.Offer
@@ -186,6 +216,21 @@ func rescue(p *Pod, f *Facts, a Attempt) Placement {
 		d.Cap.Share.Merge(earlier)
 	}
 	return d
+}
+
+// rescueInPools reports whether a pending pod has more pools to try before any target.
+func rescueInPools(p *Pod, f *Facts, answer *room.Answer, a Attempt) (d Placement, done bool) {
+	d.Verdict, d.Room = answer.Verdict, &answer.Offer
+	if IsKeptToPools(p.Object) {
+		d.Why, d.WakeAfter = waitsInPools(p, f, answer, a)
+		return d, true
+	}
+	waits, _ := staysInFirstTier(p, f, answer, a)
+	if waits.Blocks() && !a.NoRoomComes || waitsForStorage(p.Object) || !f.enforcing() {
+		return d, false
+	}
+	d.Why, d.Pod = blocker.OpensPools.Of(), openPools(p, f).Object
+	return d, d.Pod != p.Object
 }
 
 // decide goes through the tiers for a pod that may spill, given the first one's answer. If the pod spills, it says how,

@@ -1,12 +1,15 @@
 package policy
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/hold"
 	"github.com/spillway-k8s/spillway/internal/ledger"
@@ -30,6 +33,10 @@ type Pod struct {
 
 	// unstarted is set for a Job's pod that has run no container.
 	unstarted bool
+	// keepsNode is set unless it goes with its node, is leaving it, or only holds room.
+	keepsNode bool
+	// unmovable says why it could not change pool even in a namespace that has opted in.
+	unmovable blocker.Kind
 	requests  fit.Resources
 	size      provider.Size
 
@@ -58,6 +65,9 @@ func NewPod(pod *v1.Pod) *Pod {
 	if _, isJobs := workload.JobOf(pod); isJobs {
 		p.unstarted = !provider.Started(pod)
 	}
+	p.keepsNode = !p.Daemon && !workload.IsMirror(pod) && !fit.IsPlaceholder(pod) && pod.DeletionTimestamp == nil &&
+		workload.ReleasedHash(pod) == ""
+	p.unmovable = cmp.Or(workload.NotReplaced(pod).Kind, blocker.OptedOut)
 	if p.Node == "" {
 		p.affinity = nodeaffinity.GetRequiredNodeAffinity(pod)
 	}
@@ -74,10 +84,11 @@ func (p *Pod) Owner() hold.Owner { return hold.ForPod(p.Key.Namespace, string(p.
 // back, and moved on if it fails there.
 func (p *Pod) Steered() bool { return p.Target != "" || p.PrefersReal }
 
-// Trimmed returns just enough of a bound pod for ShareOf. It keeps no part of the object alive.
+// Trimmed returns just enough of a bound pod to count it. It keeps no part of the object alive.
 func (p *Pod) Trimmed() *Pod {
 	small := *p
 	small.Object, small.Room, small.Request, small.charge = nil, nil, nil, nil
+	small.Target, small.PrefersReal = "", false // a steered pod has its object
 	return &small
 }
 
@@ -101,10 +112,30 @@ func (p *Pod) narrowed(prefer []v1.PreferredSchedulingTerm, require []v1.NodeSel
 	if len(prefer)+len(require) == 0 {
 		return p
 	}
+	return p.withAffinity(tier.WithNodeAffinity(p.Object, prefer, require))
+}
+
+func (p *Pod) withAffinity(affinity *v1.Affinity) *Pod {
 	pod := *p.Object
-	pod.Spec.Affinity = tier.WithNodeAffinity(p.Object, prefer, require)
+	pod.Spec.Affinity = affinity
 	return NewPod(&pod)
 }
+
+// tolerating returns a pod with more tolerations, or the pod itself if it has them all.
+func (p *Pod) tolerating(more []v1.Toleration) *Pod {
+	lacking := appendLacking(nil, p.Object, more)
+	if len(lacking) == 0 {
+		return p
+	}
+	pod := *p.Object
+	pod.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, lacking)
+	return NewPod(&pod)
+}
+
+// Requests returns what the pod takes from its node.
+func (p *Pod) Requests() fit.Resources { return p.requests }
+
+func byAge(a, b *Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID)) }
 
 // SpilledTo returns the name of the target that a pod was spilled to, or "".
 func SpilledTo(pod *v1.Pod) string { return pod.Annotations[names.Target] }

@@ -10,7 +10,7 @@ import (
 
 // QueueOrder puts the pod of higher priority first, and then the older one, as the scheduler's queue does.
 func QueueOrder(a, b *Pod) int {
-	return cmp.Or(byPriority(a, b), a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID))
+	return cmp.Or(byPriority(a, b), byAge(a, b))
 }
 
 func byPriority(a, b *Pod) int {

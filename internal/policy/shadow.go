@@ -107,6 +107,8 @@ type shadowOrder struct {
 	// siblings selects the pods of its workload.
 	siblings *metav1.LabelSelector
 	node     fit.NewNode
+	// pools are terms of which that node must meet one, if the pod is on a real node already.
+	pools []v1.NodeSelectorTerm
 	// inPlace is set if the pod may be gone before its replacement comes.
 	inPlace bool
 }
@@ -144,6 +146,7 @@ func (t *ShadowTemplate) pod(o *shadowOrder, class *schedulingv1.PriorityClass, 
 	for _, name := range t.PullSecrets {
 		shadow.Spec.ImagePullSecrets = append(shadow.Spec.ImagePullSecrets, v1.LocalObjectReference{Name: name})
 	}
+	shadow.Spec.Affinity = tier.WithNodeAffinity(shadow, nil, o.pools)
 	// A taint is not enough, since Tencent gives its toleration to any pending pod. But a node with no label must be
 	// named, for which Karpenter ignores the shadow.
 	leftToItsTaint := func(v *tier.VirtualNode) bool { return !v.Labelled() && !o.replacement.reaches(v, nil) }

@@ -15,14 +15,28 @@ func (p *planning) priced(requests []shadowRequest, limit quantity.Cap) (kept []
 		return requests
 	}
 	for _, w := range requests {
-		if v := p.Fleet.Node(w.Node); v != nil && v.Priced() {
-			w.cost = w.CostOn(v)
+		var priced bool
+		w.cost, priced = p.costOf(w.Pod)
+		if priced {
 			kept = append(kept, w)
 		} else if !w.fits && !w.blocked.Blocks() {
 			w.stay = blocker.ScaleUpUnpriced.Of(limit.String())
 		}
 	}
 	return kept
+}
+
+// costOf returns what an hour of a pod costs where it is, and whether that has a price.
+func (p *planning) costOf(pod *Pod) (cost int64, priced bool) {
+	if v := p.Fleet.Node(pod.Node); v != nil {
+		return pod.CostOn(v), v.Priced()
+	}
+	rank, isReal := p.Room.First.PoolOf(pod.Node)
+	if !isReal || rank >= len(p.Fleet.Pools.List) {
+		return 0, false
+	}
+	pool := p.Fleet.Pools.List[rank]
+	return pool.Cost(pod.requests), pool.Priced()
 }
 
 // shareOut grants requests within a limit. Shadows that have a node go first, since that is paid for. Then the

@@ -122,7 +122,10 @@ func (s *spill) try(p *Pod, f *Facts, answer *room.Answer, a Attempt) blocker.Bl
 			unsuitable = why
 			continue
 		}
-		suitable, s.tolerations = append(suitable, v), appendLacking(s.tolerations, p.Object, v)
+		suitable = append(suitable, v)
+		if !v.ToleratedBy(p.Object) {
+			s.tolerations = appendLacking(s.tolerations, p.Object, v.Tolerations)
+		}
 	}
 	if len(suitable) == 0 {
 		return unsuitable
@@ -200,12 +203,9 @@ func (s *spill) examine(
 	return roomy, best, full, constrained
 }
 
-// appendLacking appends the node's tolerations that neither the pod nor list has, unless the pod needs none.
-func appendLacking(list []v1.Toleration, pod *v1.Pod, v *tier.VirtualNode) []v1.Toleration {
-	if v.ToleratedBy(pod) {
-		return list
-	}
-	for _, t := range v.Tolerations {
+// appendLacking appends the tolerations that neither the pod nor list has.
+func appendLacking(list []v1.Toleration, pod *v1.Pod, more []v1.Toleration) []v1.Toleration {
+	for _, t := range more {
 		same := func(o v1.Toleration) bool { return o.MatchToleration(&t) }
 		if !slices.ContainsFunc(list, same) && !slices.ContainsFunc(pod.Spec.Tolerations, same) {
 			list = append(list, t)
@@ -218,7 +218,8 @@ func appendLacking(list []v1.Toleration, pod *v1.Pod, v *tier.VirtualNode) []v1.
 const scarceBelow = 500
 
 // BelongsWithLeader reports whether a cap, or the last of a target's room, could bear on where a pod spills, or
-// whether the pod would preempt if its real room went to another. Then one replica should see all such reviews.
+// whether the pod would preempt if its real room went to another, or has pools to choose from. Then one replica should
+// see all such reviews.
 func BelongsWithLeader(p *Pod, f *Facts) bool {
 	scarce := func(target *tier.Tier) bool {
 		nodes, places := f.Fleet.Of(target), int64(0)
@@ -238,5 +239,6 @@ func BelongsWithLeader(p *Pod, f *Facts) bool {
 	if f.ineligible(p).Blocks() {
 		return false
 	}
-	return mayBeCapped(p, f) || Capable(p.Object, f.Grants.threshold()) || slices.ContainsFunc(f.Fleet.Targets(), scarce)
+	return f.Fleet.Pools.Ordered() || mayBeCapped(p, f) || Capable(p.Object, f.Grants.threshold()) ||
+		slices.ContainsFunc(f.Fleet.Targets(), scarce)
 }

@@ -103,6 +103,7 @@ func HasAlternative(p *Pod, failure provider.Failure, f Facts) bool {
 	}
 	// Its eviction will count as a failure, if the back-off has run out.
 	f.Failures = f.Failures.With(v.Target.Name, p, failure, f.Now, f.Burst)
+	next, _ = openedReplacement(p.Object, f.Fleet, f.Namespace)
 	d, s := decide(next, &f, &room.Answer{Verdict: f.Room.First.Check(next.Request)}, Attempt{})
 	return d.Why.Kind == blocker.RealRoom || s != nil
 }

@@ -65,23 +65,32 @@ func waitsForStorage(pod *v1.Pod) bool {
 		strings.Contains(c.Message, "waiting for ephemeral volume controller"))
 }
 
-// graceOf prefers the pod's annotation to the namespace's, and that to the setting. One that cannot be read is
-// passed over, so that a typing error strands no pod.
 func graceOf(pod *v1.Pod, f *Facts) (grace time.Duration, note string) {
+	return annotated(names.Grace, pod, f.Namespace, time.Duration(f.Burst.Grace), func(text string) (time.Duration, error) {
+		var d config.Duration
+		err := d.UnmarshalText([]byte(text))
+		return time.Duration(d), err
+	})
+}
+
+// annotated prefers a pod's annotation to its namespace's, and that to the setting. One that cannot be read is passed
+// over, so that a typing error strands no pod.
+func annotated[T any](
+	key string, pod *v1.Pod, namespace *v1.Namespace, setting T, parse func(string) (T, error),
+) (_ T, note string) {
 	for _, source := range [...]struct {
 		owner       string
 		annotations map[string]string
-	}{{"pod", pod.Annotations}, {"namespace", f.Namespace.Annotations}} {
-		text, ok := source.annotations[names.Grace]
+	}{{"pod", pod.Annotations}, {"namespace", namespace.Annotations}} {
+		text, ok := source.annotations[key]
 		if !ok {
 			continue
 		}
-		var d config.Duration
-		err := d.UnmarshalText([]byte(strings.ToLower(strings.Join(strings.Fields(text), ""))))
+		value, err := parse(strings.ToLower(strings.Join(strings.Fields(text), "")))
 		if err == nil {
-			return time.Duration(d), note
+			return value, note
 		}
-		note = fmt.Sprintf("the %s's annotation %s is ignored: %v", source.owner, names.Grace, err)
+		note = fmt.Sprintf("the %s's annotation %s is ignored: %v", source.owner, key, err)
 	}
-	return time.Duration(f.Burst.Grace), note
+	return setting, note
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/hold"
+	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
@@ -22,8 +23,10 @@ type Request struct {
 	// job is the name of the Job that controls it, or empty.
 	job string
 	// grouped is set if the scheduler binds the pod only together with others.
-	grouped   bool
-	scheduler string
+	grouped bool
+	// stable is set if it was sent to the stable pools, and stored once it has been created.
+	stable, stored bool
+	scheduler      string
 }
 
 // NewRequest reads a pod. The API server's defaults, such as requests from limits, must have been applied. The request
@@ -39,6 +42,7 @@ func (r *Request) Read(pod *v1.Pod) {
 	r.key, r.token, r.revision = workload.PodKey(pod), hold.ForToken(pod), workload.RevisionOf(pod)
 	job, _ := workload.JobOf(pod)
 	r.job = job.Name
+	r.stable, r.stored = pod.Annotations[names.Stable] == "true", !pod.CreationTimestamp.IsZero()
 	r.grouped, r.scheduler = pod.Spec.SchedulingGroup != nil, workload.SchedulerOf(pod)
 }
 
@@ -59,8 +63,10 @@ type Answer struct {
 	Unserved bool
 	// MayReplace is set if a new pod is offered nothing, but may replace one that has not been seen to terminate yet.
 	MayReplace bool
-	// Replaces is set if the pod takes the place of one that is moving to the first tier.
-	Replaces bool
+	// Replaces is set if the pod takes the place of one that is moving. Replaced is set if it did at an earlier review.
+	Replaces, Replaced bool
+	// Rolling is set for a pending pod whose revision is taking over from another.
+	Rolling bool
 	// These are set if a new pod is offered nothing, and could reach the scheduler before one that the last real room is
 	// held for: a replacement, or a sibling that is still being admitted.
 	KeptForOthers, KeptForSiblings bool
@@ -84,6 +90,7 @@ func (x *Index) Ask(r *Request, now time.Time) Answer {
 	}
 	siblings := x.rollouts.Siblings(r.revision, now)
 	answer := Answer{Unserved: !x.schedulers.works(r.scheduler), Replaces: replaces, Ahead: ahead}
+	answer.Replaced = own != nil && own.Keeps.tookOver
 	answer.Verdict, answer.Offer = x.offer(r, own, &siblings, ahead, now)
 	if answer.Offer.IsZero() {
 		answer.MayReplace = r.revision.Exists() && siblings.MayBeGivingUp(r.controller(), ahead)
@@ -130,7 +137,7 @@ func (x *Index) AskAgain(r *Request, now time.Time) Answer {
 	}
 	siblings := x.rollouts.Siblings(r.revision, now)
 	s := &seeker{r, own, &siblings, answer.Verdict, p.replacesSpilled, now}
-	answer.Offer = x.findAwaited(s)
+	answer.Offer, answer.Rolling = x.findAwaited(s), siblings.Rolling()
 	// The room may have come, and the scheduler be about to try again. The verdict Fits shows that, and Unknown does not.
 	if answer.Offer.IsZero() && answer.Verdict == fit.Unknown && x.mayHaveCome(s, p) {
 		answer.Offer = own.Keeps.Hold

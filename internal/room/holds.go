@@ -20,6 +20,8 @@ type Hold struct {
 	// Spilled is set if the node is in a later tier. It is the pod's request once it has spilled there.
 	Spilled *fit.Request
 
+	// Counted keeps no room. It makes a pod count among its revision's before it appears.
+	Counted bool
 	// replacesSpilled keeps no room. It counts a rollout's pod that takes over from a spilled one, before it appears.
 	replacesSpilled bool
 	// overdue is set if the room is no longer on its way, but may have come.
@@ -175,6 +177,7 @@ func (x *Index) count(k *kept, n int) {
 		x.awaitedHolds += n
 	}
 	if revision := k.request.revision; k.unseen && revision.Exists() {
+		x.countStable(k.request, n)
 		unseen := x.unseen[revision]
 		unseen.pods += n
 		if k.held != nil && k.Spilled == nil {

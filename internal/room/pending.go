@@ -19,6 +19,8 @@ type pendingPod struct {
 	nominatedNode string
 
 	scheduler string
+	// stable is its request while it counts as on its way to the stable pools.
+	stable *Request
 	// turn is its place in its scheduler's queue, while it is untried.
 	turn uint64
 	// offeredAt is when room was last found to be on its way, if it waits for some.
@@ -39,6 +41,7 @@ func (x *Index) endPending(key types.NamespacedName, r *record) *fit.Held {
 	if r.pending == nil {
 		return nil
 	}
+	x.countStable(r.pending.stable, -1)
 	r.pending = nil
 	x.pendingPods--
 	return heldBy(x.holds.End(ownerOf(key)))
@@ -47,6 +50,7 @@ func (x *Index) endPending(key types.NamespacedName, r *record) *fit.Held {
 // setPending brings a pod's hold into line with its stage. admitted is the one that admission made for it, or nil.
 func (x *Index) setPending(r *record, pod *Pod, admitted *hold.Hold[kept], now time.Time) {
 	p, owner := r.pending, ownerOf(pod.key)
+	defer x.followStable(r, pod)
 	if p == nil {
 		p = &pendingPod{scheduler: pod.request.scheduler}
 		r.pending = p
@@ -85,10 +89,19 @@ func (x *Index) setPending(r *record, pod *Pod, admitted *hold.Hold[kept], now t
 	x.begin(owner, k, until)
 }
 
+func (x *Index) followStable(r *record, pod *Pod) {
+	x.countStable(r.pending.stable, -1)
+	r.pending.stable = nil
+	if pod.request.stable && pod.stage != stopped {
+		r.pending.stable = pod.request
+	}
+	x.countStable(r.pending.stable, 1)
+}
+
 // stillSuits returns a hold that has just ended, unless its node has gone, or its pod has changed its size or has left
 // the workload that it waits for.
 func (x *Index) stillSuits(ended *hold.Hold[kept], r *Request) Hold {
-	if ended == nil || !ended.Keeps.request.Fit.Usage().Equal(r.Fit.Usage()) {
+	if ended == nil || ended.Keeps.Counted || !ended.Keeps.request.Fit.Usage().Equal(r.Fit.Usage()) {
 		return Hold{}
 	}
 	if ended.Keeps.Awaits == AwaitsWorkload && ended.Keeps.request.revision != r.revision {

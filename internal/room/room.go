@@ -39,6 +39,8 @@ type Index struct {
 	// These count the holds of pods that have not appeared, and those of replacements.
 	unseen       map[workload.Revision]unseenPods
 	replacements int
+	// boundForStable counts the pods that were sent to the stable pools, and have no node yet.
+	boundForStable map[workload.Revision]int
 	// awaited sums the holds on room that is on its way. They count only against each other.
 	awaited      fit.Tallies[awaitedRoom]
 	awaitedHolds int
@@ -57,6 +59,8 @@ func New(patience func() time.Duration) *Index {
 		schedulers: newSchedulers(),
 		starting:   newStartingNodes(),
 		unseen:     map[workload.Revision]unseenPods{},
+
+		boundForStable: map[workload.Revision]int{},
 	}
 	x.First = x.Fit.Tier(0)
 	x.Terms = &x.rollouts.Terms
@@ -65,11 +69,14 @@ func New(patience func() time.Duration) *Index {
 	return x
 }
 
-// SetNode adds or updates a node, in the tier of a rank.
-func (x *Index) SetNode(node *v1.Node, rank int, now time.Time) {
+// SetNode is SetNodeIn for a tier's first pool.
+func (x *Index) SetNode(node *v1.Node, rank int, now time.Time) { x.SetNodeIn(node, rank, 0, now) }
+
+// SetNodeIn adds or updates a node, in a pool of the tier of a rank.
+func (x *Index) SetNodeIn(node *v1.Node, rank, pool int, now time.Time) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	joins, changed := x.Fit.Tier(rank).SetNode(node)
+	joins, changed := x.Fit.Tier(rank).SetNodeIn(pool, node)
 	if joins {
 		x.rollouts.NoteNodeChange()
 	}

@@ -11,6 +11,7 @@ import (
 // not part of it.
 type Fleet struct {
 	List
+	Pools Pools
 	// Nodes is sorted by name.
 	Nodes    []*VirtualNode
 	byTarget map[*Tier][]*VirtualNode
@@ -20,7 +21,7 @@ type Fleet struct {
 
 // NewFleet groups nodes that the list has classified.
 func NewFleet(list List, nodes []*VirtualNode) *Fleet {
-	f := &Fleet{List: list, byTarget: map[*Tier][]*VirtualNode{}}
+	f := &Fleet{List: list, Pools: list[First].pools, byTarget: map[*Tier][]*VirtualNode{}}
 	f.Nodes = slices.DeleteFunc(slices.Clone(nodes), func(v *VirtualNode) bool { return v.Preset.Foreign })
 	slices.SortFunc(f.Nodes, func(a, b *VirtualNode) int { return cmp.Compare(a.Node.Name, b.Node.Name) })
 	var unmarked []*VirtualNode
@@ -34,6 +35,13 @@ func NewFleet(list List, nodes []*VirtualNode) *Fleet {
 	}
 	f.realNodes = both(f.realNodes, notNamed(unmarked))
 	return f
+}
+
+// WithPools returns the fleet once more is known of its pools.
+func (f *Fleet) WithPools(pools Pools) *Fleet {
+	next := *f
+	next.Pools = pools
+	return &next
 }
 
 // Node returns the virtual node of that name, or nil.

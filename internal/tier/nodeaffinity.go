@@ -24,14 +24,17 @@ const (
 	targetWeight, mostRepeated = 50, 32
 )
 
-// PreferReal returns terms that put real nodes first. The pod's own preferences are repeated for real nodes, in their
-// order, so that no term without them is heavier.
-func (f *Fleet) PreferReal(pod *v1.Pod) (terms []v1.PreferredSchedulingTerm) {
-	own := f.OwnPreferences(pod)
+// PreferReal returns terms that put real nodes first.
+func (f *Fleet) PreferReal(pod *v1.Pod) []v1.PreferredSchedulingTerm {
+	return preferring(f.realNodes, f.OwnPreferences(pod))
+}
+
+// preferring returns terms that put some nodes first. The pod's own preferences are repeated for those, in their order,
+// so that no term without them is heavier. It sorts own.
+func preferring(nodes v1.NodeSelectorTerm, own []v1.PreferredSchedulingTerm) (terms []v1.PreferredSchedulingTerm) {
 	slices.SortStableFunc(own, func(a, b v1.PreferredSchedulingTerm) int { return cmp.Compare(b.Weight, a.Weight) })
 	for i, term := range append(own[:min(len(own), mostRepeated)], v1.PreferredSchedulingTerm{}) {
-		onReal := both(term.Preference, f.realNodes)
-		terms = append(terms, v1.PreferredSchedulingTerm{Weight: int32(heaviest - i), Preference: onReal})
+		terms = append(terms, v1.PreferredSchedulingTerm{Weight: int32(heaviest - i), Preference: both(term.Preference, nodes)})
 	}
 	return terms
 }

@@ -1,5 +1,5 @@
-// Package tier sorts a cluster's nodes into one ordered list of tiers, the cheapest first: the real nodes, and then
-// each target of the settings. It is the one place that knows which nodes are virtual.
+// Package tier sorts a cluster's nodes into one ordered list of tiers, the cheapest first: the real nodes, pool by
+// pool, and then each target of the settings. It is the one place that knows which nodes are virtual.
 package tier
 
 import (
@@ -30,6 +30,8 @@ type Tier struct {
 	spec                config.Target
 	// listed is false for a preset that is a target only because the settings list none.
 	listed bool
+	// pools divides the first tier.
+	pools Pools
 	// A target has at least one of these.
 	preset   *provider.Preset
 	selector labels.Selector
@@ -49,7 +51,7 @@ func NewList(burst *config.Burst) List {
 			specs = append(specs, config.Target{Name: name, Preset: name})
 		}
 	}
-	list := List{{Name: "real", Rank: First}}
+	list := List{{Name: "real", Rank: First, pools: NewPools(burst.Pools)}}
 	for _, spec := range specs {
 		t := &Tier{
 			Name: spec.Name, Rank: len(list), spec: spec, listed: len(burst.Targets) > 0,

@@ -137,15 +137,12 @@ func (v *VirtualNode) Labelled() bool { return v.mark.Key != "" }
 func (v *VirtualNode) Priced() bool { return v.Target != nil && v.Target.price != nil }
 
 // Cost returns what an hour of a pod costs on the node, as an amount of quantity.Cost. With no price it is zero.
-func (v *VirtualNode) Cost(requests fit.Resources, size provider.Size) (cost int64) {
+func (v *VirtualNode) Cost(requests fit.Resources, size provider.Size) int64 {
 	if !v.Priced() {
 		return 0
 	}
 	requests.MilliCPU, requests.Memory = v.Limits.Billed(size)
-	for name, amount := range requests.All() {
-		cost = quantity.Add(cost, v.Target.price.Of(name, amount))
-	}
-	return cost
+	return costOf(requests, v.Target.price)
 }
 
 // ToleratedBy reports whether a pod's tolerations let it onto the node.

@@ -54,6 +54,20 @@ const (
 	Growing = time.Second
 )
 
+// Pools.
+const (
+	// AfterMiss is how long after a pod was replaced for want of room in its pools that its workload waits for none. It
+	// allows for a controller that is behind.
+	AfterMiss = ReplacementRoom
+	// PoolsPreferred is how long a workload's pods only prefer their pools, once the scheduler has kept disagreeing.
+	PoolsPreferred = 5 * time.Minute
+	// PoolServes is how long after a node has joined for a shadow that its pool counts as able to grow. It outlasts a boot.
+	PoolServes = 5 * time.Minute
+	// NodeRemoved is how long an autoscaler may take to remove a node whose pods fit on others. By default Cluster
+	// Autoscaler waits 10 minutes after it has added a node, and 10 once one is not needed.
+	NodeRemoved = 20 * time.Minute
+)
+
 // Failures at providers.
 const (
 	// FailingTogether is the time within which failures of several namespaces show that the provider is at fault.
@@ -157,6 +171,8 @@ var (
 	MoveRetry = Pace{10 * time.Minute, 6 * time.Hour}
 	// ShadowRetry is for a workload whose shadows nobody served. An autoscaler's limit or a shortage may soon be over.
 	ShadowRetry = Pace{15 * time.Minute, 2 * time.Hour}
+	// ProbeRetry is for a pool whose one shadow nobody served. A try costs nothing, and spot returns at any time.
+	ProbeRetry = Pace{time.Minute, 30 * time.Minute}
 	// RescueRetry is short, because the pod is pending.
 	RescueRetry = Pace{250 * time.Millisecond, 20 * time.Second}
 	// ReleasedRetry is for the eviction of a released pod, or putting it back. It is short, because the pod is billed.

@@ -80,6 +80,11 @@ func (r Retries) Spare(pod *v1.Pod) int32 {
 	return max(r.Left/2, 0)
 }
 
+// SurvivesLosing reports whether the Job can lose a pod with its node, together with so many others.
+func (r Retries) SurvivesLosing(pod *v1.Pod, others int) bool {
+	return r.IgnoresDisruptions || others < int(r.Spare(pod))
+}
+
 // JobOf returns the Job that controls a pod, and whether one does.
 func JobOf(pod *v1.Pod) (Workload, bool) {
 	owner := metav1.GetControllerOfNoCopy(pod)

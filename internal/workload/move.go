@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -29,6 +30,8 @@ type Move struct {
 	Replicas int32 `json:"replicas"`
 	Home     int32 `json:"home"`
 	Pods     int32 `json:"pods"`
+	// Pools names those that the pods move to, if they are on real nodes already. Then Home counts those alone.
+	Pools []string `json:"pools,omitempty"`
 	// Domains are the labels of the nodes where the replacement keeps its spreads, if it has any.
 	Domains map[string]string `json:"domains,omitempty"`
 	// Ownerless is set on a pod that was released with no owner, and so has options for Argo CD.
@@ -138,6 +141,8 @@ func (m *Move) Progress(o *Owner, now time.Time) Progress {
 		p.Cause = "a replacement was not created: " + cmp.Or(o.Refusal, "the controller gives no cause")
 	case c.Stranded > 0:
 		p.Cause = "a replacement found no node"
+	case m.Pools != nil && (c.allAway > expectedAway || c.Home <= m.Home):
+		p.Cause = "a replacement did not get into the pool " + strings.Join(m.Pools, " or ")
 	case c.allAway > expectedAway:
 		p.Cause = "a replacement spilled again"
 	case c.Home <= m.Home:

@@ -10,7 +10,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/spillway-k8s/spillway/internal/fit"
@@ -130,11 +129,8 @@ func NewReplicaSetOwner(set *appsv1.ReplicaSet, d *appsv1.Deployment) *Owner {
 	if d == nil || d.Spec.Strategy.RollingUpdate == nil || set.Spec.Selector.MatchLabels[hashLabel] == "" {
 		return o
 	}
-	// The API server has checked both values, and rounds them this way.
-	strategy, replicas := d.Spec.Strategy.RollingUpdate, int(ptr.Deref(d.Spec.Replicas, 1))
-	surge, _ := intstr.GetScaledValueFromIntOrPercent(strategy.MaxSurge, replicas, true)
-	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(strategy.MaxUnavailable, replicas, false)
-	o.Surge, o.MayDip, o.paused = int32(min(surge, replicas)), unavailable > 0 || surge == 0, d.Spec.Paused
+	o.Surge, o.MayDip = boundsOf(d)
+	o.paused = d.Spec.Paused
 	o.deadline = TermsOf(d).progressDeadline()
 	return o
 }
@@ -165,6 +161,17 @@ func (o *Owner) CountPods(workload Workload, pods []v1.Pod, away, up func(node s
 			o.Rolling = !o.paused
 		}
 	}
+}
+
+// Toward returns the owner as a move between pools sees it: a pod is away unless its node is among those moved to.
+func (o *Owner) Toward(movedTo func(node string) bool) *Owner {
+	seen := *o
+	seen.replicas = slices.Clone(o.replicas)
+	for i := range seen.replicas {
+		r := &seen.replicas[i]
+		r.away = r.node != "" && !movedTo(r.node)
+	}
+	return &seen
 }
 
 // NodesChanged reports whether a replica's node has gone down or come up since the pods were counted.

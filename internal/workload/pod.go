@@ -70,7 +70,6 @@ func NotReplaced(pod *v1.Pod) blocker.Blocker {
 
 // MustStay returns what a pod itself, or its namespace, says against its being moved. The namespace may be nil.
 func MustStay(pod *v1.Pod, namespace *v1.Namespace, now time.Time) blocker.Blocker {
-	_, descheduler := pod.Annotations[deschedulerStay]
 	switch why := NotReplaced(pod); {
 	case why.Blocks():
 		return why
@@ -78,6 +77,14 @@ func MustStay(pod *v1.Pod, namespace *v1.Namespace, now time.Time) blocker.Block
 		return blocker.NamespaceDoNotMove.Of()
 	case isTrue(pod.Annotations[names.DoNotMove]):
 		return blocker.DoNotDisrupt.Of(names.DoNotMove)
+	}
+	return NotToBeDisrupted(pod, now)
+}
+
+// NotToBeDisrupted returns the annotation by which a pod asks other tools to leave it running, if it has one.
+func NotToBeDisrupted(pod *v1.Pod, now time.Time) blocker.Blocker {
+	_, descheduler := pod.Annotations[deschedulerStay]
+	switch {
 	case karpenterProtects(pod, now):
 		return blocker.DoNotDisrupt.Of(karpenterStay)
 	case descheduler:

@@ -144,6 +144,8 @@ type revision struct {
 type running struct {
 	// Of those that do not terminate, some are in the first tier, some outside it, and some of both have yet to be ready.
 	home, away, starting int
+	// inPool divides home by the rank of the pool.
+	inPool [fit.MostPools]int32
 	// stopping terminate in the first tier.
 	stopping    int
 	nodeChanges uint64
@@ -152,14 +154,14 @@ type running struct {
 // NoteNodeChange says that a node has joined or left a tier.
 func (all *Rollouts) NoteNodeChange() { all.nodeChanges++ }
 
-func (all *Rollouts) running(r *revision) running {
+func (all *Rollouts) running(r *revision) *running {
 	if r.running.nodeChanges != all.nodeChanges {
 		r.running = running{nodeChanges: all.nodeChanges}
 		for _, m := range r.bound {
 			all.countRunning(m, 1)
 		}
 	}
-	return r.running
+	return &r.running
 }
 
 func (all *Rollouts) countRunning(m *Member, n int) {
@@ -172,6 +174,7 @@ func (all *Rollouts) countRunning(m *Member, n int) {
 	case m.terminating:
 	case home:
 		counts.home += n
+		counts.inPool[m.Host().Pool()] += int32(n)
 	default:
 		counts.away += n
 	}

@@ -169,3 +169,37 @@ func (s *Siblings) MayBeGivingUp(controller Workload, ahead int) bool {
 	}
 	return s.now.Sub(s.own.spilledAt) >= timing.Growing
 }
+
+// Rolling reports whether the pod's revision is taking over from another.
+func (s *Siblings) Rolling() bool {
+	return s.rollout != nil && (s.own == nil || s.rollout.rolling(s.since()))
+}
+
+// Size counts the revision's pods that are not terminating, and those of them that are bound in some pools.
+func (s *Siblings) Size(pools fit.Pools) (all, inPools int) {
+	if s.own == nil {
+		return 0, 0
+	}
+	for rank := range pools.All {
+		inPools += int(s.all.running(s.own).inPool[rank])
+	}
+	return s.own.size(), inPools
+}
+
+// OlderYieldIn reports whether the older revisions will give up room in some pools for a new pod of a rollout, without
+// its having to start first. Their pods elsewhere go first at scale-in. ahead is as for ReplacesPodAway.
+func (s *Siblings) OlderYieldIn(pools fit.Pools, ahead int) bool {
+	terms, known := s.all.Terms.Get(s.key.Workload())
+	if !known || !terms.MayDip {
+		return false
+	}
+	before := s.before()
+	withoutRoom := max(int(terms.Wanted), len(before.hosts))
+	for _, h := range before.hosts {
+		if h.InPools(s.all.First, pools) {
+			withoutRoom--
+		}
+	}
+	size, _ := s.Size(0)
+	return size+ahead >= withoutRoom
+}

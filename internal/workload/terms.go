@@ -11,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
@@ -30,7 +31,9 @@ type Terms struct {
 	MinReady, Deadline time.Duration
 	// Capped is set if its template has a cap, and Short while its controller has pods to create.
 	Capped, Short bool
-	Retries       Retries
+	// MayDip is set for a Deployment whose rollout removes old pods before new ones are available.
+	MayDip  bool
+	Retries Retries
 }
 
 // TermsOf reads an object. It returns the zero value for one of another kind.
@@ -41,6 +44,7 @@ func TermsOf(object metav1.Object) Terms {
 	case *appsv1.Deployment:
 		t.Of.Kind, t.Wanted, template = "Deployment", ptr.Deref(o.Spec.Replicas, 1), &o.Spec.Template
 		t.Short = o.Status.Replicas < t.Wanted || slices.ContainsFunc(o.Status.Conditions, isRefusal)
+		_, t.MayDip = boundsOf(o)
 		t.MinReady, t.Deadline = seconds(o.Spec.MinReadySeconds), seconds(ptr.Deref(o.Spec.ProgressDeadlineSeconds, 0))
 	case *appsv1.StatefulSet:
 		t.Of.Kind, t.Wanted, template = "StatefulSet", ptr.Deref(o.Spec.Replicas, 1), &o.Spec.Template
@@ -57,6 +61,16 @@ func TermsOf(object metav1.Object) Terms {
 	t.Of.Namespace, t.Of.Name, t.Generation = object.GetNamespace(), object.GetName(), object.GetGeneration()
 	_, t.Capped = template.Annotations[names.BurstLimit]
 	return t
+}
+
+// boundsOf returns how many pods beyond those wanted a Deployment allows, and whether it allows one too few.
+func boundsOf(d *appsv1.Deployment) (surge int32, mayDip bool) {
+	strategy := ptr.Deref(d.Spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{})
+	replicas := ptr.Deref(d.Spec.Replicas, 1)
+	// The API server has checked both values, and rounds them this way.
+	more, _ := intstr.GetScaledValueFromIntOrPercent(strategy.MaxSurge, int(replicas), true)
+	fewer, _ := intstr.GetScaledValueFromIntOrPercent(strategy.MaxUnavailable, int(replicas), false)
+	return int32(min(more, int(replicas))), fewer > 0 || more == 0
 }
 
 func isRefusal(c appsv1.DeploymentCondition) bool {

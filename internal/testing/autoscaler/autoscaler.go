@@ -2,7 +2,7 @@
 //
 //   - At each scan it takes the pods that the scheduler has marked unschedulable, but for those below priority -10 and
 //     those that wait for a preemption. It leaves out those that fit a node that exists or is booting, and adds as many
-//     nodes to one group as the rest need. Each zone is a group.
+//     nodes to one group as the rest need. Each zone of each kind is a group.
 //   - A node of its own is unneeded if its pods request less than half of it, would all fit elsewhere, and all have a
 //     controller of a built-in kind. It is drained and removed once it has been so for a time, and as long has passed
 //     since a node was last asked for. Only one node with pods is drained at a time.
@@ -15,7 +15,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -38,6 +41,16 @@ const (
 type Options struct {
 	sandbox.Pool
 	Scan, Unneeded time.Duration
+	// Kinds are in the order of the priority expander. With none, all nodes are alike.
+	Kinds []Kind
+}
+
+// Kind is a value of the label sandbox.CapacityType. One that is sold out is passed over at once, where Cluster
+// Autoscaler would try it first.
+type Kind struct {
+	Name    string
+	Taints  []v1.Taint
+	SoldOut *atomic.Bool
 }
 
 type autoscaler struct {
@@ -53,6 +66,9 @@ type autoscaler struct {
 // Start runs the stand-in until stop is called, which returns its first error.
 func Start(ctx context.Context, c *sandbox.Driver, opts Options) (stop func() error) {
 	ctx, cancel := context.WithCancel(ctx)
+	if len(opts.Kinds) == 0 {
+		opts.Kinds = []Kind{{}}
+	}
 	a, done := &autoscaler{Options: opts, cluster: c}, make(chan error, 1)
 	go func() {
 		var err error
@@ -63,7 +79,7 @@ func Start(ctx context.Context, c *sandbox.Driver, opts Options) (stop func() er
 			case <-a.nextBoot():
 				err = a.boot(ctx)
 			case <-scans:
-				err = a.scan(ctx)
+				err = client.IgnoreNotFound(a.scan(ctx)) // a node may be taken away at any time
 			}
 		}
 		if ctx.Err() != nil {
@@ -120,12 +136,19 @@ func (a *autoscaler) scan(ctx context.Context) error {
 	for _, pod := range nominated {
 		s.put(pod, pod.Status.NominatedNodeName)
 	}
-	a.scaleUp(ctx, &s, slices.DeleteFunc(pending, func(pod *v1.Pod) bool { return s.place(ctx, pod) }))
+	pending = slices.DeleteFunc(pending, func(pod *v1.Pod) bool { return s.place(ctx, pod) })
+	for _, kind := range a.Kinds {
+		if !kind.isSoldOut() && a.scaleUp(ctx, &s, pending, kind) {
+			break
+		}
+	}
 	return errors.Join(s.err, a.scaleDown(ctx, actual, &s))
 }
 
-// scaleUp grows the group that helps the most pods.
-func (a *autoscaler) scaleUp(ctx context.Context, s *simulation, pending []*v1.Pod) {
+func (k Kind) isSoldOut() bool { return k.SoldOut != nil && k.SoldOut.Load() }
+
+// scaleUp grows the group of a kind that helps the most pods, and reports whether any does.
+func (a *autoscaler) scaleUp(ctx context.Context, s *simulation, pending []*v1.Pod, kind Kind) bool {
 	var best []*v1.Node
 	most := 0
 	for _, zone := range a.Zones {
@@ -140,6 +163,9 @@ func (a *autoscaler) scaleUp(ctx context.Context, s *simulation, pending []*v1.P
 			if !trial.place(ctx, pod) {
 				node := sandbox.Node(fmt.Sprintf("added-%d", a.asked+len(trial.nodes)-len(s.nodes)+1), fmt.Sprint("cpu=", a.CPU))
 				node.Labels[v1.LabelTopologyZone], node.Labels[sandbox.Added] = zone, "true"
+				if kind.Name != "" {
+					node.Labels[sandbox.CapacityType], node.Spec.Taints = kind.Name, kind.Taints
+				}
 				node.CreationTimestamp = metav1.NewTime(time.Now().Add(a.Boot))
 				trial.nodes = append(trial.nodes, node)
 				if !trial.place(ctx, pod) {
@@ -160,6 +186,7 @@ func (a *autoscaler) scaleUp(ctx context.Context, s *simulation, pending []*v1.P
 	if len(best) > 0 {
 		a.booting, a.asked, a.askedAt = append(a.booting, best...), a.asked+len(best), time.Now()
 	}
+	return len(best) > 0
 }
 
 // scaleDown takes the pods as they are, and as they would be with the pending ones placed.

@@ -89,21 +89,25 @@ func (d *Driver) RemoveNodes(ctx context.Context, names ...string) error {
 		if err := d.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}); err != nil {
 			return err
 		}
-		pods, err := d.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + name})
-		if err != nil {
-			return err
-		}
-		for _, pod := range pods.Items {
-			failed := d.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
-			if !apierrors.IsNotFound(failed) {
-				err = errors.Join(err, failed)
-			}
-		}
-		if err != nil {
+		if err := d.removePodsOn(ctx, name); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (d *Driver) removePodsOn(ctx context.Context, node string) error {
+	pods, err := d.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods.Items {
+		failed := d.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
+		if !apierrors.IsNotFound(failed) {
+			err = errors.Join(err, failed)
+		}
+	}
+	return err
 }
 
 // AddNamespace creates a namespace, and waits for the ServiceAccount without which it admits no pod.

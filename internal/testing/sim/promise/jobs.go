@@ -6,10 +6,11 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
 )
 
-// JobFailed is a Job that fails after it lost pods on virtual nodes, and that does not fail without Spillway.
+// JobFailed is a Job that fails after it lost pods on virtual or tainted spot nodes, and that does not fail without Spillway.
 var JobFailed = Rule{5, "a Job fails"}
 
 // Its circumstances.
@@ -31,7 +32,7 @@ func (c *checker) checkJob(change *history.Change) {
 	}
 	w := c.workload(Workload{change.New.GetNamespace(), change.New.GetName()})
 	lost := slices.DeleteFunc(slices.Concat(w.ended, w.pods), func(p *pod) bool {
-		return !p.onVirtual() || p.dismissed || p.Status.Phase != v1.PodFailed && !p.terminating()
+		return !p.onVirtual() && !c.wasOpenedToSpot(p) || p.dismissed || p.Status.Phase != v1.PodFailed && !p.terminating()
 	})
 	failsAnyway := func(other history.Change) bool {
 		return hasFailed(other.New) && w.Workload == Workload{other.New.GetNamespace(), other.New.GetName()}
@@ -41,9 +42,16 @@ func (c *checker) checkJob(change *history.Change) {
 	}
 	neverRan := slices.ContainsFunc(lost, func(p *pod) bool { return !p.failedAt.IsZero() || p.evicted })
 	nodeChanged := slices.ContainsFunc(lost, func(p *pod) bool { return p.node.changedAt.After(p.boundAt) })
-	c.report(violation(JobFailed, w.Workload, "it has lost %d pods on virtual nodes, and does not fail without Spillway",
+	c.report(violation(JobFailed, w.Workload, "it has lost %d pods on later tiers, and does not fail without Spillway",
 		len(lost)).
 		with(ProviderFailed, neverRan).with(VirtualNodeLost, !neverRan && nodeChanged))
+}
+
+// wasOpenedToSpot reports whether a pod is on a spot node only by a toleration, which no scene's pod has by itself.
+func (w *world) wasOpenedToSpot(p *pod) bool {
+	return p.onReal() && slices.ContainsFunc(p.node.Spec.Taints, func(t v1.Taint) bool {
+		return t.Key == sandbox.SpotTaint.Key
+	})
 }
 
 // hasRetryFor is false if a pod's Job would use over half its retries, were it to lose the pod with all that have

@@ -22,7 +22,7 @@ var (
 	ReplicaLost = Rule{5, "a move loses a replica"}
 	// Upgraded is an eviction by Spillway that rolls out a revision which is being held back.
 	Upgraded = Rule{5, "a move changes the revision"}
-	// Futile is a move whose replacement spills again, though nothing came between.
+	// Futile is a move whose replacement spills again, or stays in its pool, though nothing came between.
 	Futile = Rule{5, "a move gains nothing"}
 	// Skewed is a move that leaves a required spread broken, or more so than it was.
 	Skewed = Rule{5, "a move breaks a spread"}
@@ -41,6 +41,8 @@ const (
 type move struct {
 	beganAt, lastStepAt        time.Time
 	serving, bound, excessSkew int
+	// from is the node of its first pod.
+	from *node
 }
 
 // sameMove is the longest pause within one batch of releases or evictions.
@@ -61,6 +63,7 @@ func (c *checker) checkMove(change *history.Change) {
 	if w.lastMove == nil || w.count((*pod).released) == 0 && c.now.Sub(w.lastMove.lastStepAt) > sameMove {
 		w.lastMove = &move{
 			beganAt: c.now, serving: w.count(c.serves), bound: w.count(isPlaced), excessSkew: c.excessSkew(p, anyPod),
+			from: p.node,
 		}
 	}
 	w.lastMove.lastStepAt = c.now
@@ -93,6 +96,7 @@ func (c *checker) checkEviction(p *pod) {
 			with(EvictedFirst, !p.released()).
 			with(NodeDeleted, w.count(func(o *pod) bool { return o.node != nil && !o.node.exists }) > 0))
 	}
+	c.checkFloor(p)
 	if isOutdated(p) {
 		c.report(violation(Upgraded, w.Workload, "%s is evicted, and its replacement will have the new template", p.Name))
 	}
@@ -117,8 +121,7 @@ func (c *checker) checkRefusedEviction(r *history.Request) {
 
 func (c *checker) checkReplacement(change *history.Change) {
 	before, after := podChange(change)
-	if before == nil || after == nil || before.Spec.NodeName == after.Spec.NodeName ||
-		!c.node(after.Spec.NodeName).virtual {
+	if before == nil || after == nil || before.Spec.NodeName == after.Spec.NodeName {
 		return
 	}
 	p := c.pod(before)
@@ -126,8 +129,13 @@ func (c *checker) checkReplacement(change *history.Change) {
 	if m == nil || p.createdAt.Before(m.beganAt) || c.wasDisturbed(p.workload) || lostOtherPods(p.workload) {
 		return
 	}
+	n := c.node(after.Spec.NodeName)
+	from, _ := c.poolOf(m.from)
+	if to, _ := c.poolOf(n); !n.virtual && (m.from.virtual || to != from) {
+		return
+	}
 	nominated := func(o *pod) bool { return o.pending() && o.Status.NominatedNodeName != "" && o.workload != p.workload }
-	c.report(violation(Futile, p.workload.Workload, "the replacement %s is bound to a virtual node", p.Name).
+	c.report(violation(Futile, p.workload.Workload, "the replacement %s is bound to %s", p.Name, n.Name).
 		with(OwnToleration, p.workload.tolerates()).with(RoomPromised, slices.ContainsFunc(c.pods, nominated)))
 }
 

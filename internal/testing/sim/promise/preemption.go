@@ -34,6 +34,9 @@ func (c *checker) checkPreemption(change *history.Change) {
 	}
 	// Only the message names the preemptor: "Preempted by pod UID on node NAME".
 	victim, p := c.podsByUID[event.InvolvedObject.UID], c.podsByUID[types.UID(strings.Fields(event.Message)[3])]
+	if c.hasPools() && victim.priority() >= 0 {
+		c.checkPreemptionForPool(p, victim)
+	}
 	atCreation := c.preemptors[p.UID]
 	if victim.priority() < 0 || !atCreation.couldSpill || c.virtualRoom(p) == nil || c.mayBeBlind(p.createdAt) {
 		return

@@ -109,6 +109,7 @@ func Check(h *history.History, withoutSpillway func() *history.History) []Violat
 		c.passTime(change.At)
 		// These see the cluster as it was before the change.
 		c.checkSpill(change)
+		c.checkPool(change)
 		c.checkPreemption(change)
 		c.checkCaps(change)
 		c.checkGrant(change)
@@ -155,6 +156,7 @@ func (c *checker) look() {
 		c.checkStay(w)
 		c.checkLostReplica(w)
 	}
+	c.checkPools()
 	maps.DeleteFunc(c.ongoing, func(_ string, o *ongoing) bool { return o.round != c.round })
 }
 

@@ -15,7 +15,7 @@ import (
 var (
 	// ReleasedPodLeft is a released pod that outlives its move, or the need for it.
 	ReleasedPodLeft = Rule{8, "a released pod is left"}
-	// ShadowLeft is a shadow that outlives the pods on virtual nodes, or that no node comes for.
+	// ShadowLeft is a shadow that outlives the pods that could move, or that no node comes for.
 	ShadowLeft = Rule{8, "a shadow is left"}
 	// WritesAtRest is Spillway going on writing while no pod or node changes.
 	WritesAtRest = Rule{8, "Spillway writes at rest"}
@@ -56,11 +56,16 @@ func (c *checker) checkLeftover(p *pod) {
 	case p.released():
 		tolerate(ReleasedPodLeft, w.progressDeadline, "has had no controller", UnderBudget, c.hasBudget(p))
 	case !p.isShadow() || p.terminating():
-	case !slices.ContainsFunc(c.pods, (*pod).onVirtual):
+	case !slices.ContainsFunc(c.pods, c.mayNeedShadow):
 		tolerate(ShadowLeft, 0, "has stood for no pod", ShadowPending, false)
 	case p.pending():
 		tolerate(ShadowLeft, pendingShadow, "has been pending", ShadowPending, true)
 	}
+}
+
+func (w *world) mayNeedShadow(p *pod) bool {
+	lacksFloor := p.workload.count(w.isStable) < w.floorOf(p.workload)
+	return p.onVirtual() || p.onReal() && !p.isShadow() && w.hasPools() && (!w.inFirstPool(p) || lacksFloor)
 }
 
 // Stirs reports whether a change keeps a cluster from being at rest.

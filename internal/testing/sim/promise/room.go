@@ -9,12 +9,17 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
+
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-// admits reports whether a node could take a pod if it were empty, and the pod had a virtual node's toleration. Node
-// affinity is left out, so that Spillway cannot excuse itself by what it has added.
-func (n *node) admits(p *pod) bool {
-	keepsOff := func(t *v1.Taint) bool { return t.Effect != v1.TaintEffectPreferNoSchedule && !isVirtualTaint(*t) }
+// admits reports whether a node could take a pod if it were empty, and the pod had the tolerations that it is owed.
+// Node affinity is left out, so that Spillway cannot excuse itself by what it has added.
+func (w *world) admits(n *node, p *pod) bool {
+	keepsOff := func(t *v1.Taint) bool {
+		owed := isVirtualTaint(*t) || t.Key == sandbox.SpotTaint.Key && w.hasPools() && w.maySpill(p) && p.workload.movable
+		return t.Effect != v1.TaintEffectPreferNoSchedule && !owed
+	}
 	_, tainted := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), n.Spec.Taints, p.Spec.Tolerations,
 		keepsOff, false)
 	return n.ready() && !n.Spec.Unschedulable && !tainted &&
@@ -45,7 +50,7 @@ func anyPod(*pod) bool { return true }
 
 // fits reports whether a pod like p could be bound to a node, beside the pods that count.
 func (w *world) fits(p *pod, n *node, counts func(*pod) bool) bool {
-	return n.slots(p, counts) > 0 && n.admits(p) && w.keepsApart(p, n, counts) && w.keepsSpread(p, n, counts)
+	return n.slots(p, counts) > 0 && w.admits(n, p) && w.keepsApart(p, n, counts) && w.keepsSpread(p, n, counts)
 }
 
 // findNode returns a real node, or a virtual one, that passes a test, or nil.

@@ -49,7 +49,7 @@ func (c *checker) checkSpill(change *history.Change) {
 func (c *checker) realSlots(p *pod, counts func(*pod) bool) (slots int) {
 	justLeft := func(n *node) bool { return c.now.Sub(n.freedAt) < lag }
 	for _, n := range c.nodes {
-		if !n.virtual && n.admits(p) && !justLeft(n) {
+		if !n.virtual && c.admits(n, p) && !justLeft(n) {
 			slots += n.slots(p, counts)
 		}
 	}

@@ -4,6 +4,11 @@ import (
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -62,6 +67,13 @@ func (c *checker) checkWait(p *pod) {
 	noticed := len(p.Spec.TopologySpreadConstraints) == 0 || p.workload.count(stopping) == 0
 	n := c.findNode(false, func(n *node) bool { return noticed && c.fits(p, n, anyPod) && !c.isPromised(n, p) })
 	limit := reaction
+	if n != nil && !c.isOpenTo(n, p) {
+		// A rollout waits for its own pools' room. Otherwise only Spillway can open the node.
+		if c.cannotAct(p.Namespace) || p.workload.rolling() && c.roomIsComing(p.workload, anyPod) {
+			return
+		}
+		limit += c.waitForRoom(p)
+	}
 	if !p.spilledAt.IsZero() && c.isCapped(p) && c.mayNotCount(p.Namespace) {
 		return // its binding must be refused, and its scheduler may go on choosing the virtual node
 	}
@@ -79,6 +91,15 @@ func (c *checker) checkWait(p *pod) {
 	})
 }
 
+// isOpenTo reports whether a pod has a pool's toleration, and has not been kept from it.
+func (w *world) isOpenTo(n *node, p *pod) bool {
+	selects, _ := nodeaffinity.GetRequiredNodeAffinity(p.Pod).Match(n.Node) // it was validated
+	isSpots := func(t v1.Taint) bool { return t.Key == sandbox.SpotTaint.Key }
+	forSpot := func(t v1.Toleration) bool { return t.Key == sandbox.SpotTaint.Key }
+	tolerates := slices.ContainsFunc(p.Spec.Tolerations, forSpot)
+	return !w.hasPools() || selects && (tolerates || !slices.ContainsFunc(n.Spec.Taints, isSpots))
+}
+
 // isPromised reports whether the scheduler keeps a node's room for another pod.
 func (w *world) isPromised(n *node, p *pod) bool {
 	return slices.ContainsFunc(w.pods, func(o *pod) bool {
@@ -90,7 +111,7 @@ func (w *world) isPromised(n *node, p *pod) bool {
 func (c *checker) waitForRoom(p *pod) time.Duration {
 	wait := time.Duration(c.settings.Burst.WaitForRoom)
 	w, recent := p.workload, p.createdAt.Add(-wait)
-	nodeChanged := func(n *node) bool { return !n.virtual && n.changedAt.After(recent) && !n.admits(p) }
+	nodeChanged := func(n *node) bool { return !n.virtual && n.changedAt.After(recent) && !c.admits(n, p) }
 	if w.endedAt.After(recent) || w.rolling() || w.count((*pod).terminating) > 0 ||
 		slices.ContainsFunc(c.nodes, nodeChanged) {
 		return wait

@@ -28,12 +28,63 @@ type AddNode struct {
 	Name string
 	CPUs int
 	Zone string
+	// Kind, if set, is its sandbox.CapacityType.
+	Kind string
 }
 
 func (a AddNode) do(p *player) error {
 	node := sandbox.Node(a.Name, fmt.Sprint("cpu=", a.CPUs))
 	node.Labels[v1.LabelTopologyZone] = cmp.Or(a.Zone, zones[0])
+	if a.Kind != "" {
+		node.Labels[sandbox.CapacityType] = a.Kind
+	}
+	if a.Kind == sandbox.Spot {
+		node.Spec.Taints = p.spot.Taints
+	}
 	return p.AddNodes(p.ctx, node)
+}
+
+// Interrupt takes every spot node away, after a notice in which they are drained. Spot is then sold out for a time, after
+// which the nodes that AddNode had added come back.
+type Interrupt struct{ Notice, For time.Duration }
+
+func (a Interrupt) do(p *player) error {
+	nodes, err := p.NodesOfKind(p.ctx, sandbox.Spot)
+	if err != nil || p.spot.SoldOut.Swap(true) {
+		return err
+	}
+	for _, node := range nodes {
+		if a.Notice > 0 {
+			err = errors.Join(err, p.Cordon(p.ctx, node.Name, true))
+		}
+	}
+	for _, node := range nodes {
+		if a.Notice > 0 {
+			p.drain(node.Name, a.Notice)
+		}
+	}
+	p.after(a.Notice, func() error { return p.TakeSpot(p.ctx) })
+	p.after(a.Notice+a.For, func() error {
+		p.spot.SoldOut.Store(false)
+		for _, node := range nodes {
+			if cpus := int(node.Status.Allocatable.Cpu().Value()); node.Labels[sandbox.Added] == "" {
+				p.check(AddNode{node.Name, cpus, node.Labels[v1.LabelTopologyZone], sandbox.Spot}.do(p))
+			}
+		}
+		return nil
+	})
+	return err
+}
+
+func (p *player) drain(node string, within time.Duration) {
+	p.background.Go(func() {
+		ctx, cancel := context.WithTimeout(p.ctx, within)
+		defer cancel()
+		err := p.Drain(ctx, node)
+		if ctx.Err() == nil {
+			p.check(err)
+		}
+	})
 }
 
 // AddVirtualNode adds a virtual node in the first zone, with a taint of its own and the label provider=Name.
@@ -66,6 +117,8 @@ func (a DeleteNode) do(p *player) error {
 			node.Status.Capacity
 		if p.IsVirtual(node.Name) {
 			again.Spec.Taints = node.Spec.Taints[:1]
+		} else if node.Labels[sandbox.CapacityType] == sandbox.Spot {
+			again.Spec.Taints = p.spot.Taints
 		}
 		p.after(a.For, func() error { return p.Objects.Create(p.ctx, again) })
 	}
@@ -86,14 +139,7 @@ func (a Cordon) do(p *player) error {
 	}
 	p.after(a.For, func() error { return p.Cordon(p.ctx, name, false) })
 	if a.Drain {
-		p.background.Go(func() {
-			ctx, cancel := context.WithTimeout(p.ctx, a.For)
-			defer cancel()
-			err := p.Drain(ctx, name)
-			if ctx.Err() == nil {
-				p.check(err)
-			}
-		})
+		p.drain(name, a.For)
 	}
 	return p.Cordon(p.ctx, name, true)
 }

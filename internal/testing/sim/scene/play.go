@@ -2,6 +2,7 @@ package scene
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -41,6 +42,7 @@ type player struct {
 	// background has the faults that have not ended.
 	background sync.WaitGroup
 	virtual    map[string]*sim.VirtualNode
+	spot       autoscaler.Kind
 	// struck is set while a replica is not sound.
 	struck atomic.Bool
 	// cues passes a pod to a step that is waiting for that cue, and cued is the last that one got.
@@ -59,9 +61,18 @@ func (s Scene) play(t *testing.T, opts sim.Options) *history.History {
 		p.stirredAt.Store(new(time.Now()))
 		c.Follow(p.see)
 		p.check(c.Objects.Create(p.ctx, sandbox.PriorityClass(highClass, 1000)))
+		p.spot = autoscaler.Kind{Name: sandbox.Spot, SoldOut: &atomic.Bool{}}
+		if s.TaintedSpot {
+			p.spot.Taints = []v1.Taint{sandbox.SpotTaint}
+		}
+		var kinds []autoscaler.Kind
+		if strings.Contains(s.Settings, "pools:") {
+			kinds = []autoscaler.Kind{p.spot, {Name: sandbox.OnDemand}}
+		}
 		if s.NodeBoot > 0 {
 			stop := autoscaler.Start(p.ctx, c.DriverFor(history.NodeAutoscaler), autoscaler.Options{
-				Pool: sandbox.Pool{CPU: 4, Zones: zones, Boot: s.NodeBoot}, Scan: autoscalerScan, Unneeded: autoscalerUnneeded})
+				Pool: sandbox.Pool{CPU: 4, Zones: zones, Boot: s.NodeBoot}, Scan: autoscalerScan, Unneeded: autoscalerUnneeded,
+				Kinds: kinds})
 			defer func() { p.check(stop()) }()
 		}
 		for _, step := range s.Steps {

@@ -22,6 +22,10 @@ func Random(seed uint64) Scene {
 	if g.chance(50) {
 		g.room(g.seconds(20, 60))
 	}
+	g.Rand = rand.New(rand.NewPCG(seed, 1))
+	if g.chance(40) {
+		g.addPools()
+	}
 	return g.scene
 }
 
@@ -122,7 +126,9 @@ func (g *generator) cluster() {
 
 func (g *generator) addNode() Action {
 	g.realNodes = append(g.realNodes, fmt.Sprint("real-", len(g.realNodes)+1))
-	node := AddNode{g.realNodes[len(g.realNodes)-1], oneOf(g, 2, 4, 4, 6), zones[(len(g.realNodes)-1)%len(zones)]}
+	node := AddNode{
+		Name: g.realNodes[len(g.realNodes)-1], CPUs: oneOf(g, 2, 4, 4, 6), Zone: zones[(len(g.realNodes)-1)%len(zones)],
+	}
 	g.spareMilliCPU += 1000 * node.CPUs
 	return node
 }

@@ -16,9 +16,12 @@ type Scene struct {
 	Settings string
 	// Plugin runs the scheduler plugin. Pods reach it by burst.schedulerName.
 	Plugin bool
-	// NodeBoot, if set, runs a node autoscaler whose nodes take that long to join.
+	// NodeBoot, if set, runs a node autoscaler whose nodes take that long to join. If Settings has pools, it adds
+	// spot nodes while it can, and on-demand ones for what those do not help.
 	NodeBoot time.Duration
-	Steps    []Step
+	// TaintedSpot gives every spot node a taint.
+	TaintedSpot bool
+	Steps       []Step
 }
 
 // Step waits, and then acts.

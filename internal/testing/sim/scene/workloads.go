@@ -48,9 +48,12 @@ type Deploy struct {
 	MinReady                 time.Duration
 	// MinAvailable, if set, gives it a disruption budget.
 	MinAvailable string
-	Cap          string
+	// Cap and Floor are annotations.
+	Cap, Floor string
 	// High pods can preempt. Spread ones are even over the zones, and Apart ones each have a node to themselves.
 	High, Spread, Apart bool
+	// PrefersApart is a soft anti-affinity.
+	PrefersApart bool
 	// Tolerates gives its pods their own toleration.
 	Tolerates bool
 	// Node, if set, is their spec.nodeName.
@@ -87,6 +90,15 @@ func (a Deploy) fillTemplate(pod *v1.PodTemplateSpec, own *metav1.LabelSelector)
 	pod.Spec.TerminationGracePeriodSeconds = new(int64(a.Stop.Seconds()) + v1.DefaultTerminationGracePeriodSeconds)
 	if a.Cap != "" {
 		pod.Annotations[names.BurstLimit] = a.Cap
+	}
+	if a.Floor != "" {
+		pod.Annotations[names.StableReplicas] = a.Floor
+	}
+	if a.PrefersApart {
+		pod.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
+			PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{
+				{Weight: 100, PodAffinityTerm: v1.PodAffinityTerm{TopologyKey: v1.LabelHostname, LabelSelector: own}},
+			}}}
 	}
 	if a.High {
 		pod.Spec.PriorityClassName = highClass

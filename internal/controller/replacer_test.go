@@ -16,7 +16,7 @@ func TestReplacementsThatAreRefusedTooAreEvictedEverMoreSlowly(t *testing.T) {
 		}
 	}
 	s.add("first", "cpu=1", refused)
-	e, serial := newCapEvictor(s.Controller), 0
+	e, serial := newReplacer(s.Controller), 0
 	evicts := func() bool {
 		due := e.due()
 		for _, p := range due {

@@ -1,0 +1,226 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/tier"
+	"github.com/spillway-k8s/spillway/internal/workload"
+)
+
+// A real node costs the same however full it is. So pods move to an earlier pool only as all of a node's together, which
+// lets an autoscaler remove it. They also move to make up a floor.
+
+// PoolNode is a real node.
+type PoolNode struct {
+	Name        string
+	Pool        *tier.Pool
+	Allocatable fit.Resources
+	// KeptBy is the annotation that keeps autoscalers from removing it, or empty.
+	KeptBy string
+	// Pods are trimmed unless they may change pool.
+	Pods []*Pod
+}
+
+// poolMove is the pods that move between pools together, or not at all.
+type poolMove struct {
+	*poolMoveNote
+	// node is nil if they move to make up a floor.
+	node *PoolNode
+	pods []*candidate
+	// asking are those that need a new node first. holdsFloor is set if a pod must stay off interruptible pools.
+	asking     []*candidate
+	holdsFloor bool
+}
+
+// poolMoveKey has a node, or the controller that lacks its floor.
+type poolMoveKey struct {
+	node  string
+	owner workload.OwnerKey
+}
+
+// gatherPools finds the moves between pools that are worth trying.
+func (p *planning) gatherPools() {
+	p.floors, p.nodeStays = p.MoveFacts.floors(), map[string]blocker.Blocker{}
+	if movingOff(p.Burst).Blocks() {
+		return
+	}
+	for key, own := range p.floors {
+		p.gatherFloor(key, own)
+	}
+	slices.SortFunc(p.poolMoves, func(a, b *poolMove) int { return byAge(a.pods[0].Pod, b.pods[0].Pod) })
+	floors := len(p.poolMoves)
+	for i := range p.Nodes {
+		p.gatherNode(&p.Nodes[i])
+	}
+	p.orderNodes(p.poolMoves[floors:])
+
+	for _, m := range p.poolMoves {
+		if m.node != nil {
+			p.setGoals(m)
+		}
+		for _, c := range m.pods {
+			c.group.inPools = append(c.group.inPools, c)
+			p.inPools = append(p.inPools, c)
+		}
+	}
+}
+
+func (p *planning) addPoolMove(key poolMoveKey, node *PoolNode, pods []*Pod) *poolMove {
+	p.poolMoveNotes[key] = new(ptr.Deref(p.last.poolMoveNotes[key], poolMoveNote{}))
+	m := &poolMove{poolMoveNote: p.poolMoveNotes[key], node: node}
+	for _, pod := range pods {
+		c := p.candidateOf(pod)
+		c.optedIn, c.group, c.poolMove = true, p.groupOf(workload.OwnerOf(pod.Object)), key
+		m.pods = append(m.pods, c)
+	}
+	p.poolMoves = append(p.poolMoves, m)
+	return m
+}
+
+func (p *planning) gatherFloor(key workload.OwnerKey, own *floor) {
+	if own.lacks() == 0 {
+		return
+	}
+	mustStay := func(pod inPool) bool {
+		return workload.MustStay(pod.Object, p.Namespace(key.Namespace), p.Now).Blocks()
+	}
+	movable := slices.DeleteFunc(slices.Clone(own.interruptible), mustStay)
+	slices.SortFunc(movable, func(a, b inPool) int {
+		return cmp.Or(trueLast(p.shadowOf[a.UID] == nil, p.shadowOf[b.UID] == nil), lastToGo(a, b))
+	})
+	var pods []*Pod
+	for _, pod := range movable[:min(own.lacks(), len(movable))] {
+		pods = append(pods, pod.Pod)
+	}
+	if pods == nil {
+		return
+	}
+	for _, c := range p.addPoolMove(poolMoveKey{owner: key}, nil, pods).pods {
+		c.goal = own.usable & p.Fleet.Pools.Stable()
+	}
+}
+
+func (p *planning) gatherNode(n *PoolNode) {
+	var pods []*Pod
+	var stays blocker.Blocker
+	if n.KeptBy != "" {
+		stays = blocker.NodeIsKept.Of("its node has the annotation " + n.KeptBy)
+	}
+	for _, pod := range n.Pods {
+		if pod.keepsNode {
+			p.inUse.Insert(n.Name)
+		}
+		note := p.last.pods[pod.UID]
+		switch {
+		case pod.Object != nil && note != nil && note.moved && p.awaitsSuccessor(pod):
+			p.addLeaving(pod)
+		case !pod.keepsNode, p.pods[pod.UID] != nil, n.Pool.Rank == 0, stays.Blocks():
+		case p.staysInPool(pod, n.Pool).Blocks():
+			stays = blocker.NodeStays.Of(pod.Key.String())
+		default:
+			pods = append(pods, pod)
+		}
+	}
+	if stays.Blocks() {
+		p.nodeStays[n.Name] = stays
+	} else if pods != nil {
+		slices.SortFunc(pods, byAge)
+		p.addPoolMove(poolMoveKey{node: n.Name}, n, pods)
+	}
+}
+
+// staysInPool returns what keeps a pod from the earlier pools for as long as it and its namespace stay as they are.
+func (p *planning) staysInPool(pod *Pod, pool *tier.Pool) blocker.Blocker {
+	namespace := p.Namespace(pod.Key.Namespace)
+	switch {
+	case !OptedIn(namespace):
+		return blocker.NamespaceLeft.Of()
+	case pod.Object == nil:
+		return pod.unmovable.Of(pod.Workload.Kind)
+	}
+	why := workload.MustStay(pod.Object, namespace, p.Now)
+	if own := p.floors[controllerOf(pod)]; !why.Blocks() && (own == nil || own.usable&fit.PoolsBefore(pool.Rank) == 0) {
+		return blocker.ChoosesPool.Of()
+	}
+	return why
+}
+
+// orderNodes puts first those that are under way, then the dearest, and then those that are easiest to empty. Pods that
+// were sent to stable pools are best left as the floor, since no autoscaler takes them elsewhere.
+func (p *planning) orderNodes(moves []*poolMove) {
+	keys := map[*poolMove][5]int64{}
+	for _, m := range moves {
+		inOwnWay, noShadow, sentToStable, load := int64(0), int64(1), int64(0), int64(0)
+		for _, c := range m.pods {
+			load += c.requests.MilliCPU
+			if c.inOwnWay {
+				inOwnWay = 1
+			}
+			if c.shadow != nil {
+				noShadow = 0
+			}
+			if c.sentToStable() {
+				sentToStable++
+			}
+		}
+		keys[m] = [...]int64{inOwnWay, -int64(m.node.Pool.Rank), sentToStable, noShadow, load}
+	}
+	slices.SortFunc(moves, func(a, b *poolMove) int {
+		first, second := keys[a], keys[b]
+		return cmp.Or(slices.Compare(first[:], second[:]), cmp.Compare(a.node.Name, b.node.Name))
+	})
+}
+
+// setGoals gives a node's pods the earlier pools that they may go to. Those that their floors cannot spare may go only to
+// stable ones, of which there may be none.
+func (p *planning) setGoals(m *poolMove) {
+	for _, c := range m.pods {
+		own := p.floors[controllerOf(c.Pod)]
+		c.goal = own.usable & fit.PoolsBefore(m.node.Pool.Rank)
+		switch {
+		case m.node.Pool.Interruptible:
+		case own.spare > 0:
+			own.spare--
+		default:
+			c.goal, c.inFloor, m.holdsFloor = c.goal&p.Fleet.Pools.Stable(), true, true
+		}
+	}
+}
+
+// among returns a test of whether a node is in some pools.
+func (p *planning) among(pools fit.Pools) func(node string) bool {
+	return func(node string) bool {
+		rank, isReal := p.Room.First.PoolOf(node)
+		return isReal && pools.Has(rank)
+	}
+}
+
+// toward returns a controller as a move to the named pools sees it. With none, the move is to any real node.
+func (p *planning) toward(o *workload.Owner, pools []string) *workload.Owner {
+	if pools == nil {
+		return o
+	}
+	return o.Toward(p.among(p.Fleet.Pools.Named(pools)))
+}
+
+// blockInPools adds what keeps a pod from another pool to what keeps any from moving.
+func (p *planning) blockInPools(c *candidate) blocker.Blocker {
+	if c.goal == 0 {
+		return blocker.Blocker{}
+	}
+	facts := Facts{Now: p.Now, Burst: p.Burst, Fleet: p.Fleet, Misses: p.Misses}
+	why := unsteerable(c.replacement, c.goal, &facts, p.Room.Fit.SpreadsIgnoreSelection(c.replacement.Request))
+	goesFirst := c.group.owner != nil && !p.surges(c) && !usesPlugin(c.replacement, &facts)
+	if why == "" && goesFirst && p.Room.First.Preempts(p.request(c)) {
+		why = "it could then evict pods of lower priority"
+	}
+	if why != "" {
+		return blocker.Unsteerable.Of(why)
+	}
+	return blocker.Blocker{}
+}
