@@ -143,7 +143,7 @@ ISOLATED := -exec 'unshare --map-root-user --net sh -c "ip link set lo up && exe
 # Karpenter listens on every interface.
 test-autoscaler: control-plane build $(HELM) bin/tools/karpenter ## Run the autoscaler's stories with the real Karpenter (needs Linux, unshare and ip)
 	@go -C tools/karpenter mod download sigs.k8s.io/karpenter
-	go test -count=1 -vet=off -timeout=20m -parallel=5 -v -run '^TestWithANodeAutoscaler$$/$(RUN)' $(ISOLATED) ./test -karpenter
+	go test -count=1 -vet=off -timeout=20m -parallel=6 -v -run '^Test(WithANodeAutoscaler|PoolsWithKarpenter)$$/$(RUN)' $(ISOLATED) ./test -karpenter
 
 bin/tools/rollouts: tools/rollouts/go.mod
 	@echo "Building Argo Rollouts from Go modules (about 5 minutes on two cores, once)"

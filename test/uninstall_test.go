@@ -92,7 +92,7 @@ func TestNoPodIsLeftReleased(t *testing.T) {
 
 func TestSimPutBack(t *testing.T) {
 	s := production(movingBack).withVirtualNode()
-	ignore := func(types.NamespacedName) {}
+	ignore := func(string, types.NamespacedName) {}
 	// midMove leaves one pod released in each namespace, and no replica running.
 	midMove := func(t *testing.T, c *simCluster, namespaces ...string) {
 		for _, ns := range namespaces {

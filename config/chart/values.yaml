@@ -5,6 +5,8 @@ config:
     mode: enforce
     # Spilled pods move to real nodes, and ask a node autoscaler for those. See docs/autoscaler.md.
     moveBack: true
+    # Real nodes, cheapest first. See docs/pools.md.
+    # pools: [{name: spot, preset: spot}, {name: on-demand}]
   priority:
     mode: enforce
     threshold: 0

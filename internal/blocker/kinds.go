@@ -38,6 +38,7 @@ const (
 	UnknownJob
 	WrongPool
 	OpensPools
+	AwaitsAutoscaler
 
 	// Why a pod spills: what keeps it from the real nodes.
 	NoRealRoom
@@ -234,6 +235,8 @@ var kinds = [kindCount]row{
 		says: "the pools that it is kept to have no room after all, and it is about to be replaced"},
 	OpensPools: {reason: "OpensPools", action: Wait,
 		says: "it gets the tolerations of more pools first"},
+	AwaitsAutoscaler: {reason: "NoPoolHasRoom", action: Wait,
+		says: "no pool has room, so it waits for a node as it would without Spillway"},
 
 	NoRealRoom: {reason: "NoRealRoom", action: Spill,
 		says: "no real node has room: %s"},

@@ -20,7 +20,8 @@ func putBackCommand() *cobra.Command {
 		Use:   "put-back",
 		Short: "Return the pods that were in mid-move to their ReplicaSets, after an uninstall",
 		Long: `Return each pod that Spillway had released for a move to its ReplicaSet, which then removes
-the pod that it needs least. The chart runs this after "helm uninstall".`,
+the pod that it needs least. Evict each pending pod that is kept to some pools, so that its
+controller makes one that is not. The chart runs this after "helm uninstall".`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
@@ -35,7 +36,7 @@ the pod that it needs least. The chart runs this after "helm uninstall".`,
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
 		defer cancel()
 		p := term.NewPrinter(cmd.OutOrStdout())
-		err = putback.Run(ctx, client, func(pod types.NamespacedName) { p.Line(term.Plain, "Put back %s", pod) })
+		err = putback.Run(ctx, client, func(did string, pod types.NamespacedName) { p.Line(term.Plain, "%s %s", did, pod) })
 		if err == nil {
 			p.Line(term.Green, "No pod is left released.")
 		}

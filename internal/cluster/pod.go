@@ -62,10 +62,13 @@ func (t *Tracker) newPod(read *policy.Pod) *Pod {
 		HasDeletionCost: hasCost && !policy.IsPoolsCost(cost), Failure: provider.FailureOf(pod, false),
 		finished: hasEnded(pod), released: workload.ReleasedHash(pod) != "", optedOut: !policy.OptedIn(namespace),
 	}
+	// Its namespace and its node may be yet to come.
+	mayMove := p.released || t.tracksPools() && (namespace == nil || !p.optedOut) && policy.MayChangePool(pod)
 	switch onReal := t.PoolOf(read.Node) != nil; {
-	case onReal && policy.MayChangePool(pod, namespace):
+	case mayMove && onReal:
 		slimOnRealNode(pod)
-	case onReal, read.Node != "" && !read.Steered() && p.optedOut && !p.released:
+	case mayMove:
+	case onReal, read.Node != "" && !read.Steered() && p.optedOut:
 		p.Pod = *read.Trimmed()
 	}
 	return p

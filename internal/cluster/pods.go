@@ -104,7 +104,7 @@ func (t *Tracker) track(key types.NamespacedName, p *Pod) {
 		t.unlist(old)
 	}
 	t.tracked[p.Key] = p
-	if _, isReal := t.real[p.Node]; isReal && p.optedOut {
+	if p.optedOut && p.Object == nil && t.tracksPools() {
 		t.trimmedIn.Insert(p.Key.Namespace)
 	}
 	if t.byNode[p.Node] == nil {

@@ -21,6 +21,7 @@ func (t *Tracker) fileReal(node *v1.Node) int {
 		t.fleet.Store(t.Fleet().WithPools(pools))
 		t.log.all()
 	}
+	t.hasKarpenter = t.hasKarpenter || node.Labels[karpenterPool] != ""
 	n := realNode{joined: node.CreationTimestamp.Time, ready: isReady(node), pool: pools.Of(node)}
 	if t.tracksPools() {
 		n.object = SlimNode(node)
@@ -81,11 +82,25 @@ func (t *Tracker) PoolNodes() (nodes []policy.PoolNode) {
 			pods = append(pods, &p.Pod)
 		}
 		nodes = append(nodes, policy.PoolNode{
-			Name: name, Pool: n.pool, Allocatable: fit.NewResources(n.object.Status.Allocatable), KeptBy: keptBy(n.object),
-			Pods: pods,
+			Name: name, Pool: n.pool, Allocatable: fit.NewResources(n.object.Status.Allocatable),
+			Kept: t.whyKept(n.object), Pods: pods,
 		})
 	}
 	return nodes
+}
+
+// karpenterPool is a label on every node that Karpenter may remove.
+const karpenterPool = "karpenter.sh/nodepool"
+
+// whyKept says why no autoscaler would remove a node, if that is so. A cluster seldom has two.
+func (t *Tracker) whyKept(node *v1.Node) string {
+	if key := keptBy(node); key != "" {
+		return "its node has the annotation " + key
+	}
+	if t.hasKarpenter && node.Labels[karpenterPool] == "" {
+		return "its node is not one of Karpenter's, which adds and removes this cluster's nodes"
+	}
+	return ""
 }
 
 // keptBy returns the annotation by which autoscalers are asked not to remove a node, or "".

@@ -41,6 +41,8 @@ type Tracker struct {
 	virtual map[string]*tier.VirtualNode
 	// gone names the virtual nodes that were deleted, and are kept for the pods that are still billed there.
 	gone sets.Set[string]
+	// hasKarpenter is set once a node of Karpenter's has been seen.
+	hasKarpenter bool
 	// trimmedIn names the namespaces that had not opted in when a pod of theirs on a real node was read.
 	trimmedIn sets.Set[string]
 	// tracked holds the unfinished pods that are worth it, and byNode the same by node.

@@ -74,7 +74,7 @@ func (x *Index) SetPlaceholders(node string, pods []*v1.Pod) {
 	for _, pod := range pods {
 		u := usageOf(pod)
 		if sum != nil {
-			u.add(&sum.Resources)
+			u.Add(&sum.Resources)
 			u.ports = append(u.ports, sum.ports...)
 		}
 		sum = &u

@@ -120,7 +120,8 @@ func (r *Resources) find(name v1.ResourceName) (int, bool) {
 	return slices.BinarySearchFunc(r.Other, name, byName)
 }
 
-func (r *Resources) add(o *Resources) { r.merge(o, quantity.Add) }
+// Add adds other amounts.
+func (r *Resources) Add(o *Resources) { r.merge(o, quantity.Add) }
 
 func (r *Resources) raise(o *Resources) { r.merge(o, func(a, b int64) int64 { return max(a, b) }) }
 

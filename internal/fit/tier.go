@@ -172,8 +172,8 @@ func (t *Tier) Totals() (nodes int, allocatable, free Resources) {
 	defer t.x.mu.Unlock()
 	for slot := range t.nodes.all() {
 		if h := t.x.slots[slot]; !h.cordoned {
-			allocatable.add(&h.allocatable)
-			free.add(new(h.free()))
+			allocatable.Add(&h.allocatable)
+			free.Add(new(h.free()))
 		}
 	}
 	return t.size, allocatable, free

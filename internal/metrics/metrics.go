@@ -59,7 +59,13 @@ var (
 	TargetReady     = gauge("target_ready_nodes", "Nodes of a target that are ready and not cordoned.", "target")
 	TargetResting   = gauge("target_resting", "1 while a target takes no pods because several namespaces failed on it.",
 		"target")
-	OldestSpill = gauge("oldest_spill_age_seconds",
+	PoolNodes       = gauge("pool_nodes", "Real nodes in a pool.", "pool")
+	PoolPods        = gauge("pool_pods", "Pods on a pool's nodes.", "pool")
+	PoolAllocatable = gauge("pool_allocatable", "Allocatable room of those nodes, in cores or bytes.", "pool", "resource")
+	PoolRequests    = gauge("pool_requests", "Requests of the pods there, in cores or bytes.", "pool", "resource")
+	PoolCost        = gauge("pool_cost_per_hour", "What an hour of a pool's nodes costs, used or not.", "pool")
+	BelowFloor      = gauge("pods_below_floor", "Pods on interruptible pools that their floors need elsewhere.")
+	OldestSpill     = gauge("oldest_spill_age_seconds",
 		"Age of the oldest pod that Spillway spilled and that is on a virtual node.")
 	Shadows      = gauge("shadows", "Shadows, by whether they are pending or bound.", "state")
 	ReleasedPods = gauge("released_pods", "Pods that are released from their ReplicaSets while their replacements start.")
@@ -84,6 +90,7 @@ func Gauges() []Gauge {
 	return []Gauge{
 		BuildInfo, Leader, DecidesCaps, Stale, StalenessSeconds, SettingsValid, CertificateExpiry, Claims,
 		RealNodes, IndexedPods, RealAllocatable, RealHeadroom, VirtualPods, VirtualRequests, TargetReady, TargetResting,
+		PoolNodes, PoolPods, PoolAllocatable, PoolRequests, PoolCost, BelowFloor,
 		OldestSpill, Shadows, ReleasedPods, StayingPods,
 	}
 }
@@ -107,7 +114,7 @@ func New() *Metrics {
 	m.PassedReviews = m.counter("passed_reviews_total",
 		"Reviews of capped pods that this replica had to pass to the leader, by result.", "result")
 	m.Rescues = m.counter("rescues_total", "Unschedulable pods that were given a target's tolerations.", "target")
-	m.Evictions = m.counter("evictions_total", "Spilled pods evicted.", "reason")
+	m.Evictions = m.counter("evictions_total", "Pods that Spillway evicted.", "reason")
 	m.Moves = m.counter("move_back_steps_total",
 		"Pods released from their ReplicaSets, and released pods that were put back.", "step")
 	m.ShadowWrites = m.counter("shadow_writes_total", "Shadows created and deleted, and creations that were refused.",

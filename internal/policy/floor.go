@@ -111,7 +111,7 @@ func (f *floor) size(facts *MoveFacts) bool {
 	pods := slices.Concat(f.stable, f.interruptible)
 	newest := slices.MaxFunc(pods, func(a, b inPool) int { return byAge(a.Pod, b.Pod) })
 	pod, namespace := newest.Object, facts.Namespace(newest.Key.Namespace)
-	if !MayChangePool(pod, namespace) || workload.ReleasedHash(pod) != "" {
+	if !OptedIn(namespace) || !MayChangePool(pod) {
 		return false
 	}
 	f.usable = usablePools(pod, facts.Fleet.Pools)
@@ -127,11 +127,9 @@ func (f *floor) size(facts *MoveFacts) bool {
 	return true
 }
 
-// MayChangePool reports whether a pod on a real node could ever be moved to another pool, or is being moved.
-func MayChangePool(pod *v1.Pod, namespace *v1.Namespace) bool {
-	return workload.ReleasedHash(pod) != "" ||
-		OptedIn(namespace) && pod.Labels[names.Burst] != names.Disabled && !fit.IsPlaceholder(pod) &&
-			!workload.NotReplaced(pod).Blocks()
+// MayChangePool reports whether a pod could ever be moved to another pool, if its namespace has opted in.
+func MayChangePool(pod *v1.Pod) bool {
+	return pod.Labels[names.Burst] != names.Disabled && !fit.IsPlaceholder(pod) && !workload.NotReplaced(pod).Blocks()
 }
 
 func (p *Pod) sentToStable() bool {

@@ -86,7 +86,9 @@ type Start struct {
 	// in between, no room stands empty for an autoscaler to consolidate.
 	ShadowFirst bool
 
+	// bought is set if a node was added for its shadow.
 	poolMove poolMoveKey
+	bought   bool
 }
 
 // NewShadow is a shadow to create.

@@ -93,7 +93,8 @@ func (b *batch) add(g *group, pods []*candidate) {
 	for _, c := range placed {
 		start := Start{
 			Pod: c.Pod, Owner: g.ref.Key(), Shadow: c.shadow, Move: move,
-			Release: release, ShadowFirst: !c.replacement.Request.Displaces(), poolMove: c.poolMove,
+			Release: release, ShadowFirst: !c.replacement.Request.Displaces(),
+			poolMove: c.poolMove, bought: !b.servedAt(c).IsZero(),
 		}
 		if release {
 			start.Move.Domains = c.domains

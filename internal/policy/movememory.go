@@ -131,7 +131,7 @@ func (m *MoveMemory) remember(plan *MovePlan, now time.Time) *MoveMemory {
 		note := m.pods[s.Pod.UID]
 		m.startedAt, note.starting, note.moved, note.retry = now, true, true, timing.Backoff{}
 		if together := m.poolMoveNotes[s.poolMove]; together != nil {
-			together.startedAt = now
+			together.startedAt, together.bought = now, together.bought || s.bought
 		}
 	}
 	for _, c := range plan.Costs {

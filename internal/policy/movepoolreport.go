@@ -2,10 +2,13 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/tier"
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
@@ -40,4 +43,28 @@ func WhyInPools(f *MoveFacts, last *MoveMemory) map[types.UID]blocker.Blocker {
 		}
 	}
 	return reasons
+}
+
+// PoolUse sums a pool's nodes, and their pods.
+type PoolUse struct {
+	Pool                   *tier.Pool
+	Nodes                  int
+	Allocatable, Requested fit.Resources
+}
+
+// PoolUse returns that of each pool in order. It leaves out the one for nodes that match none, if it has no node.
+func (f *MoveFacts) PoolUse() []PoolUse {
+	all := make([]PoolUse, len(f.Fleet.Pools.List))
+	for rank, pool := range f.Fleet.Pools.List {
+		all[rank].Pool = pool
+	}
+	for _, n := range f.Nodes {
+		use := &all[n.Pool.Rank]
+		use.Nodes++
+		use.Allocatable.Add(&n.Allocatable)
+		for _, pod := range n.Pods {
+			use.Requested.Add(&pod.requests)
+		}
+	}
+	return slices.DeleteFunc(all, func(use PoolUse) bool { return use.Pool.Name == tier.OtherPool && use.Nodes == 0 })
 }

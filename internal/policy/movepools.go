@@ -20,8 +20,8 @@ type PoolNode struct {
 	Name        string
 	Pool        *tier.Pool
 	Allocatable fit.Resources
-	// KeptBy is the annotation that keeps autoscalers from removing it, or empty.
-	KeptBy string
+	// Kept says why no autoscaler would remove it, or is empty.
+	Kept string
 	// Pods are trimmed unless they may change pool.
 	Pods []*Pod
 }
@@ -70,9 +70,28 @@ func (p *planning) gatherPools() {
 	}
 }
 
+func (p *planning) poolMoveNote(key poolMoveKey) *poolMoveNote {
+	if p.poolMoveNotes[key] == nil {
+		p.poolMoveNotes[key] = new(ptr.Deref(p.last.poolMoveNotes[key], poolMoveNote{}))
+	}
+	return p.poolMoveNotes[key]
+}
+
+// outlivesEmptying reports whether a node seems to be there to stay. It keeps that count for as long as the node lasts.
+func (p *planning) outlivesEmptying(n *PoolNode) bool {
+	key := poolMoveKey{node: n.Name}
+	if p.last.poolMoveNotes[key] == nil {
+		return false
+	}
+	note := p.poolMoveNote(key)
+	if note.bought && !slices.ContainsFunc(n.Pods, func(pod *Pod) bool { return pod.keepsNode }) {
+		note.bought, note.emptied = false, note.emptied+1
+	}
+	return note.emptied >= mostEmptied
+}
+
 func (p *planning) addPoolMove(key poolMoveKey, node *PoolNode, pods []*Pod) *poolMove {
-	p.poolMoveNotes[key] = new(ptr.Deref(p.last.poolMoveNotes[key], poolMoveNote{}))
-	m := &poolMove{poolMoveNote: p.poolMoveNotes[key], node: node}
+	m := &poolMove{poolMoveNote: p.poolMoveNote(key), node: node}
 	for _, pod := range pods {
 		c := p.candidateOf(pod)
 		c.optedIn, c.group, c.poolMove = true, p.groupOf(workload.OwnerOf(pod.Object)), key
@@ -90,9 +109,7 @@ func (p *planning) gatherFloor(key workload.OwnerKey, own *floor) {
 		return workload.MustStay(pod.Object, p.Namespace(key.Namespace), p.Now).Blocks()
 	}
 	movable := slices.DeleteFunc(slices.Clone(own.interruptible), mustStay)
-	slices.SortFunc(movable, func(a, b inPool) int {
-		return cmp.Or(trueLast(p.shadowOf[a.UID] == nil, p.shadowOf[b.UID] == nil), lastToGo(a, b))
-	})
+	slices.SortFunc(movable, lastToGo)
 	var pods []*Pod
 	for _, pod := range movable[:min(own.lacks(), len(movable))] {
 		pods = append(pods, pod.Pod)
@@ -108,8 +125,10 @@ func (p *planning) gatherFloor(key workload.OwnerKey, own *floor) {
 func (p *planning) gatherNode(n *PoolNode) {
 	var pods []*Pod
 	var stays blocker.Blocker
-	if n.KeptBy != "" {
-		stays = blocker.NodeIsKept.Of("its node has the annotation " + n.KeptBy)
+	if n.Kept != "" {
+		stays = blocker.NodeIsKept.Of(n.Kept)
+	} else if p.outlivesEmptying(n) {
+		stays = blocker.NodeIsKept.Of("its node has been emptied before, and no autoscaler removed it")
 	}
 	for _, pod := range n.Pods {
 		if pod.keepsNode {
@@ -212,6 +231,9 @@ func (p *planning) toward(o *workload.Owner, pools []string) *workload.Owner {
 func (p *planning) blockInPools(c *candidate) blocker.Blocker {
 	if c.goal == 0 {
 		return blocker.Blocker{}
+	}
+	if request := c.replacement.Request; !p.Room.First.Modelled(request) {
+		return blocker.UnknownMove.Of(p.Room.First.Explain(request).Unmodelled)
 	}
 	facts := Facts{Now: p.Now, Burst: p.Burst, Fleet: p.Fleet, Misses: p.Misses}
 	why := unsteerable(c.replacement, c.goal, &facts, p.Room.Fit.SpreadsIgnoreSelection(c.replacement.Request))

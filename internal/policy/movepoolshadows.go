@@ -25,7 +25,15 @@ type poolMoveNote struct {
 	leftSince time.Time
 	// wasted paces its shadows, once nodes were added for some and it still could not be made.
 	wasted timing.Backoff
+	// bought is set from when a pod moves to a node that was added for it until its own is empty. emptied counts those
+	// times.
+	bought  bool
+	emptied int
 }
+
+// mostEmptied is how often nodes are bought to empty one that is not removed. Once may be chance, since new pods can
+// come first.
+const mostEmptied = 2
 
 // supply is what is remembered of asking for nodes in some pools.
 type supply struct {

@@ -102,6 +102,8 @@ func chooseTarget(d *Placement, p *Pod, f *Facts, answer *room.Answer, a Attempt
 	switch {
 	case tolerated || !staysPending(p, f, a):
 		d.Why = blocker.Tolerates.Of()
+	case len(blockers) == 0 && f.Fleet.Pools.Listed() && len(f.Burst.Targets) == 0: // no virtual node is expected
+		d.Why = blocker.AwaitsAutoscaler.Of()
 	case len(blockers) == 0:
 		d.Why = blocker.NoVirtualNode.Of()
 	default:

@@ -10,6 +10,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/metrics"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/quantity"
 	"github.com/spillway-k8s/spillway/internal/version"
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
@@ -53,6 +54,8 @@ func (r gauges) Collect(out chan<- prometheus.Metric) {
 		put(metrics.RealHeadroom, inBaseUnits(name, free.Get(name)), string(name))
 	}
 
+	r.collectPools(put)
+
 	fleet, now := r.state.Fleet(), r.state.Now()
 	for _, target := range fleet.Reported() {
 		scope := ledger.OfTarget(target.Name)
@@ -91,6 +94,29 @@ func (r gauges) Collect(out chan<- prometheus.Metric) {
 	for state, n := range shadows {
 		put(metrics.Shadows, float64(n), string(state))
 	}
+}
+
+func (r gauges) collectPools(put func(metrics.Gauge, float64, ...string)) {
+	if !r.state.Fleet().Pools.Listed() {
+		return
+	}
+	facts, below := r.state.MoveFacts(), 0
+	for _, use := range facts.PoolUse() {
+		name := use.Pool.Name
+		put(metrics.PoolNodes, float64(use.Nodes), name)
+		put(metrics.PoolPods, float64(use.Requested.Pods), name)
+		for _, resource := range []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
+			put(metrics.PoolAllocatable, inBaseUnits(resource, use.Allocatable.Get(resource)), name, string(resource))
+			put(metrics.PoolRequests, inBaseUnits(resource, use.Requested.Get(resource)), name, string(resource))
+		}
+		if use.Pool.Priced() {
+			put(metrics.PoolCost, quantity.Money(use.Pool.Cost(use.Allocatable)), name)
+		}
+	}
+	for _, pods := range policy.BelowFloor(facts) {
+		below += pods
+	}
+	put(metrics.BelowFloor, float64(below))
 }
 
 func oneIf(b bool) float64 {

@@ -77,15 +77,11 @@ func canBeMet(all requirements) bool {
 	return true
 }
 
-// marksOf returns the preset's labels that are in use, or all if none is.
-func (all Pools) marksOf(p *Pool) requirements {
-	used := slices.DeleteFunc(slices.Clone(p.marks), func(r v1.NodeSelectorRequirement) bool {
+// marksInUse returns those of the preset's labels.
+func (all Pools) marksInUse(p *Pool) requirements {
+	return slices.DeleteFunc(slices.Clone(p.marks), func(r v1.NodeSelectorRequirement) bool {
 		return !all.inUse.Has(r.Key)
 	})
-	if len(used) == 0 {
-		return p.marks
-	}
-	return used
 }
 
 // matching returns alternatives of which a node that matches a pool meets one.
@@ -93,7 +89,11 @@ func (all Pools) matching(p *Pool) (terms []requirements) {
 	if p.marks == nil {
 		return []requirements{p.selector}
 	}
-	for _, mark := range all.marksOf(p) {
+	marks := all.marksInUse(p)
+	if len(marks) == 0 { // the pool's first node may have any
+		marks = p.marks
+	}
+	for _, mark := range marks {
 		terms = append(terms, append(requirements{mark}, p.selector...))
 	}
 	return terms
@@ -102,8 +102,11 @@ func (all Pools) matching(p *Pool) (terms []requirements) {
 // notMatching is the opposite of matching.
 func (all Pools) notMatching(p *Pool) (terms []requirements) {
 	var noMark requirements
-	for _, mark := range all.marksOf(p) {
-		noMark = append(noMark, opposite(mark))
+	for i, mark := range p.marks {
+		// Karpenter may be about to add its first node. It would give that any other label that is named here.
+		if i == 0 || all.inUse.Has(mark.Key) {
+			noMark = append(noMark, opposite(mark))
+		}
 	}
 	if noMark != nil {
 		terms = append(terms, noMark)

@@ -19,15 +19,19 @@ an outage does not have.
   {{- $checks = append $checks (list (print "burst." .) "duration" (get $burst .)) -}}
 {{- end -}}
 {{- $problems := include "spillway.problems" $checks -}}
-{{- $names := dict -}}
-{{- range $i, $target := $burst.targets -}}
-  {{- $key := printf "burst.targets[%d]" $i -}}
-  {{- $name := $target.name | default "" -}}
-  {{- if hasKey $names $name -}}
-    {{- $problems = printf "%s\nconfig.%s.name: %q is used twice" $problems $key $name -}}
+{{- range $kind := list "pool" "target" -}}
+  {{- $names := dict -}}
+  {{- $all := get $burst (print $kind "s") | default list -}}
+  {{- range $i, $tier := $all -}}
+    {{- $key := printf "burst.%ss[%d]" $kind $i -}}
+    {{- $name := $tier.name | default "" -}}
+    {{- if hasKey $names $name -}}
+      {{- $problems = printf "%s\nconfig.%s.name: %q is used twice" $problems $key $name -}}
+    {{- end -}}
+    {{- $_ := set $names $name true -}}
+    {{- $isLast := eq (add1 $i) (len $all) -}}
+    {{- $problems = print $problems (include (printf "spillway.%sProblems" $kind) (list $key $tier $isLast)) -}}
   {{- end -}}
-  {{- $_ := set $names $name true -}}
-  {{- $problems = print $problems (include "spillway.targetProblems" (list $key $target)) -}}
 {{- end -}}
 {{- if gt (len (toYaml .)) 1048575 -}}
   {{- $problems = print $problems "\nconfig: the settings are larger than 1 MiB" -}}
@@ -46,10 +50,21 @@ an outage does not have.
 {{- end -}}
 {{- end }}
 
-{{/* Takes (list key target). */}}
+{{/* These two take (list key tier isLast). */}}
+{{- define "spillway.poolProblems" -}}
+{{- $key := first . -}}
+{{- $pool := index . 1 -}}
+{{- $checks := list (list $key "pool" (rest .)) (list (print $key ".price") "price" $pool.price)
+  (list (print $key ".nodeSelector") "poolSelector" (trim ($pool.nodeSelector | default ""))) -}}
+{{- range $i, $item := $pool.tolerations -}}
+  {{- $checks = append $checks (list (printf "%s.tolerations[%d]" $key $i) "toleration" (list $item)) -}}
+{{- end -}}
+{{- include "spillway.problems" $checks -}}
+{{- end }}
+
 {{- define "spillway.targetProblems" -}}
 {{- $key := first . -}}
-{{- $target := last . -}}
+{{- $target := index . 1 -}}
 {{- $checks := list (list $key "target" (list $target)) -}}
 {{- range $field, $rule := dict "preset" "preset" "nodeSelector" "selector" "limit" "cap" "price" "price"
   "rounding" "rounding" "maxCPU" "size" "maxMemory" "size" "startTimeout" "duration" -}}
@@ -66,11 +81,28 @@ an outage does not have.
 
 {{/* Each rule gives what is wrong with a value, or nothing. One that must see an empty value takes it in a list. */}}
 
-{{- define "spillway.rule.target" -}}
-{{- $target := first . -}}
-{{- $name := $target.name | default "" -}}
+{{- define "spillway.rule.tierName" -}}
+{{- $name := .name | default "" -}}
 {{- if not (regexMatch "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$" $name) -}}
   its name {{ quote $name }} is not 1 to 63 lower-case letters, digits and inner hyphens
+{{- end -}}
+{{- end }}
+
+{{- define "spillway.rule.pool" -}}
+{{- $pool := first . -}}
+{{- $badName := include "spillway.rule.tierName" $pool -}}
+{{- if $badName -}}
+  {{ $badName }}
+{{- else if not (or (last .) $pool.preset (trim ($pool.nodeSelector | default ""))) -}}
+  with no preset and no nodeSelector {{ quote $pool.name }} takes every node, so it must be the last
+{{- end -}}
+{{- end }}
+
+{{- define "spillway.rule.target" -}}
+{{- $target := first . -}}
+{{- $badName := include "spillway.rule.tierName" $target -}}
+{{- if $badName -}}
+  {{ $badName }}
 {{- else if not (or $target.preset $target.nodeSelector) -}}
   it needs a preset or a nodeSelector
 {{- else -}}
@@ -157,7 +189,13 @@ an outage does not have.
 {{- end -}}
 {{- end }}
 
-{{- define "spillway.rule.selector" -}}
+{{- define "spillway.rule.selector" }}{{ include "spillway.selectorProblem" (list "target" .) }}{{ end }}
+{{- define "spillway.rule.poolSelector" }}{{ include "spillway.selectorProblem" (list "pool" .) }}{{ end }}
+
+{{/* Takes (list kind text), for a pool or a target. */}}
+{{- define "spillway.selectorProblem" -}}
+{{- $isPool := eq (first .) "pool" -}}
+{{- with last . -}}
 {{- $name := include "spillway.pattern.name" . -}}
 {{- $key := printf "(%s/)?%s" (include "spillway.pattern.subdomain" .) $name -}}
 {{- $value := printf ` *(%s)? *` $name -}}
@@ -168,8 +206,11 @@ an outage does not have.
 {{- $longPrefix := regexMatch `[-a-z0-9.]{254}/` $text -}}
 {{- if or $longPrefix (not (regexMatch (printf "^(%[1]s|%[2]s)(,(%[1]s|%[2]s))*$" $negative $positive) $text)) -}}
   {{ quote . }} is not a label selector such as type=virtual-kubelet
-{{- else if regexMatch (printf "^%[1]s(,%[1]s)*$" $negative) $text -}}
+{{- else if and $isPool (regexMatch "[<>]" $text) -}}
+  {{ quote . }} compares numbers, which a pool's selector cannot
+{{- else if and (not $isPool) (regexMatch (printf "^%[1]s(,%[1]s)*$" $negative) $text) -}}
   {{ quote . }} requires no label, so it would take real nodes for virtual ones
+{{- end -}}
 {{- end -}}
 {{- end }}
 

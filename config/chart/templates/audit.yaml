@@ -24,6 +24,9 @@ rules:
   - {apiGroups: [""], resources: [namespaces, nodes, pods, replicationcontrollers, resourcequotas], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
+  {{- if .Values.config.burst.pools }}
+  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
+  {{- end }}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
 ---

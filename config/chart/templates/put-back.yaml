@@ -1,6 +1,7 @@
 {{/*
-Puts back the pods that an uninstall finds in mid-move. It runs once the release has gone: by then the leader has no
-right to start another move, and a Job that cannot run keeps nothing installed.
+Puts back the pods that an uninstall finds in mid-move, and replaces the pending ones that are kept to some pools. It
+runs once the release has gone: by then the leader has no right to start another move, and a Job that cannot run keeps
+nothing installed.
 */}}
 {{- $name := printf "%s-put-back" (include "spillway.name" .) -}}
 {{- define "spillway.putBackMetadata" -}}
@@ -23,6 +24,8 @@ kind: ClusterRole
 metadata: {{- include "spillway.putBackMetadata" (list . 0) | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -47,6 +47,9 @@ type Report struct {
 	DistortedSpreads   []DistortedSpread   `json:"distortedSpreads"`
 	BlanketTolerations []BlanketToleration `json:"blanketTolerations"`
 	EmptyTargets       []EmptyTarget       `json:"emptyTargets"`
+	// These two are empty unless the settings list pools.
+	EmptyPools []EmptyTarget `json:"emptyPools,omitempty"`
+	Conflicts  []Conflict    `json:"autoscalerConflicts,omitempty"`
 	// CountedVirtualNodes use up Cluster Autoscaler's limits on cores and memory.
 	CountedVirtualNodes []string         `json:"countedVirtualNodes"`
 	LowPlaceholders     []LowPlaceholder `json:"lowPlaceholders"`
@@ -102,6 +105,7 @@ type auditor struct {
 	admission         *builtin.Admission
 	census            census
 	spreads, blankets examples
+	nodePools         []nodePool
 	report            Report
 }
 
@@ -115,7 +119,11 @@ func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, err
 		census: newCensus(settings.Priority.Threshold),
 	}
 	matched := false
-	_, err := c.Read(ctx, wants, func(obj manifest.Object) error {
+	all := wants
+	if a.state.Fleet().Pools.Ordered() {
+		all = append(slices.Clone(wants), source.Want{Kind: "NodePool", Optional: true})
+	}
+	_, err := c.Read(ctx, all, func(obj manifest.Object) error {
 		if ns := obj.GetNamespace(); namespace == "" || ns == "" || ns == namespace {
 			matched = matched || ns == namespace
 			a.add(obj)
@@ -136,6 +144,7 @@ func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, err
 	a.findDistortedSpreads()
 	a.findBlanketTolerations()
 	a.findEmptyTargets()
+	a.auditPools()
 	a.findAutoscalerTraps(users)
 
 	r := &a.report
@@ -164,6 +173,9 @@ func (a *auditor) add(obj manifest.Object) {
 	case *appsv1.Deployment:
 		a.report.Collisions = append(a.report.Collisions, collisions(o)...)
 		a.census.addWorkload(o)
+		a.auditClusterAutoscaler(o)
+	case *manifest.NodePool:
+		a.addNodePool(o)
 	default:
 		source.Feed(a.state, obj)
 		a.admission.Add(obj)

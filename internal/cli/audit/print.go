@@ -60,6 +60,11 @@ func Print(p *term.Printer, r *Report) {
 		"NAMESPACE", "KIND", "NAME", "VIRTUAL NODE")
 	section(term.Yellow, "Warning: these targets match no node, so nothing can spill to them:",
 		rowsOf(r.EmptyTargets, func(t EmptyTarget) []string { return []string{t.Name, t.Selects} }), "TARGET", "SELECTS")
+	section(term.Yellow, "Warning: these pools match no node. Unless they have none for now, check what they select:",
+		rowsOf(r.EmptyPools, func(t EmptyTarget) []string { return []string{t.Name, t.Selects} }), "POOL", "SELECTS")
+	section(term.Yellow, "Warning: these settings of a node autoscaler work against the order of the pools:",
+		rowsOf(r.Conflicts, func(c Conflict) []string { return []string{c.Object, c.Setting, c.Effect} }),
+		"OBJECT", "SETTING", "EFFECT")
 	section(term.Yellow, "Warning: Cluster Autoscaler counts these virtual nodes against --cores-total and "+
 		"--memory-total, unless they are labelled type=virtual-kubelet:",
 		rowsOf(r.CountedVirtualNodes, func(node string) []string { return []string{node} }), "VIRTUAL NODE")

@@ -1,6 +1,6 @@
 package audit
 
-// EmptyTarget is a target of the settings that matches no node.
+// EmptyTarget is a target or a pool of the settings that matches no node.
 type EmptyTarget struct {
 	Name string `json:"name"`
 	// Selects is its node selector, or else names its preset.

@@ -26,6 +26,8 @@ type Result struct {
 	Reasons  []string `json:"reasons"`
 	// CostPerHour is that of the replicas on targets with a price. It is nil if there are none.
 	CostPerHour *float64 `json:"costPerHour,omitzero"`
+	// Pools divides Real, if the settings list pools.
+	Pools []InPool `json:"pools,omitempty"`
 }
 
 // Options change what is predicted.

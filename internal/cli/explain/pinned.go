@@ -52,7 +52,7 @@ func (r *run) scheduleByName(pod *v1.Pod) *group {
 	}
 	if admitted || len(victims) > 0 {
 		r.bind(t, name, victims)
-		return r.record(onReal, "", 1, nil)
+		return r.recordReal(t.pod, "", nil)
 	}
 	return r.record(refused, "kubelet", 1, func() string {
 		return fmt.Sprintf("the kubelet of %s, which spec.nodeName names, rejects it: %s", name, r.noRoomNow(waiting)())
@@ -106,6 +106,6 @@ func (r *run) scheduleDaemon(pod *v1.Pod, node string) {
 			return "its own tolerations open a virtual node, although no provider runs a DaemonSet's pod"
 		})
 	default:
-		r.record(onReal, "", 1, nil)
+		r.recordReal(t.pod, "", nil)
 	}
 }

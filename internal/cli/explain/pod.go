@@ -90,9 +90,9 @@ func (r *run) recordPlaced(pod *v1.Pod, virtual bool) bool {
 			return join("it is on the virtual node "+node, cmp.Or(spillReason(pod), notSpilled))
 		})
 	case node != "" && r.result.Kind == template.Pod:
-		r.record(onReal, "", 1, func() string { return join("it is on the real node "+node, spillReason(pod)) })
+		r.recordReal(pod, "", func() string { return join("it is on the real node "+node, spillReason(pod)) })
 	case node != "":
-		r.record(onReal, "", 1, nil)
+		r.recordExisting(pod)
 	default:
 		return false
 	}
@@ -106,6 +106,7 @@ func (r *run) describe(family *kin, events source.Events) {
 		return
 	}
 	if r.result.Virtual == 0 {
+		r.notePool(pod, family)
 		return
 	}
 	r.landed(pod)
@@ -115,9 +116,7 @@ func (r *run) describe(family *kin, events source.Events) {
 	}
 	facts := r.state.MoveFacts()
 	facts.Owners = family.owners(facts)
-	memory := policy.NewMoveMemory()
-	memory.RestorePauses(r.memory.Pauses)
-	stay, last := policy.WhyAway(facts, memory, policy.NewPod(pod)), blocker.LastStay(pod)
+	stay, last := policy.WhyAway(facts, r.moveMemory(), policy.NewPod(pod)), blocker.LastStay(pod)
 	// Only the leader knows what the API server has refused it. Without the controller at hand, it knows more still.
 	leaderKnowsMore := last == blocker.MoveRefused || last == blocker.ShadowRefused ||
 		last != blocker.None && len(facts.Owners) == 0
@@ -161,7 +160,7 @@ func (r *run) describePending() {
 	}
 	d := policy.Place(p, &facts, policy.AfterEveryWait(p))
 	r.record(pending, "", 1, func() string {
-		if d.Pod != p.Object {
+		if d.Pod != p.Object && d.Target != nil {
 			return join(noRoom(), waits, "if it finds no node, a running Spillway spills it to the target "+d.Target.Name)
 		}
 		return join(noRoom(), spillReason(r.pod), waits, r.whyNoSpill(p, &d))

@@ -34,6 +34,8 @@ func Print(p *term.Printer, results []Result) {
 		p.Line(term.Plain, "The overflow costs %s an hour in all.", term.Money(total))
 	}
 
+	printPools(p, results)
+
 	// Workloads with the same reasons, such as their namespace's state, share a section.
 	titles := map[string][]string{}
 	for _, r := range results {

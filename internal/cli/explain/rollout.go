@@ -2,7 +2,9 @@ package explain
 
 import (
 	"cmp"
+	"math"
 	"slices"
+	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -127,11 +129,13 @@ func (r *run) keep(pods []*v1.Pod) {
 	}
 }
 
+// rank is lowest for the pod that a scale-in takes first.
 func (r *run) rank(pod *v1.Pod) int {
 	if r.isVirtual(pod) {
-		return 0
+		return math.MinInt
 	}
-	return 1
+	cost, _ := strconv.Atoi(pod.Annotations[v1.PodDeletionCost]) // zero is the default
+	return cost
 }
 
 // roll replaces the old pods within the strategy's bounds. Every pod with a node becomes available, once the controller

@@ -35,6 +35,8 @@ type run struct {
 	// missingOrdinals are those of the replicas that a StatefulSet lacks, and ordinals those of its predicted pods.
 	missingOrdinals []int
 	ordinals        map[types.UID]int
+	// inPools says why its existing pods are in their pools, once that has been worked out.
+	inPools map[types.UID]blocker.Blocker
 	// victims names the pods that it preempts.
 	victims []string
 	// priced counts the replicas on targets with a price, and cost is theirs. noted holds the virtual nodes that have one.
@@ -58,6 +60,9 @@ type group struct {
 	// cause tells groups of one outcome apart, and text is the reason of the first replica.
 	cause, text string
 	count       int
+	// pool is nil unless they are in one, and each is what one costs there.
+	pool *tier.Pool
+	each int64
 }
 
 func (w *world) newRun(each *template.Spec) *run {
@@ -217,7 +222,9 @@ func (r *run) refusal(p *policy.Pod) string {
 
 // replace stands for the controller of a predicted pod that a later workload preempted.
 func (r *run) replace(victim *resident) {
-	i := slices.IndexFunc(r.groups, func(g *group) bool { return g.outcome == onReal && g.count > 0 })
+	i := slices.IndexFunc(r.groups, func(g *group) bool {
+		return g.outcome == onReal && g.count > 0 && g.pool == victim.pool
+	})
 	r.record(onReal, r.groups[i].cause, -1, nil)
 	if r.workload.Kind == template.Pod || r.workload.Kind == template.DaemonSet {
 		r.record(pending, "preempted", 1, func() string { return "a later workload of the input preempts it" })
@@ -267,6 +274,7 @@ func (r *run) finish() Result {
 		reason := fmt.Sprintf("it preempts %s of lower priority: %s", term.Count(n, "pod"), term.Some(r.victims))
 		r.result.Reasons = append(r.result.Reasons, reason)
 	}
+	r.finishPools()
 	r.finishCost()
 	r.result.Reasons = append(r.result.Reasons, r.notes...)
 	return r.result

@@ -80,7 +80,11 @@ func (w *world) realNode(p *policy.Pod) string {
 	if w.lacks(p.Request) != "" {
 		return ""
 	}
-	return w.state.Room.Choose(p.Room)
+	if !w.state.Fleet().Pools.Ordered() {
+		return w.state.Room.Choose(p.Room)
+	}
+	// A preference for pools is taken to win, as the plugin's order does.
+	return w.state.Room.Choose(p.Room.InOrder(policy.SchedulersOrder(p, new(w.state.Facts(p.Key.Namespace)))))
 }
 
 // lacks returns a resource that the pod asks for and no real node has, or "". The engine says Unknown for such a pod,

@@ -66,6 +66,10 @@ func (r *run) settle(t *trail, roomComes bool) bool {
 			t.noRoom = r.noRoomNow(&p.Pod)
 		}
 		t.last, _ = r.state.Rescue(p, attempt)
+		if t.last.Why.Kind == blocker.WrongPool {
+			r.replaceKept(t, p)
+			continue
+		}
 		rescued := t.last.Pod != p.Object
 		r.follow(t, rescued)
 		if !rescued {
@@ -93,7 +97,7 @@ func (r *run) recordEnd(t *trail) *group {
 	case virtual:
 		return r.record(onVirtual, "", 1, func() string { return "its own tolerations open a virtual node; " + t.noRoom() })
 	case node != "":
-		return r.record(onReal, "", 1, nil)
+		return r.recordPredicted(t)
 	case t.spills > 0:
 		steps[len(steps)-1] += ", whose nodes take no more of its replicas"
 		return r.record(pending, join(steps...), 1, func() string { return join(t.noRoom(), join(steps...)) })

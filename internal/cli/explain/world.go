@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -99,8 +100,9 @@ type resident struct {
 	key      types.NamespacedName
 	uid      types.UID
 	priority int32
-	// run is nil for a pod that exists.
-	run *run
+	// run is nil for a pod that exists. Otherwise pool is as for a group.
+	run  *run
+	pool *tier.Pool
 }
 
 func newWorld(c *source.Cluster, opts Options) *world {
@@ -231,7 +233,8 @@ func (w *world) sortNodes() {
 	slices.Sort(w.nodes)
 	for _, name := range w.nodes {
 		h := w.hosts[name]
-		w.state.Room.SetNode(h.node, w.state.Fleet().Rank(h.virtual), w.now)
+		pool := cmp.Or(w.poolOf(name), &tier.Pool{})
+		w.state.Room.SetNodeIn(h.node, w.state.Fleet().Rank(h.virtual), pool.Rank, w.now)
 		if h.virtual != nil {
 			w.virtual = append(w.virtual, h.virtual)
 			continue
@@ -262,7 +265,9 @@ func (w *world) store(pod *v1.Pod, by *run) {
 		return
 	}
 	h, priority := w.host(pod.Spec.NodeName), ptr.Deref(pod.Spec.Priority, 0)
-	h.residents = append(h.residents, &resident{key: workload.PodKey(pod), uid: pod.UID, priority: priority, run: by})
+	h.residents = append(h.residents, &resident{
+		key: workload.PodKey(pod), uid: pod.UID, priority: priority, run: by, pool: w.poolOf(pod.Spec.NodeName),
+	})
 	w.lowest = min(w.lowest, priority)
 }
 

@@ -41,6 +41,7 @@ var scheme = func() *runtime.Scheme {
 		"extensions": {
 			&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}, &networkingv1.NetworkPolicy{},
 		},
+		KarpenterGroup:         {&NodePool{}},
 		policyv1.GroupName:     {&policyv1.PodDisruptionBudget{}},
 		storagev1.GroupName:    {&storagev1.StorageClass{}},
 		appsv1.GroupName:       {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{}},
@@ -79,7 +80,7 @@ func (r *Reader) reads(t metav1.TypeMeta, text []byte) bool {
 	case !scheme.Recognizes(asV1(t.APIVersion).WithKind(t.Kind)) || t.Kind == "List":
 		return false
 	case r.Kinds == nil:
-		return !slices.Contains([]string{"ConfigMap", "Event", "PodDisruptionBudget"}, t.Kind)
+		return !slices.Contains([]string{"ConfigMap", "Event", "PodDisruptionBudget", "NodePool"}, t.Kind)
 	}
 	return r.Kinds.Has(t.Kind) && (t.Kind != "ConfigMap" || bytes.Contains(text, []byte("spillway")))
 }

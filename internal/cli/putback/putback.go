@@ -1,4 +1,5 @@
-// Package putback ends the moves that no leader will finish, by returning released pods to their ReplicaSets.
+// Package putback ends what no leader will finish. It returns released pods to their ReplicaSets, and has the pending
+// pods replaced that are kept to some pools.
 package putback
 
 import (
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	policyv1 "k8s.io/api/policy/v1"
+
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,19 +19,20 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/spillway-k8s/spillway/internal/names"
+	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/timing"
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// Run puts pods back until none is released, and calls done for each. It tries again until ctx ends, and then returns
-// what stood in the way.
-func Run(ctx context.Context, client kubernetes.Interface, done func(types.NamespacedName)) error {
+// Run goes on until no such pod is left, and calls done with what it did to each. It tries again until ctx ends, and
+// then returns what stood in the way.
+func Run(ctx context.Context, client kubernetes.Interface, done func(string, types.NamespacedName)) error {
 	// A release that the last leader sent may be held up in a webhook until then.
 	settled := time.Now().Add(timing.Request)
 	var cause error
 	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		isSettled := !time.Now().Before(settled) || nothingHasSpilled(ctx, client)
-		err := putBackAll(ctx, client, done)
+		isSettled := !time.Now().Before(settled) || nothingCouldMove(ctx, client)
+		err := errors.Join(putBackAll(ctx, client, done), replaceKept(ctx, client, done))
 		if ctx.Err() == nil || cause == nil { // a try that is cut short says less than the one before
 			cause = err
 		}
@@ -40,13 +44,41 @@ func Run(ctx context.Context, client kubernetes.Interface, done func(types.Names
 	return err
 }
 
-func nothingHasSpilled(ctx context.Context, client kubernetes.Interface) bool {
-	list, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: names.Spilled, Limit: 1})
-	return err == nil && len(list.Items) == 0 && list.Continue == ""
+// nothingCouldMove reports whether no pod has spilled, and no namespace has opted in.
+func nothingCouldMove(ctx context.Context, client kubernetes.Interface) bool {
+	pods, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: names.Spilled, Limit: 1})
+	optedIn := metav1.ListOptions{LabelSelector: names.Burst + "=" + names.Enabled}
+	namespaces, failed := client.CoreV1().Namespaces().List(ctx, optedIn)
+	return err == nil && failed == nil && len(pods.Items)+len(namespaces.Items) == 0 && pods.Continue == ""
+}
+
+func replaceKept(ctx context.Context, client kubernetes.Interface, done func(string, types.NamespacedName)) error {
+	list, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName="})
+	if err != nil {
+		return fmt.Errorf("listing pending pods: %w", err)
+	}
+	for i := range list.Items {
+		pod := &list.Items[i]
+		if !policy.IsKeptToPools(pod) {
+			continue
+		}
+		// It may get a node meanwhile.
+		eviction := &policyv1.Eviction{
+			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+			DeleteOptions: metav1.NewRVDeletionPrecondition(pod.ResourceVersion),
+		}
+		failed := client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, eviction)
+		if failed == nil {
+			done("Replaced", workload.PodKey(pod))
+		} else if !apierrors.IsNotFound(failed) {
+			err = errors.Join(err, fmt.Errorf("%s is still kept to some pools: %w", workload.PodKey(pod), failed))
+		}
+	}
+	return err
 }
 
 // putBackAll takes the namespaces side by side, so that one's webhook holds up no other.
-func putBackAll(ctx context.Context, client kubernetes.Interface, done func(types.NamespacedName)) error {
+func putBackAll(ctx context.Context, client kubernetes.Interface, done func(string, types.NamespacedName)) error {
 	list, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: names.Released})
 	if err != nil {
 		return fmt.Errorf("listing released pods: %w", err)
@@ -66,7 +98,7 @@ func putBackAll(ctx context.Context, client kubernetes.Interface, done func(type
 				err := putBack(ctx, client, pod)
 				mu.Lock()
 				if err == nil {
-					done(workload.PodKey(pod))
+					done("Put back", workload.PodKey(pod))
 				} else if !apierrors.IsNotFound(err) {
 					failures = append(failures, fmt.Errorf("%s is still released: %w", workload.PodKey(pod), err))
 				}

@@ -35,7 +35,8 @@ func complete(obj manifest.Object, id string) {
 func DefaultNamespace(obj manifest.Object, namespace string) {
 	switch obj.(type) {
 	case *v1.Node, *v1.Namespace, *v1.PersistentVolume, *storagev1.StorageClass,
-		*schedulingv1.PriorityClass, *nodev1.RuntimeClass, *admissionv1.MutatingWebhookConfiguration:
+		*schedulingv1.PriorityClass, *nodev1.RuntimeClass, *admissionv1.MutatingWebhookConfiguration,
+		*manifest.NodePool:
 		obj.SetNamespace("")
 	default:
 		obj.SetNamespace(cmp.Or(obj.GetNamespace(), namespace))

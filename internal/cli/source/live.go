@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -95,6 +96,7 @@ func (l *Live) listers(in string) map[string]pager.ListPageFunc {
 	}
 	return map[string]pager.ListPageFunc{
 		"Node":                         page(core.Nodes().List),
+		"NodePool":                     l.nodePools,
 		"Namespace":                    namespaces,
 		"Pod":                          page(core.Pods(in).List),
 		"ResourceQuota":                page(core.ResourceQuotas(in).List),
@@ -119,6 +121,23 @@ func (l *Live) listers(in string) map[string]pager.ListPageFunc {
 		"PodDisruptionBudget":          page(l.Client.PolicyV1().PodDisruptionBudgets(in).List),
 		"MutatingWebhookConfiguration": page(l.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().List),
 	}
+}
+
+// nodePools lists none on a cluster without Karpenter.
+func (l *Live) nodePools(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	body, err := l.Client.Discovery().RESTClient().Get().SetHeader("Accept", runtime.ContentTypeJSON).
+		AbsPath("/apis", manifest.KarpenterGroup, "v1/nodepools").DoRaw(ctx)
+	var pools struct{ Items []*manifest.NodePool }
+	if err == nil {
+		err = json.Unmarshal(body, &pools)
+	} else if apierrors.IsNotFound(err) {
+		err = nil
+	}
+	list := &metav1.List{}
+	for _, pool := range pools.Items {
+		list.Items = append(list.Items, runtime.RawExtension{Object: pool})
+	}
+	return list, err
 }
 
 func page[L runtime.Object](list func(context.Context, metav1.ListOptions) (L, error)) pager.ListPageFunc {

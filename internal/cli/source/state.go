@@ -1,6 +1,7 @@
 package source
 
 import (
+	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -62,7 +63,10 @@ func Slim(pod *v1.Pod) *v1.Pod {
 	if pod.Spec.NodeName == "" { // whether a target can run it depends on its whole spec
 		return pod
 	}
-	pod.Spec.Volumes = nil
+	// A claim bears on where it could move.
+	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v v1.Volume) bool {
+		return v.PersistentVolumeClaim == nil && v.Ephemeral == nil
+	})
 	for _, list := range [...][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range list {
 			c := &list[i]

@@ -29,6 +29,7 @@ func (r *Report) Print(p *term.Printer, allNodes bool) {
 		r.printLargest(p)
 	}
 	p.Line(term.Plain, "%s, %d pending", term.Count(r.Pods, "pod"), r.Pending)
+	r.printPools(p)
 	section(p, noTarget, r.targetRows(), "TARGET", "READY", "NAMESPACE", "PODS", "CPU", "MEMORY")
 	if rows := r.heldRows(); len(rows) > 0 {
 		section(p, "", rows, "PENDING", "PODS", "WHY")

@@ -32,7 +32,10 @@ type Report struct {
 	Pending int    `json:"pending"`
 	Nodes   []Node `json:"nodes"`
 	// Largest has the largest pod that still fits by CPU and, if that is another, by memory.
-	Largest    []Room       `json:"largest"`
+	Largest []Room `json:"largest"`
+	// These two are empty unless the settings list pools.
+	Pools      []Pool       `json:"pools,omitempty"`
+	Placed     []Placed     `json:"placed,omitempty"`
 	Targets    []Target     `json:"targets"`
 	Costs      []Cost       `json:"costs"`
 	ComingHome []Homecoming `json:"comingHome"`
@@ -118,6 +121,7 @@ func Collect(ctx context.Context, from *source.Cluster, namespace string) (*Repo
 		source.RestoreHolds(c.state, types.NamespacedName{})
 	}
 	c.nodes()
+	c.pools()
 	c.held()
 	c.targets()
 	c.costs()
@@ -128,9 +132,12 @@ func Collect(ctx context.Context, from *source.Cluster, namespace string) (*Repo
 }
 
 func (c *collector) read(ctx context.Context, from *source.Cluster) error {
-	all := wants
+	all := slices.Clone(wants)
+	if c.state.Fleet().Pools.Listed() {
+		all = append(all, poolWants...)
+	}
 	if c.namespace != "" {
-		all = append(slices.Clone(wants), source.Want{Kind: "Event", Optional: true, In: []string{c.namespace}})
+		all = append(all, source.Want{Kind: "Event", Optional: true, In: []string{c.namespace}})
 	}
 	_, err := from.Read(ctx, all, func(obj manifest.Object) error { c.add(obj); return nil })
 	return err

@@ -60,6 +60,9 @@ func playAll(ctx context.Context, out *term.Printer) error {
 	if err := play(ctx, out, withTheLoop, comingHome); err != nil {
 		return err
 	}
+	if err := play(ctx, out, withPools, spotIsLost); err != nil {
+		return err
+	}
 	if err := play(ctx, out, sandbox.Production(func(o *sandbox.Options) { o.Replicas = 0 }), priority); err != nil {
 		return err
 	}

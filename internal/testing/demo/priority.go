@@ -14,7 +14,7 @@ import (
 // priority starts on a cluster without Spillway.
 func priority(s *stage) {
 	const owner, other, nodeCritical = "tenant-a", "tenant-b", "system-node-critical"
-	s.title("4. No eviction without a grant")
+	s.title("5. No eviction without a grant")
 	s.do(func() error {
 		return errors.Join(s.AddNodes(s.ctx, sandbox.Node("real-1", "cpu=4")),
 			s.AddNamespace(s.ctx, sandbox.PlainNamespace(owner)), s.AddNamespace(s.ctx, sandbox.PlainNamespace(other)))

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -22,6 +24,8 @@ type Pool struct {
 	Zones []string
 	// Boot is the time from asking for a node to its joining.
 	Boot time.Duration
+	// WithSpot gives Karpenter a second NodePool, of spot nodes at a third of the price.
+	WithSpot bool
 }
 
 // Added is a label on the nodes that an autoscaler has added.
@@ -49,8 +53,29 @@ spec:
     metadata: {labels: {%s: "true"}}
     spec:
       nodeClassRef: {group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}
-      requirements: [{key: kubernetes.io/os, operator: In, values: [linux]}]
+      requirements: [{key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}]
 `
+
+const spotPool = `
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: spot}
+spec:
+  weight: 10
+  limits: {cpu: "1000"}
+  template:
+    metadata: {labels: {%s: "true"}}
+    spec:
+      nodeClassRef: {group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}
+      requirements: [{key: karpenter.sh/capacity-type, operator: In, values: [spot]}]
+`
+
+// SellSpot says whether Karpenter can add spot nodes. Its provider cannot run out, so the NodePool's limit stands in.
+func (c *Cluster) SellSpot(ctx context.Context, onSale bool) error {
+	limit := map[bool]int{true: 1000}[onSale]
+	return c.Client.Discovery().RESTClient().Patch(types.MergePatchType).AbsPath("/apis/karpenter.sh/v1/nodepools/spot").
+		Body(fmt.Appendf(nil, `{"spec":{"limits":{"cpu":"%d"}}}`, limit)).Do(ctx).Error()
+}
 
 // StartKarpenter runs the real Karpenter, with its provider that only creates Node objects, until the cluster stops.
 func (c *Cluster) StartKarpenter(ctx context.Context, pool Pool) error {
@@ -66,7 +91,11 @@ func (c *Cluster) StartKarpenter(ctx context.Context, pool Pool) error {
 		return err
 	}
 	err = until(ctx, "Karpenter's kinds", func(ctx context.Context) error {
-		return c.Apply(ctx, fmt.Appendf(nil, karpenterPool, pool.Boot, Added))
+		manifests := fmt.Appendf(nil, karpenterPool, pool.Boot, Added)
+		if pool.WithSpot {
+			manifests = fmt.Appendf(manifests, "---"+spotPool, Added)
+		}
+		return c.Apply(ctx, manifests)
 	})
 	args := []string{"--disable-leader-election", "--instance-types-file-path", c.path("instance-types.json")}
 	for _, flag := range []string{"--metrics-port=", "--health-probe-port="} {
@@ -99,9 +128,11 @@ func (c *Cluster) StartKarpenter(ctx context.Context, pool Pool) error {
 func (c *Cluster) writeInstanceType(pool Pool) error {
 	var offerings []string
 	for _, zone := range pool.Zones {
-		offerings = append(offerings, fmt.Sprintf(
-			`{"Price": 0.1, "Requirements": [{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]},
-			{"key": %q, "operator": "In", "values": [%q]}]}`, v1.LabelTopologyZone, zone))
+		for kind, price := range map[string]float64{OnDemand: 0.1, Spot: 0.033} {
+			offerings = append(offerings, fmt.Sprintf(
+				`{"Price": %g, "Requirements": [{"key": %q, "operator": "In", "values": [%q]},
+				{"key": %q, "operator": "In", "values": [%q]}]}`, price, CapacityType, kind, v1.LabelTopologyZone, zone))
+		}
 	}
 	// The provider reserves 100m of each node.
 	return os.WriteFile(c.path("instance-types.json"),

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 	"github.com/spillway-k8s/spillway/internal/testing/sim/apiserver"
 )
 
@@ -117,4 +119,25 @@ func (c *Cluster) setReachable(
 	pods, err := c.podsOn(ctx, name)
 	c.SetPodsReady(ctx, ready == v1.ConditionTrue, pods...)
 	return errors.Join(conditionErr, taintErr, err)
+}
+
+// InterruptSpot drains every spot node for as long as a notice lasts, and then takes them all away.
+func (c *Cluster) InterruptSpot(ctx context.Context, notice time.Duration) error {
+	nodes, err := c.NodesOfKind(ctx, sandbox.Spot)
+	noticed, cancel := context.WithTimeout(ctx, notice)
+	defer cancel()
+	var drains errgroup.Group
+	if notice > 0 {
+		for _, node := range nodes {
+			err = errors.Join(err, c.Cordon(ctx, node.Name, true))
+		}
+		for _, node := range nodes {
+			drains.Go(func() error { return c.Drain(noticed, node.Name) })
+		}
+	}
+	if failed := drains.Wait(); noticed.Err() == nil {
+		err = errors.Join(err, failed)
+	}
+	<-noticed.Done()
+	return errors.Join(err, c.TakeSpot(ctx))
 }

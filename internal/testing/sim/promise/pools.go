@@ -96,7 +96,7 @@ func (c *checker) checkPool(change *history.Change) {
 	older := func(o *pod) bool {
 		return c.isStable(o) && !o.released() && o.revision() == p.revision() && o.boundAt.Before(p.createdAt.Add(-lag))
 	}
-	mayBeFloor := !interruptible && (w.count(older) < c.floorOf(w) || c.now.Sub(w.editedAt) < lag && c.floorOf(w) > 0)
+	mayBeFloor := !interruptible && (w.count(older) < c.floorOf(w) || c.now.Sub(w.editedAt) < lag)
 	earlier := func(other int, interruptible bool) bool { return other < rank && !(mayBeFloor && interruptible) }
 	own, others := c.rivals(p)
 	if slots := c.slotsIn(p, p.createdAt.Add(-lag), earlier); slots > own+others {

@@ -53,17 +53,7 @@ func (a Interrupt) do(p *player) error {
 	if err != nil || p.spot.SoldOut.Swap(true) {
 		return err
 	}
-	for _, node := range nodes {
-		if a.Notice > 0 {
-			err = errors.Join(err, p.Cordon(p.ctx, node.Name, true))
-		}
-	}
-	for _, node := range nodes {
-		if a.Notice > 0 {
-			p.drain(node.Name, a.Notice)
-		}
-	}
-	p.after(a.Notice, func() error { return p.TakeSpot(p.ctx) })
+	p.after(0, func() error { return p.InterruptSpot(p.ctx, a.Notice) })
 	p.after(a.Notice+a.For, func() error {
 		p.spot.SoldOut.Store(false)
 		for _, node := range nodes {
@@ -73,7 +63,7 @@ func (a Interrupt) do(p *player) error {
 		}
 		return nil
 	})
-	return err
+	return nil
 }
 
 func (p *player) drain(node string, within time.Duration) {

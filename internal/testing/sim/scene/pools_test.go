@@ -261,6 +261,16 @@ func TestASoldOutPoolIsProbedByOneShadow(t *testing.T) {
 	}
 }
 
+// The autoscaler takes the pod back to the node that it left.
+func TestNoNodesAreBoughtForEverToEmptyOneThatStays(t *testing.T) {
+	t.Parallel()
+	h := keepsEveryPromise(t, autoscaled(pooled(sandbox.TwoPools, "stableReplicas: 0", node(onDemand, 1, 2),
+		app(1, func(d *Deploy) { d.MilliCPU = 1500 }))))
+	if got, want := endingOf(h), ends(0, 0, 1, 2); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
 func TestAJobRisksOnlyWhatItSurvives(t *testing.T) {
 	job := app(12, func(d *Deploy) { d.Kind, d.Run = Job, time.Minute })
 	for variant, scene := range map[string]Scene{"tainted": {TaintedSpot: true}, "plugin": {Plugin: true}} {
