@@ -36,10 +36,14 @@ func TestChartRefusesTheSettingsThatSpillwayDoes(t *testing.T) {
 		"{burst: {grace: 9999999h}}":     "grace",
 		"{priority: {threshold: -1}}":    "threshold",
 		"{burst: {targets: [{name: a, preset: liqo}, {name: a, preset: generic}]}}": "used twice",
-		target("maxCPU: -1"):                                          "maxCPU",
-		target("maxVolumes: 3000000000"):                              "maxVolumes",
-		target("startTimeout: 9999999999m"):                           "startTimeout",
-		target("annotations: [a=" + strings.Repeat("x", 1<<20) + "]"): "1 MiB",
+		"{burst: {pools: [{name: a, preset: spot}, {name: a}]}}":                    "used twice",
+		"{burst: {pools: [{name: a}, {name: b}]}}":                                  "must be the last",
+		"{burst: {pools: [{name: a, nodeSelector: a>1}]}}":                          "compares numbers",
+		"{burst: {stableReplicas: 101%}}":                                           "stableReplicas",
+		target("maxCPU: -1"):                                                        "maxCPU",
+		target("maxVolumes: 3000000000"):                                            "maxVolumes",
+		target("startTimeout: 9999999999m"):                                         "startTimeout",
+		target("annotations: [a=" + strings.Repeat("x", 1<<20) + "]"):               "1 MiB",
 	}
 	// A setting that is added later gets a case by itself.
 	for settings, key := range withEachText(reflect.TypeFor[config.Settings](), "") {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -115,14 +114,6 @@ func TestPoolsWithKarpenter(t *testing.T) {
 	ready := fewest()
 	t.Logf("after %v: %+v, on %d spot nodes. Never were fewer than %d ready",
 		time.Since(began).Round(time.Second), split, len(c.nodeNames(t, sandbox.Spot)), ready)
-	//DBG
-	evs, _ := c.Client.CoreV1().Events("").List(t.Context(), metav1.ListOptions{})
-	for _, e := range evs.Items {
-		if e.FirstTimestamp.After(began) && (e.Source.Component == "spillway" || strings.Contains(e.Reason, "Disrupt") || e.Reason == "Evicted" || e.Reason == "Launched" || e.Reason == "Nominated") {
-			t.Logf("EV %03.0f %s %.30s %.110s", e.FirstTimestamp.Sub(began).Seconds(), e.Reason, e.InvolvedObject.Name, e.Message)
-		}
-	}
-	//END
 	must(t, errors.Join(err, equal("the floor is on on-demand", split.OnDemand >= 2, true)))
 	must(t, equal("a budget kept all pods ready", ready == spotReplicas || !*withBudget, true))
 

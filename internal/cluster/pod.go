@@ -66,7 +66,8 @@ func (t *Tracker) newPod(read *policy.Pod) *Pod {
 	mayMove := p.released || t.tracksPools() && (namespace == nil || !p.optedOut) && policy.MayChangePool(pod)
 	switch onReal := t.PoolOf(read.Node) != nil; {
 	case mayMove && onReal:
-		slimOnRealNode(pod)
+		t.siblings.slim(pod)
+		p.Room, p.Request = nil, nil // only its replacement asks for room
 	case mayMove:
 	case onReal, read.Node != "" && !read.Steered() && p.optedOut:
 		p.Pod = *read.Trimmed()

@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"slices"
-
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spillway-k8s/spillway/internal/fit"
@@ -118,15 +116,4 @@ func keepingAnnotations(node *v1.Node) map[string]string {
 		return map[string]string{key: "true"}
 	}
 	return nil
-}
-
-// slimOnRealNode drops the bulk of a pod that no provider will be asked about. It shares the rest with its argument.
-func slimOnRealNode(pod *v1.Pod) {
-	pod.Spec.EphemeralContainers, pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses = nil, nil, nil
-	for _, list := range [...]*[]v1.Container{&pod.Spec.InitContainers, &pod.Spec.Containers} {
-		*list = slices.Clone(*list)
-		for i, c := range *list {
-			(*list)[i] = v1.Container{Name: c.Name, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy}
-		}
-	}
 }

@@ -32,6 +32,7 @@ type Tracker struct {
 	fleet    atomic.Pointer[tier.Fleet]
 	failures atomic.Pointer[policy.Failures]
 	log      changeLog
+	siblings siblings
 	// podsMissing holds at most one signal.
 	podsMissing chan struct{}
 
@@ -55,7 +56,7 @@ type Tracker struct {
 // NewTracker returns an empty Tracker. namespace returns nil for one that is not known.
 func NewTracker(settings *config.Settings, now func() time.Time, namespace func(name string) *v1.Namespace) *Tracker {
 	t := &Tracker{
-		Now: now, namespace: namespace, podsMissing: make(chan struct{}, 1),
+		Now: now, namespace: namespace, siblings: newSiblings(), podsMissing: make(chan struct{}, 1),
 		real: map[string]realNode{}, virtual: map[string]*tier.VirtualNode{},
 		tracked: map[types.NamespacedName]*Pod{}, byNode: map[string]map[types.NamespacedName]*Pod{},
 		starting: sets.New[types.NamespacedName](), gone: sets.New[string](), trimmedIn: sets.New[string](),

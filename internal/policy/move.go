@@ -37,6 +37,8 @@ type MoveFacts struct {
 	// Nodes is empty unless the settings list pools.
 	Nodes  []PoolNode
 	Misses Misses
+	// Exhaustive makes a plan look at all of those nodes, however many there are.
+	Exhaustive bool
 	// Owners has those that a plan has asked for.
 	Owners   map[workload.OwnerKey]*workload.Owner
 	Template ShadowTemplate

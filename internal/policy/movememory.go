@@ -26,6 +26,8 @@ type MoveMemory struct {
 	// supplies is by the pools that are asked for.
 	poolMoveNotes map[poolMoveKey]*poolMoveNote
 	supplies      map[fit.Pools]supply
+	// lastInTurn is the last node that was looked at in its turn.
+	lastInTurn string
 	// costs paces the deletion costs of pods, so that a controller that removes one starts no write fight.
 	costs map[types.UID]timing.Backoff
 	// startedAt is the time of the last batch.
@@ -106,7 +108,7 @@ func (m *MoveMemory) carriedOver(now time.Time) *MoveMemory {
 		return now.Sub(b.Until) > timing.RefusedRetry.Longest
 	})
 	return &MoveMemory{
-		poolMoveNotes: map[poolMoveKey]*poolMoveNote{}, supplies: supplies, costs: costs,
+		poolMoveNotes: map[poolMoveKey]*poolMoveNote{}, supplies: supplies, costs: costs, lastInTurn: m.lastInTurn,
 		pods: make(map[types.UID]*podNote, len(m.pods)), groups: map[workload.OwnerKey]*groupNote{},
 		pauses: pauses, unserved: unserved, startedAt: m.startedAt,
 	}

@@ -15,7 +15,9 @@ import (
 // WhyInPools plans as Move does. It returns what keeps each pod on a real node out of the pools that it should be in, or
 // how far it has come on its way there. A pod that is where it should be has no entry.
 func WhyInPools(f *MoveFacts, last *MoveMemory) map[types.UID]blocker.Blocker {
-	p, reasons := plan(f, last), map[types.UID]blocker.Blocker{}
+	all := *f
+	all.Exhaustive = true
+	p, reasons := plan(&all, last), map[types.UID]blocker.Blocker{}
 	for _, n := range f.Nodes {
 		for _, pod := range n.Pods {
 			if pod.Object != nil && workload.ReleasedHash(pod.Object) != "" {

@@ -79,6 +79,7 @@ func (p *planning) isBlocked(m *poolMove) bool {
 		return false
 	}
 	first := m.pods[i]
+	m.hasRoom = !first.fitsSince.IsZero() && !first.stay.Blocks() // a blocker that passes at once leaves it under way
 	for _, c := range m.pods {
 		c.blocked = cmp.Or(c.blocked, blocker.NodeStays.Of(first.Key.String()))
 		if first.stay.Blocks() {
@@ -153,7 +154,7 @@ func (e *emptying) empty(m *poolMove) {
 
 	e.leaving.Insert(m.node.Name)
 	for c, node := range up {
-		c.fits, c.eligible = true, e.addedFor(c, node)
+		c.fits, c.eligible, m.hasRoom = true, e.addedFor(c, node), m.hasRoom || !c.inOwnWay
 		e.receiving.Insert(node)
 	}
 	e.leaveAside(aside)

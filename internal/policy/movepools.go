@@ -9,6 +9,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/tier"
+	"github.com/spillway-k8s/spillway/internal/timing"
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
@@ -54,8 +55,8 @@ func (p *planning) gatherPools() {
 	}
 	slices.SortFunc(p.poolMoves, func(a, b *poolMove) int { return byAge(a.pods[0].Pod, b.pods[0].Pod) })
 	floors := len(p.poolMoves)
-	for i := range p.Nodes {
-		p.gatherNode(&p.Nodes[i])
+	for _, n := range p.nodesInTurn() {
+		p.gatherNode(n)
 	}
 	p.orderNodes(p.poolMoves[floors:])
 
@@ -70,6 +71,44 @@ func (p *planning) gatherPools() {
 	}
 }
 
+// A plan looks at the nodes whose moves are under way, and in turn at about podsInTurn more pods. It takes up no more
+// once those nodes have mostUnderWay.
+const podsInTurn, mostUnderWay = 1024, 4096
+
+// nodesInTurn bounds the work of a plan on a large cluster.
+func (p *planning) nodesInTurn() (nodes []*PoolNode) {
+	var others []*PoolNode
+	underWay, hasShadow := 0, func(pod *Pod) bool { return p.shadowOf[pod.UID] != nil }
+	for i := range p.Nodes {
+		n := &p.Nodes[i]
+		key := poolMoveKey{node: n.Name}
+		note := p.last.poolMoveNotes[key]
+		if note != nil {
+			p.poolMoveNote(key) // it lasts as long as the node
+		}
+		started := note != nil && (note.hasRoom || p.Now.Sub(note.startedAt) < timing.Gone)
+		switch {
+		case p.Exhaustive || started || slices.ContainsFunc(n.Pods, hasShadow):
+			nodes, underWay = append(nodes, n), underWay+len(n.Pods)
+		case n.Pool.Rank > 0:
+			others = append(others, n)
+		}
+	}
+
+	slices.SortFunc(others, func(a, b *PoolNode) int {
+		return cmp.Or(trueLast(a.Name <= p.last.lastInTurn, b.Name <= p.last.lastInTurn), cmp.Compare(a.Name, b.Name))
+	})
+	taken := 0
+	for _, n := range others {
+		if taken >= podsInTurn || underWay >= mostUnderWay {
+			p.after(p.Now.Add(timing.NextTurn))
+			break
+		}
+		nodes, taken, p.lastInTurn = append(nodes, n), taken+len(n.Pods), n.Name
+	}
+	return nodes
+}
+
 func (p *planning) poolMoveNote(key poolMoveKey) *poolMoveNote {
 	if p.poolMoveNotes[key] == nil {
 		p.poolMoveNotes[key] = new(ptr.Deref(p.last.poolMoveNotes[key], poolMoveNote{}))
@@ -77,13 +116,10 @@ func (p *planning) poolMoveNote(key poolMoveKey) *poolMoveNote {
 	return p.poolMoveNotes[key]
 }
 
-// outlivesEmptying reports whether a node seems to be there to stay. It keeps that count for as long as the node lasts.
+// outlivesEmptying reports whether a node seems to be there to stay.
 func (p *planning) outlivesEmptying(n *PoolNode) bool {
-	key := poolMoveKey{node: n.Name}
-	if p.last.poolMoveNotes[key] == nil {
-		return false
-	}
-	note := p.poolMoveNote(key)
+	note := p.poolMoveNote(poolMoveKey{node: n.Name})
+	note.hasRoom = false // until this plan finds that it has
 	if note.bought && !slices.ContainsFunc(n.Pods, func(pod *Pod) bool { return pod.keepsNode }) {
 		note.bought, note.emptied = false, note.emptied+1
 	}

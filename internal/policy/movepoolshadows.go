@@ -21,6 +21,8 @@ import (
 type poolMoveNote struct {
 	// startedAt is when a pod last began to move, and askedAt when its shadows last gave up.
 	startedAt, askedAt time.Time
+	// hasRoom is set if its pods had room in the last plan.
+	hasRoom bool
 	// leftSince is set while some of its pods are left for an autoscaler to move.
 	leftSince time.Time
 	// wasted paces its shadows, once nodes were added for some and it still could not be made.
@@ -161,9 +163,8 @@ func (p *planning) askFor(m *poolMove, plan *fit.Plan, probed sets.Set[fit.Pools
 	}
 	goal := m.goal()
 	stay := func(kind blocker.Kind) []shadowRequest {
-		why := kind.Of(strings.Join(p.Fleet.Pools.Names(goal), " or "))
 		for _, c := range lacking {
-			c.stay = why
+			c.stay = kind.Of(strings.Join(p.Fleet.Pools.Names(c.goal), " or "))
 		}
 		return nil
 	}

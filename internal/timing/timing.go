@@ -63,6 +63,8 @@ const (
 	PoolsPreferred = 5 * time.Minute
 	// PoolServes is how long after a node has joined for a shadow that its pool counts as able to grow. It outlasts a boot.
 	PoolServes = 5 * time.Minute
+	// NextTurn is the longest between two looks at some of the nodes, on a cluster that has too many for one plan.
+	NextTurn = 5 * time.Second
 	// NodeRemoved is how long an autoscaler may take to remove a node whose pods fit on others. By default Cluster
 	// Autoscaler waits 10 minutes after it has added a node, and 10 once one is not needed.
 	NodeRemoved = 20 * time.Minute
