@@ -235,7 +235,7 @@ var kinds = [kindCount]row{
 		says: "the pools that it is kept to have no room after all, and it is about to be replaced"},
 	OpensPools: {reason: "OpensPools", action: Wait,
 		says: "it gets the tolerations of more pools first"},
-	AwaitsAutoscaler: {reason: "NoPoolHasRoom", action: Wait,
+	AwaitsAutoscaler: {reason: "NoPoolHasRoom", action: Wait, clearedBy: IndexChanges,
 		says: "no pool has room, so it waits for a node as it would without Spillway"},
 
 	NoRealRoom: {reason: "NoRealRoom", action: Spill,

@@ -36,7 +36,7 @@ func (s *State) Rescue(p *Pod, a policy.Attempt) (_ policy.Placement, current bo
 	}
 	d, now := s.place(&p.Pod, a)
 	if d.Room != nil {
-		s.Room.HoldPending(p.Room, *d.Room, now)
+		s.Room.HoldPending(cmp.Or(d.Asks, p.Room), *d.Room, now)
 	}
 	return d, true
 }

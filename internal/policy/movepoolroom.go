@@ -139,9 +139,12 @@ func (e *emptying) empty(m *poolMove) {
 		return
 	}
 	up, aside := map[*candidate]string{}, map[*candidate]string{}
+	// A pod that displaces shadows must leave the others the room of their own.
+	pods := slices.Clone(m.pods)
+	slices.SortStableFunc(pods, func(a, b *candidate) int { return trueLast(!a.shadow.bound(), !b.shadow.bound()) })
 	hasRoom := false
 	fits := e.plan.Together(func() bool {
-		hasRoom = e.tryAll(m.pods, m.node, up, aside)
+		hasRoom = e.tryAll(pods, m.node, up, aside)
 		return hasRoom && e.trustsAutoscaler(m, aside)
 	})
 	if !hasRoom {

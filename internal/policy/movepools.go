@@ -205,8 +205,9 @@ func (p *planning) staysInPool(pod *Pod, pool *tier.Pool) blocker.Blocker {
 	return why
 }
 
-// orderNodes puts first those that are under way, then the dearest, and then those that are easiest to empty. Pods that
-// were sent to stable pools are best left as the floor, since no autoscaler takes them elsewhere.
+// orderNodes puts the dearest first, and then those that are easiest to empty. Pods that were sent to stable pools are
+// best left as the floor, since no autoscaler takes them elsewhere. A pending shadow must not change the order, or two
+// nodes would take it from each other for ever.
 func (p *planning) orderNodes(moves []*poolMove) {
 	keys := map[*poolMove][5]int64{}
 	for _, m := range moves {
@@ -216,7 +217,7 @@ func (p *planning) orderNodes(moves []*poolMove) {
 			if c.inOwnWay {
 				inOwnWay = 1
 			}
-			if c.shadow != nil {
+			if c.shadow.bound() {
 				noShadow = 0
 			}
 			if c.sentToStable() {

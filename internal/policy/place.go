@@ -41,7 +41,7 @@ type Effects struct {
 	Pod *v1.Pod
 	// Room takes the place of the room that is held for the pod, unless it is nil.
 	Room *room.Hold
-	// Asks is the request that room is held for at admission, if that is not the one that the pod came with.
+	// Asks is the request that room is held for, if that is not the one that the pod came with.
 	Asks *room.Request
 	// Cap is nil if nothing is to be held under the caps.
 	Cap *CapHold
@@ -229,8 +229,9 @@ func rescueInPools(p *Pod, f *Facts, answer *room.Answer, a Attempt) (d Placemen
 	if waits.Blocks() && !a.NoRoomComes || waitsForStorage(p.Object) || !f.enforcing() {
 		return d, false
 	}
-	d.Why, d.Pod = blocker.OpensPools.Of(), openPools(p, f).Object
-	return d, d.Pod != p.Object
+	opened := openPools(p, f)
+	d.Why, d.Pod, d.Asks = blocker.OpensPools.Of(), opened.Object, opened.Room
+	return d, opened != p
 }
 
 // decide goes through the tiers for a pod that may spill, given the first one's answer. If the pod spills, it says how,

@@ -206,7 +206,13 @@ func openPools(p *Pod, f *Facts) *Pod {
 	}
 	rank, found := f.Room.First.PoolOf(f.Room.Choose(opened.Room.InOrder(o.Order)))
 	if enough := o.open(p, pools, o.Before(rank)|fit.OnePool(rank)); found && enough != p {
-		return enough
+		opened = enough
 	}
-	return opened
+	if o.stable || !p.sentToStable() {
+		return opened
+	}
+	pod := *opened.Object // from now on its Job counts it as at risk
+	pod.Annotations = maps.Clone(pod.Annotations)
+	delete(pod.Annotations, names.Stable)
+	return NewPod(&pod)
 }

@@ -84,6 +84,7 @@ func (x *Index) HoldPending(r *Request, h Hold, now time.Time) {
 	if p == nil || p.stage != unschedulable && h.Spilled == nil {
 		return
 	}
+	x.followStable(p, r)
 	if p.stage != unschedulable {
 		until = now.Add(timing.QueuedRoom)
 	}

@@ -50,7 +50,7 @@ func (x *Index) endPending(key types.NamespacedName, r *record) *fit.Held {
 // setPending brings a pod's hold into line with its stage. admitted is the one that admission made for it, or nil.
 func (x *Index) setPending(r *record, pod *Pod, admitted *hold.Hold[kept], now time.Time) {
 	p, owner := r.pending, ownerOf(pod.key)
-	defer x.followStable(r, pod)
+	defer func() { x.followStable(p, pod.request) }()
 	if p == nil {
 		p = &pendingPod{scheduler: pod.request.scheduler}
 		r.pending = p
@@ -89,13 +89,14 @@ func (x *Index) setPending(r *record, pod *Pod, admitted *hold.Hold[kept], now t
 	x.begin(owner, k, until)
 }
 
-func (x *Index) followStable(r *record, pod *Pod) {
-	x.countStable(r.pending.stable, -1)
-	r.pending.stable = nil
-	if pod.request.stable && pod.stage != stopped {
-		r.pending.stable = pod.request
+// followStable takes a pending pod's latest request.
+func (x *Index) followStable(p *pendingPod, r *Request) {
+	x.countStable(p.stable, -1)
+	p.stable = nil
+	if r.stable && p.stage != stopped {
+		p.stable = r
 	}
-	x.countStable(r.pending.stable, 1)
+	x.countStable(p.stable, 1)
 }
 
 // stillSuits returns a hold that has just ended, unless its node has gone, or its pod has changed its size or has left

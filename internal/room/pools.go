@@ -28,16 +28,16 @@ func (x *Index) Replicas(r *Request, stable fit.Pools, now time.Time) (others Re
 	others.All += x.unseen[r.revision].pods
 	others.Stable += x.boundForStable[r.revision]
 
-	var itself *Request
+	exists, isStable := false, false
 	if own := x.holdOfToken(r.token); own != nil {
-		itself = own.Keeps.request
-	} else if x.pendingPod(r.key) != nil && r.stored {
-		itself = r
+		exists, isStable = true, own.Keeps.request.stable
+	} else if p := x.pendingPod(r.key); p != nil && r.stored {
+		exists, isStable = true, p.stable != nil
 	}
-	if itself != nil {
+	if exists {
 		others.All--
 	}
-	if itself != nil && itself.stable {
+	if isStable {
 		others.Stable--
 	}
 	return others

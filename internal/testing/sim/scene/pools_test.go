@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
@@ -268,6 +270,21 @@ func TestNoNodesAreBoughtForEverToEmptyOneThatStays(t *testing.T) {
 		app(1, func(d *Deploy) { d.MilliCPU = 1500 }))))
 	if got, want := endingOf(h), ends(0, 0, 1, 2); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+// Its pending pods are opened to spot one by one, as those before them finish.
+func TestAJobWithNoRoomSurvivesAnInterruption(t *testing.T) {
+	t.Parallel()
+	scene := pooled(sandbox.TwoPools, "", app(20, func(d *Deploy) { d.Kind, d.Run = Job, time.Minute }),
+		after(10*time.Second, node(spot, 1, 20)), then(90*time.Second, Interrupt{For: time.Minute}))
+	scene.TaintedSpot = true
+	succeeded := func(change history.Change) bool {
+		job, isJob := change.New.(*batchv1.Job)
+		return isJob && job.Status.Succeeded == 20
+	}
+	if h := scene.Play(t).History; !slices.ContainsFunc(h.Changes, succeeded) {
+		t.Error("the Job has not finished")
 	}
 }
 
