@@ -135,8 +135,9 @@ func toPool(p *Pod, f *Facts, o *poolOrder, answer *room.Answer, a Attempt) (d P
 	access, stable := earlier|fit.OnePool(rank), o.stable && !d.Pool.Interruptible
 	p = o.open(p, pools, access)
 	later := o.Pools() &^ access
-	// An autoscaler must not take a stable pod to an interruptible node, so that one is steered whatever room there is.
-	hasChoice := later != 0 && (stable || f.Room.First.Check(p.Request.In(later)) != fit.NoFit)
+	// Two are steered whatever room there is. An autoscaler must not take a stable pod to an interruptible node, and a
+	// replacement could take the room of any of its workload's shadows.
+	hasChoice := later != 0 && (stable || replaces || f.Room.First.Check(p.Request.In(later)) != fit.NoFit)
 	switch {
 	case !hasChoice, usesPlugin(p, f) && !stable && !replaces:
 	case mayBeKeptTo(access, p, f, o, replaces):
