@@ -45,6 +45,8 @@ LINK_KUBERNETES = $(sort $(patsubst %.test,%,$(shell go list -test -f '{{if not 
 LINK_NO_KUBERNETES = $(filter-out $(LINK_KUBERNETES),$(shell go list ./...))
 END_TO_END := $(MODULE)/test
 SCENE := $(MODULE)/internal/testing/sim/scene
+# A module of its own, for the reason in its go.mod.
+WEEK := bench/week
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
@@ -121,6 +123,7 @@ test-scenes:
 
 test-simulated:
 	@$(GO_TEST) -cpu=1 -parallel=1 -run '^TestSim' $(END_TO_END)
+	@cd $(WEEK) && $(GO_TEST) -cpu=1 -parallel=1 .
 
 test-units:
 	@$(if $(RACE),:,echo "NOT RUN: the race detector needs a C compiler")
@@ -182,6 +185,7 @@ lint: lint-chart $(GOLANGCI_LINT) $(ACTIONLINT) ## Check the Go code, go.mod, th
 	go mod tidy -diff
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
+	cd $(WEEK) && go mod tidy -diff && go vet . && $(abspath $(GOLANGCI_LINT)) run .
 
 lint-chart: $(HELM) ## Check the chart, and that its committed rendering is fresh
 	$(HELM) lint --strict config/chart
@@ -196,8 +200,12 @@ bench: ## Run the benchmarks beside their peers, and print the ratios (BENCH=reg
 bench-sandbox: control-plane bin/spillway ## Measure real replicas beside many held, spilled or granted pods (PODS=3000)
 	go test -run '^$$' -bench '$(BENCH)' -benchtime=1x -timeout=0 ./test -held=$(PODS)
 
-replay: control-plane build $(HELM) ## Play a day of churn on the sandbox (24 minutes), or with TRACE=dir a trace (REPLAY_FLAGS=...)
+replay: $(if $(DAY)$(TRACE),control-plane build $(HELM)) ## Play a simulated week on pools; on the sandbox, DAY=1 plays a day of churn and TRACE=dir a trace (REPLAY_FLAGS=...)
+ifeq ($(DAY)$(TRACE),)
+	go -C $(WEEK) test -count=1 -vet=off -timeout=0 -v -run '^TestWeek$$' . -days=7 $(REPLAY_FLAGS) | $(ONLY_LOGS)
+else
 	go run ./bench/replay $(if $(TRACE),--trace '$(TRACE)',--day --chart bin/day.svg) $(REPLAY_FLAGS)
+endif
 
 soak: control-plane bin/spillway ## Churn pods and nodes, then check for leaks (SOAK=10m)
 	go test -count=1 -timeout=0 -v -run '^TestSoak$$' ./test -soak=$(SOAK)

@@ -127,3 +127,5 @@ func table(results []result) string {
 	}
 	return text + fmt.Sprintf("| A perfect packing | %.1f | | | | | |\n", results[0].limit)
 }
+
+func milliCPU(pod *v1.Pod) int64 { return pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() }

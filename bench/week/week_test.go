@@ -16,7 +16,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/spillway-k8s/spillway/internal/testing/autoscaler"
@@ -49,16 +48,18 @@ var services = []struct {
 }{{"web", 1000, 10, 40}, {"api", 500, 12, 36}, {"search", 2000, 4, 12}}
 
 type setup struct {
-	title                string
-	replicas             int
-	stable               int
-	prefers, deschedules bool
+	title            string
+	replicas, stable int
+	// spotWeight is that of the pods' preference for spot, beside 100 for reserved nodes. With 0 they have neither.
+	spotWeight  int32
+	deschedules bool
 }
 
 var setups = []setup{
 	{title: "No ordering"},
-	{title: "Preferred affinity", prefers: true},
-	{title: "Preferred affinity and a descheduler", prefers: true, deschedules: true},
+	{title: "Preferred affinity", spotWeight: 50},
+	// With less for spot it would evict every pod there at every run, whether or not reserved nodes had room.
+	{title: "Preferred affinity and the descheduler", spotWeight: 100, deschedules: true},
 	{title: "Spillway", replicas: 2, stable: floor},
 	{title: "Spillway with no floor", replicas: 2},
 }
@@ -93,12 +94,13 @@ func newWeek(seed uint64, length time.Duration) (steps []step) {
 	return steps
 }
 
-func preferInOrder(spec *v1.PodSpec) {
+func (s *setup) prefer(spec *v1.PodSpec) {
 	var terms []v1.PreferredSchedulingTerm
-	for i, kind := range []string{sandbox.Reserved, sandbox.Spot} {
+	weights := map[string]int32{sandbox.Reserved: 100, sandbox.Spot: s.spotWeight}
+	for _, kind := range []string{sandbox.Reserved, sandbox.Spot} {
 		in := v1.NodeSelectorRequirement{Key: sandbox.CapacityType, Operator: v1.NodeSelectorOpIn, Values: []string{kind}}
 		terms = append(terms, v1.PreferredSchedulingTerm{
-			Weight: int32(100 - 50*i), Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{in}},
+			Weight: weights[kind], Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{in}},
 		})
 	}
 	spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: terms}}
@@ -128,9 +130,7 @@ func (s *setup) play(t *testing.T, steps []step, length time.Duration) (*history
 		})
 		defer func() { check(stop()) }()
 		if s.deschedules {
-			background.Go(func() {
-				wait.UntilWithContext(ctx, func(ctx context.Context) { check(deschedule(ctx, c)) }, deschedulingInterval)
-			})
+			background.Go(func() { deschedule(ctx, c, check) })
 		}
 
 		start := time.Now()
@@ -157,8 +157,8 @@ func (s *setup) open(ctx context.Context, c *sim.Cluster) error {
 	err := errors.Join(c.AddNodes(ctx, nodes...), c.AddNamespace(ctx, sandbox.BurstNamespace(namespace)))
 	for _, service := range services {
 		d := sandbox.Deployment(namespace, service.name, floor, fmt.Sprint("cpu=", service.milliCPU, "m"))
-		if s.prefers {
-			preferInOrder(&d.Spec.Template.Spec)
+		if s.spotWeight > 0 {
+			s.prefer(&d.Spec.Template.Spec)
 		}
 		_, failed := c.Client.AppsV1().Deployments(namespace).Create(ctx, d, metav1.CreateOptions{})
 		err = errors.Join(err, failed)
