@@ -7,18 +7,22 @@ import (
 	"testing"
 )
 
-func TestTheReadmeShowsRealOutput(t *testing.T) {
+// A line of three dots stands for output that a page leaves out.
+func TestTheDocsShowRealOutput(t *testing.T) {
 	t.Chdir("../..")
-	readme, err := os.ReadFile("README.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	shown := regexp.MustCompile("(?s)```console\n\\$ go run ./cmd/spillway (.*?)\n(.*?)```").
-		FindStringSubmatch(string(readme))
-	if shown == nil {
-		t.Fatal("the README shows no command with its output")
-	}
-	if got := inspect(t, "", strings.Fields(shown[1])...).expect(t, 0); got.err+got.out != shown[2] {
-		t.Errorf("the README is stale. The command prints:\n%s%s", got.err, got.out)
+	for _, path := range []string{"README.md", "docs/pools.md"} {
+		page, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		shown := regexp.MustCompile("(?s)```console\n\\$ go run ./cmd/spillway (.*?)\n(.*?)```").
+			FindStringSubmatch(string(page))
+		if shown == nil {
+			t.Fatalf("%s shows no command with its output", path)
+		}
+		want := regexp.MustCompile("(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(shown[2]), `\.\.\.`+"\n", ".*") + "$")
+		if got := inspect(t, "", strings.Fields(shown[1])...).expect(t, 0); !want.MatchString(got.err + got.out) {
+			t.Errorf("%s is stale. The command prints:\n%s%s", path, got.err, got.out)
+		}
 	}
 }

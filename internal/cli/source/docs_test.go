@@ -55,8 +55,8 @@ func TestTheDumpCommandsWriteEveryKindThatIsRead(t *testing.T) {
 	}
 	read := listedResources(t)
 	inDocs := dumpedResources(string(page))
-	// Of ConfigMaps only Spillway's own are read, and the docs dump those with a second command.
-	inErrors := dumpedResources(snapshotCommand).Insert("configmaps")
+	// The docs dump these with commands of their own: only Spillway's ConfigMaps are read, and NodePools may not exist.
+	inErrors := dumpedResources(snapshotCommand).Insert("configmaps", "nodepools")
 	for where, dumped := range map[string]sets.Set[string]{"docs/cli.md": inDocs, "error messages": inErrors} {
 		if !dumped.Equal(read) {
 			t.Errorf("the dump command in %s lacks %v, and has no use for %v",
