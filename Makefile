@@ -202,7 +202,7 @@ bench-sandbox: control-plane bin/spillway ## Measure real replicas beside many h
 
 replay: $(if $(DAY)$(TRACE),control-plane build $(HELM)) ## Play a simulated week on pools; on the sandbox, DAY=1 plays a day of churn and TRACE=dir a trace (REPLAY_FLAGS=...)
 ifeq ($(DAY)$(TRACE),)
-	go -C $(WEEK) test -count=1 -vet=off -timeout=0 -v -run '^TestWeek$$' . -days=7 $(REPLAY_FLAGS) | $(ONLY_LOGS)
+	GOMEMLIMIT=6GiB go -C $(WEEK) test -count=1 -vet=off -timeout=0 -v -run '^TestWeek$$' . -days=7 $(REPLAY_FLAGS) | $(ONLY_LOGS)
 else
 	go run ./bench/replay $(if $(TRACE),--trace '$(TRACE)',--day --chart bin/day.svg) $(REPLAY_FLAGS)
 endif

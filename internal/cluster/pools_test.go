@@ -29,6 +29,7 @@ const kindLabel, spotTaint = "karpenter.sh/capacity-type", "kubernetes.azure.com
 type pooledCluster struct {
 	*State
 	t         *testing.T
+	options   Options
 	follows   bool
 	namespace *v1.Namespace
 }
@@ -42,7 +43,9 @@ func newPooled(t *testing.T, burst string) *pooledCluster {
 		Name: newReplica().Namespace, Labels: map[string]string{names.Burst: names.Enabled}, Annotations: map[string]string{},
 	}}}
 	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	c.State = New(Options{Settings: settings, Now: func() time.Time { return now }, MayGrant: func() bool { return !c.follows }})
+	c.options = Options{Settings: settings, Now: func() time.Time { return now }}
+	c.options.MayGrant = func() bool { return !c.follows }
+	c.State = New(c.options)
 	c.Namespaces.Set(c.namespace)
 	c.setNode("spot", "cpu=4")
 	c.setNode("on-demand", "cpu=4")
@@ -120,6 +123,7 @@ func TestAdmissionSendsAPodToAPool(t *testing.T) {
 		Action:          batchv1.PodFailurePolicyActionIgnore,
 		OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: v1.DisruptionTarget}},
 	}}}
+	reviewed := func(c *pooledCluster, p *v1.Pod) { *p = *c.Admit(policy.NewPod(p), policy.Attempt{}).Pod }
 	floor := annotated(names.StableReplicas, "1")
 
 	for name, test := range map[string]struct {
@@ -179,9 +183,15 @@ func TestAdmissionSendsAPodToAPool(t *testing.T) {
 		"a sibling lost its room": {[]setUp{func(c *pooledCluster, p *v1.Pod) {
 			c.NoteMiss(policy.NewPod(p), fit.NoFit, c.Now())
 		}}, "spot kept"},
-		"it is a copy of one that was kept to spot": {[]setUp{func(c *pooledCluster, p *v1.Pod) {
-			*p = *c.Admit(policy.NewPod(p), policy.Attempt{}).Pod
-		}, full("spot")}, "on-demand"},
+		"it is a copy of one that was kept to spot": {[]setUp{reviewed, full("spot")}, "on-demand"},
+		"a later webhook says not to disrupt it": {
+			[]setUp{tainted, reviewed, annotated("karpenter.sh/do-not-disrupt", "true")}, "on-demand kept stable"},
+		"a later webhook keeps it to one zone, which its spread goes by": {
+			[]setUp{spreads, runs("spot"), runs("on-demand"), reviewed, runs("spot"), selects(v1.LabelTopologyZone, "spot")}, "spot"},
+		"spot has never had a node": {[]setUp{func(c *pooledCluster, _ *v1.Pod) {
+			c.State = New(c.options)
+			c.Namespaces.Set(c.namespace)
+		}, full("on-demand")}, "none tolerant"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, pod := newPooled(t, "stableReplicas: 0"), newReplica()
@@ -207,6 +217,18 @@ func TestPodsThatHaveNotAppearedCountTowardsTheFloor(t *testing.T) {
 			if got := c.sent(newReplica(), fmt.Sprint("token-", i)); got != want[i] {
 				t.Errorf("with %s, pod %d: got %q, want %q", room, i, got, want[i])
 			}
+		}
+	}
+}
+
+// A gated pod is not sent anywhere, and neither is one that came while no replica answered.
+func TestThePluginKeepsAnUnsentPodOffSpotIfItMustNotBeLost(t *testing.T) {
+	c, spot := newPooled(t, "stableReplicas: 0"), fit.OnePool(0)
+	replica, bare, protected := newReplica(), newReplica(), newReplica()
+	bare.OwnerReferences, protected.Annotations["karpenter.sh/do-not-disrupt"] = nil, "true"
+	for pod, want := range map[*v1.Pod]fit.Pools{replica: 0, bare: spot, protected: spot} {
+		if got := policy.SchedulersOrder(policy.NewPod(pod), new(c.Facts(pod.Namespace))); got.Then != want {
+			t.Errorf("got %+v for %+v", got, pod.ObjectMeta)
 		}
 	}
 }

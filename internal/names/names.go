@@ -26,13 +26,14 @@ const (
 const Spilled = "spillway.dev/spilled"
 
 // The deletion costs that Spillway gives pods. The default is zero, and the lowest goes first at a scale-in.
+// Those for pools are known as ours by their value, so they are not round.
 const (
 	// DeletionCost is for a pod on a virtual node.
 	DeletionCost = "-1000"
 	// PoolDeletionCost, less its pool's rank, is for a pod in any pool but the first.
-	PoolDeletionCost = -900
+	PoolDeletionCost = -931
 	// FloorDeletionCost is for a pod of its workload's floor.
-	FloorDeletionCost = 901
+	FloorDeletionCost = 937
 )
 
 // Annotations that Spillway sets on pods.
@@ -49,6 +50,12 @@ const (
 	Pool = "spillway.dev/pool"
 	// Stable is "true" on a pod that was sent to the pools that are not interruptible.
 	Stable = "spillway.dev/stable"
+	// AddedTolerations lists the keys of those that the pod was given for pools.
+	AddedTolerations = "spillway.dev/added-tolerations"
+	// Opened counts the times that it was given some after its creation.
+	Opened = "spillway.dev/opened"
+	// ChangedSpreads lists the topology keys of the spreads whose nodeAffinityPolicy was set to Ignore.
+	ChangedSpreads = "spillway.dev/changed-spreads"
 	// Rescued is "true" on a pod that spilled after the scheduler had found no node for it.
 	Rescued = "spillway.dev/rescued"
 	// Claim is the token that ties a pod to what was held for it before it had a UID.

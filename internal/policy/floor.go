@@ -57,8 +57,8 @@ type floor struct {
 	usable fit.Pools
 	// stable has those off interruptible pools, the first wanted of them being the floor.
 	stable, interruptible []inPool
-	// pending counts its pods that have no node, and coming those of them that were sent to stable pools.
-	wanted, pending, coming int
+	// elsewhere counts its pods that have no real node, and coming the pending ones that were sent to stable pools.
+	wanted, elsewhere, coming int
 	// spare counts the stable ones beyond the floor that no move has been planned for.
 	spare int
 }
@@ -95,9 +95,9 @@ func (f *MoveFacts) floors() map[workload.OwnerKey]*floor {
 		}
 	}
 	for _, pod := range f.Pods {
-		if own := floors[controllerOf(pod)]; own != nil && pod.Node == "" && pod.keepsNode {
-			own.pending++
-			if pod.Object.Annotations[names.Stable] == "true" {
+		if own := floors[controllerOf(pod)]; own != nil && pod.keepsNode && (pod.Node == "" || f.Fleet.Away(pod.Node)) {
+			own.elsewhere++
+			if pod.Node == "" && pod.sentToStable() {
 				own.coming++
 			}
 		}
@@ -116,7 +116,7 @@ func (f *floor) size(facts *MoveFacts) bool {
 	}
 	f.usable = usablePools(pod, facts.Fleet.Pools)
 	if stable := f.usable & facts.Fleet.Pools.Stable(); stable != 0 && stable != f.usable {
-		f.wanted, _ = floorOf(pod, namespace, facts.Burst, len(pods)+f.pending)
+		f.wanted, _ = floorOf(pod, namespace, facts.Burst, len(pods)+f.elsewhere)
 	}
 	f.spare = len(f.stable) - f.wanted
 	if f.wanted > 0 && f.spare > 0 {

@@ -3,9 +3,11 @@ package policy
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/fit"
@@ -48,13 +50,28 @@ func keptTo(among fit.Pools, p *Pod, pools tier.Pools) *Pod {
 	pod := *p.Object
 	pod.Spec.Affinity = tier.KeptTo(p.Object, pools.Terms(among))
 	// By default a spread counts only the nodes that the affinity allows, and so would overlook the other pools' pods.
-	pod.Spec.TopologySpreadConstraints = slices.Clone(pod.Spec.TopologySpreadConstraints)
-	for i := range pod.Spec.TopologySpreadConstraints {
-		if c := &pod.Spec.TopologySpreadConstraints[i]; c.WhenUnsatisfiable == v1.DoNotSchedule {
-			c.NodeAffinityPolicy = new(v1.NodeInclusionPolicyIgnore)
+	var keys []string
+	for _, c := range pod.Spec.TopologySpreadConstraints {
+		if c.WhenUnsatisfiable == v1.DoNotSchedule && ptr.Deref(c.NodeAffinityPolicy, "") != v1.NodeInclusionPolicyIgnore {
+			keys = append(keys, c.TopologyKey)
 		}
 	}
-	return NewPod(&pod)
+	if keys == nil {
+		return NewPod(&pod)
+	}
+	setAffinityPolicy(&pod, keys, v1.NodeInclusionPolicyIgnore)
+	return NewPod(withAnnotation(&pod, names.ChangedSpreads, strings.Join(keys, " ")))
+}
+
+// setAffinityPolicy changes the required spreads over some topology keys, in a shallow copy of a pod.
+func setAffinityPolicy(pod *v1.Pod, keys []string, policy v1.NodeInclusionPolicy) {
+	pod.Spec.TopologySpreadConstraints = slices.Clone(pod.Spec.TopologySpreadConstraints)
+	for i := range pod.Spec.TopologySpreadConstraints {
+		c := &pod.Spec.TopologySpreadConstraints[i]
+		if c.WhenUnsatisfiable == v1.DoNotSchedule && slices.Contains(keys, c.TopologyKey) {
+			c.NodeAffinityPolicy = &policy
+		}
+	}
 }
 
 // IsKeptToPools reports whether a pod has Spillway's required affinity for pools, no node, and a controller that would

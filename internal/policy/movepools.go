@@ -205,30 +205,32 @@ func (p *planning) staysInPool(pod *Pod, pool *tier.Pool) blocker.Blocker {
 	return why
 }
 
-// orderNodes puts the dearest first, and then those that are easiest to empty. Pods that were sent to stable pools are
-// best left as the floor, since no autoscaler takes them elsewhere. A pending shadow must not change the order, or two
-// nodes would take it from each other for ever.
+// orderNodes puts the dearest first, then those that are partly emptied, and then those that are easiest to empty. The
+// last are left with the floors. That suits a node that is stuck, and pods that were sent to stable pools, since no
+// autoscaler takes those elsewhere. A pending shadow must not change the order, or two nodes would take it from each
+// other for ever.
 func (p *planning) orderNodes(moves []*poolMove) {
-	keys := map[*poolMove][5]int64{}
+	type standing struct {
+		stuck, hasShadow   bool
+		sentToStable, load int64
+	}
+	of := map[*poolMove]standing{}
 	for _, m := range moves {
-		inOwnWay, noShadow, sentToStable, load := int64(0), int64(1), int64(0), int64(0)
+		var s standing
 		for _, c := range m.pods {
-			load += c.requests.MilliCPU
-			if c.inOwnWay {
-				inOwnWay = 1
-			}
-			if c.shadow.bound() {
-				noShadow = 0
-			}
+			s.stuck = s.stuck || c.inOwnWay || !c.blockedSince.IsZero() && p.after(c.blockedSince.Add(timing.LastingBlocker))
+			s.hasShadow, s.load = s.hasShadow || c.shadow.bound(), s.load+c.requests.MilliCPU
 			if c.sentToStable() {
-				sentToStable++
+				s.sentToStable++
 			}
 		}
-		keys[m] = [...]int64{inOwnWay, -int64(m.node.Pool.Rank), sentToStable, noShadow, load}
+		of[m] = s
 	}
 	slices.SortFunc(moves, func(a, b *poolMove) int {
-		first, second := keys[a], keys[b]
-		return cmp.Or(slices.Compare(first[:], second[:]), cmp.Compare(a.node.Name, b.node.Name))
+		x, y := of[a], of[b]
+		return cmp.Or(trueLast(x.stuck, y.stuck), b.node.Pool.Rank-a.node.Pool.Rank,
+			trueLast(a.startedAt.IsZero(), b.startedAt.IsZero()), cmp.Compare(x.sentToStable, y.sentToStable),
+			trueLast(!x.hasShadow, !y.hasShadow), cmp.Compare(x.load, y.load), cmp.Compare(a.node.Name, b.node.Name))
 	})
 }
 
@@ -266,11 +268,11 @@ func (p *planning) toward(o *workload.Owner, pools []string) *workload.Owner {
 
 // blockInPools adds what keeps a pod from another pool to what keeps any from moving.
 func (p *planning) blockInPools(c *candidate) blocker.Blocker {
+	if request := c.replacement.Request; c.poolMove != (poolMoveKey{}) && !p.Room.First.Modelled(request) {
+		return blocker.UnknownMove.Of(p.Room.First.Explain(request).Unmodelled)
+	}
 	if c.goal == 0 {
 		return blocker.Blocker{}
-	}
-	if request := c.replacement.Request; !p.Room.First.Modelled(request) {
-		return blocker.UnknownMove.Of(p.Room.First.Explain(request).Unmodelled)
 	}
 	facts := Facts{Now: p.Now, Burst: p.Burst, Fleet: p.Fleet, Misses: p.Misses}
 	why := unsteerable(c.replacement, c.goal, &facts, p.Room.Fit.SpreadsIgnoreSelection(c.replacement.Request))
@@ -281,5 +283,17 @@ func (p *planning) blockInPools(c *candidate) blocker.Blocker {
 	if why != "" {
 		return blocker.Unsteerable.Of(why)
 	}
+	if c.group.owner != nil && p.surges(c) && p.fitsOnlyInPlace(c) {
+		return blocker.InOwnWay.Of()
+	}
 	return blocker.Blocker{}
+}
+
+// fitsOnlyInPlace reports whether nothing but a pod itself keeps its replacement from a node.
+func (p *planning) fitsOnlyInPlace(c *candidate) bool {
+	fits := func(move fit.Move) bool {
+		_, verdict := p.Room.First.Plan().TryMove(p.request(c), move)
+		return verdict == fit.Fits
+	}
+	return c.replacement.Request.DependsOnPods() && !fits(p.replacementFirst(c)) && fits(p.inPlace(c))
 }

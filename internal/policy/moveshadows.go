@@ -211,11 +211,9 @@ func (p *planning) newOrder(c *candidate, plan *fit.Plan) *shadowOrder {
 		c.stay = blocker.NoDomain.Of()
 		return nil
 	}
-	pools := p.Fleet.Pools
-	tolerated := whitelisted(p.Namespace(c.Key.Namespace), pools, cmp.Or(c.goal, c.usable))
 	return &shadowOrder{
-		pod: c.Pod, replacement: c.replacement.tolerating(pools.TolerationsForNewNodes(tolerated)),
-		owner: g.ref.UID, siblings: g.owner.Selector, node: node, pools: pools.Terms(c.goal), inPlace: move.Meanwhile == nil,
+		pod: c.Pod, replacement: c.replacement, owner: g.ref.UID, siblings: g.owner.Selector, node: node,
+		pools: p.Fleet.Pools.Terms(c.goal), inPlace: move.Meanwhile == nil,
 	}
 }
 

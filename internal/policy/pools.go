@@ -1,7 +1,11 @@
 package policy
 
 import (
+	"cmp"
 	"maps"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -98,10 +102,13 @@ func mayBeInterrupted(p *Pod, f *Facts, others room.Replicas) bool {
 func SchedulersOrder(p *Pod, f *Facts) fit.Order {
 	usable := usablePools(p.Object, f.Fleet.Pools)
 	stable := usable & f.Fleet.Pools.Stable()
+	// Admission has sent no pod that was gated, or that came while no replica answered.
+	unsent := p.Object.Annotations[names.Pool] == "" && f.Fleet.Pools.AskedForBy(p.Object)&^stable == 0
+	missed := cmp.Or(workload.NotReplaced(p.Object), workload.NotToBeDisrupted(p.Object, f.Now)).Blocks()
 	switch {
 	case !f.Fleet.Pools.Ordered() || !f.enforcing() || f.ineligible(p).Blocks():
 		return fit.Order{}
-	case stable != 0 && p.Object.Annotations[names.Stable] == "true":
+	case stable != 0 && (p.sentToStable() || unsent && missed):
 		return fit.Order{First: stable, Then: usable &^ stable}
 	}
 	return fit.Order{First: usable}
@@ -109,7 +116,17 @@ func SchedulersOrder(p *Pod, f *Facts) fit.Order {
 
 // open returns a pod with the tolerations of those of some pools that it may be given.
 func (o *poolOrder) open(p *Pod, pools tier.Pools, among fit.Pools) *Pod {
-	return p.tolerating(pools.Tolerations(among & o.tolerated))
+	lacking := appendLacking(nil, p.Object, pools.Tolerations(among&o.tolerated))
+	if len(lacking) == 0 {
+		return p
+	}
+	keys := strings.Fields(p.Object.Annotations[names.AddedTolerations])
+	for _, t := range lacking {
+		keys = append(keys, t.Key)
+	}
+	pod := withAnnotation(p.Object, names.AddedTolerations, strings.Join(keys, " "))
+	pod.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, lacking)
+	return NewPod(pod)
 }
 
 // toPool decides on a new pod that some pool has room for.
@@ -135,9 +152,8 @@ func toPool(p *Pod, f *Facts, o *poolOrder, answer *room.Answer, a Attempt) (d P
 	access, stable := earlier|fit.OnePool(rank), o.stable && !d.Pool.Interruptible
 	p = o.open(p, pools, access)
 	later := o.Pools() &^ access
-	// Two are steered whatever room there is. An autoscaler must not take a stable pod to an interruptible node, and a
-	// replacement could take the room of any of its workload's shadows.
-	hasChoice := later != 0 && (stable || replaces || f.Room.First.Check(p.Request.In(later)) != fit.NoFit)
+	// An autoscaler must not take a stable pod to an interruptible node, so that one is steered whatever room there is.
+	hasChoice := later != 0 && (stable || mayLandIn(later, p, f))
 	switch {
 	case !hasChoice, usesPlugin(p, f) && !stable && !replaces:
 	case mayBeKeptTo(access, p, f, o, replaces):
@@ -146,6 +162,12 @@ func toPool(p *Pod, f *Facts, o *poolOrder, answer *room.Answer, a Attempt) (d P
 		p = p.withAffinity(tier.Preferring(p.Object, pools.Terms(access)))
 	}
 	return d, marked(p, d.Pool, stable)
+}
+
+// mayLandIn reports whether some pools have room for a pod, or shadows that it could displace.
+func mayLandIn(pools fit.Pools, p *Pod, f *Facts) bool {
+	return f.Room.First.Check(p.Request.In(pools)) != fit.NoFit ||
+		f.Room.Choose(p.Room.InOrder(fit.Order{First: pools})) != ""
 }
 
 // withoutRoom returns a new pod that no pool has room for, and that does not spill. An autoscaler chooses its pool.
@@ -189,6 +211,10 @@ func withoutPools(p *Pod) *Pod {
 	}
 	pod := *p.Object
 	pod.Spec.Affinity, pod.Annotations = tier.Without(names.AddedForPools, &pod), maps.Clone(pod.Annotations)
+	if changed := strings.Fields(pod.Annotations[names.ChangedSpreads]); len(changed) > 0 {
+		setAffinityPolicy(&pod, changed, v1.NodeInclusionPolicyHonor)
+	}
+	delete(pod.Annotations, names.ChangedSpreads)
 	delete(pod.Annotations, names.Pool)
 	delete(pod.Annotations, names.Stable)
 	if IsPoolsCost(pod.Annotations[v1.PodDeletionCost]) {
@@ -209,11 +235,14 @@ func openPools(p *Pod, f *Facts) *Pod {
 	if enough := o.open(p, pools, o.Before(rank)|fit.OnePool(rank)); found && enough != p {
 		opened = enough
 	}
-	if o.stable || !p.sentToStable() {
-		return opened
+	pod := withAnnotation(opened.Object, names.Opened, strconv.Itoa(timesOpened(p.Object)+1))
+	if !o.stable { // from now on its Job counts it as at risk
+		delete(pod.Annotations, names.Stable)
 	}
-	pod := *opened.Object // from now on its Job counts it as at risk
-	pod.Annotations = maps.Clone(pod.Annotations)
-	delete(pod.Annotations, names.Stable)
-	return NewPod(&pod)
+	return NewPod(pod)
+}
+
+func timesOpened(pod *v1.Pod) int {
+	times, _ := strconv.Atoi(pod.Annotations[names.Opened]) // it is missing if never
+	return times
 }

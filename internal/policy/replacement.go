@@ -70,10 +70,11 @@ func inDomains(p *Pod, domains map[string]string, fleet *tier.Fleet) *Pod {
 
 // wasEdited reports whether a pod's spec has changed since its creation, as by a resize. A rescue changes it too.
 func wasEdited(pod *v1.Pod) bool {
+	ours := int64(timesOpened(pod))
 	if pod.Annotations[names.Rescued] != "" {
-		return pod.Generation > 2
+		ours++
 	}
-	return pod.Generation > 1
+	return pod.Generation > 1+ours
 }
 
 // sizedAsNew returns a pod with the resources that its template and its namespace's LimitRanges give a new one. What

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/quantity"
 	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
@@ -33,9 +34,11 @@ type Pool struct {
 // Pools divides the real nodes, the cheapest first. Its last pool takes every node that is left.
 type Pools struct {
 	List []*Pool
-	// inUse has those of the preset's keys that some node has had. Pods get no affinity or toleration for another
-	// cloud's, which an autoscaler may refuse.
+	// inUse has those of the preset's keys that some node has had. Pods get no affinity for another cloud's, which an
+	// autoscaler may refuse.
 	inUse sets.Set[string]
+	// seenSpot is set once a spot node has shown which cloud's toleration is needed.
+	seenSpot bool
 }
 
 // OtherPool is the name of the nodes that no pool of the settings matches. It is no valid name there.
@@ -93,6 +96,9 @@ func (all Pools) Seeing(node *v1.Node) (_ Pools, changed bool) {
 		if (labelled || tainted) && !all.inUse.Has(mark.Key) {
 			all.inUse, changed = all.inUse.Clone().Insert(mark.Key), true
 		}
+		if !all.seenSpot && meets(node.Labels, mark) {
+			all.seenSpot, changed = true, true
+		}
 	}
 	return all, changed
 }
@@ -131,7 +137,7 @@ func (all Pools) Tolerations(pools fit.Pools) (list []v1.Toleration) {
 	for rank := range pools.All {
 		p := all.List[rank]
 		for _, t := range p.tolerations {
-			if len(p.spec.Tolerations) > 0 || all.inUse.Has(t.Key) {
+			if len(p.spec.Tolerations) > 0 || !all.seenSpot || all.inUse.Has(t.Key) {
 				list = append(list, t)
 			}
 		}
@@ -139,18 +145,12 @@ func (all Pools) Tolerations(pools fit.Pools) (list []v1.Toleration) {
 	return list
 }
 
-// TolerationsForNewNodes is Tolerations for pools that may never have had a node.
-func (all Pools) TolerationsForNewNodes(pools fit.Pools) (list []v1.Toleration) {
-	for rank := range pools.All {
-		list = append(list, all.List[rank].tolerations...)
-	}
-	return list
-}
-
 // AskedForBy returns the pools whose taint a pod's own tolerations name.
 func (all Pools) AskedForBy(pod *v1.Pod) fit.Pools {
+	given := strings.Fields(pod.Annotations[names.AddedTolerations])
 	named := func(t v1.Toleration) bool {
-		return slices.ContainsFunc(pod.Spec.Tolerations, func(own v1.Toleration) bool { return own.Key == t.Key })
+		return !slices.Contains(given, t.Key) &&
+			slices.ContainsFunc(pod.Spec.Tolerations, func(own v1.Toleration) bool { return own.Key == t.Key })
 	}
 	return all.Where(func(p *Pool) bool { return slices.ContainsFunc(p.tolerations, named) })
 }

@@ -17,12 +17,12 @@ import (
 // This file reads what Spillway has left on pods and in events, which is all that a tenant has to go by.
 
 // VirtualNodes returns the nodes that the pods show to be virtual. A spilled pod may have got a real node after all,
-// but the leader gives a deletion cost only on a virtual one. Where a pod came with its own, having spilled must do.
+// but the leader gives its lowest deletion cost only on a virtual one. If a pod has its own, having spilled must do.
 func VirtualNodes(pods []*v1.Pod) sets.Set[string] {
 	nodes := sets.New[string]()
 	for _, pod := range pods {
 		cost, has := pod.Annotations[v1.PodDeletionCost]
-		if cost == names.DeletionCost || has && policy.SpilledTo(pod) != "" {
+		if cost == names.DeletionCost || has && !policy.IsPoolsCost(cost) && policy.SpilledTo(pod) != "" {
 			nodes.Insert(pod.Spec.NodeName)
 		}
 	}

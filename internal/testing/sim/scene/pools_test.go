@@ -182,7 +182,7 @@ func TestTheFloorHolds(t *testing.T) {
 
 func TestPodsMoveUpByWholeNodes(t *testing.T) {
 	const noFloor = "stableReplicas: 0"
-	two := sandbox.TwoPools
+	two, apart := sandbox.TwoPools, func(d *Deploy) { d.Apart = true }
 	tellOfPools(t, map[string]poolStory{
 		"when spot returns": {
 			pooled(two, noFloor, node(spot, 1, 8), node(onDemand, 1, 8), app(6), then(time.Minute, Interrupt{For: 3 * time.Minute})),
@@ -200,6 +200,17 @@ func TestPodsMoveUpByWholeNodes(t *testing.T) {
 				app(2, func(d *Deploy) { d.Workload, d.Kind, d.MinAvailable = "shop/db", StatefulSet, "2" }),
 				after(time.Minute, node(spot, 1, 8))),
 			ends(0, 0, 4, 0)},
+		"not beside a pod whose replacement cannot run while it does": {
+			pooled(two, noFloor, node(onDemand, 1, 8), app(2),
+				app(1, func(d *Deploy) { d.Workload, d.AloneInZone = "shop/leader", true }), after(time.Minute, node(spot, 1, 8))),
+			ends(0, 0, 3, 0)},
+		"the floor is left on a node that must stay": {
+			pooled(two, "", node(onDemand, 1, 4), app(1, apart),
+				app(3, func(d *Deploy) { d.Workload, d.Floor = "shop/api", "0" }),
+				after(time.Minute, node(onDemand, 2, 4)), then(0, Scale{"shop/web", 2}),
+				app(2, func(d *Deploy) { d.Workload, d.Kind, d.MinAvailable, d.Floor = "shop/db", StatefulSet, "2", "0" }),
+				after(time.Minute, node(spot, 1, 8))),
+			ends(0, 4, 3, 4)},
 		"as many nodes as there is room for": {
 			pooled(two, noFloor, node(onDemand, 1, 4), node(onDemand, 2, 4), app(8), after(time.Minute, node(spot, 1, 6))),
 			ends(0, 4, 4, 4)},

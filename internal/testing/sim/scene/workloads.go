@@ -52,8 +52,8 @@ type Deploy struct {
 	Cap, Floor string
 	// High pods can preempt. Spread ones are even over the zones, and Apart ones each have a node to themselves.
 	High, Spread, Apart bool
-	// PrefersApart is a soft anti-affinity.
-	PrefersApart bool
+	// PrefersApart is a soft anti-affinity, and AloneInZone a required one by zone.
+	PrefersApart, AloneInZone bool
 	// Tolerates gives its pods their own toleration.
 	Tolerates bool
 	// Node, if set, is their spec.nodeName.
@@ -107,11 +107,14 @@ func (a Deploy) fillTemplate(pod *v1.PodTemplateSpec, own *metav1.LabelSelector)
 		pod.Spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{
 			{MaxSkew: 1, TopologyKey: v1.LabelTopologyZone, WhenUnsatisfiable: v1.DoNotSchedule, LabelSelector: own}}
 	}
-	if a.Apart {
+	if a.Apart || a.AloneInZone {
+		key := v1.LabelHostname
+		if a.AloneInZone {
+			key = v1.LabelTopologyZone
+		}
 		pod.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{
-				{TopologyKey: v1.LabelHostname, LabelSelector: own},
-			}}}
+			RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{TopologyKey: key, LabelSelector: own}},
+		}}
 	}
 	if a.Tolerates {
 		pod.Spec.Tolerations = []v1.Toleration{{Key: sandbox.VirtualTaint.Key, Operator: v1.TolerationOpExists}}
