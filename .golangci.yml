@@ -168,6 +168,7 @@ linters:
             - github.com/spillway-k8s/spillway/internal/metrics
             - github.com/spillway-k8s/spillway/internal/names
             - github.com/spillway-k8s/spillway/internal/policy
+            - github.com/spillway-k8s/spillway/internal/quantity
             - github.com/spillway-k8s/spillway/internal/serve
             - github.com/spillway-k8s/spillway/internal/timing
             - github.com/spillway-k8s/spillway/internal/turns

@@ -14,7 +14,7 @@ func TestABadPoolIsNamed(t *testing.T) {
 		"[{name: a, preset: preemptible}]":                     `"preemptible" is not spot (the pool "a")`,
 		"[{name: a, preset: spot}, {name: a}]":                 `burst.pools[1].name: "a" is used twice`,
 		"[{name: rest}, {name: b, preset: spot}]":              `it must be the last (the pool "rest")`,
-		"[{name: a, nodeSelector: 'x in y'}]":                  `burst.pools[0].nodeSelector: "x in y" is not a label selector`,
+		"[{name: a, nodeSelector: 'x in y'}]":                  `burst.pools[0].nodeSelector: "x in y" is not a label`,
 		"[{name: a, nodeSelector: 'cores>4'}]":                 `compares numbers`,
 		"[{name: a, price: cpu=5m}]":                           `burst.pools[0].price`,
 		"[{name: a, tolerations: [{operator: Exists}]}]":       `would tolerate every taint`,

@@ -20,7 +20,7 @@ import (
 var (
 	calm = flag.Duration("calm", 30*time.Second, "how long no node may come or go once pods are back on spot")
 	// With none, Karpenter evicts some pods itself when spot returns, and the dip is only logged.
-	withBudget = flag.Bool("budget", true, "keep Karpenter's own consolidation from evicting pods that have no replacement")
+	withBudget = flag.Bool("budget", true, "keep Karpenter from evicting pods that have no replacement")
 )
 
 // spotCluster has Karpenter with a NodePool of each kind, and 24 pods of shop/web, four to a node.
@@ -32,7 +32,8 @@ func startOnSpot(t *testing.T, change func(*sandbox.Options)) spotCluster {
 	t.Helper()
 	busy.Lock()
 	c := spotCluster{start(t, sandbox.Production(change))}
-	err := c.StartKarpenter(t.Context(), sandbox.Pool{CPU: 4, Zones: []string{"a"}, Boot: 10 * time.Second, WithSpot: true})
+	pool := sandbox.Pool{CPU: 4, Zones: []string{"a"}, Boot: 10 * time.Second, WithSpot: true}
+	err := c.StartKarpenter(t.Context(), pool)
 	busy.Unlock()
 	must(t, errors.Join(err, c.AddNamespace(t.Context(), sandbox.BurstNamespace("shop"))))
 	c.create(t, sandbox.Deployment("shop", "web", spotReplicas, "cpu=1"))

@@ -187,7 +187,7 @@ func commandsShowPools(t *testing.T, c *simCluster) {
 	autoscaler := sandbox.Deployment("kube-system", "autoscaler", 0, "")
 	container := &autoscaler.Spec.Template.Spec.Containers[0]
 	container.Image = "example.com/autoscaling/cluster-autoscaler:v1.34.0"
-	container.Command = []string{"./cluster-autoscaler", "--v=4", "--expander", "least-waste", "--scale-down-enabled=false"}
+	container.Command = []string{"./autoscaler", "--v=4", "--expander", "least-waste", "--scale-down-enabled=false"}
 	const nodePool = `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: %s}, spec: {weight: %d,
   disruption: {consolidateAfter: %s}, template: {spec: {requirements: [{key: %s, operator: In, values: [%[1]s]}]}}}}`
 	nodePools := scratchFile(t, fmt.Sprintf(nodePool, "spot", 10, "0s", sandbox.CapacityType)+"\n---\n"+

@@ -111,7 +111,8 @@ func (c *cluster) count(r *result, now time.Time, lasts time.Duration) {
 		}
 	}
 	cheapest := sandbox.Spot
-	if slices.ContainsFunc(c.soldOut, func(s [2]time.Time) bool { return now.After(s[0].Add(notice)) && now.Before(s[1]) }) {
+	gone := func(s [2]time.Time) bool { return now.After(s[0].Add(notice)) && now.Before(s[1]) }
+	if slices.ContainsFunc(c.soldOut, gone) {
 		cheapest = sandbox.OnDemand
 	}
 	added := max(math.Ceil(cores/nodeCPUs)-reservedNodes, 0)
@@ -119,8 +120,8 @@ func (c *cluster) count(r *result, now time.Time, lasts time.Duration) {
 }
 
 func table(results []result) string {
-	text := "| Set-up | Cost | Over the limit | Pod-seconds waiting | Replica-seconds unready | Evictions (replaced first) " +
-		"| Seconds below the floor |\n|---|--:|--:|--:|--:|--:|--:|\n"
+	text := "| Set-up | Cost | Over the limit | Pod-seconds waiting | Replica-seconds unready " +
+		"| Evictions (replaced first) | Seconds below the floor |\n|---|--:|--:|--:|--:|--:|--:|\n"
 	for i, r := range results {
 		text += fmt.Sprintf("| %s | %.1f | %.1f%% | %.0f | %.0f | %d (%d) | %.0f |\n", setups[i].title,
 			r.cost, 100*(r.cost/r.limit-1), r.waiting, r.unready, r.evictions, r.replacedFirst, r.belowFloor)

@@ -103,7 +103,8 @@ func (t *Tracker) whyKept(node *v1.Node) string {
 
 // keptBy returns the annotation by which autoscalers are asked not to remove a node, or "".
 func keptBy(node *v1.Node) string {
-	for _, key := range [...]string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"} {
+	keys := [...]string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
+	for _, key := range keys {
 		if node.Annotations[key] == "true" {
 			return key
 		}

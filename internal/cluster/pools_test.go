@@ -114,7 +114,8 @@ func TestAdmissionSendsAPodToAPool(t *testing.T) {
 	ofJob := func(spec batchv1.JobSpec) setUp {
 		return func(c *pooledCluster, p *v1.Pod) {
 			p.OwnerReferences[0].APIVersion, p.OwnerReferences[0].Kind = "batch/v1", "Job"
-			c.SetTerms(workload.TermsOf(&batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: "web"}, Spec: spec}))
+			meta := metav1.ObjectMeta{Namespace: p.Namespace, Name: "web"}
+			c.SetTerms(workload.TermsOf(&batchv1.Job{ObjectMeta: meta, Spec: spec}))
 		}
 	}
 	retries := func(n int32) batchv1.JobSpec { return batchv1.JobSpec{BackoffLimit: &n} }
@@ -123,6 +124,7 @@ func TestAdmissionSendsAPodToAPool(t *testing.T) {
 		Action:          batchv1.PodFailurePolicyActionIgnore,
 		OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: v1.DisruptionTarget}},
 	}}}
+	otherScheduler := func(_ *pooledCluster, p *v1.Pod) { p.Spec.SchedulerName = "x" }
 	reviewed := func(c *pooledCluster, p *v1.Pod) { *p = *c.Admit(policy.NewPod(p), policy.Attempt{}).Pod }
 	floor := annotated(names.StableReplicas, "1")
 
@@ -136,7 +138,7 @@ func TestAdmissionSendsAPodToAPool(t *testing.T) {
 		"only on-demand has room":  {[]setUp{full("spot")}, "on-demand"},
 		"neither has room":         {[]setUp{full("spot"), full("on-demand")}, "none"},
 		"there is no leader":       {[]setUp{func(c *pooledCluster, _ *v1.Pod) { c.follows = true }}, "spot prefers"},
-		"it has another scheduler": {[]setUp{func(_ *pooledCluster, p *v1.Pod) { p.Spec.SchedulerName = "x" }}, "spot prefers"},
+		"it has another scheduler": {[]setUp{otherScheduler}, "spot prefers"},
 		"it selects on-demand":     {[]setUp{selects(kindLabel, "on-demand")}, "on-demand"},
 		"it has a spread":          {[]setUp{spreads}, "spot kept"},
 		"it is a member of a gang": {[]setUp{annotated("scheduling.x-k8s.io/pod-group", "a")}, "none"},
@@ -173,9 +175,8 @@ func TestAdmissionSendsAPodToAPool(t *testing.T) {
 		}}, "none"},
 		"its spread counts only the nodes that it selects": {[]setUp{spreads, func(c *pooledCluster, p *v1.Pod) {
 			c.setNode("third", "cpu=4")
-			p.Spec.Affinity = tier.WithNodeAffinity(p, nil, []v1.NodeSelectorTerm{{MatchExpressions: []v1.NodeSelectorRequirement{
-				{Key: v1.LabelTopologyZone, Operator: "NotIn", Values: []string{"third"}},
-			}}})
+			notThird := []v1.NodeSelectorRequirement{{Key: v1.LabelTopologyZone, Operator: "NotIn", Values: []string{"third"}}}
+			p.Spec.Affinity = tier.WithNodeAffinity(p, nil, []v1.NodeSelectorTerm{{MatchExpressions: notThird}})
 		}}, "spot prefers"},
 		"the scheduler has lately disagreed": {[]setUp{func(c *pooledCluster, p *v1.Pod) {
 			c.NoteMiss(policy.NewPod(p), fit.Fits, c.Now())
@@ -187,7 +188,8 @@ func TestAdmissionSendsAPodToAPool(t *testing.T) {
 		"a later webhook says not to disrupt it": {
 			[]setUp{tainted, reviewed, annotated("karpenter.sh/do-not-disrupt", "true")}, "on-demand kept stable"},
 		"a later webhook keeps it to one zone, which its spread goes by": {
-			[]setUp{spreads, runs("spot"), runs("on-demand"), reviewed, runs("spot"), selects(v1.LabelTopologyZone, "spot")}, "spot"},
+			[]setUp{spreads, runs("spot"), runs("on-demand"), reviewed, runs("spot"), selects(v1.LabelTopologyZone, "spot")},
+			"spot"},
 		"spot has never had a node": {[]setUp{func(c *pooledCluster, _ *v1.Pod) {
 			c.State = New(c.options)
 			c.Namespaces.Set(c.namespace)

@@ -14,8 +14,8 @@ import (
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// mover brings pods to earlier tiers. policy.Move plans each step, movewrites.go sends it, and movereads.go supplies the
-// owners that it asks for.
+// mover brings pods to earlier tiers. policy.Move plans each step, movewrites.go sends it, and movereads.go supplies
+// the owners that it asks for.
 type mover struct {
 	*Controller
 	memory *policy.MoveMemory

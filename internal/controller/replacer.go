@@ -17,7 +17,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// replacer evicts pending pods whose affinity does not suit the caps or the pools, so that their controllers make others.
+// replacer evicts pending pods whose affinity does not suit the caps or the pools, so that they are made anew.
 type replacer struct {
 	*Controller
 	// pace is that at which a ReplicaSet's controller creates pods by default.

@@ -25,7 +25,8 @@ func (s Pools) Has(rank int) bool { return s&OnePool(rank) != 0 }
 
 // All yields the ranks, the lowest first.
 func (s Pools) All(yield func(int) bool) {
-	for ; s != 0 && yield(bits.TrailingZeros32(uint32(s))); s &= s - 1 {
+	for s != 0 && yield(bits.TrailingZeros32(uint32(s))) {
+		s &= s - 1
 	}
 }
 

@@ -231,7 +231,7 @@ func (p *planning) candidateOf(pod *Pod) *candidate {
 	return &candidate{Pod: pod, podNote: p.pods[pod.UID], shadow: p.shadowOf[pod.UID]}
 }
 
-// awaitsSuccessor reports whether a pod is terminating, and is a StatefulSet's, which replaces it only once it has gone.
+// awaitsSuccessor reports whether a pod is terminating, and is a StatefulSet's, which replaces it only afterwards.
 func (p *planning) awaitsSuccessor(pod *Pod) bool {
 	at := pod.Object.DeletionTimestamp
 	return at != nil && pod.Workload.Kind == "StatefulSet" && !p.after(at.Add(timing.Gone))

@@ -12,8 +12,8 @@ import (
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// WhyInPools plans as Move does. It returns what keeps each pod on a real node out of the pools that it should be in, or
-// how far it has come on its way there. A pod that is where it should be has no entry.
+// WhyInPools plans as Move does. It returns what keeps each pod on a real node out of the pools that it should be in,
+// or how far it has come on its way there. A pod that is where it should be has no entry.
 func WhyInPools(f *MoveFacts, last *MoveMemory) map[types.UID]blocker.Blocker {
 	all := *f
 	all.Exhaustive = true

@@ -170,7 +170,7 @@ func (e *emptying) leaveAside(aside map[*candidate]string) {
 	}
 }
 
-// tryAll notes where each pod would go, and reports whether all have a place. With up nil, none goes to an earlier pool.
+// tryAll notes where each pod would go, and reports whether all have a place. With up nil, none changes pool.
 func (e *emptying) tryAll(pods []*candidate, from *PoolNode, up, aside map[*candidate]string) bool {
 	var cpu, memory int64
 	for _, c := range pods {

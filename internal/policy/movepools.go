@@ -13,8 +13,8 @@ import (
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// A real node costs the same however full it is. So pods move to an earlier pool only as all of a node's together, which
-// lets an autoscaler remove it. They also move to make up a floor.
+// A real node costs the same however full it is. So pods move to an earlier pool only as all of a node's together,
+// which lets an autoscaler remove it. They also move to make up a floor.
 
 // PoolNode is a real node.
 type PoolNode struct {
@@ -234,8 +234,8 @@ func (p *planning) orderNodes(moves []*poolMove) {
 	})
 }
 
-// setGoals gives a node's pods the earlier pools that they may go to. Those that their floors cannot spare may go only to
-// stable ones, of which there may be none.
+// setGoals gives a node's pods the earlier pools that they may go to. Those that their floors cannot spare may go only
+// to stable ones, of which there may be none.
 func (p *planning) setGoals(m *poolMove) {
 	for _, c := range m.pods {
 		own := p.floors[controllerOf(c.Pod)]

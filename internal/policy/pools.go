@@ -19,8 +19,8 @@ import (
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// A new pod gets access to the pools up to the first with room: the tolerations of those, and a node affinity that rules
-// out the rest. A preference would not do, since the scheduler weighs it against others, and scores only a sample.
+// A new pod gets access to the pools up to the first with room: the tolerations of those, and a node affinity that
+// rules out the rest. A preference would not do, since the scheduler weighs it against others, and scores a sample.
 
 // poolOrder is how one pod tries the pools. It is zero for a pod that Spillway does not send to any.
 type poolOrder struct {
@@ -98,7 +98,7 @@ func mayBeInterrupted(p *Pod, f *Facts, others room.Replicas) bool {
 	return known && terms.Retries.SurvivesLosing(p.Object, others.All-others.Stable)
 }
 
-// SchedulersOrder returns how the plugin tries the pools for a pod. Admission has decided whether stable ones come first.
+// SchedulersOrder returns how the plugin tries the pools for a pod.
 func SchedulersOrder(p *Pod, f *Facts) fit.Order {
 	usable := usablePools(p.Object, f.Fleet.Pools)
 	stable := usable & f.Fleet.Pools.Stable()

@@ -66,7 +66,8 @@ func waitsForStorage(pod *v1.Pod) bool {
 }
 
 func graceOf(pod *v1.Pod, f *Facts) (grace time.Duration, note string) {
-	return annotated(names.Grace, pod, f.Namespace, time.Duration(f.Burst.Grace), func(text string) (time.Duration, error) {
+	setting := time.Duration(f.Burst.Grace)
+	return annotated(names.Grace, pod, f.Namespace, setting, func(text string) (time.Duration, error) {
 		var d config.Duration
 		err := d.UnmarshalText([]byte(text))
 		return time.Duration(d), err

@@ -34,7 +34,8 @@ func (f *Fleet) PreferReal(pod *v1.Pod) []v1.PreferredSchedulingTerm {
 func preferring(nodes v1.NodeSelectorTerm, own []v1.PreferredSchedulingTerm) (terms []v1.PreferredSchedulingTerm) {
 	slices.SortStableFunc(own, func(a, b v1.PreferredSchedulingTerm) int { return cmp.Compare(b.Weight, a.Weight) })
 	for i, term := range append(own[:min(len(own), mostRepeated)], v1.PreferredSchedulingTerm{}) {
-		terms = append(terms, v1.PreferredSchedulingTerm{Weight: int32(heaviest - i), Preference: both(term.Preference, nodes)})
+		terms = append(terms,
+			v1.PreferredSchedulingTerm{Weight: int32(heaviest - i), Preference: both(term.Preference, nodes)})
 	}
 	return terms
 }

@@ -61,7 +61,7 @@ const (
 	AfterMiss = ReplacementRoom
 	// PoolsPreferred is how long a workload's pods only prefer their pools, once the scheduler has kept disagreeing.
 	PoolsPreferred = 5 * time.Minute
-	// PoolServes is how long after a node has joined for a shadow that its pool counts as able to grow. It outlasts a boot.
+	// PoolServes is how long after a node joined for a shadow that its pool counts as able to grow. It outlasts a boot.
 	PoolServes = 5 * time.Minute
 	// NextTurn is the longest between two looks at some of the nodes, on a cluster that has too many for one plan.
 	NextTurn = 5 * time.Second

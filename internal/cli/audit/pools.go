@@ -123,7 +123,8 @@ func (a *auditor) auditClusterAutoscaler(d *appsv1.Deployment) {
 		}
 		object := "Deployment " + d.Namespace + "/" + d.Name
 		if first := (*expanders)[:min(len(*expanders), 1)]; !slices.ContainsFunc(first, followsPrice) {
-			a.conflict(object, "--expander="+strings.Join(*expanders, ","), "it may add a dearer node first; begin with priority")
+			a.conflict(object, "--expander="+strings.Join(*expanders, ","),
+				"it may add a dearer node first; begin with priority")
 		}
 		if !*scalesDown {
 			a.conflict(object, "--scale-down-enabled=false", "the nodes that Spillway empties stay")

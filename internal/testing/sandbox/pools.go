@@ -13,7 +13,11 @@ import (
 const CapacityType = "karpenter.sh/capacity-type"
 
 // The kinds.
-const Reserved, Spot, OnDemand = "reserved", "spot", "on-demand"
+const (
+	Reserved = "reserved"
+	Spot     = "spot"
+	OnDemand = "on-demand"
+)
 
 // Values of burst.pools for them.
 const (

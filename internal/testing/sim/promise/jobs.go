@@ -10,7 +10,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sim/history"
 )
 
-// JobFailed is a Job that fails after it lost pods on virtual or tainted spot nodes, and that does not fail without Spillway.
+// JobFailed is a Job that fails after it lost pods on virtual or tainted spot nodes, and not without Spillway.
 var JobFailed = Rule{5, "a Job fails"}
 
 // Its circumstances.

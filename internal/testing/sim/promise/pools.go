@@ -97,7 +97,7 @@ func (c *checker) checkPool(change *history.Change) {
 		return c.isStable(o) && !o.released() && o.revision() == p.revision() && o.boundAt.Before(p.createdAt.Add(-lag))
 	}
 	mayBeFloor := !interruptible && (w.count(older) < c.floorOf(w) || c.now.Sub(w.editedAt) < lag)
-	earlier := func(other int, interruptible bool) bool { return other < rank && !(mayBeFloor && interruptible) }
+	earlier := func(other int, interruptible bool) bool { return other < rank && (!mayBeFloor || !interruptible) }
 	own, others := c.rivals(p)
 	if slots := c.slotsIn(p, p.createdAt.Add(-lag), earlier); slots > own+others {
 		c.report(violation(LaterPool, w.Workload, "%s is bound to %s, and earlier pools have room for %d like it",
@@ -110,7 +110,7 @@ func (c *checker) mayChangePool(p *pod) bool {
 	w := p.workload
 	return c.isOrdinary(p) && c.settings.Burst.MoveBack && c.atRest(w) && !w.rolling() && !heldBack(w) &&
 		w.count((*pod).onVirtual) == 0 && !c.cannotAct(w.Namespace) && c.couldMove(p) &&
-		!c.writesFailed(w.Namespace, c.now.Add(-workloadBackOff)) && !(w.lastMove != nil && c.wasSpoiled(w))
+		!c.writesFailed(w.Namespace, c.now.Add(-workloadBackOff)) && (w.lastMove == nil || !c.wasSpoiled(w))
 }
 
 // wasSpoiled reports whether a workload may be paused, for a move that something else made fail.

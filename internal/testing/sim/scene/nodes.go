@@ -44,8 +44,8 @@ func (a AddNode) do(p *player) error {
 	return p.AddNodes(p.ctx, node)
 }
 
-// Interrupt takes every spot node away, after a notice in which they are drained. Spot is then sold out for a time, after
-// which the nodes that AddNode had added come back.
+// Interrupt takes every spot node away, after a notice in which they are drained. Spot is then sold out for a time,
+// after which the nodes that AddNode had added come back.
 type Interrupt struct{ Notice, For time.Duration }
 
 func (a Interrupt) do(p *player) error {

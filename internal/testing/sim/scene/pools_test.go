@@ -141,7 +141,8 @@ func TestPodsStartInTheFirstPoolWithRoom(t *testing.T) {
 				then(time.Minute, Interrupt{For: time.Minute})),
 			ends(0, 0, 6, 0)},
 		"a virtual node comes after every pool": {
-			pooled(sandbox.TwoPools, noFloor, node(spot, 1, 4), node(onDemand, 1, 4), then(0, AddVirtualNode{"virtual"}), app(10)),
+			pooled(sandbox.TwoPools, noFloor, node(spot, 1, 4), node(onDemand, 1, 4),
+				then(0, AddVirtualNode{"virtual"}), app(10)),
 			ends(0, 4, 4, 0).besides(2)},
 		"a spread over zones wins": {
 			pooled(sandbox.TwoPools, noFloor, node(spot, 1, 8),
@@ -185,7 +186,8 @@ func TestPodsMoveUpByWholeNodes(t *testing.T) {
 	two, apart := sandbox.TwoPools, func(d *Deploy) { d.Apart = true }
 	tellOfPools(t, map[string]poolStory{
 		"when spot returns": {
-			pooled(two, noFloor, node(spot, 1, 8), node(onDemand, 1, 8), app(6), then(time.Minute, Interrupt{For: 3 * time.Minute})),
+			pooled(two, noFloor, node(spot, 1, 8), node(onDemand, 1, 8), app(6),
+				then(time.Minute, Interrupt{For: 3 * time.Minute})),
 			ends(0, 6, 0, 6)},
 		"not if one pod would be left": {
 			pooled(two, noFloor, node(onDemand, 1, 8), app(4), after(time.Minute, node(spot, 1, 3))), ends(0, 0, 4, 0)},
