@@ -82,6 +82,11 @@ func TestChartPassesSettingsThrough(t *testing.T) {
 	full.Burst.SchedulerName = "other"
 	full.Burst.DefaultLimit = "pods=20,nvidia.com/gpu=2"
 	full.Priority.Threshold, full.Priority.GrantsWhenDown = 1_000_000_000, false
+	full.Burst.StableReplicas = "25%"
+	full.Burst.Pools = []config.Pool{{
+		Name: "spot", Preset: "spot", NodeSelector: "size=large", Interruptible: new(false),
+		Tolerations: []v1.Toleration{sandbox.VirtualToleration}, Price: "cpu=0.012",
+	}}
 	full.Burst.Targets = []config.Target{{
 		Name: "cloud", Preset: "azure-aci", NodeSelector: "type=virtual-kubelet",
 		Tolerations: []v1.Toleration{sandbox.VirtualToleration},

@@ -109,7 +109,8 @@ func TestPrometheusScrapesTheSandbox(t *testing.T) {
 		t.Skip("needs Prometheus: make test-monitoring")
 	}
 	const settings = `{guards: {secrets: enforce}, ` +
-		`burst: {failureTimeout: 1s, teamLabel: team, targets: [{name: a, preset: generic, price: cpu=0.04}]}}`
+		`burst: {failureTimeout: 1s, teamLabel: team, pools: [{name: all, price: cpu=0.03}], ` +
+		`targets: [{name: a, preset: generic, price: cpu=0.04}]}}`
 	c := start(t, sandbox.Production(withSettings(settings)))
 	c.addVirtualNode(t, sandbox.GenericVirtualNode("virtual")).
 		FailPods(func(pod *v1.Pod) error { return equal("it is bad", pod.Labels[sandbox.App] == "bad", false) })

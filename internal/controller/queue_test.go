@@ -61,6 +61,8 @@ func TestNamespacesTakeTurnsToWrite(t *testing.T) {
 		var mu sync.Mutex
 		sent, underWay := map[string]int{}, map[string]int{}
 		namespaces := []string{"a", "b", "c", "d"}
+		// If writes ended in one instant, Go's scheduler would decide who asks for their slots first.
+		var stagger atomic.Int64
 		for _, namespace := range namespaces {
 			note := func(change int) {
 				mu.Lock()
@@ -75,6 +77,7 @@ func TestNamespacesTakeTurnsToWrite(t *testing.T) {
 			flood(ctx, q, namespace, 1000, func(ctx context.Context) error {
 				note(1)
 				defer note(-1)
+				time.Sleep(time.Duration(stagger.Add(1)))
 				return succeed(ctx)
 			})
 		}
