@@ -120,7 +120,10 @@ func (p *planning) poolMoveNote(key poolMoveKey) *poolMoveNote {
 func (p *planning) outlivesEmptying(n *PoolNode) bool {
 	note := p.poolMoveNote(poolMoveKey{node: n.Name})
 	note.hasRoom = false // until this plan finds that it has
-	if note.bought && !slices.ContainsFunc(n.Pods, func(pod *Pod) bool { return pod.keepsNode }) {
+	mayStay := func(pod *Pod) bool { // a released one may be put back
+		return pod.keepsNode || pod.Object != nil && workload.ReleasedHash(pod.Object) != ""
+	}
+	if note.bought && !slices.ContainsFunc(n.Pods, mayStay) {
 		note.bought, note.emptied = false, note.emptied+1
 	}
 	return note.emptied >= mostEmptied
