@@ -119,7 +119,7 @@ func (p *planning) poolMoveNote(key poolMoveKey) *poolMoveNote {
 // outlivesEmptying reports whether a node seems to be there to stay.
 func (p *planning) outlivesEmptying(n *PoolNode) bool {
 	note := p.poolMoveNote(poolMoveKey{node: n.Name})
-	note.hasRoom = false // until this plan finds that it has
+	note.hasRoom = false             // until this plan finds that it has
 	mayStay := func(pod *Pod) bool { // a released one may be put back
 		return pod.keepsNode || pod.Object != nil && workload.ReleasedHash(pod.Object) != ""
 	}
