@@ -148,7 +148,6 @@ func (h *Host) refresh(named []Amount) {
 // Node is a node's room, counting bound pods alone.
 type Node struct {
 	Name              string
-	Pool              int
 	Cordoned          bool
 	Allocatable, Free Resources
 }
@@ -159,7 +158,7 @@ func (t *Tier) Nodes() []Node {
 	nodes := make([]Node, 0, t.size)
 	for slot := range t.nodes.all() {
 		h := t.x.slots[slot]
-		nodes = append(nodes, Node{h.name, h.pool, h.cordoned, h.allocatable, h.free()})
+		nodes = append(nodes, Node{Name: h.name, Cordoned: h.cordoned, Allocatable: h.allocatable, Free: h.free()})
 	}
 	t.x.mu.Unlock()
 	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -118,17 +117,6 @@ func (p *Pod) narrowed(prefer []v1.PreferredSchedulingTerm, require []v1.NodeSel
 func (p *Pod) withAffinity(affinity *v1.Affinity) *Pod {
 	pod := *p.Object
 	pod.Spec.Affinity = affinity
-	return NewPod(&pod)
-}
-
-// tolerating returns a pod with more tolerations, or the pod itself if it has them all.
-func (p *Pod) tolerating(more []v1.Toleration) *Pod {
-	lacking := appendLacking(nil, p.Object, more)
-	if len(lacking) == 0 {
-		return p
-	}
-	pod := *p.Object
-	pod.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, lacking)
 	return NewPod(&pod)
 }
 

@@ -116,7 +116,12 @@ func SchedulersOrder(p *Pod, f *Facts) fit.Order {
 
 // open returns a pod with the tolerations of those of some pools that it may be given.
 func (o *poolOrder) open(p *Pod, pools tier.Pools, among fit.Pools) *Pod {
-	lacking := appendLacking(nil, p.Object, pools.Tolerations(among&o.tolerated))
+	return withPoolTolerations(p, pools.Tolerations(among&o.tolerated))
+}
+
+// withPoolTolerations returns a pod that has them, and says which are not its own. It is p itself if that lacks none.
+func withPoolTolerations(p *Pod, tolerations []v1.Toleration) *Pod {
+	lacking := appendLacking(nil, p.Object, tolerations)
 	if len(lacking) == 0 {
 		return p
 	}

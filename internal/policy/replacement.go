@@ -34,7 +34,7 @@ func Replacement(pod *v1.Pod, fleet *tier.Fleet) *Pod {
 func openedReplacement(pod *v1.Pod, fleet *tier.Fleet, namespace *v1.Namespace) (*Pod, fit.Pools) {
 	next := Replacement(pod, fleet)
 	usable := usablePools(next.Object, fleet.Pools)
-	return next.tolerating(fleet.Pools.Tolerations(whitelisted(namespace, fleet.Pools, usable))), usable
+	return withPoolTolerations(next, fleet.Pools.Tolerations(whitelisted(namespace, fleet.Pools, usable))), usable
 }
 
 // ReplacementRequest returns what to hold room for, once a pod has been released for a move.
