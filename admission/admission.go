@@ -28,8 +28,8 @@ type Dependencies struct {
 	Client  kubernetes.Interface
 	Events  record.EventRecorder
 	Metrics *metrics.Metrics
-	// PassToLeader, if set, returns the leader's answer to a review for /mutate/pods, or nil if there is none.
-	PassToLeader func(ctx context.Context, review []byte) []byte
+	// PassToLeader, if set, returns the leader's answer to a review for a route, or nil if there is none.
+	PassToLeader func(ctx context.Context, route string, review []byte) []byte
 	// SchedulerDown, if set, reports whether the scheduler that pods are routed to is known not to run.
 	SchedulerDown func() bool
 }
@@ -60,6 +60,9 @@ func newServer(deps Dependencies) *server {
 	route(s, webhook[reviewedPod]{name: "priority", path: "/validate/pods", kind: "Pod", decide: s.guardPriority})
 	route(s, webhook[reviewedPod]{
 		name: "own-pods", path: "/mutate/own-pods", kind: "Pod", failsOpen: true, decide: s.keepFromPreempting,
+	})
+	route(s, webhook[reviewedEviction]{
+		name: "drain", path: "/validate/evictions", kind: "Eviction", failsOpen: true, decide: s.holdEviction,
 	})
 	s.routeGuards()
 	return s

@@ -18,7 +18,7 @@ func (s *server) bind(ctx context.Context, req *request[reviewedPod], node strin
 		return response{}
 	}
 	if s.PassToLeader != nil && s.State.Follows() {
-		if r, over := s.pass(ctx, req); over {
+		if r, over := pass(ctx, s, req); over {
 			return r
 		}
 	}

@@ -115,7 +115,7 @@ func TestNoDecodingBudgetIsHeldWhileWaiting(t *testing.T) {
 			}))
 			defer api.Close()
 			opts.Client = kubernetes.NewForConfigOrDie(&rest.Config{Host: api.URL})
-			opts.PassToLeader = func(context.Context, []byte) []byte { note(); return nil }
+			opts.PassToLeader = func(context.Context, string, []byte) []byte { note(); return nil }
 			s = newServer(opts)
 			got := answerTo(t, s.mux, tc.path, tc.review)
 			if len(held) == 0 || <-held != 0 || got.Allowed == (tc.path == "/validate/pods") {

@@ -92,7 +92,9 @@ type user struct {
 // response is a webhook's answer. The zero value allows the request unchanged.
 type response struct {
 	// refusal, if set, refuses the request with this message.
-	refusal  string
+	refusal string
+	// tryAgain makes that a 429. It has no Retry-After, or client-go would repeat the call by itself.
+	tryAgain bool
 	patch    jsonpatch.Patch
 	warnings []string
 	// relayed, if set, is another replica's whole answer.
@@ -164,6 +166,9 @@ func (r response) encode(uid types.UID) ([]byte, *rejection) {
 	if r.refusal != "" {
 		answer.Result = &metav1.Status{
 			Status: metav1.StatusFailure, Message: r.refusal, Reason: metav1.StatusReasonForbidden, Code: http.StatusForbidden,
+		}
+		if r.tryAgain {
+			answer.Result.Reason, answer.Result.Code = metav1.StatusReasonTooManyRequests, http.StatusTooManyRequests
 		}
 	} else if len(r.patch) > 0 {
 		patch, err := r.patch.Encode()

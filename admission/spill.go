@@ -29,11 +29,11 @@ func (s *server) place(ctx context.Context, req *request[reviewedPod]) response 
 }
 
 // pass reports whether a review is over: the leader has answered it, or its caller has left.
-func (s *server) pass(ctx context.Context, req *request[reviewedPod]) (r response, over bool) {
+func pass[T any](ctx context.Context, s *server, req *request[T]) (r response, over bool) {
 	req.releaseObjects()
 	passing, cancel := context.WithTimeout(ctx, req.timeout()/3)
 	defer cancel()
-	r.relayed = s.PassToLeader(passing, req.body.data)
+	r.relayed = s.PassToLeader(passing, req.url.Path, req.body.data)
 	return r, r.relayed != nil || !req.decodeAgain(ctx)
 }
 
@@ -49,7 +49,7 @@ func (s *server) spill(ctx context.Context, req *request[reviewedPod]) response 
 	// Pods that fit go there too, so that one replica sees all the holds of a capped surge.
 	attempt.Passed = s.PassToLeader != nil && s.State.BelongsWithLeader(pod)
 	if attempt.Passed {
-		if r, over := s.pass(ctx, req); over {
+		if r, over := pass(ctx, s, req); over {
 			return r
 		}
 		pod = policy.NewPod(req.Object.pod(req.Namespace))

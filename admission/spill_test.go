@@ -111,7 +111,7 @@ func TestWhichReviewsAFollowerPassesOn(t *testing.T) {
 		"no answer":          {"pods=1", "2", false, true, false},
 	} {
 		leader, follower, passed := New(cappedOptions(tc.limit, true)), cappedOptions(tc.limit, false), false
-		follower.PassToLeader = func(ctx context.Context, review []byte) []byte {
+		follower.PassToLeader = func(ctx context.Context, _ string, review []byte) []byte {
 			if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > 200*time.Second {
 				t.Errorf("%s: the leader gets more than a third of the time", name)
 			}

@@ -27,6 +27,7 @@ const (
 // Settings is the settings file. Start from Default, since the zero value is not valid.
 type Settings struct {
 	Burst    Burst    `json:"burst"`
+	Drain    Drain    `json:"drain"`
 	Priority Priority `json:"priority"`
 	Guards   Guards   `json:"guards"`
 }
@@ -116,6 +117,22 @@ type Target struct {
 	Annotations []string `json:"annotations,omitempty"`
 }
 
+// Drain configures holding an eviction until the pod's replacement is ready.
+type Drain struct {
+	// Mode goes no further than Burst.Mode. Empty means Disabled.
+	Mode Mode `json:"mode"`
+	// MaxWait is the longest that an eviction is held.
+	MaxWait Duration `json:"maxWait"`
+}
+
+// DrainMode returns the one that is in force.
+func (s *Settings) DrainMode() Mode {
+	if s.Drain.Mode == Enforce || s.Burst.Mode == Disabled {
+		return s.Burst.Mode
+	}
+	return cmp.Or(s.Drain.Mode, Disabled)
+}
+
 // Priority configures the priority guard.
 type Priority struct {
 	Mode Mode `json:"mode"`
@@ -140,6 +157,7 @@ func Default() *Settings {
 			MoveBackAfter: Duration(30 * time.Second), FailureTimeout: Duration(time.Minute),
 			StableReplicas: "1", MoveBack: true, MoveBackSurge: true,
 			ScaleUp: ScaleUp{Mode: Enforce, After: Duration(time.Minute)}},
+		Drain:    Drain{Mode: Enforce, MaxWait: Duration(5 * time.Minute)},
 		Priority: Priority{Mode: Enforce, ExemptNamespaces: []string{"kube-system"}, GrantsWhenDown: true},
 		Guards:   Guards{ReplicaSets: Enforce, ClusterRoles: Disabled, Secrets: Disabled},
 	}

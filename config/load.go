@@ -33,6 +33,8 @@ var overrides = []override{
 	{"burst.failureTimeout", "burst-failure-timeout", "how long a pod may fail at its provider"},
 	{"burst.stableReplicas", "burst-stable-replicas", "pods of each workload that stay off interruptible pools"},
 	{"burst.teamLabel", "burst-team-label", "label of a namespace that names the team whose cost it is"},
+	{"drain.mode", "drain-mode", "enforce, warn or disabled"},
+	{"drain.maxWait", "drain-max-wait", "the longest that an eviction is held for the pod's replacement"},
 	{"priority.mode", "priority-mode", "enforce, warn or disabled"},
 	{"priority.threshold", "priority-threshold", "highest priority that needs no grant"},
 	{"priority.exemptNamespaces", "priority-exempt-namespaces", "namespaces that need no grant, with commas between"},

@@ -51,6 +51,7 @@ func (p *problems) price(key, text string) {
 func (s *Settings) Validate() error {
 	var p problems
 	p.mode("burst.mode", s.Burst.Mode)
+	p.mode("drain.mode", cmp.Or(s.Drain.Mode, Disabled))
 	p.mode("priority.mode", s.Priority.Mode)
 	p.mode("guards.replicaSets", s.Guards.ReplicaSets)
 	p.mode("guards.clusterRoles", s.Guards.ClusterRoles)

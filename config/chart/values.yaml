@@ -7,6 +7,9 @@ config:
     moveBack: true
     # Real nodes, cheapest first. See docs/pools.md.
     # pools: [{name: spot, preset: spot}, {name: on-demand}]
+  # An eviction that would take a Deployment down waits for the pod's replacement. See docs/drains.md.
+  drain:
+    mode: enforce
   priority:
     mode: enforce
     threshold: 0

@@ -127,6 +127,25 @@ const (
 	AwaitsBatch
 	AwaitsLastingRoom
 
+	// Why an eviction is held.
+	LastReady
+	BudgetNeverAllows
+
+	// Why an eviction passes.
+	DrainsOff
+	NotServing
+	Spared
+	NoSurge
+	SingleWriter
+	LabelsReverted
+	UnderTwoBudgets
+	BudgetTooHigh
+	TakenByForce
+	ReplacementFailed
+	NeedsOwnRoom
+	HeldTooLong
+	MoveNotBegun
+
 	// Why a pod passes the priority guard.
 	GuardOff
 	NotCapable
@@ -419,6 +438,38 @@ var kinds = [kindCount]row{
 		says: hasRoom + "it moves with its workload's next batch, once all replicas are available"},
 	AwaitsLastingRoom: {action: Wait,
 		says: hasRoom + "it moves once that has lasted for %s (burst.moveBackAfter)"},
+
+	LastReady: {reason: "LastReadyPod", action: Wait, event: &evictionHeld,
+		says: "%s has no other ready pod"},
+	BudgetNeverAllows: {reason: "DisruptionBudget", action: Wait, event: &evictionHeld,
+		says: "the PodDisruptionBudget %s allows no eviction until there is one more pod"},
+
+	DrainsOff: {reason: "Disabled", action: Stay,
+		says: "drain.mode or burst.mode is not enforce"},
+	NotServing: {reason: "NotServing", action: Stay,
+		says: "it is not a ready pod on a ready node"},
+	Spared: {reason: "Spared", action: Stay,
+		says: "its workload has another ready pod"},
+	NoSurge: {reason: "MustNotRunTwice", action: Stay,
+		says: "it is not of a Deployment that allows a surge"},
+	SingleWriter: {reason: "MustNotRunTwice", action: Stay,
+		says: "it has a volume that two nodes cannot share"},
+	LabelsReverted: {reason: "MustNotRunTwice", action: Stay,
+		says: "its provider writes its labels back, so it cannot be released"},
+	UnderTwoBudgets: {reason: "BudgetCannotBeMet", action: Stay,
+		says: "both of the PodDisruptionBudgets %s and %s select it, and the Eviction API refuses such a pod"},
+	BudgetTooHigh: {reason: "BudgetCannotBeMet", action: Stay,
+		says: "the PodDisruptionBudget %s asks for more healthy pods than it selects"},
+	TakenByForce: {reason: "NodeIsTaken", action: Stay, event: &evictionNotHeld,
+		says: "its node is about to be taken away by force"},
+	ReplacementFailed: {reason: "ReplacementFailed", action: Stay, event: &evictionNotHeld,
+		says: "it could not be replaced: %s"},
+	NeedsOwnRoom: {reason: "ReplacementFailed", action: Stay,
+		says: "no other node has room for its replacement while it runs"},
+	HeldTooLong: {reason: "MaxWait", action: Stay, event: &evictionNotHeld,
+		says: "no replacement was ready within %s (drain.maxWait)"},
+	MoveNotBegun: {reason: "NotBegun", action: Stay, event: &evictionNotHeld,
+		says: "no leader began to replace it within %s"},
 
 	GuardOff: {reason: "Disabled", action: Stay,
 		says: "priority.mode is disabled"},

@@ -107,4 +107,5 @@ func (s *State) Expire(seenUntil time.Time) {
 	s.Grants.Expire(s.Now())
 	s.Caps.Expire(seenUntil)
 	s.ExpireStarts(seenUntil)
+	s.forgetEvictions()
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"maps"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,19 +15,20 @@ import (
 
 // This file keeps what moving pods needs to know.
 
-// MoveFacts returns what bears on bringing pods home, but for their owners and the shadows' template.
+// MoveFacts returns what bears on moving pods, but for their owners, their marks and the shadows' template.
 func (s *State) MoveFacts() *policy.MoveFacts {
 	f := &policy.MoveFacts{
 		Now: s.Now(), Burst: &s.Settings().Burst, Fleet: s.Fleet(), Room: s.Room, Shadows: s.Shadows(),
 		Namespace: s.namespace, Grants: s.GrantFacts, Budgets: s.Budgets.In, Ranges: s.Ranges.In, Joined: s.Joined, Up: s.Up,
-		Misses: *s.misses.Load(),
+		Misses: *s.misses.Load(), Closed: s.Closed(),
 	}
+	f.DrainMode, f.MaxWait = s.Settings().DrainMode(), time.Duration(s.Settings().Drain.MaxWait)
 	// A node's pool must be one of the fleet's, and new settings may have come between.
 	for f.Nodes = s.PoolNodes(); f.Fleet != s.Fleet(); f.Nodes = s.PoolNodes() {
 		f.Fleet = s.Fleet()
 	}
 	for _, p := range s.Pods() {
-		if p.Object != nil && (p.Node == "" || p.released || p.Steered() && s.PoolOf(p.Node) == nil) {
+		if p.Object != nil && (p.Node == "" || p.moving || p.Steered() && s.PoolOf(p.Node) == nil) {
 			f.Pods = append(f.Pods, &p.Pod)
 		}
 	}
@@ -100,7 +102,7 @@ func (s *State) noteUpdate(last, next *Pod, pod *v1.Pod) {
 	// A pod that is put back has no controller until its ReplicaSet adopts it, and so seems to change its workload.
 	if was != is || workload.Of(old) != workload.Of(pod) || old.Spec.NodeName == "" ||
 		old.Status.Phase != pod.Status.Phase || workload.IsReady(old) != workload.IsReady(pod) ||
-		!old.DeletionTimestamp.Equal(pod.DeletionTimestamp) {
+		!old.DeletionTimestamp.Equal(pod.DeletionTimestamp) || workload.CannotStart(old) != workload.CannotStart(pod) {
 		s.tell(old)
 		s.tell(pod)
 	}
@@ -109,8 +111,9 @@ func (s *State) noteUpdate(last, next *Pod, pod *v1.Pod) {
 func (s *State) holdReplacement(old *v1.Pod, released *Pod) {
 	move, _ := workload.MoveOf(released.Object)
 	fleet, namespace, now := s.Fleet(), s.namespace(old.Namespace), s.Now()
-	if now.Sub(released.replacementHeldAt) >= timing.ReplacementRoomOnceIn && s.Settings().Burst.MoveBack &&
-		(fleet.Away(old.Spec.NodeName) || move.Pools != nil) && policy.OptedIn(namespace) {
+	saves := s.Settings().Burst.MoveBack && (fleet.Away(old.Spec.NodeName) || move.Pools != nil)
+	if now.Sub(released.replacementHeldAt) >= timing.ReplacementRoomOnceIn && (saves || move.Leaving) &&
+		policy.OptedIn(namespace) {
 		released.replacementHeldAt = now
 		s.Room.HoldReplacement(policy.ReplacementRequest(old, &move, fleet, namespace), move.Domains, now)
 	}

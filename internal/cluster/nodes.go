@@ -9,9 +9,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/tier"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
 // SetSettings puts validated settings in force. If it reports that the tiers changed, the nodes must be fed
@@ -57,6 +60,7 @@ func (t *Tracker) SetNode(node *v1.Node) {
 func (t *Tracker) DeleteNode(node *v1.Node) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.setClosed(node.Name, policy.ClosedNode{})
 	if t.deleteNode(node.Name) {
 		t.regroup(t.Fleet().List)
 	}
@@ -74,6 +78,7 @@ func (t *Tracker) ReplaceNodes(nodes []*v1.Node) {
 	}
 	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(t.real)), maps.Keys(t.virtual)) {
 		if !listed[name] {
+			t.setClosed(name, policy.ClosedNode{})
 			t.deleteNode(name)
 		}
 	}
@@ -91,10 +96,31 @@ func (t *Tracker) Joined(node string) time.Time {
 func (t *Tracker) Up(node string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	return t.up(node)
+}
+
+func (t *Tracker) up(node string) bool {
 	if v := t.virtual[node]; v != nil {
 		return isReady(v.Node)
 	}
 	return t.real[node].ready
+}
+
+// Closed returns the nodes that are cordoned or going.
+func (t *Tracker) Closed() policy.ClosedNodes { return *t.closed.Load() }
+
+func (t *Tracker) setClosed(name string, n policy.ClosedNode) {
+	if equality.Semantic.DeepEqual(t.Closed()[name], n) {
+		return
+	}
+	closed := maps.Clone(t.Closed())
+	closed[name] = n
+	if n.Departure == provider.Stays { // the next drain starts afresh
+		delete(closed, name)
+		maps.DeleteFunc(t.evictions, func(_ types.NamespacedName, e *eviction) bool { return e.node == name })
+	}
+	t.closed.Store(&closed)
+	t.log.other()
 }
 
 type realNode struct {
@@ -112,6 +138,7 @@ func isReady(node *v1.Node) bool {
 
 // setNode reports whether the fleet changed. A heartbeat does not change it.
 func (t *Tracker) setNode(node *v1.Node, tiers tier.List) bool {
+	t.setClosed(node.Name, policy.NewClosedNode(node, t.Closed()[node.Name]))
 	was, is := t.virtual[node.Name], tiers.Classify(node)
 	if was != nil && is != nil && !t.gone.Has(node.Name) && equality.Semantic.DeepEqual(was.Node, is.Node) {
 		return false
@@ -141,7 +168,7 @@ func (t *Tracker) file(node *v1.Node, v *tier.VirtualNode, tiers tier.List) {
 	}
 	if !t.tracks(node.Name, false) {
 		for key, p := range t.byNode[node.Name] {
-			if !p.released {
+			if !p.moving {
 				t.untrack(key)
 			}
 		}
@@ -184,7 +211,8 @@ func (t *Tracker) regroup(tiers tier.List) {
 func SlimNode(n *v1.Node) *v1.Node {
 	return &v1.Node{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: n.Name, Labels: n.Labels, Annotations: keepingAnnotations(n), CreationTimestamp: n.CreationTimestamp,
+			Name: n.Name, Labels: n.Labels, Annotations: keepingAnnotations(n),
+			CreationTimestamp: n.CreationTimestamp, DeletionTimestamp: n.DeletionTimestamp,
 		},
 		Spec: n.Spec,
 		Status: v1.NodeStatus{

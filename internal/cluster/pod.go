@@ -21,8 +21,8 @@ type Pod struct {
 
 	// HasDeletionCost leaves out one that Spillway gave it for a pool.
 	Terminating, HasDeletionCost bool
-	// optedOut is set if its namespace had not opted in when it was read.
-	released, optedOut bool
+	// moving is set if it is released or leaving, and optedOut if its namespace had not opted in when it was read.
+	moving, optedOut bool
 	// Failure is as of the pod's last change, or its start deadline.
 	Failure provider.Failure
 	// PendingSince is when the pod began to wait for a node. SpilledAt and FailingSince are when this process first
@@ -41,7 +41,7 @@ type Pod struct {
 // readIfTracked returns nil for a pod that is not worth tracking, by the nodes known so far.
 func (t *Tracker) readIfTracked(pod *v1.Pod) *policy.Pod {
 	t.mu.Lock()
-	tracked := t.tracks(pod.Spec.NodeName, workload.ReleasedHash(pod) != "")
+	tracked := t.tracks(pod.Spec.NodeName, isMoving(pod))
 	t.mu.Unlock()
 	if !tracked || hasEnded(pod) && provider.FailureOf(pod, false) == provider.NoFailure {
 		return nil
@@ -49,6 +49,10 @@ func (t *Tracker) readIfTracked(pod *v1.Pod) *policy.Pod {
 	object := *pod
 	object.ManagedFields = nil
 	return policy.NewPod(&object)
+}
+
+func isMoving(pod *v1.Pod) bool {
+	return workload.ReleasedHash(pod) != "" || workload.LeavingOf(pod) != nil
 }
 
 // hasEnded is false for a Job's pod until the Job has counted its failure, so that no other pod spills on that retry.
@@ -60,10 +64,10 @@ func (t *Tracker) newPod(read *policy.Pod) *Pod {
 	p := &Pod{
 		Pod: *read, ResourceVersion: pod.ResourceVersion, Terminating: pod.DeletionTimestamp != nil,
 		HasDeletionCost: hasCost && !policy.IsPoolsCost(cost), Failure: provider.FailureOf(pod, false),
-		finished: hasEnded(pod), released: workload.ReleasedHash(pod) != "", optedOut: !policy.OptedIn(namespace),
+		finished: hasEnded(pod), moving: isMoving(pod), optedOut: !policy.OptedIn(namespace),
 	}
 	// Its namespace and its node may be yet to come.
-	mayMove := p.released || t.tracksPools() && (namespace == nil || !p.optedOut) && policy.MayChangePool(pod)
+	mayMove := p.moving || t.tracksPools() && (namespace == nil || !p.optedOut) && policy.MayChangePool(pod)
 	switch onReal := t.PoolOf(read.Node) != nil; {
 	case mayMove && onReal:
 		t.siblings.slim(pod)

@@ -56,6 +56,16 @@ func (t *Tracker) Pod(key types.NamespacedName) *Pod {
 	return t.tracked[key]
 }
 
+// Moving returns the pods that are released or leaving, and are not terminating, in no order.
+func (t *Tracker) Moving() (pods []*Pod) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, own := range t.moving {
+		pods = slices.AppendSeq(pods, maps.Values(own))
+	}
+	return slices.DeleteFunc(pods, func(p *Pod) bool { return p.Terminating })
+}
+
 // OnVirtualNodes returns the pods that are bound to the fleet's nodes, in no order.
 func (t *Tracker) OnVirtualNodes() (pods []*Pod) {
 	t.mu.Lock()
@@ -76,10 +86,13 @@ func (t *Tracker) Billed(yield func(*Pod, ledger.Share) bool) {
 	}
 }
 
-// tracks reports whether a pod on a node is worth tracking. A released one is, whatever the settings have become.
-func (t *Tracker) tracks(node string, released bool) bool {
+// tracks reports whether a pod on a node is worth tracking. A moving one is, whatever the settings have become.
+func (t *Tracker) tracks(node string, moving bool) bool {
+	if moving && t.room != nil {
+		return true
+	}
 	if _, isReal := t.real[node]; isReal {
-		return t.tracksPools() || released && t.room != nil
+		return t.tracksPools()
 	}
 	v := t.virtual[node]
 	return v == nil || inFleet(v)
@@ -94,7 +107,7 @@ func (t *Tracker) track(key types.NamespacedName, p *Pod) {
 	if p != nil {
 		t.stamp(p, old)
 	}
-	if p == nil || p.finished || !t.tracks(p.Node, p.released) {
+	if p == nil || p.finished || !t.tracks(p.Node, p.moving) {
 		t.untrack(key)
 		return
 	}
@@ -107,10 +120,10 @@ func (t *Tracker) track(key types.NamespacedName, p *Pod) {
 	if p.optedOut && p.Object == nil && t.tracksPools() {
 		t.trimmedIn.Insert(p.Key.Namespace)
 	}
-	if t.byNode[p.Node] == nil {
-		t.byNode[p.Node] = map[types.NamespacedName]*Pod{}
+	t.byNode.add(p.Node, p)
+	if p.moving {
+		t.moving.add(p.Workload, p)
 	}
-	t.byNode[p.Node][p.Key] = p
 	if p.awaitsStart() || p.awaitsNode() {
 		t.starting.Insert(key)
 	}
@@ -153,9 +166,24 @@ func (t *Tracker) untrack(key types.NamespacedName) {
 
 func (t *Tracker) unlist(p *Pod) {
 	t.starting.Delete(p.Key)
-	delete(t.byNode[p.Node], p.Key)
-	if len(t.byNode[p.Node]) == 0 {
-		delete(t.byNode, p.Node)
+	t.byNode.remove(p.Node, p)
+	t.moving.remove(p.Workload, p)
+}
+
+// podsBy sorts pods by one of their properties.
+type podsBy[K comparable] map[K]map[types.NamespacedName]*Pod
+
+func (all podsBy[K]) add(key K, p *Pod) {
+	if all[key] == nil {
+		all[key] = map[types.NamespacedName]*Pod{}
+	}
+	all[key][p.Key] = p
+}
+
+func (all podsBy[K]) remove(key K, p *Pod) {
+	delete(all[key], p.Key)
+	if len(all[key]) == 0 {
+		delete(all, key)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/room"
 	"github.com/spillway-k8s/spillway/internal/tier"
 	"github.com/spillway-k8s/spillway/internal/tier/provider"
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // Tracker follows the virtual nodes, the pods that are on them or pending, and what those count against caps. It
@@ -31,6 +32,7 @@ type Tracker struct {
 	settings atomic.Pointer[config.Settings]
 	fleet    atomic.Pointer[tier.Fleet]
 	failures atomic.Pointer[policy.Failures]
+	closed   atomic.Pointer[policy.ClosedNodes]
 	log      changeLog
 	siblings siblings
 	// podsMissing holds at most one signal.
@@ -46,9 +48,12 @@ type Tracker struct {
 	hasKarpenter bool
 	// trimmedIn names the namespaces that had not opted in when a pod of theirs on a real node was read.
 	trimmedIn sets.Set[string]
-	// tracked holds the unfinished pods that are worth it, and byNode the same by node.
+	// tracked holds the unfinished pods that are worth it, and byNode the same by node. moving has those that are.
 	tracked map[types.NamespacedName]*Pod
-	byNode  map[string]map[types.NamespacedName]*Pod
+	byNode  podsBy[string]
+	moving  podsBy[workload.Workload]
+	// evictions has the last word on those pods' evictions that are worth one.
+	evictions map[types.NamespacedName]*eviction
 	// starting holds the steered ones that are on their way: they have not started, failed or stalled.
 	starting sets.Set[types.NamespacedName]
 }
@@ -58,14 +63,16 @@ func NewTracker(settings *config.Settings, now func() time.Time, namespace func(
 	t := &Tracker{
 		Now: now, namespace: namespace, siblings: newSiblings(), podsMissing: make(chan struct{}, 1),
 		real: map[string]realNode{}, virtual: map[string]*tier.VirtualNode{},
-		tracked: map[types.NamespacedName]*Pod{}, byNode: map[string]map[types.NamespacedName]*Pod{},
-		starting: sets.New[types.NamespacedName](), gone: sets.New[string](), trimmedIn: sets.New[string](),
+		tracked: map[types.NamespacedName]*Pod{}, byNode: podsBy[string]{}, moving: podsBy[workload.Workload]{},
+		evictions: map[types.NamespacedName]*eviction{},
+		starting:  sets.New[types.NamespacedName](), gone: sets.New[string](), trimmedIn: sets.New[string](),
 	}
 	t.log.signal, t.log.changes.All = make(chan struct{}, 1), true
 	t.Caps = ledger.NewCaps(t.log.freed)
 	t.settings.Store(settings)
 	t.fleet.Store(tier.NewFleet(tier.NewList(&settings.Burst), nil))
 	t.failures.Store(&policy.Failures{})
+	t.closed.Store(&policy.ClosedNodes{})
 	return t
 }
 

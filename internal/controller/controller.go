@@ -102,14 +102,14 @@ func (c *Controller) whenCurrent(work func(context.Context)) func(context.Contex
 func (c *Controller) patchMetadata(ctx context.Context, p *policy.Pod, fields metav1.ObjectMeta) error {
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: fields})
 	if err == nil {
-		err = c.patch(ctx, p, types.MergePatchType, patch)
+		err = c.patch(ctx, p.Key, types.MergePatchType, patch)
 	}
 	return err
 }
 
-func (c *Controller) patch(ctx context.Context, p *policy.Pod, kind types.PatchType, patch []byte) error {
+func (c *Controller) patch(ctx context.Context, pod types.NamespacedName, kind types.PatchType, patch []byte) error {
 	options := metav1.PatchOptions{FieldManager: fieldManager}
-	_, err := c.Client.CoreV1().Pods(p.Key.Namespace).Patch(ctx, p.Key.Name, kind, patch, options)
+	_, err := c.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, kind, patch, options)
 	return err
 }
 

@@ -90,6 +90,7 @@ func (c *Controller) evict(ctx context.Context, p *policy.Pod, reason, message s
 		SubResource("eviction").MaxRetries(0).Body(eviction).Do(ctx).Error()
 	switch {
 	case err == nil:
+		c.State.Room.NoteEviction(p.Key, c.State.Now()) // the webhook does not see our own
 		c.Metrics.Evictions.WithLabelValues(reason).Inc()
 		c.Events.Event(reference(p), v1.EventTypeNormal, reason+"Eviction", message)
 		klog.InfoS("Evicted a pod", "pod", p.Key, "reason", reason)

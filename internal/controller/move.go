@@ -14,8 +14,8 @@ import (
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// mover brings pods to earlier tiers. policy.Move plans each step, movewrites.go sends it, and movereads.go supplies
-// the owners that it asks for.
+// mover brings pods to earlier tiers, and off nodes that are drained. policy.Move plans each step, movewrites.go sends
+// it, and movereads.go supplies the owners that it asks for.
 type mover struct {
 	*Controller
 	memory *policy.MoveMemory
@@ -76,6 +76,7 @@ func (m *mover) sweep(ctx context.Context) {
 func (m *mover) plan() *policy.MovePlan {
 	facts := m.State.MoveFacts()
 	facts.Template, facts.Owners, facts.Busy = m.Shadows, m.currentOwners(), sets.KeySet(m.sent)
+	facts.Unmarked = m.State.Unmarked()
 	return policy.Move(facts, m.memory)
 }
 

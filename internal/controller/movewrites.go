@@ -31,8 +31,11 @@ type moveWrite struct {
 func (m *mover) carryOut(ctx context.Context, plan *policy.MovePlan) {
 	var writes []moveWrite
 	for _, p := range plan.Evict {
-		const why = "Evicted, because its workload no longer needs it beside the replacements on real nodes"
-		evict := func(ctx context.Context) error { return m.evict(ctx, p, "MoveBack", why) }
+		reason, why := "MoveBack", "Evicted, because its workload no longer needs it beside the replacements on real nodes"
+		if p.Leaving != nil {
+			reason, why = "Drain", "Evicted, because it has to leave its node, and its replacement is ready"
+		}
+		evict := func(ctx context.Context) error { return m.evict(ctx, p, reason, why) }
 		writes = append(writes, m.podWrite(p, m.unlessLate(evict), func(*v1.Pod) bool { return false }))
 	}
 	for _, s := range plan.PutBack {
@@ -52,6 +55,9 @@ func (m *mover) carryOut(ctx context.Context, plan *policy.MovePlan) {
 	for _, c := range plan.Costs {
 		mark := func(ctx context.Context) error { return m.setCost(ctx, c) }
 		writes = append(writes, m.podWrite(c.Pod, mark, func(*v1.Pod) bool { return true }))
+	}
+	for _, mark := range plan.Marks {
+		writes = append(writes, m.markWrite(mark))
 	}
 	ended := m.send(ctx, writes)
 	// Dropping comes first, which keeps the shadows within their limit.
@@ -162,7 +168,7 @@ func (m *mover) move(ctx context.Context, s policy.Start) error {
 		if err != nil {
 			return err
 		}
-		return m.patch(ctx, s.Pod, types.JSONPatchType, patch)
+		return m.patch(ctx, s.Pod.Key, types.JSONPatchType, patch)
 	}
 	// Under OwnerReferencesPermissionEnforcement, as on OpenShift, only one who may delete a pod may change its owners.
 	err := release(true)
@@ -174,15 +180,20 @@ func (m *mover) move(ctx context.Context, s policy.Start) error {
 		return err
 	}
 	m.Metrics.Moves.WithLabelValues("released").Inc()
-	m.Events.Event(reference(s.Pod), v1.EventTypeNormal, "MoveBackStarted",
-		"Released from its ReplicaSet, "+because+". It serves until that is ready")
+	if s.Move.Leaving {
+		m.tellWorkload(s.Pod.Workload, v1.EventTypeNormal, "ReplacementStarted",
+			"The pod "+s.Pod.Key.Name+" has to leave the node "+s.Pod.Node+", and serves until its replacement is ready")
+	} else {
+		m.Events.Event(reference(s.Pod), v1.EventTypeNormal, "MoveBackStarted",
+			"Released from its ReplicaSet, "+because+". It serves until that is ready")
+	}
 	return nil
 }
 
 func (m *mover) putBack(ctx context.Context, s policy.PutBack) error {
 	patch, err := workload.PutBackPatch(s.Pod.Object)
 	if err == nil {
-		err = m.patch(ctx, s.Pod, types.JSONPatchType, patch)
+		err = m.patch(ctx, s.Pod.Key, types.JSONPatchType, patch)
 	}
 	if err != nil {
 		klog.InfoS("Cannot put a released pod back", "pod", s.Pod.Key, "cause", cause(err))
@@ -190,7 +201,11 @@ func (m *mover) putBack(ctx context.Context, s policy.PutBack) error {
 	}
 	m.Metrics.Moves.WithLabelValues("put_back").Inc()
 	message := "Put back into its ReplicaSet, because " + s.Cause
-	m.Events.Event(reference(s.Pod), v1.EventTypeWarning, "MoveBackUndone", message)
+	if move, _ := workload.MoveOf(s.Pod.Object); move.Leaving {
+		m.Events.Event(reference(s.Pod), v1.EventTypeNormal, "ReplacementUndone", message)
+	} else {
+		m.Events.Event(reference(s.Pod), v1.EventTypeWarning, "MoveBackUndone", message)
+	}
 	return nil
 }
 

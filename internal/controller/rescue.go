@@ -194,7 +194,7 @@ func (c *Controller) rescue(ctx context.Context, p *cluster.Pod, d *policy.Place
 	patch.Add("/metadata/resourceVersion", p.ResourceVersion)
 	body, err := patch.Encode()
 	if err == nil {
-		err = c.patch(ctx, &p.Pod, types.JSONPatchType, body)
+		err = c.patch(ctx, p.Key, types.JSONPatchType, body)
 	}
 	switch {
 	case err == nil && d.Target == nil:

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
@@ -65,6 +66,9 @@ func (b *Bound) Priority() int32 { return b.priority }
 
 // Host returns the pod's node.
 func (b *Bound) Host() *Host { return b.host }
+
+// Labels returns the pod's labels. They never change.
+func (b *Bound) Labels() labels.Labels { return &b.cohort.labels }
 
 // Usage returns what the pod takes from its node.
 func (b *Bound) Usage() *Usage { return &b.use }

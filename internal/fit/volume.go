@@ -93,15 +93,28 @@ func (x *Index) UnboundClaim(r *Request) (name string, found bool) {
 	return "", false
 }
 
-// SharesVolumes reports whether a pod on another node could use all of a pod's volume claims at the same time.
-func (x *Index) SharesVolumes(r *Request) bool {
-	if len(r.volumes) == 0 {
+// SharesClaims reports whether pods on two nodes could use some volume claims at the same time.
+func (x *Index) SharesClaims(namespace string, claims ...string) bool {
+	if len(claims) == 0 {
 		return true
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return !slices.ContainsFunc(r.volumes, func(ref claimRef) bool {
-		c, _ := x.storage.claim(r.namespace, ref)
-		return !ref.ephemeral && !c.shared
+	return !slices.ContainsFunc(claims, func(name string) bool {
+		c, _ := x.storage.claim(namespace, claimRef{name: name})
+		return !c.shared
 	})
+}
+
+// SharesVolumes is SharesClaims for those that a pod's replacement would use too.
+func (x *Index) SharesVolumes(r *Request) bool {
+	return !slices.ContainsFunc(r.volumes, func(ref claimRef) bool {
+		return !ref.ephemeral && !x.SharesClaims(r.namespace, ref.name)
+	})
+}
+
+// HasDisk reports whether a pod names a volume that is attached to its node, and not through a claim.
+func HasDisk(spec *v1.PodSpec) bool {
+	_, attached := volumesOf(&v1.Pod{Spec: v1.PodSpec{Volumes: spec.Volumes}})
+	return attached
 }

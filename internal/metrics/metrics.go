@@ -14,6 +14,7 @@ type Metrics struct {
 
 	Decisions         *prometheus.CounterVec
 	PriorityDecisions *prometheus.CounterVec
+	EvictionDecisions *prometheus.CounterVec
 	Refusals          *prometheus.CounterVec
 	Preemptions       *prometheus.CounterVec
 	GrantTableErrors  prometheus.Counter
@@ -69,6 +70,7 @@ var (
 		"Age of the oldest pod that Spillway spilled and that is on a virtual node.")
 	Shadows      = gauge("shadows", "Shadows, by whether they are pending or bound.", "state")
 	ReleasedPods = gauge("released_pods", "Pods that are released from their ReplicaSets while their replacements start.")
+	LeavingPods  = gauge("leaving_pods", "Pods that are to be replaced before they leave their nodes.", "state")
 	StayingPods  = gauge("staying_pods", "Spilled pods on virtual nodes, by the last reason why they did not move back.",
 		"reason")
 )
@@ -91,7 +93,7 @@ func Gauges() []Gauge {
 		BuildInfo, Leader, DecidesCaps, Stale, StalenessSeconds, SettingsValid, CertificateExpiry, Claims,
 		RealNodes, IndexedPods, RealAllocatable, RealHeadroom, VirtualPods, VirtualRequests, TargetReady, TargetResting,
 		PoolNodes, PoolPods, PoolAllocatable, PoolRequests, PoolCost, BelowFloor,
-		OldestSpill, Shadows, ReleasedPods, StayingPods,
+		OldestSpill, Shadows, ReleasedPods, LeavingPods, StayingPods,
 	}
 }
 
@@ -100,6 +102,8 @@ func New() *Metrics {
 	m := &Metrics{Registry: prometheus.NewRegistry()}
 	m.Decisions = m.counter("spill_decisions_total", "Decisions on whether a pod spills.", "stage", "action", "reason")
 	m.PriorityDecisions = m.counter("priority_decisions_total", "Decisions of the priority guard.", "reason")
+	m.EvictionDecisions = m.counter("eviction_decisions_total", "Decisions on whether an eviction is held.",
+		"action", "reason")
 	m.Refusals = m.counter("priority_refusals_total",
 		"Pods that the priority guard refused, or in warn mode would refuse.", "mode", "reason")
 	m.Preemptions = m.counter("preemptions_total",
@@ -112,7 +116,7 @@ func New() *Metrics {
 	m.AdmissionErrors = m.counter("admission_errors_total", "Requests that were turned away before any decision.",
 		"webhook", "cause")
 	m.PassedReviews = m.counter("passed_reviews_total",
-		"Reviews of capped pods that this replica had to pass to the leader, by result.", "result")
+		"Reviews of capped pods and of evictions that this replica had to pass to the leader, by result.", "result")
 	m.Rescues = m.counter("rescues_total", "Unschedulable pods that were given a target's tolerations.", "target")
 	m.Evictions = m.counter("evictions_total", "Pods that Spillway evicted.", "reason")
 	m.Moves = m.counter("move_back_steps_total",

@@ -76,12 +76,14 @@ const (
 	Pod = "spillway.dev/pod"
 )
 
-// What Spillway sets on a pod while it brings it home.
+// What Spillway sets on a pod while it moves it.
 const (
 	// Released is a label that takes the place of pod-template-hash, with its value, while the pod's replacement starts.
 	Released = "spillway.dev/released"
 	// Move is an annotation beside it, with all that a leader needs to finish the move.
 	Move = "spillway.dev/move"
+	// Leaving is an annotation on a pod that is to leave its node once it has been replaced.
+	Leaving = "spillway.dev/leaving"
 	// Stays is an annotation with the last reason why the pod did not move back.
 	Stays = "spillway.dev/stays"
 )

@@ -36,6 +36,9 @@ type Facts struct {
 	Grants GrantFacts
 	Terms  *workload.Register
 	Ranges []*v1.LimitRange
+	Closed ClosedNodes
+	// HasLeavingPod reports whether a workload has one that is to be replaced.
+	HasLeavingPod func(workload.Workload) bool
 }
 
 func (f *Facts) enforcing() bool { return f.Burst.Mode == config.Enforce }

@@ -170,7 +170,7 @@ func (p *planning) planCosts() {
 			wants = strconv.Itoa(names.PoolDeletionCost) // it only has to be ours, and above the later pools'
 		}
 		if has != wants && takesDeletionCost(pod.Object) && len(p.Costs) < MostWrites &&
-			!p.Busy.Has(pod.Key.Namespace) && p.after(p.costs[pod.UID].Until) {
+			!p.Busy.Has(pod.Key.Namespace) && p.after(p.marks[pod.UID].Until) {
 			p.Costs = append(p.Costs, Cost{pod.Pod, wants})
 		}
 	}

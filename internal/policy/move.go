@@ -31,7 +31,12 @@ type MoveFacts struct {
 	Burst *config.Burst
 	Fleet *tier.Fleet
 	Room  *room.Index
-	// Pods are those that are pending, released, or steered and not on a real node. Shadows are in no order.
+	// DrainMode and MaxWait are of the settings. Unmarked are the pods whose Leaving is missing or out of date.
+	DrainMode config.Mode
+	MaxWait   time.Duration
+	Closed    ClosedNodes
+	Unmarked  []Mark
+	// Pods are those that are pending, released, leaving, or steered and not on a real node. Shadows are in no order.
 	Pods    []*Pod
 	Shadows []*Shadow
 	// Nodes is empty unless the settings list pools.
@@ -68,6 +73,7 @@ type MovePlan struct {
 	// Stays are the pods whose reason for staying is not the one that they carry.
 	Stays []Staying
 	Costs []Cost
+	Marks []Mark
 	// Next is when time alone may change the plan, or zero.
 	Next time.Time
 	// NoShadows says why no shadow can be made, though the settings ask for them and a pod could use one.
@@ -119,9 +125,8 @@ type planning struct {
 	*MoveMemory
 	*MoveFacts
 	MovePlan
-	// The pending pods get real room first, and then the replacements of those that are leaving.
-	pending []*candidate
-	leaving []*candidate
+	// The pending pods get real room first, and then the replacements of those that are stopping.
+	pending, stopping []*candidate
 	// candidates are the other spilled pods: the broken ones first, and then the oldest.
 	candidates []*candidate
 	all        []*group
@@ -147,11 +152,11 @@ type group struct {
 	*groupNote
 	// owner is nil until it has been read.
 	owner *workload.Owner
-	// pods are on virtual nodes, and inPools on real ones.
-	pods, inPools  []*candidate
-	released       []*Pod
-	asked          bool
-	pendingShadows bool
+	// pods are on virtual nodes, and inPools on real ones. Those that are leaving may be on either.
+	pods, inPools, leaving []*candidate
+	released               []*Pod
+	asked                  bool
+	pendingShadows         bool
 	// unsettled is set while its next move waits for pods of its own to be available.
 	unsettled bool
 }
@@ -175,10 +180,12 @@ type candidate struct {
 	// poolMove is zero for a spilled pod. inFloor is set if its floor cannot spare it.
 	poolMove poolMoveKey
 	inFloor  bool
+	// leaves is set if it only has to get off its node.
+	leaves bool
 }
 
-// Move returns the next step in bringing pods to earlier tiers: getting room, with a shadow if need be,
-// starting their replacements, and evicting them. It changes neither the facts nor the memory.
+// Move returns the next step in bringing pods to earlier tiers, or off their nodes: getting room, with a shadow if need
+// be, starting their replacements, and evicting them. It changes neither the facts nor the memory.
 func Move(f *MoveFacts, last *MoveMemory) *MovePlan { return &plan(f, last).MovePlan }
 
 func plan(f *MoveFacts, last *MoveMemory) *planning {
@@ -199,6 +206,7 @@ func plan(f *MoveFacts, last *MoveMemory) *planning {
 	p.startBatch()
 	p.planShadows(room)
 	p.report()
+	p.planMarks()
 	if p.Burst.Mode == config.Enforce {
 		p.planCosts()
 	}
@@ -237,10 +245,10 @@ func (p *planning) awaitsSuccessor(pod *Pod) bool {
 	return at != nil && pod.Workload.Kind == "StatefulSet" && !p.after(at.Add(timing.Gone))
 }
 
-func (p *planning) addLeaving(pod *Pod) {
+func (p *planning) addStopping(pod *Pod) {
 	c := p.candidateOf(pod)
 	p.readReplacement(c)
-	p.leaving = append(p.leaving, c)
+	p.stopping = append(p.stopping, c)
 	p.roomIsOpen = p.roomIsOpen || !c.replacement.Request.Displaces() || p.toleratesByItself(c)
 }
 
@@ -260,7 +268,7 @@ func (p *planning) gather() {
 				p.pending = append(p.pending, p.candidateOf(pod))
 			}
 		case p.awaitsSuccessor(pod):
-			p.addLeaving(pod)
+			p.addStopping(pod)
 		case object.DeletionTimestamp != nil:
 		case workload.ReleasedHash(object) != "":
 			p.candidateOf(pod)
@@ -269,7 +277,11 @@ func (p *planning) gather() {
 			} else {
 				p.putBack(pod, "its annotation "+names.Move+" cannot be read")
 			}
-		case p.Fleet.Away(pod.Node) && !pod.Daemon:
+		case p.triesToLeave(pod):
+			c := p.candidateOf(pod)
+			c.leaves, c.group = true, p.groupOf(workload.OwnerOf(object))
+			c.group.leaving = append(c.group.leaving, c)
+		case p.Fleet.Away(pod.Node) && pod.Steered() && !pod.Daemon:
 			c := p.candidateOf(pod)
 			p.candidates = append(p.candidates, c)
 			c.broken = workload.LostReadiness(object) || !p.Up(pod.Node)
@@ -295,7 +307,9 @@ func (p *planning) gather() {
 func (p *planning) podsByAge() []*Pod {
 	pods := slices.Clone(p.Pods)
 	if movingOff(p.Burst).Blocks() {
-		pods = slices.DeleteFunc(pods, func(pod *Pod) bool { return workload.ReleasedHash(pod.Object) == "" })
+		pods = slices.DeleteFunc(pods, func(pod *Pod) bool {
+			return workload.ReleasedHash(pod.Object) == "" && !p.triesToLeave(pod)
+		})
 	}
 	slices.SortFunc(pods, byAge)
 	return pods

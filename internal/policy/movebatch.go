@@ -28,6 +28,11 @@ type batch struct {
 func (p *planning) startBatch() {
 	b := batch{planning: p, replacements: map[string][]*Pod{}, evictions: map[*policyv1.PodDisruptionBudget]int32{}}
 	for _, g := range p.all {
+		if len(g.leaving) > 0 {
+			b.addLeaving(g)
+		}
+	}
+	for _, g := range p.all {
 		pods := slices.DeleteFunc(slices.Concat(g.pods, g.inPools), func(c *candidate) bool { return !c.eligible })
 		switch {
 		case len(pods) == 0 || g.move != nil || len(g.released) > 0 || !p.current(g, timing.OwnerReread) || g.unsettled:
@@ -48,9 +53,6 @@ func (p *planning) settled(g *group) bool {
 }
 
 func (b *batch) add(g *group, pods []*candidate) {
-	if b.plan == nil {
-		b.plan = b.newPlan()
-	}
 	o, surges, goal := g.owner, b.surges(pods[0]), pods[0].goal
 	// Pods on different providers may move in different ways, and a batch moves in one, to the same pools.
 	pods = slices.DeleteFunc(pods, func(c *candidate) bool { return b.surges(c) != surges || c.goal != goal })
@@ -85,11 +87,14 @@ func (b *batch) add(g *group, pods []*candidate) {
 		return
 	}
 	b.closed = alone
-	move := workload.Move{
-		Owner: g.ref.Name, UID: g.ref.UID, At: b.Now,
-		Replicas: o.Wanted, Pods: int32(len(placed)), Pools: b.Fleet.Pools.Names(goal),
-	}
-	move.Home = b.toward(o, move.Pools).Census(b.Now, b.Now).Home
+	b.start(g, placed, workload.Move{Pools: b.Fleet.Pools.Names(goal)}, release)
+}
+
+// start takes a move that says only where the pods are to go.
+func (b *batch) start(g *group, placed []*candidate, move workload.Move, release bool) {
+	move.Owner, move.UID, move.At = g.ref.Name, g.ref.UID, b.Now
+	move.Replicas, move.Pods = g.owner.Wanted, int32(len(placed))
+	move.Home = b.toward(g.owner, move.Pools).Census(b.Now, b.Now).Home
 	for _, c := range placed {
 		start := Start{
 			Pod: c.Pod, Owner: g.ref.Key(), Shadow: c.shadow, Move: move,
@@ -98,6 +103,9 @@ func (b *batch) add(g *group, pods []*candidate) {
 		}
 		if release {
 			start.Move.Domains = c.domains
+		}
+		if c.leaves {
+			start.Move.Added = b.forAutoscalers(c)
 		}
 		if c.outlivedByShadow() {
 			start.Shadow = nil
@@ -109,6 +117,9 @@ func (b *batch) add(g *group, pods []*candidate) {
 
 // place returns as many of the pods as may move together.
 func (b *batch) place(pods []*candidate, most int32, replacementFirst bool) []*candidate {
+	if b.plan == nil {
+		b.plan = b.newPlan()
+	}
 	left := min(int(most), MostWrites-len(b.Start))
 	return placeInPasses(pods[:min(len(pods), 8*MostWrites)], left, func(c *candidate) bool {
 		namespace := c.Key.Namespace

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/timing"
@@ -62,12 +63,8 @@ func (p *planning) passingBlocker(c *candidate) (why blocker.Blocker) {
 	case !p.after(g.moves.Until):
 		return blocker.MoveRefused.Of(g.moves.cause)
 	case o == nil:
-	case o.Unreadable != "":
-		why = blocker.ControllerUnreadable.Of(o.Unreadable)
-	case o.Selector == nil:
-		why = blocker.ControllerGone.Of()
-	case o.Template.NodeName != "":
-		why = blocker.Pinned.Of(o.Template.NodeName)
+	case notRecreated(o).Blocks():
+		why = notRecreated(o)
 	case o.Revision != "" && o.Revision != c.Object.Labels[appsv1.StatefulSetRevisionLabel]:
 		why = blocker.OldRevision.Of(o.Revision)
 	case g.move == nil && o.Rolling:
@@ -83,6 +80,19 @@ func (p *planning) passingBlocker(c *candidate) (why blocker.Blocker) {
 		p.after(o.ReadAt.Add(timing.OwnerReread))
 	}
 	return why
+}
+
+// notRecreated returns why a controller cannot be counted on to make a pod for another node, if that is so.
+func notRecreated(o *workload.Owner) blocker.Blocker {
+	switch {
+	case o.Unreadable != "":
+		return blocker.ControllerUnreadable.Of(o.Unreadable)
+	case o.Selector == nil:
+		return blocker.ControllerGone.Of()
+	case o.Template.NodeName != "":
+		return blocker.Pinned.Of(o.Template.NodeName)
+	}
+	return blocker.Blocker{}
 }
 
 // refusal says why a pod's replacement would not be admitted, if that is so.
@@ -117,12 +127,12 @@ func (p *planning) evictionBlocker(c *candidate) blocker.Blocker {
 	switch budgets := p.budgetsOf(c); {
 	case len(budgets) > 1: // the Eviction API refuses such a pod
 		return blocker.TwoBudgets.Of(budgets[0].Name, budgets[1].Name)
-	case len(budgets) == 1 && !workload.AllowsEviction(budgets[0], c.Object):
+	case len(budgets) == 1 && !workload.AllowsEviction(budgets[0], workload.IsReady(c.Object)):
 		return blocker.DisruptionBudget.Of(budgets[0].Name)
 	}
 	return blocker.Blocker{}
 }
 
 func (p *planning) budgetsOf(c *candidate) []*policyv1.PodDisruptionBudget {
-	return workload.BudgetsOf(c.Object, p.Budgets(c.Key.Namespace))
+	return workload.BudgetsOf(labels.Set(c.Object.Labels), p.Budgets(c.Key.Namespace))
 }

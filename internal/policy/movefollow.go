@@ -25,6 +25,13 @@ func (p *planning) current(g *group, within time.Duration) bool {
 	return false
 }
 
+// reread asks for an owner every few seconds. No watch shows that a ReplicaSet cannot create a pod.
+func (p *planning) reread(g *group) {
+	if p.current(g, timing.OwnerFresh) {
+		p.after(g.owner.ReadAt.Add(timing.OwnerFresh))
+	}
+}
+
 // follow takes a move that has begun one step further.
 func (p *planning) follow(g *group) {
 	if g.move == nil || p.Busy.Has(g.ref.Workload.Namespace) || !p.current(g, timing.OwnerReread) {
@@ -49,10 +56,13 @@ func (p *planning) follow(g *group) {
 			return !listed
 		})
 		slices.SortStableFunc(g.released, func(a, b *Pod) int { return trueLast(o.Released[a.UID], o.Released[b.UID]) })
-		step = p.unlessRefused(g, step)
+		step = p.unlessCalledOff(g, p.unlessRefused(g, step))
 	}
 	if step.Next.After(p.Now) {
 		p.after(step.Next)
+	}
+	if step.Reread {
+		p.reread(g)
 	}
 	if (step.Evict > 0 || step.Over) && !p.current(g, timing.OwnerFresh) {
 		return
@@ -66,11 +76,15 @@ func (p *planning) follow(g *group) {
 		return
 	}
 	for _, pod := range g.released {
-		p.putBack(pod, step.Cause)
+		if p.putBack(pod, step.Cause) && step.Failed && g.move.Leaving {
+			p.noteFailure(pod, step.Cause)
+		}
 	}
-	counted := g.move.At.Equal(g.ended) // a watch that is behind shows its pods as released again
-	g.move, g.ended = nil, g.move.At
+	move := g.move
+	counted := move.At.Equal(g.ended) // a watch that is behind shows its pods as released again
+	g.move, g.ended = nil, move.At
 	switch w := g.ref.Workload; {
+	case move.Leaving: // that says nothing of moves to save money
 	case counted && step.Blameless:
 	case step.Failed && step.Blameless && g.misses+1 < mostMisses && p.pauses[w].Length == 0:
 		g.misses++
@@ -110,8 +124,11 @@ func trueLast(a, b bool) int {
 	return -1
 }
 
-func (p *planning) putBack(pod *Pod, cause string) {
-	if len(p.PutBack) < MostWrites && !p.Busy.Has(pod.Key.Namespace) && p.after(p.pods[pod.UID].retry.Until) {
+// putBack reports whether it is the pod's turn.
+func (p *planning) putBack(pod *Pod, cause string) bool {
+	due := len(p.PutBack) < MostWrites && !p.Busy.Has(pod.Key.Namespace) && p.after(p.pods[pod.UID].retry.Until)
+	if due {
 		p.PutBack = append(p.PutBack, PutBack{pod, cause})
 	}
+	return due
 }

@@ -28,8 +28,8 @@ type MoveMemory struct {
 	supplies      map[fit.Pools]supply
 	// lastInTurn is the last node that was looked at in its turn.
 	lastInTurn string
-	// costs paces the deletion costs of pods, so that a controller that removes one starts no write fight.
-	costs map[types.UID]timing.Backoff
+	// marks paces the annotations of pods, so that a controller that removes one starts no write fight.
+	marks map[types.UID]timing.Backoff
 	// startedAt is the time of the last batch.
 	startedAt time.Time
 }
@@ -101,14 +101,14 @@ func (m *MoveMemory) carriedOver(now time.Time) *MoveMemory {
 	maps.DeleteFunc(unserved, func(_ workload.Workload, b timing.Backoff) bool {
 		return now.Sub(b.Until) > timing.ShadowRetry.First
 	})
-	costs, supplies := map[types.UID]timing.Backoff{}, map[fit.Pools]supply{}
+	marks, supplies := map[types.UID]timing.Backoff{}, map[fit.Pools]supply{}
 	maps.Copy(supplies, m.supplies)
-	maps.Copy(costs, m.costs)
-	maps.DeleteFunc(costs, func(_ types.UID, b timing.Backoff) bool {
+	maps.Copy(marks, m.marks)
+	maps.DeleteFunc(marks, func(_ types.UID, b timing.Backoff) bool {
 		return now.Sub(b.Until) > timing.RefusedRetry.Longest
 	})
 	return &MoveMemory{
-		poolMoveNotes: map[poolMoveKey]*poolMoveNote{}, supplies: supplies, costs: costs, lastInTurn: m.lastInTurn,
+		poolMoveNotes: map[poolMoveKey]*poolMoveNote{}, supplies: supplies, marks: marks, lastInTurn: m.lastInTurn,
 		pods: make(map[types.UID]*podNote, len(m.pods)), groups: map[workload.OwnerKey]*groupNote{},
 		pauses: pauses, unserved: unserved, startedAt: m.startedAt,
 	}
@@ -137,9 +137,10 @@ func (m *MoveMemory) remember(plan *MovePlan, now time.Time) *MoveMemory {
 		}
 	}
 	for _, c := range plan.Costs {
-		retry := m.costs[c.Pod.UID]
-		retry.Extend(now, timing.RefusedRetry)
-		m.costs[c.Pod.UID] = retry
+		m.noteMark(c.Pod.UID, now)
+	}
+	for _, mark := range plan.Marks {
+		m.noteMark(mark.UID, now)
 	}
 	for _, pod := range plan.Evict {
 		m.pods[pod.UID].retry.Extend(now, timing.ReleasedRetry)
@@ -165,6 +166,12 @@ func (m *MoveMemory) remember(plan *MovePlan, now time.Time) *MoveMemory {
 		}
 	}
 	return m
+}
+
+func (m *MoveMemory) noteMark(pod types.UID, now time.Time) {
+	retry := m.marks[pod]
+	retry.Extend(now, timing.RefusedRetry)
+	m.marks[pod] = retry
 }
 
 // Started takes the outcome of a controller's starts. cause is empty if any pod began to move.

@@ -145,7 +145,7 @@ func (p *planning) gatherFloor(key workload.OwnerKey, own *floor) {
 		return
 	}
 	mustStay := func(pod inPool) bool {
-		return workload.MustStay(pod.Object, p.Namespace(key.Namespace), p.Now).Blocks()
+		return pod.Leaving != nil || workload.MustStay(pod.Object, p.Namespace(key.Namespace), p.Now).Blocks()
 	}
 	movable := slices.DeleteFunc(slices.Clone(own.interruptible), mustStay)
 	slices.SortFunc(movable, lastToGo)
@@ -176,7 +176,7 @@ func (p *planning) gatherNode(n *PoolNode) {
 		note := p.last.pods[pod.UID]
 		switch {
 		case pod.Object != nil && note != nil && note.moved && p.awaitsSuccessor(pod):
-			p.addLeaving(pod)
+			p.addStopping(pod)
 		case !pod.keepsNode, p.pods[pod.UID] != nil, n.Pool.Rank == 0, stays.Blocks():
 		case p.staysInPool(pod, n.Pool).Blocks():
 			stays = blocker.NodeStays.Of(pod.Key.String())

@@ -64,6 +64,9 @@ func (p *planning) inPlace(c *candidate) fit.Move {
 func (p *planning) replacementFirst(c *candidate) fit.Move {
 	move := p.inPlace(c)
 	move.Meanwhile = workload.WithoutHash(c.Object.Labels)
+	if c.leaves {
+		move.Onto = p.elsewhere(c)
+	}
 	return move
 }
 
@@ -75,8 +78,8 @@ func (c *candidate) outlivedByShadow() bool {
 
 // surges reports whether a pod whose owner is known may get its replacement first.
 func (p *planning) surges(c *candidate) bool {
-	return p.Burst.MoveBackSurge && c.group.owner.Surge > 0 && p.Room.Fit.SharesVolumes(c.replacement.Request) &&
-		!p.Fleet.RevertsLabels(c.Node)
+	return (p.Burst.MoveBackSurge || c.leaves) && c.group.owner.Surge > 0 &&
+		p.Room.Fit.SharesVolumes(c.replacement.Request) && !p.Fleet.RevertsLabels(c.Node)
 }
 
 // newPlan returns a plan in which the pods ahead have their room.
@@ -93,7 +96,7 @@ func (p *planning) newPlan() *fit.Plan {
 			plan.Try(c.Request)
 		}
 	}
-	for _, c := range p.leaving {
+	for _, c := range p.stopping {
 		plan.TryMove(p.request(c), p.inPlace(c))
 	}
 	for _, c := range slices.Concat(p.candidates, p.inPools) {

@@ -30,7 +30,7 @@ type shadowRequest struct {
 func (p *planning) planShadows(plan *fit.Plan) {
 	scaleUp := &p.Burst.ScaleUp
 	var requests []shadowRequest
-	for _, c := range p.leaving {
+	for _, c := range p.stopping {
 		if c.outlivedByShadow() && scaleUp.Mode == config.Enforce {
 			requests = append(requests, shadowRequest{candidate: c})
 		}

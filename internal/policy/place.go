@@ -93,7 +93,7 @@ func admit(p *Pod, f *Facts, a Attempt) Placement {
 		return Placement{Why: ineligible, Effects: Effects{Pod: avoidFullCaps(p, f).Object}}
 	}
 
-	p = keepWithinCaps(keepIsolated(p, f), f)
+	p = keptOffClosedNodes(keepWithinCaps(keepIsolated(p, f), f), f)
 	pools := poolOrderOf(p, f)
 	if len(p.Object.Spec.TopologySpreadConstraints) > 0 {
 		p = inDomains(p, f.Room.ReplacementDomains(p.Room), f.Fleet)

@@ -30,6 +30,9 @@ type Pod struct {
 	// PrefersReal is set if it tolerated a target by itself, and was given the preference for real nodes.
 	Daemon, PrefersReal bool
 
+	// Leaving is nil unless it is to get off its node.
+	Leaving *workload.Leaving
+
 	// unstarted is set for a Job's pod that has run no container.
 	unstarted bool
 	// keepsNode is set unless it goes with its node, is leaving it, or only holds room.
@@ -56,7 +59,7 @@ func NewPod(pod *v1.Pod) *Pod {
 		Key: workload.PodKey(pod), UID: pod.UID,
 		Created: pod.CreationTimestamp.Time, Workload: workload.Of(pod), Node: pod.Spec.NodeName,
 		Target: SpilledTo(pod), Daemon: workload.IsDaemon(pod), PrefersReal: pod.Annotations[names.PrefersReal] == "true",
-		Object: pod, Room: new(room.NewRequest(pod)),
+		Object: pod, Room: new(room.NewRequest(pod)), Leaving: workload.LeavingOf(pod),
 	}
 	p.Request = &p.Room.Fit
 	p.requests = p.Request.Resources()
@@ -64,8 +67,8 @@ func NewPod(pod *v1.Pod) *Pod {
 	if _, isJobs := workload.JobOf(pod); isJobs {
 		p.unstarted = !provider.Started(pod)
 	}
-	p.keepsNode = !p.Daemon && !workload.IsMirror(pod) && !fit.IsPlaceholder(pod) && pod.DeletionTimestamp == nil &&
-		workload.ReleasedHash(pod) == ""
+	p.keepsNode = !p.Daemon && !workload.IsMirror(pod) && !fit.IsPlaceholder(pod) && p.keepsRunning() &&
+		(p.Leaving == nil || p.Leaving.Failed != "")
 	p.unmovable = cmp.Or(workload.NotReplaced(pod).Kind, blocker.OptedOut)
 	if p.Node == "" {
 		p.affinity = nodeaffinity.GetRequiredNodeAffinity(pod)
@@ -82,6 +85,11 @@ func (p *Pod) Owner() hold.Owner { return hold.ForPod(p.Key.Namespace, string(p.
 // Steered reports whether the pod is on a virtual node, if at all, only for want of real room. Such a pod may be moved
 // back, and moved on if it fails there.
 func (p *Pod) Steered() bool { return p.Target != "" || p.PrefersReal }
+
+// keepsRunning is false for a pod that is terminating or released.
+func (p *Pod) keepsRunning() bool {
+	return p.Object.DeletionTimestamp == nil && workload.ReleasedHash(p.Object) == ""
+}
 
 // Trimmed returns just enough of a bound pod to count it. It keeps no part of the object alive.
 func (p *Pod) Trimmed() *Pod {

@@ -55,6 +55,7 @@ func (r gauges) Collect(out chan<- prometheus.Metric) {
 	}
 
 	r.collectPools(put)
+	r.collectMoving(put)
 
 	fleet, now := r.state.Fleet(), r.state.Now()
 	for _, target := range fleet.Reported() {
@@ -67,23 +68,17 @@ func (r gauges) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	var oldest time.Duration
-	released, staying := 0, map[blocker.Reason]int{}
+	staying := map[blocker.Reason]int{}
 	for _, p := range r.state.OnVirtualNodes() {
 		if !p.Steered() {
 			continue
 		}
 		oldest = max(oldest, now.Sub(p.Created))
-		if p.Terminating {
-			continue
-		}
-		if workload.ReleasedHash(p.Object) != "" {
-			released++
-		} else if r.state.Settings().Burst.MoveBack {
+		if !p.Terminating && workload.ReleasedHash(p.Object) == "" && r.state.Settings().Burst.MoveBack {
 			staying[blocker.LastStay(p.Object).Reason()]++
 		}
 	}
 	put(metrics.OldestSpill, oldest.Seconds())
-	put(metrics.ReleasedPods, float64(released))
 	for _, reason := range blocker.Reasons(blocker.NoMove) {
 		put(metrics.StayingPods, float64(staying[reason]), string(reason))
 	}
@@ -93,6 +88,20 @@ func (r gauges) Collect(out chan<- prometheus.Metric) {
 	}
 	for state, n := range shadows {
 		put(metrics.Shadows, float64(n), string(state))
+	}
+}
+
+func (r gauges) collectMoving(put func(metrics.Gauge, float64, ...string)) {
+	released, leaving := 0, map[policy.LeavingState]int{}
+	for _, p := range r.state.Moving() {
+		if workload.ReleasedHash(p.Object) != "" {
+			released++
+		}
+		leaving[p.LeavingState()]++
+	}
+	put(metrics.ReleasedPods, float64(released))
+	for _, state := range []policy.LeavingState{policy.AwaitsMove, policy.AwaitsReplacement, policy.NotReplaced} {
+		put(metrics.LeavingPods, float64(leaving[state]), string(state))
 	}
 }
 

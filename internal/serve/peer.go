@@ -25,7 +25,6 @@ import (
 const (
 	leaderPrefix = "/leader"
 	probePath    = leaderPrefix + "/ready"
-	reviewPath   = leaderPrefix + "/mutate/pods"
 	// callerParameter has the address of the replica that probes.
 	callerParameter = "from"
 )
@@ -62,14 +61,14 @@ func newLeaderClient(
 }
 
 // pass returns the leader's answer to a review, or nil.
-func (l *leaderClient) pass(ctx context.Context, review []byte) []byte {
+func (l *leaderClient) pass(ctx context.Context, route string, review []byte) []byte {
 	address := l.address.Load()
 	if address == nil {
 		l.results.WithLabelValues("no_leader").Inc()
 		return nil
 	}
 	// The transport may still be reading the body after a timeout, when its buffer is in other use.
-	answer, err := l.call(ctx, http.MethodPost, *address, reviewPath, bytes.Clone(review))
+	answer, err := l.call(ctx, http.MethodPost, *address, leaderPrefix+route, bytes.Clone(review))
 	if err == nil {
 		l.results.WithLabelValues("answered").Inc()
 		return answer
@@ -188,7 +187,9 @@ func (r *replica) withLeaderRoutes(webhooks http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", webhooks)
 	mux.Handle("GET "+probePath, leaderOnly(http.HandlerFunc(r.leader.noteProbe)))
-	mux.Handle("POST "+reviewPath, leaderOnly(http.StripPrefix(leaderPrefix, webhooks)))
+	for _, route := range []string{"/mutate/pods", "/validate/evictions"} {
+		mux.Handle("POST "+leaderPrefix+route, leaderOnly(http.StripPrefix(leaderPrefix, webhooks)))
+	}
 	return mux
 }
 

@@ -117,10 +117,18 @@ func addNotIn(term *v1.NodeSelectorTerm, label provider.Mark) {
 	}
 }
 
-// notNamed needs a requirement for each name, since one on a field takes a single value.
-func notNamed(nodes []*VirtualNode) (term v1.NodeSelectorTerm) {
-	for _, v := range nodes {
-		term.MatchFields = append(term.MatchFields, notIn(metav1.ObjectNameField, v.Node.Name))
+func notNamed(nodes []*VirtualNode) v1.NodeSelectorTerm {
+	names := make([]string, len(nodes))
+	for i, v := range nodes {
+		names[i] = v.Node.Name
+	}
+	return NoneOf(names)
+}
+
+// NoneOf rules out nodes by name. It needs a requirement for each, since one on a field takes a single value.
+func NoneOf(nodes []string) (term v1.NodeSelectorTerm) {
+	for _, name := range nodes {
+		term.MatchFields = append(term.MatchFields, notIn(metav1.ObjectNameField, name))
 	}
 	return term
 }

@@ -146,14 +146,21 @@ func (v *VirtualNode) Cost(requests fit.Resources, size provider.Size) int64 {
 }
 
 // ToleratedBy reports whether a pod's tolerations let it onto the node.
-func (v *VirtualNode) ToleratedBy(pod *v1.Pod) bool {
-	_, found := v.Untolerated(pod.Spec.Tolerations, nil)
+func (v *VirtualNode) ToleratedBy(pod *v1.Pod) bool { return Tolerates(pod, v.Node.Spec.Taints) }
+
+// Tolerates reports whether none of some taints keeps a pod off their node.
+func Tolerates(pod *v1.Pod, taints []v1.Taint) bool {
+	_, found := untolerated(taints, pod.Spec.Tolerations, nil)
 	return !found
 }
 
 // Untolerated returns a taint that keeps a pod with both lists of tolerations off the node.
 func (v *VirtualNode) Untolerated(own, added []v1.Toleration) (v1.Taint, bool) {
-	for _, taint := range v.Node.Spec.Taints {
+	return untolerated(v.Node.Spec.Taints, own, added)
+}
+
+func untolerated(taints []v1.Taint, own, added []v1.Toleration) (v1.Taint, bool) {
+	for _, taint := range taints {
 		if taint.Effect != v1.TaintEffectPreferNoSchedule && !tolerates(own, &taint) && !tolerates(added, &taint) {
 			return taint, true
 		}

@@ -108,6 +108,17 @@ const (
 	PauseForgotten = 12 * time.Hour
 )
 
+// Leaving a node.
+const (
+	// UnseenEviction is how long a pod whose eviction has passed counts as gone, if the watch does not show that.
+	UnseenEviction = 5 * time.Second
+	// MoveBegins is how long an eviction is held while no replacement has been asked for. It outlasts a leader's death.
+	MoveBegins = 45 * time.Second
+	// LeavingRemembered is how long after a held eviction the next is not held afresh, on a node that stays. It outlasts
+	// the pause of a descheduler or an autoscaler that tries again.
+	LeavingRemembered = time.Hour
+)
+
 // Shadows.
 const (
 	// ShadowUnserved is how long a shadow stays pending. It is just short of the 15 minutes after which alerts on

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,7 +23,7 @@ import (
 // restored the ReplicaSet adopts it, and removes its least useful pod. Neither step takes the available pods below
 // those wanted.
 
-// Move is how a controller stood when some of its pods began to move back. Released pods carry it, as JSON.
+// Move is how a controller stood when some of its pods began to move. Released pods carry it, as JSON.
 type Move struct {
 	Owner string    `json:"replicaSet"`
 	UID   types.UID `json:"uid"`
@@ -34,6 +36,10 @@ type Move struct {
 	Pools []string `json:"pools,omitempty"`
 	// Domains are the labels of the nodes where the replacement keeps its spreads, if it has any.
 	Domains map[string]string `json:"domains,omitempty"`
+	// Leaving is set if the pods only have to leave their nodes, and their replacements may go anywhere.
+	Leaving bool `json:"leaving,omitempty"`
+	// Added are annotations that the pod has only while it is released.
+	Added map[string]string `json:"added,omitempty"`
 	// Ownerless is set on a pod that was released with no owner, and so has options for Argo CD.
 	Ownerless bool `json:"ownerless,omitempty"`
 }
@@ -57,6 +63,9 @@ func ReleasePatch(pod *v1.Pod, move Move, keepOwner bool) ([]byte, error) {
 	patch.SetKeys("/metadata/labels", pod.Labels, jsonpatch.Entry{Key: names.Released, Value: pod.Labels[hashLabel]})
 	patch.RemoveKeys("/metadata/labels", pod.Labels, hashLabel)
 	patch.SetKeys("/metadata/annotations", pod.Annotations, jsonpatch.Entry{Key: names.Move, Value: string(text)})
+	for _, key := range slices.Sorted(maps.Keys(move.Added)) {
+		patch.Add("/metadata/annotations/"+jsonpatch.Escape(key), move.Added[key])
+	}
 	if move.Ownerless {
 		addArgoOptions(&patch, pod)
 	}
@@ -75,7 +84,13 @@ func PutBackPatch(pod *v1.Pod) ([]byte, error) {
 	patch.SetKeys("/metadata/labels", pod.Labels, jsonpatch.Entry{Key: hashLabel, Value: pod.Labels[names.Released]})
 	patch.RemoveKeys("/metadata/labels", pod.Labels, names.Released)
 	patch.RemoveKeys("/metadata/annotations", pod.Annotations, names.Move)
-	if move, _ := MoveOf(pod); move.Ownerless {
+	move, _ := MoveOf(pod)
+	for _, key := range slices.Sorted(maps.Keys(move.Added)) {
+		if key != names.Move && pod.Annotations[key] == move.Added[key] {
+			patch.RemoveKeys("/metadata/annotations", pod.Annotations, key)
+		}
+	}
+	if move.Ownerless {
 		removeArgoOptions(&patch, pod)
 	}
 	return patch.Encode()
@@ -103,8 +118,9 @@ type Progress struct {
 	// Failed is set if it is over, and has left no more pods on real nodes. Blameless is set too if the cause may soon
 	// pass, as when the room went or a webhook was down.
 	Failed, Blameless bool
-	// Next is when time alone may change this.
-	Next time.Time
+	// Next is when time alone may change this. Reread is set if it waits for what no watch shows.
+	Next   time.Time
+	Reread bool
 }
 
 // EvictionRefused is the cause for putting back a pod that could be spared. Its ReplicaSet then removes it.
@@ -113,6 +129,9 @@ const EvictionRefused = "its eviction is refused"
 // Progress goes by counts alone, so it holds however the controller has been scaled meanwhile. Pods that spill beyond
 // the room that the move was to fill are growth, and no sign of failure.
 func (m *Move) Progress(o *Owner, now time.Time) Progress {
+	if m.Leaving {
+		return m.leavingProgress(o, now)
+	}
 	c, released, age := o.Census(now, m.At), int32(len(o.Released)), now.Sub(m.At)
 	// Some of the move's pods may never have been released.
 	expectedAway := max(o.Wanted-c.Stuck-m.Home-m.Pods, c.older)
@@ -127,7 +146,7 @@ func (m *Move) Progress(o *Owner, now time.Time) Progress {
 	case age >= o.deadline && released > 0 && spare >= released:
 		p.Cause = EvictionRefused
 	case age >= o.deadline:
-		p.Cause = "a replacement was not ready within " + o.deadline.String()
+		p.Cause = o.notReadyInTime()
 	case released > 0 && spare > 0:
 		p.Evict = min(spare, released)
 		return p
@@ -138,7 +157,7 @@ func (m *Move) Progress(o *Owner, now time.Time) Progress {
 	case c.Starting > max(c.allAway-max(c.away, expectedAway), 0): // no need to wait for one that spilled again
 		return p
 	case !o.Converged():
-		p.Cause = "a replacement was not created: " + cmp.Or(o.Refusal, "the controller gives no cause")
+		p.Cause = o.notCreated()
 	case c.Stranded > 0:
 		p.Cause = "a replacement found no node"
 	case m.Pools != nil && (c.allAway > expectedAway || c.Home <= m.Home):
@@ -151,4 +170,12 @@ func (m *Move) Progress(o *Owner, now time.Time) Progress {
 	p.Over, p.Failed = true, p.Cause != "" && c.Home <= m.Home && o.Wanted >= m.Replicas && !o.Rolling
 	p.Blameless = age < o.deadline
 	return p
+}
+
+func (o *Owner) notReadyInTime() string {
+	return "a replacement was not ready within " + o.deadline.String()
+}
+
+func (o *Owner) notCreated() string {
+	return "a replacement was not created: " + cmp.Or(o.Refusal, "the controller gives no cause")
 }

@@ -74,6 +74,7 @@ type replica struct {
 	down, broken bool
 	// since is when it became ready, or stopped being so.
 	created, since time.Time
+	cannotStart    string
 }
 
 // ReadOwner reads a controller, or returns nil for one that is not known to replace its pods. d is a ReplicaSet's
@@ -156,6 +157,7 @@ func (o *Owner) CountPods(workload Workload, pods []v1.Pod, away, up func(node s
 			o.replicas = append(o.replicas, replica{
 				node: node, away: away(node), unschedulable: fit.Unschedulable(pod) != nil, ready: ready,
 				down: down, broken: away(node) && (down || LostReadiness(pod)), created: pod.CreationTimestamp.Time, since: since,
+				cannotStart: CannotStart(pod),
 			})
 		case Of(pod) == workload:
 			o.Rolling = !o.paused

@@ -2,16 +2,12 @@ package workload
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/names"
@@ -118,19 +114,4 @@ func LostReadiness(pod *v1.Pod) bool {
 	// A pod that is starting has been unready from when its kubelet took it, give or take the rounding of timestamps.
 	began := cmp.Or(pod.Status.StartTime, &pod.CreationTimestamp).Add(2 * time.Second)
 	return !ready && pod.Status.Phase == v1.PodRunning && since.After(began)
-}
-
-// BudgetsOf returns those of a namespace's disruption budgets that cover a pod.
-func BudgetsOf(pod *v1.Pod, budgets []*policyv1.PodDisruptionBudget) []*policyv1.PodDisruptionBudget {
-	return slices.DeleteFunc(slices.Clone(budgets), func(b *policyv1.PodDisruptionBudget) bool {
-		selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
-		return err != nil || !selector.Matches(labels.Set(pod.Labels))
-	})
-}
-
-// AllowsEviction reports whether the Eviction API would let a pod go, by the status of its one budget.
-func AllowsEviction(budget *policyv1.PodDisruptionBudget, pod *v1.Pod) bool {
-	always := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
-	healthy := budget.Status.DesiredHealthy > 0 && budget.Status.CurrentHealthy >= budget.Status.DesiredHealthy
-	return budget.Status.DisruptionsAllowed > 0 || !IsReady(pod) && (always || healthy)
 }

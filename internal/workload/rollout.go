@@ -81,6 +81,8 @@ type Member struct {
 	// position is one more than its index among its revision's bound pods, or zero.
 	position              int32
 	wasReady, terminating bool
+	// In Unix seconds. readySince is zero unless the pod is ready and not terminating, and evictedAt unless it is about to.
+	readySince, evictedAt uint32
 }
 
 // Rollouts follows all workloads. Its caller has the lock and the clock.
@@ -188,6 +190,10 @@ func (all *Rollouts) Follow(m *Member, s *Status, now time.Time) {
 	if m.revision == nil || m.revision.key != s.Revision {
 		all.Leave(m, now)
 		all.join(m, s, now)
+	}
+	m.readySince = 0
+	if s.ready && !s.terminating {
+		m.readySince = uint32(max(s.changed, 1))
 	}
 	r := m.revision
 	if r == nil {

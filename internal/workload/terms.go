@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -11,10 +12,12 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/timing"
 )
@@ -22,7 +25,8 @@ import (
 // Terms are what the owner of a Deployment, a StatefulSet or a Job has asked for, as far as placing its pods goes.
 type Terms struct {
 	// Of is the object itself, so a CronJob's Job goes by its own name.
-	Of Workload
+	Of  Workload
+	UID types.UID
 	// Generation changes with any part of its spec.
 	Generation int64
 	// Wanted is how many pods it runs at once.
@@ -32,7 +36,11 @@ type Terms struct {
 	// Capped is set if its template has a cap, and Short while its controller has pods to create.
 	Capped, Short bool
 	// MayDip is set for a Deployment whose rollout removes old pods before new ones are available.
-	MayDip  bool
+	MayDip bool
+	// Surges is set for one that lets a pod run beside its replacement, if they can share the Claims. Those are names,
+	// with spaces between.
+	Surges  bool
+	Claims  string
 	Retries Retries
 }
 
@@ -44,7 +52,8 @@ func TermsOf(object metav1.Object) Terms {
 	case *appsv1.Deployment:
 		t.Of.Kind, t.Wanted, template = "Deployment", ptr.Deref(o.Spec.Replicas, 1), &o.Spec.Template
 		t.Short = o.Status.Replicas < t.Wanted || slices.ContainsFunc(o.Status.Conditions, isRefusal)
-		_, t.MayDip = boundsOf(o)
+		surge, mayDip := boundsOf(o)
+		t.MayDip, t.Surges, t.Claims = mayDip, surge > 0 && !fit.HasDisk(&template.Spec), claimsOf(&template.Spec)
 		t.MinReady, t.Deadline = seconds(o.Spec.MinReadySeconds), seconds(ptr.Deref(o.Spec.ProgressDeadlineSeconds, 0))
 	case *appsv1.StatefulSet:
 		t.Of.Kind, t.Wanted, template = "StatefulSet", ptr.Deref(o.Spec.Replicas, 1), &o.Spec.Template
@@ -59,6 +68,7 @@ func TermsOf(object metav1.Object) Terms {
 		return t
 	}
 	t.Of.Namespace, t.Of.Name, t.Generation = object.GetNamespace(), object.GetName(), object.GetGeneration()
+	t.UID = object.GetUID()
 	_, t.Capped = template.Annotations[names.BurstLimit]
 	return t
 }
@@ -71,6 +81,21 @@ func boundsOf(d *appsv1.Deployment) (surge int32, mayDip bool) {
 	more, _ := intstr.GetScaledValueFromIntOrPercent(strategy.MaxSurge, int(replicas), true)
 	fewer, _ := intstr.GetScaledValueFromIntOrPercent(strategy.MaxUnavailable, int(replicas), false)
 	return int32(min(more, int(replicas))), fewer > 0 || more == 0
+}
+
+func claimsOf(spec *v1.PodSpec) string {
+	var claims []string
+	for _, v := range spec.Volumes {
+		if v.PersistentVolumeClaim != nil {
+			claims = append(claims, v.PersistentVolumeClaim.ClaimName)
+		}
+	}
+	return strings.Join(claims, " ")
+}
+
+// Reference lets an event name a Deployment or a StatefulSet.
+func (t Terms) Reference() *v1.ObjectReference {
+	return &v1.ObjectReference{APIVersion: "apps/v1", Kind: t.Of.Kind, Namespace: t.Of.Namespace, Name: t.Of.Name, UID: t.UID}
 }
 
 func isRefusal(c appsv1.DeploymentCondition) bool {

@@ -14,7 +14,8 @@ an outage does not have.
   (list "burst.scaleUp.limit" "cap" $scaleUp.limit)
   (list "burst.scaleUp.after" "duration" $scaleUp.after)
   (list "burst.schedulerName" "subdomain" $burst.schedulerName)
-  (list "burst.teamLabel" "labelKey" $burst.teamLabel) -}}
+  (list "burst.teamLabel" "labelKey" $burst.teamLabel)
+  (list "drain.maxWait" "duration" (dig "drain" "maxWait" "" .)) -}}
 {{- range list "grace" "waitForRoom" "moveBackAfter" "failureTimeout" -}}
   {{- $checks = append $checks (list (print "burst." .) "duration" (get $burst .)) -}}
 {{- end -}}

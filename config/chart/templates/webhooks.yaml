@@ -140,6 +140,18 @@ webhooks:
           {{- include "spillway.inTable" . | nindent 10 }}
     {{- end }}
   {{- end }}
+  {{- if not (has "disabled" (list $config.burst.mode (dig "drain" "mode" "enforce" $config))) }}
+  - name: drain.spillway.dev
+    {{- include "spillway.webhook" (list . "/validate/evictions") | nindent 4 }}
+        - {key: spillway.dev/burst, operator: In, values: [enabled]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
+    matchConditions:
+      - name: not-by-spillway
+        expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "spillway.name" . }}'
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+  {{- end }}
   {{- if ne $config.guards.replicaSets "disabled" }}
   - name: replicasets.spillway.dev
     {{- include "spillway.webhook" (list . "/validate/replicasets") | nindent 4 }}

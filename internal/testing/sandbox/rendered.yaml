@@ -147,6 +147,8 @@ data:
     burst:
       mode: enforce
       moveBack: true
+    drain:
+      mode: enforce
     guards:
       clusterRoles: disabled
       replicaSets: enforce
@@ -976,6 +978,28 @@ webhooks:
           && authorizer.serviceAccount('spillway-system', 'spillway-grants.' + object.spec.?priorityClassName.orValue(''))
           .group('spillway.dev').resource('grants').namespace(request.namespace)
           .check('use').reason().contains('of ClusterRole "spillway-grants-use"')
+  - name: drain.spillway.dev
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: spillway
+        namespace: "spillway-system"
+        path: /validate/evictions
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","spillway-system"]
+        - {key: spillway.dev/burst, operator: In, values: [enabled]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
+    matchConditions:
+      - name: not-by-spillway
+        expression: request.userInfo.username != 'system:serviceaccount:spillway-system:spillway'
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
   - name: replicasets.spillway.dev
     admissionReviewVersions: [v1]
     timeoutSeconds: 3

@@ -13,9 +13,11 @@ const (
 	okePreemptible = "oci.oraclecloud.com/oke-is-preemptible"
 )
 
+const karpenterCapacity = "karpenter.sh/capacity-type"
+
 // SpotLabels has one that every spot node of the large clouds meets. Karpenter's is first, since it tries them in turn.
 var SpotLabels = []v1.NodeSelectorRequirement{
-	labelIn("karpenter.sh/capacity-type", "spot"),
+	labelIn(karpenterCapacity, "spot"),
 	labelIn("eks.amazonaws.com/capacityType", "SPOT"),
 	labelIn(gkeSpot, "true"),
 	labelIn(gkePreemptible, "true"),

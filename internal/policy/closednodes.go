@@ -1,0 +1,54 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spillway-k8s/spillway/internal/tier"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
+)
+
+// ClosedNodes are those that are cordoned or going, by name. It never changes.
+type ClosedNodes map[string]ClosedNode
+
+// ClosedNode is zero for a node that is open.
+type ClosedNode struct {
+	Departure provider.Departure
+	Taints    []v1.Taint
+}
+
+// NewClosedNode takes what the node's previous version showed.
+func NewClosedNode(node *v1.Node, last ClosedNode) ClosedNode {
+	n := ClosedNode{Departure: provider.DepartureOf(node, last.Departure)}
+	if n.Departure != provider.Stays {
+		n.Taints = node.Spec.Taints
+	}
+	if node.Spec.Unschedulable { // its taint comes a moment later
+		cordon := v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule}
+		n.Taints = append(slices.Clip(n.Taints), cordon)
+	}
+	return n
+}
+
+func (n ClosedNode) isOpen() bool { return n.Departure == provider.Stays }
+
+// stillTakes reports whether a pod's tolerations let it onto a node that is closed.
+func (n ClosedNode) stillTakes(p *Pod) bool {
+	return !n.isOpen() && tier.Tolerates(p.Object, n.Taints)
+}
+
+// keptOffClosedNodes returns a new pod that cannot land on one, if it may be replacing a pod that is leaving.
+func keptOffClosedNodes(p *Pod, f *Facts) *Pod {
+	if len(f.Closed) == 0 || !f.HasLeavingPod(p.Workload) {
+		return p
+	}
+	nodes := slices.DeleteFunc(slices.Sorted(maps.Keys(f.Closed)), func(name string) bool {
+		return !f.Closed[name].stillTakes(p)
+	})
+	if len(nodes) == 0 {
+		return p
+	}
+	return p.narrowed(nil, []v1.NodeSelectorTerm{tier.NoneOf(nodes)})
+}

@@ -1,0 +1,207 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
+	"github.com/spillway-k8s/spillway/internal/timing"
+	"github.com/spillway-k8s/spillway/internal/workload"
+)
+
+// This file moves the pods that have to leave their nodes. Such a move needs no room first: its replacement is placed
+// as any pod is.
+
+// Mark is a Leaving for a pod to carry.
+type Mark struct {
+	Key      types.NamespacedName
+	UID      types.UID
+	Workload workload.Workload
+	// Leaving is nil if the pod is to lose its own.
+	Leaving *workload.Leaving
+	// Fails is set if it has a new cause of failure.
+	Fails bool
+}
+
+// LeavingState is how far a pod has come in leaving its node. It is empty for one that is not leaving.
+type LeavingState string
+
+// The states are values of a metric's label.
+const (
+	AwaitsMove        LeavingState = "waiting"
+	AwaitsReplacement LeavingState = "replacing"
+	NotReplaced       LeavingState = "failed"
+)
+
+// LeavingState returns the pod's.
+func (p *Pod) LeavingState() LeavingState {
+	switch {
+	case p.Leaving == nil:
+		return ""
+	case workload.ReleasedHash(p.Object) != "":
+		return AwaitsReplacement
+	case p.Leaving.Failed != "":
+		return NotReplaced
+	}
+	return AwaitsMove
+}
+
+// stillLeaves reports whether anybody still wants a pod off its node. An autoscaler that has given up on an eviction
+// will try again, so only an uncordon calls one off.
+func (p *planning) stillLeaves(pod *Pod) bool {
+	switch l, node := pod.Leaving, p.Closed[pod.Node]; {
+	case l == nil, p.DrainMode != config.Enforce, !OptedIn(p.Namespace(pod.Key.Namespace)):
+		return false
+	case l.HeldAt.IsZero():
+		return node.Departure.Going()
+	default:
+		return !node.isOpen() || !l.Cordoned && !p.after(l.HeldAt.Add(timing.LeavingRemembered))
+	}
+}
+
+// triesToLeave is false after a failure, unless a drain may still be waiting for the pod.
+func (p *planning) triesToLeave(pod *Pod) bool {
+	return p.stillLeaves(pod) && workload.OwnerOf(pod.Object).Name != "" &&
+		(pod.Leaving.Failed == "" || !p.Closed[pod.Node].isOpen() && p.after(pod.Leaving.RetryAt))
+}
+
+// planMarks gives the pods the marks that they lack, and takes away those that have no use.
+func (p *planning) planMarks() {
+	for _, m := range p.Unmarked {
+		p.mark(m)
+	}
+	for _, pod := range p.Pods {
+		// With burst disabled, there is no right to change a pod.
+		if pod.Leaving != nil && pod.keepsRunning() && p.Burst.Mode != config.Disabled && !p.stillLeaves(pod) {
+			p.mark(Mark{Key: pod.Key, UID: pod.UID})
+		}
+	}
+}
+
+func (p *planning) mark(m Mark) {
+	marked := slices.ContainsFunc(p.Marks, func(other Mark) bool { return other.UID == m.UID })
+	if !marked && len(p.Marks) < MostWrites && !p.Busy.Has(m.Key.Namespace) && p.after(p.marks[m.UID].Until) {
+		p.Marks = append(p.Marks, m)
+	}
+}
+
+// failure returns the mark of a pod that could not be replaced. With that, its eviction passes.
+func failure(pod *Pod, cause string, retryAt time.Time) Mark {
+	l := *pod.Leaving
+	l.Failed, l.RetryAt = fmt.Sprintf("%.300s", cause), retryAt
+	return Mark{Key: pod.Key, UID: pod.UID, Workload: pod.Workload, Leaving: &l, Fails: true}
+}
+
+// unlessCalledOff ends a move that nobody wants any more.
+func (p *planning) unlessCalledOff(g *group, step workload.Progress) workload.Progress {
+	if g.move.Leaving && slices.ContainsFunc(g.released, func(pod *Pod) bool { return !p.stillLeaves(pod) }) {
+		return workload.Progress{Over: true, Cause: "it no longer has to leave its node"}
+	}
+	return step
+}
+
+// noteFailure marks a released pod that is being put back. Each try may have a node added, so each waits as long as
+// all before it have taken.
+func (p *planning) noteFailure(pod *Pod, cause string) {
+	if pod.Leaving == nil {
+		return
+	}
+	since := timing.Sooner(p.Now, cmp.Or(pod.Leaving.HeldAt, pod.Leaving.RetryAt))
+	wait := min(max(p.Now.Sub(since), timing.MoveRetry.First), timing.MoveRetry.Longest)
+	p.Marks = append(p.Marks, failure(pod, cause, p.Now.Add(wait)))
+}
+
+// addLeaving starts as many of a group's leaving pods as its Deployment allows. Nothing else of the group starts then.
+func (b *batch) addLeaving(g *group) {
+	if len(g.released) > 0 || b.Busy.Has(g.ref.Workload.Namespace) || len(b.Start) == MostWrites ||
+		!b.after(g.moves.Until) || !b.current(g, timing.OwnerReread) || len(g.owner.Released) > 0 {
+		return
+	}
+	pods := slices.DeleteFunc(slices.Clone(g.leaving), func(c *candidate) bool {
+		b.readReplacement(c)
+		return b.giveUp(c, b.cannotLeave(c)) ||
+			b.mayWait(c) && workload.NotToBeDisrupted(c.Object, b.Now).Blocks()
+	})
+	if len(pods) == 0 {
+		return
+	}
+	if !g.owner.Converged() {
+		b.reread(g)
+		return
+	}
+	placed := b.place(pods, g.owner.Surge, true)
+	if len(placed) == 0 {
+		placed = slices.DeleteFunc(pods, func(c *candidate) bool { return b.mayWait(c) || b.giveUp(c, b.needsOwnRoom(c)) })
+		placed = placed[:min(len(placed), int(g.owner.Surge), MostWrites-len(b.Start))]
+	}
+	if len(placed) > 0 && b.current(g, timing.OwnerFresh) {
+		b.start(g, placed, workload.Move{Leaving: true}, true)
+		g.unsettled = true
+	}
+}
+
+// mayWait reports whether a pod's autoscaler has yet to evict it. That may be adding a node first, and then no
+// replacement should spill or ask for another.
+func (p *planning) mayWait(c *candidate) bool {
+	return c.Leaving.HeldAt.IsZero() && p.Closed[c.Node].Departure == provider.Removed
+}
+
+// giveUp reports whether there is a cause to.
+func (p *planning) giveUp(c *candidate, why blocker.Blocker) bool {
+	if why.Blocks() && (c.Leaving.Failed == "" || !c.Leaving.RetryAt.IsZero()) {
+		p.mark(failure(c.Pod, why.String(), time.Time{}))
+	}
+	return why.Blocks()
+}
+
+func (p *planning) cannotLeave(c *candidate) blocker.Blocker {
+	o := c.group.owner
+	switch why := notRecreated(o); {
+	case why.Blocks():
+		return why
+	case !p.surges(c):
+		return blocker.NoSurge.Of()
+	case !o.Converged() && o.Refusal != "":
+		return blocker.CannotScale.Of(o.Refusal)
+	}
+	if refusal := p.refusal(c); refusal.Blocks() {
+		return blocker.NotAdmitted.Of(refusal.String())
+	}
+	return blocker.Blocker{}
+}
+
+// needsOwnRoom returns why a replacement that no real node has room for should not wait for one, if that is so.
+func (p *planning) needsOwnRoom(c *candidate) blocker.Blocker {
+	node := p.Closed[c.Node]
+	switch {
+	case p.Room.First.Check(p.request(c)) == fit.Unknown:
+	case p.fitsOnlyInPlace(c):
+		return blocker.InOwnWay.Of()
+	// Without Spillway it would have the pod's room. It must evict nobody for want of that.
+	case node.isOpen() && p.Room.First.Preempts(p.request(c)),
+		// It is kept off the node by name, and Karpenter adds no node for such a pod.
+		node.stillTakes(c.replacement) && !p.toleratesByItself(c):
+		return blocker.NeedsOwnRoom.Of()
+	}
+	return blocker.Blocker{}
+}
+
+// elsewhere picks the nodes that may take a leaving pod's replacement.
+func (p *planning) elsewhere(c *candidate) func(node string) bool {
+	return func(node string) bool { return node != c.Node && p.Closed[node].isOpen() }
+}
+
+// forAutoscalers returns the annotations that a leaving pod gets while it is released.
+func (p *planning) forAutoscalers(c *candidate) map[string]string {
+	if p.Closed[c.Node].Departure != provider.Removed {
+		return nil
+	}
+	return workload.ForAutoscalers(c.Object, timing.Sooner(p.Now, c.Leaving.HeldAt).Add(p.MaxWait))
+}
