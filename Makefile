@@ -75,6 +75,9 @@ bin/sandbox/kube-%: go.mod
 	@echo "Building $(@F) $(KUBE_VERSION) from Go modules (Kubernetes' three programs take about 8 minutes on two cores, once)"
 	@go build -ldflags '$(KUBE_LDFLAGS)' -o $@ k8s.io/kubernetes/cmd/$(@F)
 
+bin/tools/kubectl: go.mod
+	@go build -ldflags '$(KUBE_LDFLAGS)' -o $@ k8s.io/kubernetes/cmd/kubectl
+
 bin/tools/helm: tools/go.mod
 	@echo "Building Helm from Go modules, as none is on PATH (about 1 minute on two cores, once)"
 	@go -C tools build -ldflags '-s -w' -o ../$@ helm.sh/helm/v4/cmd/helm
@@ -110,7 +113,7 @@ compile-tests = go list -export -test -deps $(1) >/dev/null
 ONLY_LOGS := grep --line-buffered -Ev '^ *(=== |--- PASS)'
 
 # The simulator needs only CPU, and the sandbox mostly waits, so they run side by side.
-test: control-plane build $(HELM) ## Run the unit tests, and those on the simulator and the sandbox
+test: control-plane build $(HELM) bin/tools/kubectl ## Run the unit tests, and those on the simulator and the sandbox
 	@$(call compile-tests,$(LINK_KUBERNETES))
 	@$(MAKE) --no-print-directory --jobs=2 --keep-going test-sandbox test-scenes test-units test-simulated
 
@@ -146,7 +149,7 @@ ISOLATED := -exec 'unshare --map-root-user --net sh -c "ip link set lo up && exe
 # Karpenter listens on every interface.
 test-autoscaler: control-plane build $(HELM) bin/tools/karpenter ## Run the autoscaler's stories with the real Karpenter (needs Linux, unshare and ip)
 	@go -C tools/karpenter mod download sigs.k8s.io/karpenter
-	go test -count=1 -vet=off -timeout=20m -parallel=6 -v -run '^Test(WithANodeAutoscaler|PoolsWithKarpenter)$$/$(RUN)' $(ISOLATED) ./test -karpenter
+	go test -count=1 -vet=off -timeout=20m -parallel=6 -v -run '^Test(WithANodeAutoscaler|PoolsWithKarpenter|DrainsByKarpenter)$$/$(RUN)' $(ISOLATED) ./test -karpenter
 
 bin/tools/rollouts: tools/rollouts/go.mod
 	@echo "Building Argo Rollouts from Go modules (about 5 minutes on two cores, once)"

@@ -7,9 +7,6 @@ import (
 	"testing"
 	"time"
 
-	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
-
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -94,13 +91,7 @@ func TestPoolsWithKarpenter(t *testing.T) {
 
 	eventually(t, func() error { return equal("shadows", len(c.shadows(t)), 1) })
 	if *withBudget {
-		c.create(t, &policyv1.PodDisruptionBudget{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"},
-			Spec: policyv1.PodDisruptionBudgetSpec{
-				MinAvailable: new(intstr.FromInt(spotReplicas)),
-				Selector:     &metav1.LabelSelector{MatchLabels: map[string]string{sandbox.App: "web"}},
-			},
-		})
+		c.create(t, atLeast(sandbox.Deployment("shop", "web", spotReplicas, ""), spotReplicas))
 	}
 	fewest, began := c.fewestServing(t, "shop"), time.Now()
 	must(t, c.SellSpot(t.Context(), true))

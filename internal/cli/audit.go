@@ -20,8 +20,9 @@ func newAudit(streams genericiooptions.IOStreams) *cobra.Command {
 		Use:   "audit",
 		Short: "Find what the priority guard would refuse, before it is turned on",
 		Long: `Find the pods and workloads that the priority guard would refuse, the webhooks that can
-mutate ReplicaSets, the Deployments with a high collisionCount, and the workloads whose
-topology spread a virtual node distorts. It changes nothing.
+mutate ReplicaSets, the Deployments with a high collisionCount, the workloads whose
+topology spread a virtual node distorts, and the disruption budgets that block drains
+although Spillway runs. It changes nothing.
 
 It exits 1 if priority.mode is enforce and the settings would refuse something, keep a
 critical DaemonSet from starting while Spillway is down, or put the threshold below the

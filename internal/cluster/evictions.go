@@ -138,7 +138,6 @@ func (s *State) othersOf(f *policy.EvictionFacts) (others policy.Others) {
 	return others
 }
 
-// hasLeavingPod needs mu, which a decision holds.
 func (s *State) hasLeavingPod(w workload.Workload) bool {
 	for _, p := range s.moving[w] {
 		if p.Leaving != nil && p.Leaving.Failed == "" && !p.Terminating {

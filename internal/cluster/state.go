@@ -118,7 +118,7 @@ func (s *State) Facts(namespace string) policy.Facts {
 	})
 	facts.Room, facts.Terms, facts.Grants = s.Room, s.Room.Terms, s.grantFacts(namespace, facts.Now)
 	facts.Ranges, facts.Follower, facts.Misses = s.Ranges.In(namespace), s.Follows(), *s.misses.Load()
-	facts.Closed, facts.HasLeavingPod = s.Closed(), s.hasLeavingPod
+	facts.Closed = s.Closed()
 	return facts
 }
 

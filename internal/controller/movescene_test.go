@@ -187,7 +187,7 @@ func (s *moveScene) step() string {
 		}
 		if name := start.Pod.Key.Name; start.Release {
 			note("release", name)
-			text, err := workload.ReleasePatch(start.Pod.Object, start.Move, true)
+			text, err := workload.ReleasePatch(start.Pod.Object, start.Move, start.Deployment)
 			s.patch(start.Pod, text, err)
 		} else {
 			note("evict first", name)

@@ -163,17 +163,17 @@ func (m *mover) move(ctx context.Context, s policy.Start) error {
 	if !s.Release {
 		return m.evict(ctx, s.Pod, "MoveBack", "Evicted, "+because)
 	}
-	release := func(keepOwner bool) error {
-		patch, err := workload.ReleasePatch(s.Pod.Object, s.Move, keepOwner)
+	release := func(deployment types.UID) error {
+		patch, err := workload.ReleasePatch(s.Pod.Object, s.Move, deployment)
 		if err != nil {
 			return err
 		}
 		return m.patch(ctx, s.Pod.Key, types.JSONPatchType, patch)
 	}
 	// Under OwnerReferencesPermissionEnforcement, as on OpenShift, only one who may delete a pod may change its owners.
-	err := release(true)
+	err := release(s.Deployment)
 	if apierrors.IsForbidden(err) {
-		err = release(false)
+		err = release("")
 	}
 	if err != nil {
 		klog.InfoS("Cannot release a pod", "pod", s.Pod.Key, "cause", cause(err))

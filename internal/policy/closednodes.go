@@ -39,11 +39,8 @@ func (n ClosedNode) stillTakes(p *Pod) bool {
 	return !n.isOpen() && tier.Tolerates(p.Object, n.Taints)
 }
 
-// keptOffClosedNodes returns a new pod that cannot land on one, if it may be replacing a pod that is leaving.
+// keptOffClosedNodes returns a new pod that cannot land on one, whatever it tolerates.
 func keptOffClosedNodes(p *Pod, f *Facts) *Pod {
-	if len(f.Closed) == 0 || !f.HasLeavingPod(p.Workload) {
-		return p
-	}
 	nodes := slices.DeleteFunc(slices.Sorted(maps.Keys(f.Closed)), func(name string) bool {
 		return !f.Closed[name].stillTakes(p)
 	})

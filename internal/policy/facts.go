@@ -37,8 +37,6 @@ type Facts struct {
 	Terms  *workload.Register
 	Ranges []*v1.LimitRange
 	Closed ClosedNodes
-	// HasLeavingPod reports whether a workload has one that is to be replaced.
-	HasLeavingPod func(workload.Workload) bool
 }
 
 func (f *Facts) enforcing() bool { return f.Burst.Mode == config.Enforce }
@@ -60,6 +58,8 @@ type Attempt struct {
 	Stale, Exact bool
 	// SchedulerDown is set if the scheduler that pods are routed to is known not to run.
 	SchedulerDown bool
+	// SiblingLeaves is set if a pod of its workload is being replaced, to leave its node.
+	SiblingLeaves bool
 	// NoRoomComes is set if the room that is on its way is taken never to come.
 	NoRoomComes bool
 

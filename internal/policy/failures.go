@@ -7,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/spillway-k8s/spillway/config"
@@ -49,7 +48,7 @@ func BoundAt(pod *v1.Pod) time.Time {
 // ShouldEvictFailed reports whether to evict a pod that has been failing on its virtual node for so long. Only
 // a pod that never started, and whose controller will make another, loses nothing by that.
 func ShouldEvictFailed(pod *v1.Pod, failingFor time.Duration, f *Facts) bool {
-	replaced := pod.DeletionTimestamp == nil && !workload.FailedUncounted(pod) && metav1.GetControllerOfNoCopy(pod) != nil
+	replaced := pod.DeletionTimestamp == nil && !workload.FailedUncounted(pod) && workload.ControllerOf(pod) != nil
 	return replaced && failingFor >= time.Duration(f.Burst.FailureTimeout) && !provider.Started(pod) && sparesRetry(pod, f)
 }
 
@@ -65,7 +64,7 @@ type targetFailures struct {
 
 // revisionOf returns a pod's controller, or a StatefulSet's revision. A workload that mends its image has another.
 func revisionOf(p *Pod) workload.Workload {
-	if ref := metav1.GetControllerOfNoCopy(p.Object); ref != nil {
+	if ref := workload.ControllerOf(p.Object); ref != nil {
 		name := cmp.Or(p.Object.Labels[appsv1.StatefulSetRevisionLabel], ref.Name)
 		return workload.Workload{Kind: ref.Kind, Namespace: p.Key.Namespace, Name: name}
 	}

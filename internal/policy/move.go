@@ -90,6 +90,8 @@ type Start struct {
 	Move   workload.Move
 	// Release is set if the replacement comes first. Otherwise the pod is evicted.
 	Release bool
+	// Deployment is the UID of the one that a released pod belongs to.
+	Deployment types.UID
 	// ShadowFirst is set if the replacement cannot displace a shadow. Otherwise the shadow goes last: if the leader dies
 	// in between, no room stands empty for an autoscaler to consolidate.
 	ShadowFirst bool

@@ -98,7 +98,7 @@ func (b *batch) start(g *group, placed []*candidate, move workload.Move, release
 	for _, c := range placed {
 		start := Start{
 			Pod: c.Pod, Owner: g.ref.Key(), Shadow: c.shadow, Move: move,
-			Release: release, ShadowFirst: !c.replacement.Request.Displaces(),
+			Release: release, Deployment: g.owner.Deployment, ShadowFirst: !c.replacement.Request.Displaces(),
 			poolMove: c.poolMove, bought: !b.servedAt(c).IsZero(),
 		}
 		if release {

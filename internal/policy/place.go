@@ -93,7 +93,10 @@ func admit(p *Pod, f *Facts, a Attempt) Placement {
 		return Placement{Why: ineligible, Effects: Effects{Pod: avoidFullCaps(p, f).Object}}
 	}
 
-	p = keptOffClosedNodes(keepWithinCaps(keepIsolated(p, f), f), f)
+	p = keepWithinCaps(keepIsolated(p, f), f)
+	if a.SiblingLeaves {
+		p = keptOffClosedNodes(p, f)
+	}
 	pools := poolOrderOf(p, f)
 	if len(p.Object.Spec.TopologySpreadConstraints) > 0 {
 		p = inDomains(p, f.Room.ReplacementDomains(p.Room), f.Fleet)

@@ -59,19 +59,19 @@ func TestArgoCDSparesAReleasedPodWithNoOwner(t *testing.T) {
 		return result
 	}
 	for name, tc := range map[string]struct {
-		keepOwner bool
-		own       map[string]string
-		want      [2]string
+		owner types.UID
+		own   map[string]string
+		want  [2]string
 	}{
 		"no owner": {want: [2]string{"Prune=false", "IgnoreExtraneous"}},
-		"options of its own": {false, map[string]string{sync: "Prune=true"},
+		"options of its own": {"", map[string]string{sync: "Prune=true"},
 			[2]string{"Prune=false,Prune=true", "IgnoreExtraneous"}},
-		"an owner":                 {keepOwner: true},
-		"an owner, and our option": {true, map[string]string{sync: "Prune=false"}, [2]string{"Prune=false", ""}},
+		"an owner":                 {owner: "web"},
+		"an owner, and our option": {"web", map[string]string{sync: "Prune=false"}, [2]string{"Prune=false", ""}},
 	} {
 		set, pod := replicaSetBy(hashLabel, "h")
 		pod.Annotations = tc.own
-		text, err := ReleasePatch(&pod, Move{Owner: set.Name, UID: set.UID}, tc.keepOwner)
+		text, err := ReleasePatch(&pod, Move{Owner: set.Name, UID: set.UID}, tc.owner)
 		released := patched(&pod, text, err)
 		if got := [2]string{released.Annotations[sync], released.Annotations[compare]}; got != tc.want {
 			t.Errorf("%s: released with %q", name, got)

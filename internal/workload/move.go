@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/spillway-k8s/spillway/internal/jsonpatch"
 	"github.com/spillway-k8s/spillway/internal/names"
@@ -50,10 +51,11 @@ func MoveOf(pod *v1.Pod) (move Move, ok bool) {
 	return move, err == nil && move.Owner != "" && move.UID != ""
 }
 
-// ReleasePatch releases a pod, unless it has changed. If keepOwner is set the ReplicaSet stays its owner, though not
-// its controller, so that the garbage collector deletes it with the Deployment even if no leader runs.
-func ReleasePatch(pod *v1.Pod, move Move, keepOwner bool) ([]byte, error) {
-	move.Ownerless = !keepOwner
+// ReleasePatch releases a pod, unless it has changed. Its Deployment becomes its controller, since kubectl drain refuses
+// a pod that has none, and the garbage collector must delete it with that even if no leader runs. With an empty
+// deployment, its owners are left for the ReplicaSet to take away.
+func ReleasePatch(pod *v1.Pod, move Move, deployment types.UID) ([]byte, error) {
+	move.Ownerless = deployment == ""
 	text, err := json.Marshal(move)
 	if err != nil {
 		return nil, err
@@ -70,8 +72,11 @@ func ReleasePatch(pod *v1.Pod, move Move, keepOwner bool) ([]byte, error) {
 		addArgoOptions(&patch, pod)
 	}
 	for i, ref := range pod.OwnerReferences {
-		if keepOwner && ref.UID == move.UID {
+		if !move.Ownerless && ref.UID == move.UID {
 			patch.Add(fmt.Sprintf("/metadata/ownerReferences/%d/controller", i), new(false))
+			patch.Add("/metadata/ownerReferences/-", metav1.OwnerReference{
+				APIVersion: "apps/v1", Kind: "Deployment", Name: Of(pod).Name, UID: deployment, Controller: new(true),
+			})
 		}
 	}
 	return patch.Encode()
@@ -84,6 +89,11 @@ func PutBackPatch(pod *v1.Pod) ([]byte, error) {
 	patch.SetKeys("/metadata/labels", pod.Labels, jsonpatch.Entry{Key: hashLabel, Value: pod.Labels[names.Released]})
 	patch.RemoveKeys("/metadata/labels", pod.Labels, names.Released)
 	patch.RemoveKeys("/metadata/annotations", pod.Annotations, names.Move)
+	for i, ref := range pod.OwnerReferences {
+		if ref.Kind == "Deployment" && ptr.Deref(ref.Controller, false) {
+			patch.Remove(fmt.Sprintf("/metadata/ownerReferences/%d", i))
+		}
+	}
 	move, _ := MoveOf(pod)
 	for _, key := range slices.Sorted(maps.Keys(move.Added)) {
 		if key != names.Move && pod.Annotations[key] == move.Added[key] {

@@ -53,6 +53,8 @@ type Owner struct {
 	// Surge is how many pods beyond Wanted its Deployment allows. MayDip is set unless that forbids one too few.
 	Surge  int32
 	MayDip bool
+	// Deployment is the UID of the one that allows a Surge.
+	Deployment types.UID
 	// Rolling is set while other revisions have pods or are to get some, unless the rollout is paused.
 	Rolling bool
 	// Refusal is why the controller cannot create a pod, or empty.
@@ -131,7 +133,7 @@ func NewReplicaSetOwner(set *appsv1.ReplicaSet, d *appsv1.Deployment) *Owner {
 		return o
 	}
 	o.Surge, o.MayDip = boundsOf(d)
-	o.paused = d.Spec.Paused
+	o.Deployment, o.paused = d.UID, d.Spec.Paused
 	o.deadline = TermsOf(d).progressDeadline()
 	return o
 }

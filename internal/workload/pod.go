@@ -53,7 +53,7 @@ func readiness(pod *v1.Pod) (ready bool, since time.Time) {
 // NotReplaced returns a blocker unless a pod's controller is known to make an equal replacement at no loss, which
 // leaves out bare pods and Jobs.
 func NotReplaced(pod *v1.Pod) blocker.Blocker {
-	owner := metav1.GetControllerOfNoCopy(pod)
+	owner := ControllerOf(pod)
 	if owner == nil {
 		return blocker.NoController.Of()
 	}

@@ -7,7 +7,6 @@ import (
 	"unique"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/spillway-k8s/spillway/internal/fit"
@@ -26,7 +25,7 @@ type revisionName struct {
 
 // RevisionOf returns a pod's revision.
 func RevisionOf(pod *v1.Pod) Revision {
-	if metav1.GetControllerOfNoCopy(pod) == nil {
+	if ControllerOf(pod) == nil {
 		return Revision{}
 	}
 	w, hash := WithRevision(pod)

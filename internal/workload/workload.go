@@ -73,6 +73,14 @@ func WithRevision(pod *v1.Pod) (_ Workload, revision string) {
 	return Workload{owner.Kind, pod.Namespace, owner.Name}, ""
 }
 
+// ControllerOf returns the controller that would replace a pod. A released one has none.
+func ControllerOf(pod *v1.Pod) *metav1.OwnerReference {
+	if ReleasedHash(pod) != "" {
+		return nil
+	}
+	return metav1.GetControllerOfNoCopy(pod)
+}
+
 // ReleasedHash returns the pod-template-hash of a pod that has been released from its ReplicaSet, and otherwise "".
 func ReleasedHash(pod *v1.Pod) string {
 	if hash := pod.Labels[names.Released]; hash != "" && pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == "" {

@@ -21,12 +21,13 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "spillway.auditMetadata" (list . 0) | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [namespaces, nodes, pods, replicationcontrollers, resourcequotas], verbs: [list]}
+  - {apiGroups: [""], resources: [namespaces, nodes, persistentvolumeclaims, pods, replicationcontrollers, resourcequotas], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
   {{- if .Values.config.burst.pools }}
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
   {{- end }}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
 ---

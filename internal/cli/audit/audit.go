@@ -10,6 +10,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/blocker"
@@ -18,6 +19,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cli/source"
 	"github.com/spillway-k8s/spillway/internal/cli/template"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/quantity"
@@ -47,6 +49,7 @@ type Report struct {
 	DistortedSpreads   []DistortedSpread   `json:"distortedSpreads"`
 	BlanketTolerations []BlanketToleration `json:"blanketTolerations"`
 	EmptyTargets       []EmptyTarget       `json:"emptyTargets"`
+	BlockingBudgets    []BlockingBudget    `json:"blockingBudgets"`
 	// These two are empty unless the settings list pools.
 	EmptyPools []EmptyTarget `json:"emptyPools,omitempty"`
 	Conflicts  []Conflict    `json:"autoscalerConflicts,omitempty"`
@@ -96,6 +99,9 @@ var wants = []source.Want{
 	{Kind: template.Job},
 	{Kind: template.CronJob},
 	{Kind: "MutatingWebhookConfiguration", Optional: true, Without: "no webhook is checked"},
+	{Kind: "PodDisruptionBudget", Optional: true},
+	{Kind: "Namespace", Optional: true},
+	{Kind: "PersistentVolumeClaim", Optional: true},
 }
 
 type auditor struct {
@@ -105,6 +111,7 @@ type auditor struct {
 	admission         *builtin.Admission
 	census            census
 	spreads, blankets examples
+	drained           sets.Set[drainedPod]
 	nodePools         []nodePool
 	report            Report
 }
@@ -116,7 +123,7 @@ func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, err
 	a := &auditor{
 		Cluster: &enforced, state: enforced.NewState(enforced.Clock), admission: builtin.New(),
 		spreads: newExamples(hasSpread), blankets: newExamples(hasBlanket),
-		census: newCensus(settings.Priority.Threshold),
+		census: newCensus(settings.Priority.Threshold), drained: sets.New[drainedPod](),
 	}
 	matched := false
 	all := wants
@@ -144,6 +151,7 @@ func Run(ctx context.Context, c *source.Cluster, namespace string) (*Report, err
 	a.findDistortedSpreads()
 	a.findBlanketTolerations()
 	a.findEmptyTargets()
+	a.findBlockingBudgets()
 	a.auditPools()
 	a.findAutoscalerTraps(users)
 
@@ -168,12 +176,16 @@ func (a *auditor) add(obj manifest.Object) {
 	switch o := obj.(type) {
 	case *v1.Pod:
 		a.census.addPod(o)
+		a.addDrained(o)
+	case *v1.PersistentVolumeClaim:
+		a.state.Room.Fit.SetVolumeClaim(fit.NewVolumeClaim(o))
 	case *admissionv1.MutatingWebhookConfiguration:
 		a.report.Webhooks = append(a.report.Webhooks, replicaSetWebhooks(o)...)
 	case *appsv1.Deployment:
 		a.report.Collisions = append(a.report.Collisions, collisions(o)...)
 		a.census.addWorkload(o)
 		a.auditClusterAutoscaler(o)
+		a.state.SetTerms(workload.TermsOf(o))
 	case *manifest.NodePool:
 		a.addNodePool(o)
 	default:

@@ -34,9 +34,9 @@ type Grant struct {
 	comments []string
 }
 
-// room is what a printed grant adds to a user's pods. A quota counts a pod until it has terminated, so even a
-// workload with no surge gets some. A DaemonSet grows with the cluster, so it gets as many again.
-func room(u *user) int {
+// headroom is what a printed grant adds to a user's pods. A quota counts a pod until it has terminated, so even
+// a workload with no surge gets some. A DaemonSet grows with the cluster, so it gets as many again.
+func headroom(u *user) int {
 	if u.Kind == template.DaemonSet {
 		return max(u.surge, u.pods)
 	}
@@ -66,7 +66,7 @@ func (a *auditor) grant(guarded, others []*user) {
 	}
 	today := a.useWith(counted, func(*user) int { return 0 })
 	rolling := a.useWith(counted, func(u *user) int { return u.surge })
-	roomy := a.useWith(counted, room)
+	roomy := a.useWith(counted, headroom)
 
 	for _, quota := range needed {
 		if !exceeds(rolling, quota) {
@@ -137,7 +137,7 @@ func (a *auditor) print(quota *v1.ResourceQuota, used quantity.Measure, users []
 			review = review || u.critical()
 			comment := fmt.Sprintf("%s %s: %s", u.Kind, u.Name, term.Count(u.pods, "pod"))
 			if len(quota.Spec.Hard) > 0 {
-				comment += fmt.Sprintf(", and room for %d more", room(u))
+				comment += fmt.Sprintf(", and room for %d more", headroom(u))
 			}
 			g.comments = append(g.comments, comment)
 		}

@@ -60,6 +60,11 @@ func Print(p *term.Printer, r *Report) {
 		"NAMESPACE", "KIND", "NAME", "VIRTUAL NODE")
 	section(term.Yellow, "Warning: these targets match no node, so nothing can spill to them:",
 		rowsOf(r.EmptyTargets, func(t EmptyTarget) []string { return []string{t.Name, t.Selects} }), "TARGET", "SELECTS")
+	section(term.Yellow, "Warning: these disruption budgets block every drain, and Spillway cannot replace the pods first:",
+		rowsOf(r.BlockingBudgets, func(b BlockingBudget) []string {
+			return []string{b.Namespace, b.Budget, b.Kind, b.Name, b.Detail}
+		}),
+		"NAMESPACE", "BUDGET", "KIND", "NAME", "CAUSE")
 	section(term.Yellow, "Warning: these pools match no node. Unless they have none for now, check what they select:",
 		rowsOf(r.EmptyPools, func(t EmptyTarget) []string { return []string{t.Name, t.Selects} }), "POOL", "SELECTS")
 	section(term.Yellow, "Warning: these settings of a node autoscaler work against the order of the pools:",

@@ -40,6 +40,9 @@ func (r *Report) Print(p *term.Printer, allNodes bool) {
 	if rows := r.homeRows(); len(rows) > 0 {
 		section(p, "", rows, "COMING HOME", "SPILLED", "SHADOWS", "MOVING", "STAYING")
 	}
+	if rows := r.leavingRows(); len(rows) > 0 {
+		section(p, "", rows, "LEAVING NODE", "WORKLOAD", "POD", "HELD FOR", "STATE")
+	}
 	section(p, noCap, r.capRows(), "CAP", "RESOURCE", "USED", "LIMIT", "FILL")
 	section(p, "There are no grants.", r.grantRows(), "GRANT", "CLASSES", "RESOURCE", "USED", "LIMIT", "FILL")
 }

@@ -39,6 +39,7 @@ type Report struct {
 	Targets    []Target     `json:"targets"`
 	Costs      []Cost       `json:"costs"`
 	ComingHome []Homecoming `json:"comingHome"`
+	Leaving    []Leaving    `json:"leaving,omitempty"`
 	// Held is filled in only for one namespace.
 	Held   []Held  `json:"held,omitempty"`
 	Caps   []Cap   `json:"caps"`
@@ -126,6 +127,7 @@ func Collect(ctx context.Context, from *source.Cluster, namespace string) (*Repo
 	c.targets()
 	c.costs()
 	c.homecomings()
+	c.leaving()
 	c.caps()
 	c.grants()
 	return &c.report, nil

@@ -21,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -34,7 +33,6 @@ import (
 
 const (
 	priorityCutoff = -10
-	drainTaint     = "ToBeDeletedByClusterAutoscaler"
 )
 
 // Options are the times that Cluster Autoscaler sets to 10 seconds and 10 minutes.
@@ -195,7 +193,7 @@ func (a *autoscaler) scaleDown(ctx context.Context, actual, s *simulation) (err 
 		return n.Labels[sandbox.Added] == "" || slices.Contains(a.booting, n)
 	})
 	draining := func(n *v1.Node) bool {
-		return slices.ContainsFunc(n.Spec.Taints, func(t v1.Taint) bool { return t.Key == drainTaint })
+		return slices.ContainsFunc(n.Spec.Taints, func(t v1.Taint) bool { return t.Key == sandbox.RemovedTaint })
 	}
 	busy, before := slices.ContainsFunc(own, draining), a.unneededSince
 	a.unneededSince = map[string]time.Time{}
@@ -220,7 +218,7 @@ func (a *autoscaler) scaleDown(ctx context.Context, actual, s *simulation) (err 
 		if min(time.Since(since), time.Since(a.askedAt)) >= a.Unneeded && (len(pods) == 0 || !busy) {
 			busy = busy || len(pods) > 0
 			_, failed := a.cluster.Client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType,
-				[]byte(`{"spec":{"taints":[{"key":"`+drainTaint+`","effect":"NoSchedule"}]}}`), metav1.PatchOptions{})
+				[]byte(`{"spec":{"taints":[{"key":"`+sandbox.RemovedTaint+`","effect":"NoSchedule"}]}}`), metav1.PatchOptions{})
 			err = errors.Join(err, failed, a.drain(ctx, node, actual.on(node.Name)))
 		}
 	}
@@ -233,8 +231,7 @@ func (a *autoscaler) drain(ctx context.Context, node *v1.Node, pods []*v1.Pod) e
 		return a.cluster.RemoveNodes(ctx, node.Name)
 	}
 	for _, pod := range pods {
-		err := a.cluster.Client.CoreV1().Pods(pod.Namespace).
-			EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}})
+		err := a.cluster.Evict(ctx, pod)
 		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsTooManyRequests(err) {
 			return err
 		}

@@ -53,8 +53,8 @@ func build(ctx context.Context, target string) error {
 	return nil
 }
 
-// Binary builds "spillway", "spillway-scheduler", "race/spillway", "released/spillway", "tools/karpenter" or
-// "tools/rollouts", and returns its path.
+// Binary builds "spillway", "spillway-scheduler", "race/spillway", "released/spillway", or another project's program
+// such as "tools/kubectl", and returns its path.
 func Binary(ctx context.Context, name string) (string, error) {
 	return made(ctx, filepath.Join("bin", name))
 }

@@ -60,6 +60,12 @@ func Nodes(prefix string, n int, resources string) []*v1.Node {
 // VirtualTaint is GenericVirtualNode's taint.
 var VirtualTaint = v1.Taint{Key: "virtual-kubelet.io/provider", Value: "sandbox", Effect: v1.TaintEffectNoSchedule}
 
+// The taints of a node that Cluster Autoscaler is removing, and of a spot node that has had its notice.
+const (
+	RemovedTaint = "ToBeDeletedByClusterAutoscaler"
+	NoticeTaint  = "aws-node-termination-handler/spot-itn"
+)
+
 // VirtualToleration tolerates VirtualTaint.
 var VirtualToleration = v1.Toleration{
 	Key: VirtualTaint.Key, Operator: v1.TolerationOpEqual, Value: VirtualTaint.Value, Effect: VirtualTaint.Effect,

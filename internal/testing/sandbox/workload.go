@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -44,6 +45,12 @@ func (d *Driver) Split(ctx context.Context, namespace, app string) (Split, error
 		}
 	}
 	return split, err
+}
+
+// Evict makes one call to the Eviction API.
+func (d *Driver) Evict(ctx context.Context, pod *v1.Pod) error {
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
+	return d.Client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, eviction)
 }
 
 // Scale sets a Deployment's replicas.

@@ -8,10 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/apiserver/pkg/quota/v1/generic"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/scale"
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/controller"
@@ -65,9 +63,8 @@ func (c *Cluster) startControllers() {
 	run(daemon.NewDaemonSetsController(ctx, apps.DaemonSets(), apps.ControllerRevisions(), pods, nodes, api("daemonset"),
 		flowcontrol.NewBackOff(time.Second, 15*time.Minute)))
 	run(job.NewController(ctx, api("job"), pods, factory.Batch().V1().Jobs(), nil, nil))
-	// It asks for a scale only once a pod's owner has gone. None is served, which fails its sync as a missing owner does.
 	budgets := api("disruption")
-	scales := scale.New(budgets.AppsV1().RESTClient(), apiserver.Mapper, dynamic.LegacyAPIPathResolverFunc, nil)
+	scales := deploymentScales{deployments: apps.Deployments().Lister()}
 	run(disruption.NewDisruptionController(ctx, pods, factory.Policy().V1().PodDisruptionBudgets(),
 		objects.ReplicationControllers(), apps.ReplicaSets(), apps.Deployments(), apps.StatefulSets(),
 		budgets, apiserver.Mapper, scales, budgets.Discovery()), nil)

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
@@ -74,6 +73,22 @@ func (c *Cluster) Drain(ctx context.Context, name string) error {
 	if err := c.Cordon(ctx, name, true); err != nil {
 		return err
 	}
+	return c.EvictAll(ctx, name)
+}
+
+// Taint gives a node a NoSchedule taint, or takes it away.
+func (c *Cluster) Taint(ctx context.Context, name, key string, tainted bool) error {
+	return c.changeNode(ctx, name, func(node *v1.Node) error {
+		setTaints(node, key)
+		if tainted {
+			setTaints(node, key, v1.TaintEffectNoSchedule)
+		}
+		return c.Objects.Update(ctx, node)
+	})
+}
+
+// EvictAll is Drain without the cordon.
+func (c *Cluster) EvictAll(ctx context.Context, name string) error {
 	for {
 		pods, err := c.podsOn(ctx, name)
 		if err != nil || len(pods) == 0 {
@@ -83,8 +98,7 @@ func (c *Cluster) Drain(ctx context.Context, name string) error {
 			if pod.DeletionTimestamp != nil {
 				continue
 			}
-			eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
-			err := c.Client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, eviction)
+			err := c.Evict(ctx, &pod)
 			if client.IgnoreNotFound(err) != nil && !apierrors.IsTooManyRequests(err) {
 				return err
 			}

@@ -11,7 +11,7 @@ import (
 
 var (
 	// Blocked is a write that fails at one of Spillway's webhooks, other than the creation of a pod that needs a grant,
-	// and a capped pod's way onto a virtual node.
+	// a capped pod's way onto a virtual node, and an eviction that is held.
 	Blocked = Rule{7, "an ordinary request is refused"}
 	// Gated is a pod with a scheduling gate that its owner did not give it.
 	Gated = Rule{7, "a pod gets a scheduling gate"}
@@ -19,7 +19,7 @@ var (
 
 func (c *checker) checkRefusal(request *history.Request) {
 	if request.Err == nil || !strings.Contains(request.Err.Error(), `.spillway.dev"`) ||
-		strings.Contains(request.Err.Error(), `.sandbox.spillway.dev"`) {
+		strings.Contains(request.Err.Error(), `.sandbox.spillway.dev"`) || isHeldEviction(request) {
 		return
 	}
 	w := Workload{request.Namespace, request.Name}

@@ -43,6 +43,8 @@ type move struct {
 	serving, bound, excessSkew int
 	// from is the node of its first pod.
 	from *node
+	// leaving is set if that had to leave its node, and so may be replaced anywhere.
+	leaving bool
 }
 
 // sameMove is the longest pause within one batch of releases or evictions.
@@ -63,7 +65,7 @@ func (c *checker) checkMove(change *history.Change) {
 	if w.lastMove == nil || w.count((*pod).released) == 0 && c.now.Sub(w.lastMove.lastStepAt) > sameMove {
 		w.lastMove = &move{
 			beganAt: c.now, serving: w.count(c.serves), bound: w.count(isPlaced), excessSkew: c.excessSkew(p, anyPod),
-			from: p.node,
+			from: p.node, leaving: p.hasToLeave(),
 		}
 	}
 	w.lastMove.lastStepAt = c.now
@@ -126,7 +128,7 @@ func (c *checker) checkReplacement(change *history.Change) {
 	}
 	p := c.pod(before)
 	m := p.workload.lastMove
-	if m == nil || p.createdAt.Before(m.beganAt) || c.wasDisturbed(p.workload) || lostOtherPods(p.workload) {
+	if m == nil || m.leaving || p.createdAt.Before(m.beganAt) || c.wasDisturbed(p.workload) || lostOtherPods(p.workload) {
 		return
 	}
 	n := c.node(after.Spec.NodeName)
@@ -191,7 +193,4 @@ func (c *checker) checkLostReplica(w *workload) {
 	})
 }
 
-func (n *node) isLost() bool {
-	unreachable := func(t v1.Taint) bool { return t.Key == v1.TaintNodeUnreachable }
-	return !n.exists || slices.ContainsFunc(n.Spec.Taints, unreachable)
-}
+func (n *node) isLost() bool { return !n.exists || n.hasTaint(v1.TaintNodeUnreachable) }

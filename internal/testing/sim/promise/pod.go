@@ -29,6 +29,8 @@ type pod struct {
 	createdAt, spilledAt, boundAt, releasedAt, putBackAt, failedAt, preemptedAt time.Time
 	// readyAt is when it last became ready, and unreadyAt when it last stopped being so or began to terminate.
 	readyAt, unreadyAt time.Time
+	// heldAt is when Spillway began to hold its eviction, and letGoAt when it last let one pass.
+	heldAt, letGoAt time.Time
 	// evicted is set if Spillway began its end, and dismissed if its Job did.
 	evicted, dismissed bool
 }
@@ -73,7 +75,7 @@ func (w *world) applyPod(object *v1.Pod, change *history.Change) {
 	stamp(&p.spilledAt, ToleratesVirtual(object))
 	stamp(&p.releasedAt, isRelease(change))
 	stamp(&p.preemptedAt, slices.ContainsFunc(object.Status.Conditions, isPreemption))
-	if !p.releasedAt.IsZero() && metav1.GetControllerOfNoCopy(object) != nil {
+	if !p.releasedAt.IsZero() && IsReplica(object) {
 		p.releasedAt, p.putBackAt = time.Time{}, w.now
 	}
 	if p.node == nil && object.Spec.NodeName != "" {
@@ -129,8 +131,13 @@ func isEviction(change *history.Change) bool {
 // isRelease reports whether Spillway takes a pod from its controller, which then makes another.
 func isRelease(change *history.Change) bool {
 	before, after := podChange(change)
-	return change.User == sandbox.ServeUser && before != nil && after != nil &&
-		metav1.GetControllerOfNoCopy(before) != nil && metav1.GetControllerOfNoCopy(after) == nil
+	return change.User == sandbox.ServeUser && before != nil && after != nil && IsReplica(before) && !IsReplica(after)
+}
+
+// IsReplica reports whether a controller counts a pod. A Deployment counts none by itself.
+func IsReplica(pod *v1.Pod) bool {
+	controller := metav1.GetControllerOfNoCopy(pod)
+	return controller != nil && controller.Kind != "Deployment"
 }
 
 // ToleratesVirtual reports whether a pod has a toleration for a virtual node. It may be nil.

@@ -114,6 +114,7 @@ func Check(h *history.History, withoutSpillway func() *history.History) []Violat
 		c.checkCaps(change)
 		c.checkGrant(change)
 		c.checkMove(change)
+		c.checkDrainedPod(change)
 		c.checkJob(change)
 		c.checkGates(change)
 		if c.apply(change) {
@@ -132,6 +133,7 @@ func (c *checker) passTime(until time.Time) {
 		c.tick(requests[i].At)
 		c.checkRefusal(&requests[i])
 		c.checkRefusedEviction(&requests[i])
+		c.checkHeldEviction(&requests[i])
 	}
 	c.tick(until)
 }

@@ -11,7 +11,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
@@ -144,9 +143,9 @@ func describePod(before, after *v1.Pod) string {
 		return "bound to " + after.Spec.NodeName
 	case len(before.Spec.Tolerations) != len(after.Spec.Tolerations):
 		return "given a toleration"
-	case metav1.GetControllerOfNoCopy(before) != nil && metav1.GetControllerOfNoCopy(after) == nil:
+	case IsReplica(before) && !IsReplica(after):
 		return "released from its controller"
-	case metav1.GetControllerOfNoCopy(before) == nil && metav1.GetControllerOfNoCopy(after) != nil:
+	case !IsReplica(before) && IsReplica(after):
 		return "adopted"
 	case !podutil.IsPodReady(before) && podutil.IsPodReady(after):
 		return "ready"

@@ -37,6 +37,8 @@ type node struct {
 	pods            []*pod
 	// changedAt is when it last came, went, or changed its spec or readiness. freedAt is also when a pod last left it.
 	changedAt, freedAt time.Time
+	// openedAt is when it last stopped being cordoned or about to go.
+	openedAt time.Time
 	// failedFor has when a pod of each workload last failed to start here.
 	failedFor map[Workload]time.Time
 }
@@ -132,7 +134,11 @@ func (w *world) node(name string) *node {
 
 func (w *world) applyNode(object *v1.Node, exists bool) {
 	n := w.node(object.Name)
+	wasClosed := n.isClosed()
 	n.Node, n.exists, n.changedAt, n.freedAt = object, exists, w.now, w.now
+	if wasClosed && !n.isClosed() {
+		n.openedAt = w.now
+	}
 	n.virtual = slices.ContainsFunc(object.Spec.Taints, isVirtualTaint)
 }
 

@@ -10,7 +10,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/spillway-k8s/spillway/internal/testing/autoscaler"
@@ -139,7 +138,7 @@ func cueOf(old, pod *v1.Pod, user string) Cue {
 	case promise.ToleratesVirtual(pod) && !promise.ToleratesVirtual(old):
 		return Spill
 	case old == nil:
-	case user == sandbox.ServeUser && (pod.DeletionTimestamp != nil || metav1.GetControllerOf(pod) == nil):
+	case user == sandbox.ServeUser && (pod.DeletionTimestamp != nil || !promise.IsReplica(pod)):
 		return Move
 	case podutil.IsPodReady(pod) && !podutil.IsPodReady(old):
 		return Ready

@@ -26,6 +26,10 @@ func Random(seed uint64) Scene {
 	if g.chance(40) {
 		g.addPools()
 	}
+	g.Rand = rand.New(rand.NewPCG(seed, 2))
+	if g.chance(25) {
+		g.addDrains()
+	}
 	return g.scene
 }
 
