@@ -122,7 +122,7 @@ func TestSimDrainsEnd(t *testing.T) {
 			Spec: v1.ResourceQuotaSpec{Hard: sandbox.Resources("pods=1")}})
 		c.waitQuotasCounted(t, "shop")
 		c.drain(t)(0, promptly)
-		c.waitEvent(t, "shop", "web", "the quota full has too little pods left")
+		c.waitEvent(t, "shop", "web", `the quota "full" has too little pods left`)
 	})
 
 	s.run(t, "as soon as the replacement crashes", func(t *testing.T, s *simCluster) {

@@ -98,7 +98,9 @@ func (c *checker) checkEviction(p *pod) {
 			with(EvictedFirst, !p.released()).
 			with(NodeDeleted, w.count(func(o *pod) bool { return o.node != nil && !o.node.exists }) > 0))
 	}
-	c.checkFloor(p)
+	if !p.hasToLeave() {
+		c.checkFloor(p)
+	}
 	if isOutdated(p) {
 		c.report(violation(Upgraded, w.Workload, "%s is evicted, and its replacement will have the new template", p.Name))
 	}
