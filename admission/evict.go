@@ -2,6 +2,7 @@ package admission
 
 import (
 	"context"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,34 +19,41 @@ type reviewedEviction struct {
 }
 
 // holdEviction answers as a disruption budget would, while a pod's replacement starts. It calls no API server.
-func (s *server) holdEviction(ctx context.Context, req *request[reviewedEviction]) response {
-	key, options := types.NamespacedName{Namespace: req.Namespace, Name: req.Name}, req.Object.DeleteOptions
+func (s *server) holdEviction(ctx context.Context, req *request[reviewedEviction]) (r response) {
+	options := req.Object.DeleteOptions
+	asked := cluster.EvictionRequest{
+		Pod: types.NamespacedName{Namespace: req.Namespace, Name: req.Name},
+		UID: ptr.Deref(ptr.Deref(options.Preconditions, metav1.Preconditions{}).UID, ""),
+		// Its chart and its manifests name its ServiceAccount after it.
+		ByDescheduler: strings.Contains(req.UserInfo.Username, "descheduler"),
+		DryRun:        req.DryRun || len(options.DryRun) > 0,
+	}
 	// The leader sees all evictions of one workload, and so knows which is the last.
-	if s.PassToLeader != nil && s.State.Follows() && s.State.MayHoldEviction(key) {
+	if s.PassToLeader != nil && s.State.Follows() && s.State.MayHoldEviction(asked.Pod) {
 		if r, over := pass(ctx, s, req); over {
 			return r
 		}
 	}
-	dryRun, d := req.DryRun || len(options.DryRun) > 0, cluster.Evicting{Why: blocker.StaleView.Of()}
-	current := s.View.Current()
+	d, current := cluster.Evicting{Why: blocker.StaleView.Of()}, s.View.Current()
 	if current {
-		d = s.State.Evict(key, ptr.Deref(ptr.Deref(options.Preconditions, metav1.Preconditions{}).UID, ""), dryRun)
+		d = s.State.Evict(asked)
 	}
 
 	event, action := d.Why.Kind.Event(), "pass"
-	message := "The eviction of the pod " + key.Name + " " + event.Opening + d.Why.String()
-	var r response
+	says := func(verb string) string {
+		return "Spillway " + verb + " the eviction of the pod " + req.Name + ": " + d.Why.String()
+	}
+	message := says("does not hold")
 	switch {
 	case !current || d.Why.Kind.Action() != blocker.Wait:
-	case dryRun || s.State.Settings().DrainMode() != config.Enforce: // kubectl would repeat a dry run for ever
-		action, event.Reason = "would_hold", "WouldHoldEviction"
-		message = "Spillway would hold the eviction of the pod " + key.Name + " until its replacement is ready: " +
-			d.Why.String()
+	case asked.DryRun || s.State.Settings().DrainMode() != config.Enforce: // kubectl would repeat a dry run for ever
+		action, event.Reason, message = "would_hold", "WouldHoldEviction", says("would hold")
 		r.warnings = []string{warning(message)}
 	default:
-		action, r.refusal, r.tryAgain = "hold", message, true
+		action, message = "hold", says("holds")+". It can go once its replacement is ready"
+		r.refusal, r.tryAgain = message, true
 	}
-	if !dryRun {
+	if !asked.DryRun {
 		s.Metrics.EvictionDecisions.WithLabelValues(action, string(d.Why.Kind.Reason())).Inc()
 	}
 	if d.IsNews {

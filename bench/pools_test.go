@@ -19,6 +19,14 @@ import (
 
 const poolLabel = "example.com/pool"
 
+func optIn(state *cluster.State) {
+	for i := range 250 {
+		state.Namespaces.Set(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{
+			Name: fmt.Sprint("team-", i), Labels: map[string]string{names.Burst: names.Enabled},
+		}})
+	}
+}
+
 // pooledState has a cluster whose namespaces have all opted in. Every tenth node has room, and those are the last pool.
 func pooledState(pools, nodes int) *cluster.State {
 	settings := config.Default()
@@ -28,11 +36,7 @@ func pooledState(pools, nodes int) *cluster.State {
 	}
 	settings.Burst.Pools = append(settings.Burst.Pools, config.Pool{Name: "last"})
 	state := cluster.New(cluster.Options{Settings: settings})
-	for i := range 250 {
-		state.Namespaces.Set(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{
-			Name: fmt.Sprint("team-", i), Labels: map[string]string{names.Burst: names.Enabled},
-		}})
-	}
+	optIn(state)
 	for i := range nodes {
 		node := realisticNode(i)
 		node.Labels[poolLabel] = fmt.Sprint(i % 10)

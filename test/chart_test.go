@@ -82,6 +82,7 @@ func TestChartPassesSettingsThrough(t *testing.T) {
 	full.Burst.SchedulerName = "other"
 	full.Burst.DefaultLimit = "pods=20,nvidia.com/gpu=2"
 	full.Priority.Threshold, full.Priority.GrantsWhenDown = 1_000_000_000, false
+	full.Drain = config.Drain{Mode: config.Warn, MaxWait: config.Duration(90e9)}
 	full.Burst.StableReplicas = "25%"
 	full.Burst.Pools = []config.Pool{{
 		Name: "spot", Preset: "spot", NodeSelector: "size=large", Interruptible: new(false),
@@ -108,6 +109,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"config: {burst: {mdoe: warn}}":               "mdoe",
 		"config: {priority: {mode: 'on'}}":            "mode",
 		"config: {burst: {grace: soon}}":              "grace",
+		"config: {drain: {maxWait: soon}}":            "maxWait",
 		"webhooks: {timeoutSeconds: 30}":              "timeoutSeconds",
 		"webhooks: {allowedCallers: [10.0.0.1]}":      "allowedCallers",
 		"certificates: {mode: existingSecret}":        "certificates.existingSecret.",

@@ -3,6 +3,7 @@ package test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -174,6 +175,27 @@ func TestSimDrainsEnd(t *testing.T) {
 		must(t, equal("the fewest ready", fewest(), 1))
 	})
 
+	s.run(t, "with its spread kept, though only another zone has room", func(t *testing.T, s *simCluster) {
+		inZone := func(name, zone string) *v1.Node {
+			node := sandbox.Node(name, "cpu=4")
+			node.Labels[v1.LabelTopologyZone] = zone
+			return node
+		}
+		s.addNodes(t, inZone("old", "a"), inZone("other", "b"))
+		web := sandbox.Deployment(s.addNamespace(t, sandbox.BurstNamespace("shop")), "web", 2, "cpu=1")
+		web.Spec.Template.Spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{{
+			MaxSkew: 1, TopologyKey: v1.LabelTopologyZone, WhenUnsatisfiable: v1.DoNotSchedule, LabelSelector: web.Spec.Selector,
+		}}
+		s.create(t, noneUnavailable(web))
+		s.deploy(t, web)
+		s.waitBudgetsCounted(t, "shop")
+		ends := drained{simCluster: s}.drain(t)
+		s.waitSplit(t, "shop", "web", sandbox.Split{Real: 2, Pending: 1})
+		s.addNodes(t, inZone("new", "a"))
+		ends(0, time.Minute)
+		s.waitOn(t, "shop", "web", map[string]int{"new": 1, "other": 1})
+	})
+
 	for name, change := range map[string]func(*appsv1.Deployment){
 		"Recreate": func(d *appsv1.Deployment) { recreated(d) },
 		"no surge": func(d *appsv1.Deployment) {
@@ -307,6 +329,44 @@ func TestSimWhoeverEvicts(t *testing.T) {
 		must(t, equal("the fewest ready", fewest(), 1))
 	})
 
+	s.run(t, "the descheduler, which would not count what is held, moves one pod at a time", func(t *testing.T, s *simCluster) {
+		c := withOnePod(t, s, "")
+		for _, name := range []string{"api", "mail"} {
+			c.deploy(t, sandbox.Deployment("shop", name, 1, "cpu=1"))
+		}
+		c.addNodes(t, sandbox.Node("new", "cpu=16"))
+		for _, app := range []string{"web", "api", "mail"} {
+			err := c.DriverFor("descheduler").Evict(t.Context(), &c.pods(t, "shop", app)[0])
+			must(t, equal("held", apierrors.IsTooManyRequests(err), true))
+		}
+		c.endsOn(t, "new")
+		must(t, c.hasEvicted(t, 1)())
+	})
+
+	s.run(t, "a failure for a single call does not count against a later drain", func(t *testing.T, s *simCluster) {
+		c := withOnePod(t, s, "cpu=4")
+		quota := &v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "full"},
+			Spec: v1.ResourceQuotaSpec{Hard: sandbox.Resources("pods=1")}}
+		c.create(t, quota)
+		c.waitQuotasCounted(t, "shop")
+		c.isHeld(t)
+		c.waitEvent(t, "shop", "web", "ReplacementFailed")
+		must(t, errors.Join(c.objects.Delete(t.Context(), quota), c.Cordon(t.Context(), "old", true)))
+		consistently(t, time.Minute, c.hasSplit(t, "shop", "web", sandbox.Split{Real: 1}))
+		fewest := c.fewestServing(t, "shop")
+		c.drain(t)(time.Minute, time.Minute+promptly)
+		must(t, equal("the fewest ready", fewest(), 1))
+	})
+
+	s.run(t, "a pod whose labels are written back is not left over", func(t *testing.T, s *simCluster) {
+		c := withOnePod(t, s, "cpu=16")
+		c.isHeld(t)
+		c.waitReleased(t, "shop", 1)
+		const hash = appsv1.DefaultDeploymentUniqueLabelKey
+		c.mergePatch(t, c.pod, `{"metadata":{"labels":{%q:%q,%q:null}}}`, hash, c.pod.Labels[hash], names.Released)
+		c.endsOn(t, "new")
+	})
+
 	s.run(t, "a dry run starts nothing", func(t *testing.T, s *simCluster) {
 		c := withOnePod(t, s, "cpu=4")
 		must(t, c.Client.CoreV1().Pods("shop").EvictV1(t.Context(), &policyv1.Eviction{
@@ -381,6 +441,43 @@ func TestSimLeavingEarly(t *testing.T) {
 		c.addNodes(t, sandbox.Node("roomy", "cpu=64"))
 		must(t, errors.Join(c.Cordon(t.Context(), "roomy", true), c.Taint(t.Context(), "old", sandbox.NoticeTaint, true)))
 		c.endsOn(t, "new")
+	})
+
+	s.withVirtualNode().run(t, "and home to that node, once it stays after all", func(t *testing.T, s *simCluster) {
+		c := withOnePod(t, s, "", func(d *appsv1.Deployment) {
+			d.Spec.Template.Spec.Tolerations = []v1.Toleration{{Operator: v1.TolerationOpExists}}
+		})
+		c.drain(t)(time.Minute, time.Minute+promptly)
+		must(t, errors.Join(c.hasSplit(t, "shop", "web", sandbox.Split{Virtual: 1})(), c.Cordon(t.Context(), "old", false)))
+		c.waitReleased(t, "shop", 1)
+		c.endsOn(t, "old")
+	})
+}
+
+var lastPods = flag.Int("last-pods", 150, "how many workloads of one replica are drained at once")
+
+func TestSimDrainingManyLastPods(t *testing.T) {
+	production("").withoutCap().play(t, func(t *testing.T, c *simCluster) {
+		nodes := *lastPods / 10
+		ns := c.scene(t, sandbox.BurstNamespace("fleet"), nodes, "cpu=10")
+		for i := range *lastPods {
+			c.create(t, sandbox.Deployment(ns, fmt.Sprint("app-", i), 1, "cpu=1"))
+		}
+		c.waitReady(t, ns, "", *lastPods)
+		c.addNodes(t, sandbox.Nodes("next", nodes, "cpu=10")...)
+		c.waitIndexed(t)
+		began := time.Now()
+		var drains errgroup.Group
+		for i := range nodes {
+			drains.Go(func() error { return c.Drain(t.Context(), fmt.Sprint("fleet-", i+1)) })
+		}
+		must(t, drains.Wait())
+		t.Logf("the drains took %v", time.Since(began))
+		passed := func(reason string) float64 {
+			return c.metric(t, "spillway_eviction_decisions_total", "action=pass", "reason="+reason)
+		}
+		must(t, equal("pods that went unreplaced", passed("NotBegun")+passed("MaxWait")+passed("ReplacementFailed"), 0))
+		must(t, equal("released", int(c.metric(t, "spillway_move_back_steps_total", "step=released")), *lastPods))
 	})
 }
 

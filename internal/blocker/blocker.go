@@ -136,8 +136,8 @@ var (
 	scaleUpRequested = Event{v1.EventTypeNormal, "ScaleUpRequested", staysOpening}
 	wouldScaleUp     = Event{v1.EventTypeNormal, "WouldScaleUp", staysOpening}
 	scaleUpFailed    = Event{v1.EventTypeWarning, "ScaleUpFailed", staysOpening}
-	evictionHeld     = Event{v1.EventTypeNormal, "EvictionHeld", "is held until its replacement is ready: "}
-	evictionNotHeld  = Event{v1.EventTypeWarning, "EvictionNotHeld", "is not held: "}
+	evictionHeld     = Event{v1.EventTypeNormal, "EvictionHeld", ""}
+	evictionNotHeld  = Event{v1.EventTypeWarning, "EvictionNotHeld", ""}
 )
 
 // Event returns the kind's event: its own, or else that of its action.

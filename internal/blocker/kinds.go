@@ -130,6 +130,7 @@ const (
 	// Why an eviction is held.
 	LastReady
 	BudgetNeverAllows
+	OneAtATime
 
 	// Why an eviction passes.
 	DrainsOff
@@ -443,6 +444,8 @@ var kinds = [kindCount]row{
 		says: "%s has no other ready pod"},
 	BudgetNeverAllows: {reason: "DisruptionBudget", action: Wait, event: &evictionHeld,
 		says: "the PodDisruptionBudget %s allows no eviction until there is one more pod"},
+	OneAtATime: {reason: "OneAtATime", action: Wait,
+		says: "another pod is leaving its node, and the descheduler moves one at a time"},
 
 	DrainsOff: {reason: "Disabled", action: Stay,
 		says: "drain.mode or burst.mode is not enforce"},
@@ -469,7 +472,7 @@ var kinds = [kindCount]row{
 	HeldTooLong: {reason: "MaxWait", action: Stay, event: &evictionNotHeld,
 		says: "no replacement was ready within %s (drain.maxWait)"},
 	MoveNotBegun: {reason: "NotBegun", action: Stay, event: &evictionNotHeld,
-		says: "no leader began to replace it within %s"},
+		says: "Spillway could not begin to replace it within %s"},
 
 	GuardOff: {reason: "Disabled", action: Stay,
 		says: "priority.mode is disabled"},

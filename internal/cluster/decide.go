@@ -18,7 +18,7 @@ import (
 func (s *State) Admit(p *policy.Pod, a policy.Attempt) policy.Placement {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a.SiblingLeaves = s.hasLeavingPod(p.Workload)
+	a.SiblingMoves = len(s.moving[p.Workload]) > 0
 	d, now := s.place(p, a)
 	if d.Room != nil {
 		s.Room.HoldAdmitted(cmp.Or(d.Asks, p.Room), a.Token, *d.Room, now)

@@ -27,6 +27,21 @@ type eviction struct {
 	node            string
 	kind            blocker.Kind
 	firstAt, lastAt time.Time
+	// unmarkable is set once a write to the pod has failed.
+	unmarkable bool
+}
+
+// isHeld reports whether it was held just now.
+func (e *eviction) isHeld(now time.Time) bool {
+	return e.kind.Action() == blocker.Wait && now.Sub(e.lastAt) < timing.MoveBegins
+}
+
+// EvictionRequest is a call of the Eviction API.
+type EvictionRequest struct {
+	Pod types.NamespacedName
+	// UID is empty unless the caller names it.
+	UID                   types.UID
+	DryRun, ByDescheduler bool
 }
 
 // Evicting is the answer to an eviction.
@@ -37,18 +52,20 @@ type Evicting struct {
 	IsNews bool
 }
 
-// Evict decides on a pod's eviction. uid may be empty. Unless it is a dry run, a pod that may go stops counting as ready
-// in the same step, so that its siblings cannot all go at once.
-func (s *State) Evict(key types.NamespacedName, uid types.UID, dryRun bool) Evicting {
+// Evict decides on a pod's eviction. Unless it is a dry run, a pod that may go stops counting as ready in the same
+// step, so that its siblings cannot all go at once.
+func (s *State) Evict(r EvictionRequest) Evicting {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	key := r.Pod
 	pod, ready := s.Room.ReadyPod(key)
-	if !ready || uid != "" && uid != pod.UID {
+	if !ready || r.UID != "" && r.UID != pod.UID {
 		return Evicting{Why: blocker.NotServing.Of()}
 	}
 	f := s.evictionFacts(pod)
+	f.OutOfTurn = r.ByDescheduler && s.isBeingLeft(pod.Node)
 	d := Evicting{Why: policy.Evict(f), Terms: f.Terms}
-	if dryRun {
+	if r.DryRun || d.Why.Kind == blocker.OneAtATime {
 		return d
 	}
 	held := d.Why.Kind.Action() == blocker.Wait && f.Settings.DrainMode() == config.Enforce
@@ -67,6 +84,34 @@ func (s *State) Evict(key types.NamespacedName, uid types.UID, dryRun bool) Evic
 		s.log.other()
 	}
 	return d
+}
+
+// isBeingLeft reports whether some pod is being replaced to leave a node.
+func (s *State) isBeingLeft(node string) bool {
+	for _, p := range s.byNode[node] {
+		if p.isBeingReplaced() {
+			return true
+		}
+	}
+	for _, e := range s.evictions {
+		if e.node == node && e.isHeld(s.Now()) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Pod) isBeingReplaced() bool {
+	return p.Leaving != nil && p.LeavingState() != policy.NotReplaced && !p.Terminating
+}
+
+// NoteUnmarkable says that a write to a pod has failed, so that its eviction is not held for long.
+func (s *State) NoteUnmarkable(pod types.NamespacedName) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e := s.evictions[pod]; e != nil {
+		e.unmarkable = true
+	}
 }
 
 // MayHoldEviction reports whether a pod is of a kind whose evictions are ever held.
@@ -97,18 +142,27 @@ func (s *State) evictionFacts(pod room.ReadyPod) *policy.EvictionFacts {
 	if !f.Terms.Surges {
 		return f
 	}
-	f.SharesVolumes, f.Others = s.Room.Fit.SharesClaims(namespace, strings.Fields(f.Terms.Claims)...), s.othersOf(f)
+	f.SharesVolumes = !f.Terms.HasDisk && s.Room.Fit.SharesClaims(namespace, strings.Fields(f.Terms.Claims)...)
+	f.Others = s.othersOf(f)
+	l := s.leavingOf(&pod)
+	f.HeldAt, f.Failed, f.Stalled = l.HeldAt, l.Failed, s.Follows()
 	if e := s.evictionOf(&pod); e != nil {
-		f.HeldAt = e.firstAt
+		f.HeldAt, f.Stalled = timing.Sooner(f.HeldAt, e.firstAt), f.Stalled || e.unmarkable
 	}
 	if p := s.moving[pod.Workload][pod.Key]; p != nil {
 		move, _ := workload.MoveOf(p.Object)
 		f.ReleasedAt = move.At
-		if l := p.Leaving; l != nil {
-			f.HeldAt, f.Failed = timing.Sooner(f.HeldAt, l.HeldAt), l.Failed
-		}
 	}
 	return f
+}
+
+// leavingOf returns a pod's mark, or zero. One from before its node was closed has no bearing on a drain.
+func (s *State) leavingOf(pod *room.ReadyPod) workload.Leaving {
+	p, closed := s.tracked[pod.Key], s.Closed()[pod.Node].Departure != provider.Stays
+	if p == nil || p.Leaving == nil || p.Leaving.Open && closed {
+		return workload.Leaving{}
+	}
+	return *p.Leaving
 }
 
 // workloadOf also knows that of a released pod.
@@ -125,8 +179,8 @@ func (s *State) othersOf(f *policy.EvictionFacts) (others policy.Others) {
 		if workload.ReleasedHash(p.Object) != "" {
 			released = append(released, key)
 		}
+		others.Staying = others.Staying || p.isBeingReplaced()
 	}
-	others.Staying = s.hasLeavingPod(f.Pod.Workload)
 	s.Room.OthersServing(&f.Pod, released, f.Now, func(node string, readySince time.Time) bool {
 		if s.up(node) {
 			others.Ready = true
@@ -136,15 +190,6 @@ func (s *State) othersOf(f *policy.EvictionFacts) (others policy.Others) {
 		return !others.Available || !others.Staying && f.Departure.Going()
 	})
 	return others
-}
-
-func (s *State) hasLeavingPod(w workload.Workload) bool {
-	for _, p := range s.moving[w] {
-		if p.Leaving != nil && p.Leaving.Failed == "" && !p.Terminating {
-			return true
-		}
-	}
-	return false
 }
 
 func (s *State) evictionOf(pod *room.ReadyPod) *eviction {
@@ -167,17 +212,13 @@ func (s *State) forgetEvictions() {
 // markFor returns the mark that a pod should have for an eviction, and reports whether it lacks that.
 func (s *State) markFor(key types.NamespacedName, e *eviction) (_ policy.Mark, lacks bool) {
 	pod, ready := s.Room.ReadyPod(key)
-	if !ready || pod.UID != e.uid || e.kind.Action() != blocker.Wait || s.Now().Sub(e.lastAt) >= timing.MoveBegins {
+	if !ready || pod.UID != e.uid || !e.isHeld(s.Now()) {
 		return policy.Mark{}, false
 	}
-	w, has := s.workloadOf(&pod), workload.Leaving{}
-	if p := s.moving[w][key]; p != nil && p.Leaving != nil {
-		has = *p.Leaving
-	}
-	l := has
-	l.UID, l.HeldAt = pod.UID, cmp.Or(l.HeldAt, e.firstAt)
-	l.Cordoned = l.Cordoned || s.Closed()[pod.Node].Departure == provider.Cordoned
-	return policy.Mark{Key: key, UID: pod.UID, Workload: w, Leaving: &l}, l != has
+	l, node := s.leavingOf(&pod), s.Closed()[pod.Node].Departure
+	lacks = l.HeldAt.IsZero()
+	l.UID, l.HeldAt, l.Open, l.Cordoned = pod.UID, e.firstAt, node == provider.Stays, node == provider.Cordoned
+	return policy.Mark{Key: key, UID: pod.UID, Workload: s.workloadOf(&pod), Leaving: &l}, lacks
 }
 
 // Unmarked returns the marks that pods lack: first for evictions that were held, and then for nodes that are going.
@@ -212,13 +253,18 @@ func (s *State) Unmarked() (marks []policy.Mark) {
 	return marks
 }
 
-func (s *State) onGoingNodes() []room.ReadyPod {
-	going := maps.Clone(s.Closed())
-	maps.DeleteFunc(going, func(_ string, n policy.ClosedNode) bool { return !n.Departure.Going() })
-	if len(going) == 0 {
-		return nil
+// onGoingNodes returns the ready pods there, in the namespaces that have opted in.
+func (s *State) onGoingNodes() (pods []room.ReadyPod) {
+	for name, node := range s.Closed() {
+		if !node.Departure.Going() {
+			continue
+		}
+		for _, key := range s.Room.Fit.PodsOn(name) {
+			if pod, ready := s.Room.ReadyPod(key); ready && policy.OptedIn(s.namespace(key.Namespace)) {
+				pods = append(pods, pod)
+			}
+		}
 	}
-	pods := s.Room.ReadyPods(func(node string) bool { return going[node].Departure.Going() })
 	slices.SortFunc(pods, func(a, b room.ReadyPod) int { return cmp.Compare(a.UID, b.UID) })
 	return pods
 }

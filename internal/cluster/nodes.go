@@ -115,8 +115,10 @@ func (t *Tracker) setClosed(name string, n policy.ClosedNode) {
 	}
 	closed := maps.Clone(t.Closed())
 	closed[name] = n
-	if n.Departure == provider.Stays { // the next drain starts afresh
+	if n.Departure == provider.Stays {
 		delete(closed, name)
+	}
+	if len(closed) != len(t.Closed()) { // a drain starts afresh
 		maps.DeleteFunc(t.evictions, func(_ types.NamespacedName, e *eviction) bool { return e.node == name })
 	}
 	t.closed.Store(&closed)

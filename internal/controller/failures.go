@@ -85,12 +85,12 @@ func (c *Controller) evict(ctx context.Context, p *policy.Pod, reason, message s
 	if p.Node == "" { // it may have got a node since
 		eviction.DeleteOptions.Preconditions.ResourceVersion = &p.Object.ResourceVersion
 	}
+	c.State.Room.NoteEviction(p.Key, c.State.Now()) // the webhook does not see our own
 	// A budget that is still being worked out answers with Retry-After. Waiting for that would stall other writes.
 	err := c.Client.CoreV1().RESTClient().Post().Namespace(p.Key.Namespace).Resource("pods").Name(p.Key.Name).
 		SubResource("eviction").MaxRetries(0).Body(eviction).Do(ctx).Error()
 	switch {
 	case err == nil:
-		c.State.Room.NoteEviction(p.Key, c.State.Now()) // the webhook does not see our own
 		c.Metrics.Evictions.WithLabelValues(reason).Inc()
 		c.Events.Event(reference(p), v1.EventTypeNormal, reason+"Eviction", message)
 		klog.InfoS("Evicted a pod", "pod", p.Key, "reason", reason)

@@ -24,6 +24,7 @@ func (m *mover) markWrite(mark policy.Mark) moveWrite {
 			m.tellWorkload(mark.Workload, v1.EventTypeWarning, "ReplacementFailed",
 				"The pod "+mark.Key.Name+" cannot be replaced before it leaves its node: "+mark.Leaving.Failed)
 		case err != nil && !apierrors.IsNotFound(err):
+			m.State.NoteUnmarkable(mark.Key)
 			klog.InfoS("Cannot note whether a pod is leaving its node", "pod", mark.Key, "cause", cause(err))
 		}
 		return err

@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
@@ -54,8 +55,9 @@ type Bound struct {
 	placement
 	use      Usage
 	priority int32
-	// Tag is for the one that feeds the index, to tell its pods apart on a node.
-	Tag uint32
+	// Tag and Name are for the one that feeds the index, to tell its pods apart on a node.
+	Tag  uint32
+	Name string
 }
 
 // Terminating reports whether the pod is being deleted.
@@ -72,6 +74,18 @@ func (b *Bound) Labels() labels.Labels { return &b.cohort.labels }
 
 // Usage returns what the pod takes from its node.
 func (b *Bound) Usage() *Usage { return &b.use }
+
+// PodsOn returns the namespace and the Name of each pod on a node.
+func (x *Index) PodsOn(node string) (pods []types.NamespacedName) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if h := x.hosts[node]; h != nil {
+		for _, b := range h.Pods() {
+			pods = append(pods, types.NamespacedName{Namespace: b.cohort.namespace, Name: b.Name})
+		}
+	}
+	return pods
+}
 
 // Bind counts a pod on a node, in place of what b counted for before. guess is nil, or is the hold that the pod had
 // until now, which has been released.

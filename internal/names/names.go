@@ -65,6 +65,7 @@ const (
 // Labels that no node has. A term of a pod's node affinity has one twice, around what Spillway has added to it.
 const (
 	AddedForPools  = "spillway.dev/added-for-pools"
+	AddedForDrain  = "spillway.dev/added-for-drain"
 	AddedForSpread = "spillway.dev/added-for-spread"
 )
 

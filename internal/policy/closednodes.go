@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/tier"
 	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
@@ -39,13 +40,18 @@ func (n ClosedNode) stillTakes(p *Pod) bool {
 	return !n.isOpen() && tier.Tolerates(p.Object, n.Taints)
 }
 
-// keptOffClosedNodes returns a new pod that cannot land on one, whatever it tolerates.
+// keptOffClosedNodes returns a new pod that cannot land on one, whatever it tolerates. It must have somewhere else to
+// go, since Karpenter adds no node for a pod that rules some out by name.
 func keptOffClosedNodes(p *Pod, f *Facts) *Pod {
 	nodes := slices.DeleteFunc(slices.Sorted(maps.Keys(f.Closed)), func(name string) bool {
 		return !f.Closed[name].stillTakes(p)
 	})
-	if len(nodes) == 0 {
+	if len(nodes) == 0 || tier.Requires(names.AddedForDrain, p.Object) {
 		return p
 	}
-	return p.narrowed(nil, []v1.NodeSelectorTerm{tier.NoneOf(nodes)})
+	kept := p.narrowed(nil, tier.Added(names.AddedForDrain, []v1.NodeSelectorTerm{tier.NoneOf(nodes)}))
+	if f.Room.Choose(kept.Room) == "" && toleratedNodes(kept, f.Fleet) == nil {
+		return p
+	}
+	return kept
 }

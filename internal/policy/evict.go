@@ -26,7 +26,7 @@ type EvictionFacts struct {
 	Terms     workload.Terms
 	// Budgets are those that select the pod.
 	Budgets []*policyv1.PodDisruptionBudget
-	// SharesVolumes is set if a pod on another node could use its volume claims too.
+	// SharesVolumes is set if a pod on another node could use its volumes too.
 	SharesVolumes bool
 	Others        Others
 
@@ -36,8 +36,12 @@ type EvictionFacts struct {
 
 	// HeldAt is when its eviction was first held, and ReleasedAt when its replacement was asked for. Either may be zero.
 	HeldAt, ReleasedAt time.Time
-	// Failed says why it has not been replaced, or is empty.
-	Failed string
+	// Failed says why it has not been replaced, or is empty. Stalled is set if there is no leader, or that has failed to
+	// mark the pod.
+	Failed  string
+	Stalled bool
+	// OutOfTurn is set if a descheduler asks, while another pod is leaving the node.
+	OutOfTurn bool
 }
 
 // Others says what its workload has besides a pod, on nodes that are ready.
@@ -64,8 +68,10 @@ func Evict(f *EvictionFacts) blocker.Blocker {
 		return blocker.ReplacementFailed.Of(f.Failed)
 	case waited >= maxWait:
 		return blocker.HeldTooLong.Of(maxWait.String())
-	case waited >= timing.MoveBegins && !released && why.Kind == blocker.LastReady: // under a budget, pods take turns
+	case waited >= timing.MoveBegins && !released && f.Stalled:
 		return blocker.MoveNotBegun.Of(timing.MoveBegins.String())
+	case f.OutOfTurn && f.HeldAt.IsZero(): // it does not count an eviction that is held, and would ask for every pod
+		return blocker.OneAtATime.Of()
 	}
 	return why
 }

@@ -58,8 +58,8 @@ type Attempt struct {
 	Stale, Exact bool
 	// SchedulerDown is set if the scheduler that pods are routed to is known not to run.
 	SchedulerDown bool
-	// SiblingLeaves is set if a pod of its workload is being replaced, to leave its node.
-	SiblingLeaves bool
+	// SiblingMoves is set if a pod of its workload is released or leaving, so that it may be its replacement.
+	SiblingMoves bool
 	// NoRoomComes is set if the room that is on its way is taken never to come.
 	NoRoomComes bool
 

@@ -30,7 +30,7 @@ func floorOf(pod *v1.Pod, namespace *v1.Namespace, burst *config.Burst, pods int
 // takesDeletionCost reports whether a pod's controller goes by one, and its owner has not set its own.
 func takesDeletionCost(pod *v1.Pod) bool {
 	cost, has := pod.Annotations[v1.PodDeletionCost]
-	ref := metav1.GetControllerOfNoCopy(pod)
+	ref := workload.ControllerOf(pod)
 	return ref != nil && (ref.Kind == "ReplicaSet" || ref.Kind == "ReplicationController") && (!has || IsPoolsCost(cost))
 }
 
@@ -71,7 +71,7 @@ type inPool struct {
 func (f *floor) lacks() int { return max(f.wanted-len(f.stable)-f.coming, 0) }
 
 func controllerOf(p *Pod) workload.OwnerKey {
-	ref := cmp.Or(metav1.GetControllerOfNoCopy(p.Object), &metav1.OwnerReference{})
+	ref := cmp.Or(workload.ControllerOf(p.Object), &metav1.OwnerReference{})
 	return workload.OwnerKey{Namespace: p.Key.Namespace, UID: ref.UID}
 }
 

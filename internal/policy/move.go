@@ -281,7 +281,7 @@ func (p *planning) gather() {
 			}
 		case p.triesToLeave(pod):
 			c := p.candidateOf(pod)
-			c.leaves, c.group = true, p.groupOf(workload.OwnerOf(object))
+			c.leaves, c.goal, c.group = true, 0, p.groupOf(workload.OwnerOf(object))
 			c.group.leaving = append(c.group.leaving, c)
 		case p.Fleet.Away(pod.Node) && pod.Steered() && !pod.Daemon:
 			c := p.candidateOf(pod)

@@ -16,7 +16,11 @@ import (
 func (p *planning) current(g *group, within time.Duration) bool {
 	o := g.owner
 	fresh := o != nil && !o.Outdated && p.Now.Sub(o.ReadAt) < within
-	if fresh && (o.Unreadable == "" || !p.after(o.ReadAt.Add(timing.OwnerUnreadable))) {
+	retry := timing.OwnerUnreadable
+	if len(g.leaving) > 0 || g.move != nil && g.move.Leaving { // an eviction is waiting
+		retry = timing.OwnerFresh
+	}
+	if fresh && (o.Unreadable == "" || !p.after(o.ReadAt.Add(retry))) {
 		return true
 	}
 	if !g.asked && len(p.Read) < MostWrites {
@@ -40,7 +44,11 @@ func (p *planning) follow(g *group) {
 	var step workload.Progress
 	switch o := g.owner; {
 	case o.Unreadable != "":
-		step.Over = p.after(g.move.At.Add(timing.ReplacementCreated))
+		patience := timing.ReplacementCreated
+		if g.move.Leaving {
+			patience = max(patience, p.MaxWait)
+		}
+		step.Over = p.after(g.move.At.Add(patience))
 		step.Cause = blocker.ControllerUnreadable.Of(o.Unreadable).String()
 	case o.Orphaned:
 		step = workload.Progress{Over: true, Cause: "its ReplicaSet has gone, and has left its pods"}

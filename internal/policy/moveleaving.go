@@ -1,10 +1,8 @@
 package policy
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -61,6 +59,8 @@ func (p *planning) stillLeaves(pod *Pod) bool {
 		return false
 	case l.HeldAt.IsZero():
 		return node.Departure.Going()
+	case l.Open && l.Failed != "" && !node.isOpen(): // a drain starts afresh
+		return false
 	default:
 		return !node.isOpen() || !l.Cordoned && !p.after(l.HeldAt.Add(timing.LeavingRemembered))
 	}
@@ -87,16 +87,20 @@ func (p *planning) planMarks() {
 
 func (p *planning) mark(m Mark) {
 	marked := slices.ContainsFunc(p.Marks, func(other Mark) bool { return other.UID == m.UID })
-	if !marked && len(p.Marks) < MostWrites && !p.Busy.Has(m.Key.Namespace) && p.after(p.marks[m.UID].Until) {
+	retry := p.marks[m.UID]
+	if m.Leaving != nil && !m.Leaving.HeldAt.IsZero() && !m.Fails { // an eviction is waiting
+		retry.Until = retry.Until.Add(timing.RefusedRetry.First - retry.Length)
+	}
+	if !marked && len(p.Marks) < MostWrites && !p.Busy.Has(m.Key.Namespace) && p.after(retry.Until) {
 		p.Marks = append(p.Marks, m)
 	}
 }
 
-// failure returns the mark of a pod that could not be replaced. With that, its eviction passes.
-func failure(pod *Pod, cause string, retryAt time.Time) Mark {
+// failure returns the mark of a pod that could not be replaced, with which its eviction passes. No cause undoes that.
+func failure(pod *Pod, cause string) Mark {
 	l := *pod.Leaving
-	l.Failed, l.RetryAt = fmt.Sprintf("%.300s", cause), retryAt
-	return Mark{Key: pod.Key, UID: pod.UID, Workload: pod.Workload, Leaving: &l, Fails: true}
+	l.Failed = fmt.Sprintf("%.300s", cause)
+	return Mark{Key: pod.Key, UID: pod.UID, Workload: pod.Workload, Leaving: &l, Fails: cause != ""}
 }
 
 // unlessCalledOff ends a move that nobody wants any more.
@@ -107,29 +111,34 @@ func (p *planning) unlessCalledOff(g *group, step workload.Progress) workload.Pr
 	return step
 }
 
-// noteFailure marks a released pod that is being put back. Each try may have a node added, so each waits as long as
-// all before it have taken.
+// noteFailure marks a released pod that is being put back. Each try may have a node added, so the next waits longer.
 func (p *planning) noteFailure(pod *Pod, cause string) {
 	if pod.Leaving == nil {
 		return
 	}
-	since := timing.Sooner(p.Now, cmp.Or(pod.Leaving.HeldAt, pod.Leaving.RetryAt))
-	wait := min(max(p.Now.Sub(since), timing.MoveRetry.First), timing.MoveRetry.Longest)
-	p.Marks = append(p.Marks, failure(pod, cause, p.Now.Add(wait)))
+	m := failure(pod, cause)
+	wait := timing.MoveRetry.First << min(max(m.Leaving.Tries, 0), 8)
+	m.Leaving.Tries, m.Leaving.RetryAt = m.Leaving.Tries+1, p.Now.Add(min(wait, timing.MoveRetry.Longest))
+	p.Marks = append(p.Marks, m)
 }
 
 // addLeaving starts as many of a group's leaving pods as its Deployment allows. Nothing else of the group starts then.
 func (b *batch) addLeaving(g *group) {
 	if len(g.released) > 0 || b.Busy.Has(g.ref.Workload.Namespace) || len(b.Start) == MostWrites ||
-		!b.after(g.moves.Until) || !b.current(g, timing.OwnerReread) || len(g.owner.Released) > 0 {
+		!b.current(g, timing.OwnerReread) || g.owner.Unreadable != "" || len(g.owner.Released) > 0 {
 		return
 	}
 	pods := slices.DeleteFunc(slices.Clone(g.leaving), func(c *candidate) bool {
 		b.readReplacement(c)
-		return b.giveUp(c, b.cannotLeave(c)) ||
-			b.mayWait(c) && workload.NotToBeDisrupted(c.Object, b.Now).Blocks()
+		if b.giveUp(c, b.cannotLeave(c)) {
+			return true
+		}
+		if b.mayWait(c) && c.Leaving.Failed != "" { // the cause may have passed
+			b.mark(failure(c.Pod, ""))
+		}
+		return b.mayWait(c) && workload.NotToBeDisrupted(c.Object, b.Now).Blocks()
 	})
-	if len(pods) == 0 {
+	if len(pods) == 0 || !b.after(g.moves.Until) {
 		return
 	}
 	if !g.owner.Converged() {
@@ -140,11 +149,23 @@ func (b *batch) addLeaving(g *group) {
 	if len(placed) == 0 {
 		placed = slices.DeleteFunc(pods, func(c *candidate) bool { return b.mayWait(c) || b.giveUp(c, b.needsOwnRoom(c)) })
 		placed = placed[:min(len(placed), int(g.owner.Surge), MostWrites-len(b.Start))]
+		if len(placed) > 0 && b.keepSpread(placed[0]) {
+			placed = placed[:1]
+		}
 	}
 	if len(placed) > 0 && b.current(g, timing.OwnerFresh) {
 		b.start(g, placed, workload.Move{Leaving: true}, true)
 		g.unsettled = true
 	}
+}
+
+// keepSpread gives domains to a replacement that has real room only where it would break its spread once the pod has
+// gone. It then waits for a node, as it would have without Spillway. keepSpread reports whether it did so.
+func (b *batch) keepSpread(c *candidate) bool {
+	if b.Room.First.Check(b.request(c)) == fit.Fits {
+		c.domains = b.plan.TryNewNode(b.request(c), b.replacementFirst(c), nil).Labels
+	}
+	return c.domains != nil
 }
 
 // mayWait reports whether a pod's autoscaler has yet to evict it. That may be adding a node first, and then no
@@ -155,8 +176,8 @@ func (p *planning) mayWait(c *candidate) bool {
 
 // giveUp reports whether there is a cause to.
 func (p *planning) giveUp(c *candidate, why blocker.Blocker) bool {
-	if why.Blocks() && (c.Leaving.Failed == "" || !c.Leaving.RetryAt.IsZero()) {
-		p.mark(failure(c.Pod, why.String(), time.Time{}))
+	if why.Blocks() && c.Leaving.Failed == "" {
+		p.mark(failure(c.Pod, why.String()))
 	}
 	return why.Blocks()
 }
@@ -168,6 +189,8 @@ func (p *planning) cannotLeave(c *candidate) blocker.Blocker {
 		return why
 	case !p.surges(c):
 		return blocker.NoSurge.Of()
+	case c.group.moves.Length > 2*timing.RefusedRetry.First && !p.after(c.group.moves.Until): // for the third time
+		return blocker.MoveRefused.Of(c.group.moves.cause)
 	case !o.Converged() && o.Refusal != "":
 		return blocker.CannotScale.Of(o.Refusal)
 	}
@@ -186,16 +209,11 @@ func (p *planning) needsOwnRoom(c *candidate) blocker.Blocker {
 		return blocker.InOwnWay.Of()
 	// Without Spillway it would have the pod's room. It must evict nobody for want of that.
 	case node.isOpen() && p.Room.First.Preempts(p.request(c)),
-		// It is kept off the node by name, and Karpenter adds no node for such a pod.
+		// It would land on the same node.
 		node.stillTakes(c.replacement) && !p.toleratesByItself(c):
 		return blocker.NeedsOwnRoom.Of()
 	}
 	return blocker.Blocker{}
-}
-
-// elsewhere picks the nodes that may take a leaving pod's replacement.
-func (p *planning) elsewhere(c *candidate) func(node string) bool {
-	return func(node string) bool { return node != c.Node && p.Closed[node].isOpen() }
 }
 
 // forAutoscalers returns the annotations that a leaving pod gets while it is released.

@@ -99,7 +99,7 @@ func (e *emptying) tryUp(c *candidate) (node string, fits bool) {
 		return "", false
 	}
 	move := e.inPlace(c)
-	move.Onto = func(node string) bool { return !e.leaving.Has(node) }
+	move.Onto = func(node string) bool { return !e.leaving.Has(node) && e.isOpen(node) }
 	node, verdict := e.plan.TryMove(e.request(c), move)
 	return node, verdict == fit.Fits
 }

@@ -55,17 +55,22 @@ func (p *planning) toleratesByItself(c *candidate) bool {
 
 func (p *planning) inPlace(c *candidate) fit.Move {
 	move := fit.Move{Pod: p.Room.Bound(c.Key)}
+	if len(p.Closed) > 0 { // a pod may tolerate them
+		move.Onto = p.isOpen
+	}
 	if c.shadow.bound() {
 		move.Placeholder = p.Room.Bound(c.shadow.Key)
 	}
 	return move
 }
 
+func (p *planning) isOpen(node string) bool { return p.Closed[node].isOpen() }
+
 func (p *planning) replacementFirst(c *candidate) fit.Move {
 	move := p.inPlace(c)
 	move.Meanwhile = workload.WithoutHash(c.Object.Labels)
 	if c.leaves {
-		move.Onto = p.elsewhere(c)
+		move.Onto = func(node string) bool { return node != c.Node && p.isOpen(node) }
 	}
 	return move
 }

@@ -94,7 +94,7 @@ func admit(p *Pod, f *Facts, a Attempt) Placement {
 	}
 
 	p = keepWithinCaps(keepIsolated(p, f), f)
-	if a.SiblingLeaves {
+	if a.SiblingMoves {
 		p = keptOffClosedNodes(p, f)
 	}
 	pools := poolOrderOf(p, f)

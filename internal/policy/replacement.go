@@ -19,8 +19,9 @@ import (
 func Replacement(pod *v1.Pod, fleet *tier.Fleet) *Pod {
 	next := &v1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
 	next.UID, next.DeletionTimestamp, next.Spec.NodeName = "", nil, ""
-	next.Spec.Affinity = tier.Without(names.AddedForSpread, next)
-	next.Spec.Affinity = tier.Without(names.AddedForPools, next)
+	for _, key := range [...]string{names.AddedForDrain, names.AddedForSpread, names.AddedForPools} {
+		next.Spec.Affinity = tier.Without(key, next)
+	}
 	if target := SpilledTo(pod); target != "" || pod.Annotations[names.PrefersReal] != "" {
 		next.Spec.Tolerations = fleet.OwnTolerations(pod, target)
 		next.Spec.Affinity = fleet.OwnAffinity(next)

@@ -103,7 +103,8 @@ func (x *Index) HoldReplacement(r *Request, domains map[string]string, now time.
 	defer x.mu.Unlock()
 	if r.revision.Exists() {
 		node, _ := x.First.Choose(&r.Fit, nil)
-		k := kept{Hold: Hold{Node: node}, request: r, replacement: true, domains: domains}
+		// Its domains hold even if they have no room.
+		k := kept{Hold: Hold{Node: node, Counted: domains != nil}, request: r, replacement: true, domains: domains}
 		x.begin(replacementOf(r.revision), k, now.Add(timing.ReplacementRoom))
 	}
 }

@@ -130,6 +130,7 @@ func (x *Index) setPod(p *Pod, now time.Time) {
 	}
 	if r == nil {
 		r = &record{uid: p.uid}
+		r.Name = p.key.Name
 		x.pods[p.key] = r
 	}
 	if last := r.pending; last != nil && last.untried && !p.untried && !p.status.Terminating() {

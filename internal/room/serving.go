@@ -15,7 +15,7 @@ import (
 type ReadyPod struct {
 	Key types.NamespacedName
 	UID types.UID
-	// Workload is zero if it has no controller.
+	// Workload is zero if it has no controller, or is released.
 	Workload workload.Workload
 	Node     string
 	Labels   labels.Labels
@@ -23,30 +23,14 @@ type ReadyPod struct {
 
 func (r *record) isReady() bool { return r != nil && r.pending == nil && !r.ReadySince().IsZero() }
 
-func (r *record) readyPod(key types.NamespacedName) ReadyPod {
-	return ReadyPod{Key: key, UID: r.uid, Workload: r.Workload(), Node: r.Host().Name(), Labels: r.Labels()}
-}
-
 // ReadyPod reports false for any other pod.
 func (x *Index) ReadyPod(key types.NamespacedName) (ReadyPod, bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if r := x.pods[key]; r.isReady() {
-		return r.readyPod(key), true
+		return ReadyPod{Key: key, UID: r.uid, Workload: r.Workload(), Node: r.Host().Name(), Labels: r.Labels()}, true
 	}
 	return ReadyPod{}, false
-}
-
-// ReadyPods returns those on some nodes, in no order.
-func (x *Index) ReadyPods(on func(node string) bool) (pods []ReadyPod) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for key, r := range x.pods {
-		if r.isReady() && on(r.Host().Name()) {
-			pods = append(pods, r.readyPod(key))
-		}
-	}
-	return pods
 }
 
 // NoteEviction says that a pod is about to terminate, so that it no longer counts as serving.
@@ -59,7 +43,7 @@ func (x *Index) NoteEviction(key types.NamespacedName, now time.Time) {
 }
 
 // OthersServing shows see the other pods that serve for a pod's workload, until it reports false. released names those
-// that have no controller just now.
+// that are of no revision just now.
 func (x *Index) OthersServing(
 	p *ReadyPod, released []types.NamespacedName, now time.Time, see func(node string, readySince time.Time) bool,
 ) {

@@ -35,6 +35,10 @@ func withoutAdded(key string, term v1.NodeSelectorTerm) (_ v1.NodeSelectorTerm, 
 		return term, false
 	}
 	term.MatchExpressions = slices.Concat(all[:open], all[open+inside+2:])
+	if key == names.AddedForDrain { // fields cannot stand between labels
+		rulesOut := func(r v1.NodeSelectorRequirement) bool { return r.Operator == v1.NodeSelectorOpNotIn }
+		term.MatchFields = slices.DeleteFunc(slices.Clone(term.MatchFields), rulesOut)
+	}
 	return term, true
 }
 

@@ -18,10 +18,12 @@ type Leaving struct {
 	UID types.UID `json:"uid"`
 	// HeldAt is when its eviction was first held. It is zero if only its node has shown that it is going.
 	HeldAt time.Time `json:"heldAt,omitzero"`
-	// Cordoned is set if that was for a drain which an uncordon calls off.
+	// Open is set if its node took new pods then, and Cordoned if that was for a drain which an uncordon calls off.
+	Open     bool `json:"open,omitempty"`
 	Cordoned bool `json:"cordoned,omitempty"`
-	// Failed says why it has not been replaced. It is not tried again before RetryAt.
+	// Failed says why it has not been replaced. After so many Tries, the next is not before RetryAt.
 	Failed  string    `json:"failed,omitempty"`
+	Tries   int       `json:"tries,omitempty"`
 	RetryAt time.Time `json:"retryAt,omitzero"`
 }
 
@@ -95,7 +97,7 @@ func (m *Move) leavingProgress(o *Owner, now time.Time) Progress {
 	p := Progress{Next: timing.Sooner(c.Next, m.At.Add(o.deadline))}
 	switch {
 	case released == 0:
-	case now.Sub(m.At) >= o.deadline:
+	case now.Sub(m.At) >= o.deadline && spare < released:
 		p.Cause = o.notReadyInTime()
 	case spare > 0:
 		p.Evict = min(spare, released)

@@ -86,12 +86,13 @@ func ReleasePatch(pod *v1.Pod, move Move, deployment types.UID) ([]byte, error) 
 func PutBackPatch(pod *v1.Pod) ([]byte, error) {
 	var patch jsonpatch.Patch
 	patch.Add("/metadata/uid", pod.UID)
-	patch.SetKeys("/metadata/labels", pod.Labels, jsonpatch.Entry{Key: hashLabel, Value: pod.Labels[names.Released]})
+	patch.SetKeys("/metadata/labels", pod.Labels, jsonpatch.Entry{Key: hashLabel, Value: ReleasedHash(pod)})
 	patch.RemoveKeys("/metadata/labels", pod.Labels, names.Released)
 	patch.RemoveKeys("/metadata/annotations", pod.Annotations, names.Move)
 	for i, ref := range pod.OwnerReferences {
 		if ref.Kind == "Deployment" && ptr.Deref(ref.Controller, false) {
 			patch.Remove(fmt.Sprintf("/metadata/ownerReferences/%d", i))
+			break
 		}
 	}
 	move, _ := MoveOf(pod)

@@ -37,11 +37,11 @@ type Terms struct {
 	Capped, Short bool
 	// MayDip is set for a Deployment whose rollout removes old pods before new ones are available.
 	MayDip bool
-	// Surges is set for one that lets a pod run beside its replacement, if they can share the Claims. Those are names,
-	// with spaces between.
-	Surges  bool
-	Claims  string
-	Retries Retries
+	// Surges is set for one that lets a pod run beside its replacement. Its volumes may still forbid that: HasDisk is
+	// set if one is attached without a claim, and Claims has names with spaces between.
+	Surges, HasDisk bool
+	Claims          string
+	Retries         Retries
 }
 
 // TermsOf reads an object. It returns the zero value for one of another kind.
@@ -53,7 +53,8 @@ func TermsOf(object metav1.Object) Terms {
 		t.Of.Kind, t.Wanted, template = "Deployment", ptr.Deref(o.Spec.Replicas, 1), &o.Spec.Template
 		t.Short = o.Status.Replicas < t.Wanted || slices.ContainsFunc(o.Status.Conditions, isRefusal)
 		surge, mayDip := boundsOf(o)
-		t.MayDip, t.Surges, t.Claims = mayDip, surge > 0 && !fit.HasDisk(&template.Spec), claimsOf(&template.Spec)
+		t.MayDip, t.Surges = mayDip, surge > 0
+		t.HasDisk, t.Claims = fit.HasDisk(&template.Spec), claimsOf(&template.Spec)
 		t.MinReady, t.Deadline = seconds(o.Spec.MinReadySeconds), seconds(ptr.Deref(o.Spec.ProgressDeadlineSeconds, 0))
 	case *appsv1.StatefulSet:
 		t.Of.Kind, t.Wanted, template = "StatefulSet", ptr.Deref(o.Spec.Replicas, 1), &o.Spec.Template

@@ -83,8 +83,16 @@ func ControllerOf(pod *v1.Pod) *metav1.OwnerReference {
 
 // ReleasedHash returns the pod-template-hash of a pod that has been released from its ReplicaSet, and otherwise "".
 func ReleasedHash(pod *v1.Pod) string {
-	if hash := pod.Labels[names.Released]; hash != "" && pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == "" {
-		return hash
+	hash := pod.Labels[hashLabel]
+	if hash == "" {
+		return pod.Labels[names.Released]
+	}
+	// Something may have written its labels back. Its ReplicaSet still cannot adopt it.
+	if refs := pod.OwnerReferences; len(refs) > 1 {
+		controller := metav1.GetControllerOfNoCopy(pod)
+		if controller != nil && controller.Kind == "Deployment" && pod.GenerateName == controller.Name+"-"+hash+"-" {
+			return hash
+		}
 	}
 	return ""
 }

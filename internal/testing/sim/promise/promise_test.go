@@ -50,7 +50,7 @@ func web(replicas int) *appsv1.Deployment {
 func (s *saboteur) deploy(d *appsv1.Deployment) []v1.Pod {
 	s.must(s.Objects.Create(s.t.Context(), d))
 	time.Sleep(time.Minute)
-	pods, err := s.Pods(s.t.Context(), namespace, d.Name)
+	pods, err := s.Pods(s.t.Context(), d.Namespace, d.Name)
 	s.must(err)
 	slices.SortFunc(pods, func(a, b v1.Pod) int { return cmp.Compare(a.Spec.NodeName, b.Spec.NodeName) })
 	return pods
@@ -78,6 +78,13 @@ func (s *saboteur) release(pod v1.Pod) {
 func (s *saboteur) evict(pod v1.Pod) error {
 	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: pod.Name}}
 	return s.spillway.CoreV1().Pods(namespace).EvictV1(s.t.Context(), eviction)
+}
+
+// holdEvictions plays a webhook for drains that lets nothing go.
+func (s *saboteur) holdEvictions() {
+	_, err := s.AddWebhook(s.t.Context(), sandbox.Webhook{Name: "drain", Rule: sandbox.OnCreate("", "pods/eviction"),
+		Review: func(*admissionv1.AdmissionRequest) (string, error) { return "", errors.New("not yet") }})
+	s.must(err)
 }
 
 // The rules that have no misdeed here are broken by the known faults of package scene.
@@ -126,6 +133,24 @@ var misdeeds = map[promise.Rule]func(*saboteur){
 		s.must(errors.Join(s.Objects.Update(ctx, webhooks), s.AddNamespace(ctx, sandbox.BurstNamespace("shop"))))
 		s.Outage()
 		s.deploy(sandbox.Deployment("shop", "web", 1, "cpu=1"))
+	},
+	promise.HeldNeedlessly: func(s *saboteur) {
+		s.holdEvictions()
+		_ = s.Evict(s.t.Context(), &s.deploy(web(2))[0]) // its refusal is the point
+	},
+	promise.HeldTooLong: func(s *saboteur) {
+		s.holdEvictions()
+		pod := &s.deploy(web(1))[0]
+		for range 7 {
+			_ = s.Evict(s.t.Context(), pod)
+			time.Sleep(time.Minute)
+		}
+	},
+	promise.WentDown: func(s *saboteur) {
+		ctx, webhooks := s.t.Context(), metav1.ObjectMeta{Name: sandbox.Name}
+		s.must(errors.Join(s.Objects.Delete(ctx, &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: webhooks}),
+			s.AddNamespace(ctx, sandbox.BurstNamespace("shop"))))
+		s.must(s.Evict(ctx, &s.deploy(sandbox.Deployment("shop", "web", 1, "cpu=1"))[0]))
 	},
 	promise.Gated: func(s *saboteur) {
 		s.patchNewPods(`[{"op":"add","path":"/spec/schedulingGates","value":[{"name":"wait"}]}]`)

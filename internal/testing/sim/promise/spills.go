@@ -32,13 +32,14 @@ func (c *checker) checkSpill(change *history.Change) {
 	own, others := c.rivals(p)
 	notOwn := func(o *pod) bool { return o.workload != w }
 	ofItsRevision := func(o *pod) bool { return o.revision() == p.revision() }
+	isLeaving := func(o *pod) bool { return o.released() && o.hasToLeave() } // it keeps its room until it is replaced
 	switch {
 	case c.realSlots(p, anyPod) > own+others:
 		c.report(violation(SpilledBesideRoom, w.Workload, "%s spills, and real nodes have room for %d like it",
 			p.Name, c.realSlots(p, anyPod)).
 			with(NeighbourUnbindable, c.hasUnbindableNeighbour(p.Namespace)))
 	case p.priority() == 0 && w.movable && w.replicas > 0 && c.roomIsComing(w, ofItsRevision) &&
-		c.realSlots(p, notOwn) >= w.replicas+others:
+		c.realSlots(p, notOwn) >= w.replicas+others+w.count(isLeaving):
 		v := violation(SpilledBeforeRoom, w.Workload, "%s spills, and real nodes will have room for all %d replicas",
 			p.Name, w.replicas)
 		c.report(v.with(SlowPods, c.now.Sub(w.progressAt) >= time.Duration(c.settings.Burst.WaitForRoom)-lag))

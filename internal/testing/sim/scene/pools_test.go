@@ -276,12 +276,12 @@ func TestASoldOutPoolIsProbedByOneShadow(t *testing.T) {
 	}
 }
 
-// The autoscaler takes the pod back to the node that it left.
+// The autoscaler takes the pod back to the node that it left, twice. Its drains are moves too.
 func TestNoNodesAreBoughtForEverToEmptyOneThatStays(t *testing.T) {
 	t.Parallel()
 	h := keepsEveryPromise(t, autoscaled(pooled(sandbox.TwoPools, "stableReplicas: 0", node(onDemand, 1, 2),
 		app(1, func(d *Deploy) { d.MilliCPU = 1500 }))))
-	if got, want := endingOf(h), ends(0, 0, 1, 2); got != want {
+	if got, want := endingOf(h), ends(0, 0, 1, 4); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
