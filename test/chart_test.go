@@ -124,10 +124,13 @@ func TestChartRefusesBadValues(t *testing.T) {
 func TestChartWebhooksFollowTheModes(t *testing.T) {
 	for settings, want := range map[string]string{
 		"{}": "" +
-			"spill=Ignore own-pods=Ignore source=Ignore priority=Fail granted.priority=Ignore replicasets=Ignore",
-		"{priority: {mode: warn}}": "spill=Ignore own-pods=Ignore source=Ignore priority=Ignore replicasets=Ignore",
+			"spill=Ignore own-pods=Ignore source=Ignore priority=Fail granted.priority=Ignore drain=Ignore " +
+			"replicasets=Ignore",
+		"{priority: {mode: warn}, drain: {mode: disabled}}": "" +
+			"spill=Ignore own-pods=Ignore source=Ignore priority=Ignore replicasets=Ignore",
 		"{guards: {clusterRoles: enforce, secrets: warn}, priority: {grantsWhenDown: false}}": "" +
-			"spill=Ignore clusterroles=Ignore secrets=Ignore own-pods=Ignore source=Ignore priority=Fail replicasets=Ignore",
+			"spill=Ignore clusterroles=Ignore secrets=Ignore own-pods=Ignore source=Ignore priority=Fail drain=Ignore " +
+			"replicasets=Ignore",
 		"{burst: {mode: disabled}, priority: {mode: disabled}, guards: {replicaSets: disabled}}": "" +
 			"own-pods=Ignore source=Ignore",
 	} {
