@@ -55,7 +55,8 @@ func churnByKarpenter(t *testing.T, change func(*sandbox.Options)) (result churn
 
 	// A change to the NodePool's template makes it replace the node.
 	old := nodes()[0]
-	must(t, c.Client.Discovery().RESTClient().Patch(types.MergePatchType).AbsPath("/apis/karpenter.sh/v1/nodepools/default").
+	must(t, c.Client.Discovery().RESTClient().Patch(types.MergePatchType).
+		AbsPath("/apis/karpenter.sh/v1/nodepools/default").
 		Body([]byte(`{"spec":{"template":{"metadata":{"labels":{"image":"next"}}}}}`)).Do(t.Context()).Error())
 	eventually(t, func() error { return equal("the old node is there", slices.Contains(nodes(), old), false) })
 	c.waitReady(t, "shop", "", 6)

@@ -271,8 +271,9 @@ func TestSimWhoeverEvicts(t *testing.T) {
 		c := withOnePod(t, s, "cpu=16")
 		fewest := c.fewestServing(t, "shop")
 		c.isHeld(t)
-		c.waitEvent(t, "shop", c.pod.Name, "DrainEviction")
+		eventually(t, c.says(t, "explain -n shop "+c.pod.Name, "it has to leave its node"))
 		c.endsOn(t, "new")
+		eventually(t, c.says(t, "explain -n shop "+c.pod.Name, "evicted by Spillway", "its replacement is ready"))
 		must(t, equal("the fewest ready", fewest(), 1))
 	})
 
@@ -285,6 +286,7 @@ func TestSimWhoeverEvicts(t *testing.T) {
 		c.waitEvent(t, "shop", "web", "ReplacementFailed")
 		c.waitSplit(t, "shop", "web", sandbox.Split{Real: 1})
 		eventually(t, c.says(t, "status", "failed: a replacement was not ready within 1m20s"))
+		must(t, c.says(t, "explain -n shop "+c.pod.Name, "it was to leave its node, and it could not be replaced")())
 		c.staysPut(t)
 		must(t, c.Evict(t.Context(), c.pod))
 	})
@@ -329,7 +331,7 @@ func TestSimWhoeverEvicts(t *testing.T) {
 		must(t, equal("the fewest ready", fewest(), 1))
 	})
 
-	s.run(t, "the descheduler, which would not count what is held, moves one pod at a time", func(t *testing.T, s *simCluster) {
+	s.run(t, "the descheduler moves one pod at a time", func(t *testing.T, s *simCluster) {
 		c := withOnePod(t, s, "")
 		for _, name := range []string{"api", "mail"} {
 			c.deploy(t, sandbox.Deployment("shop", name, 1, "cpu=1"))
@@ -399,7 +401,7 @@ func TestSimLeavingEarly(t *testing.T) {
 		c.staysPut(t)
 	})
 
-	s.with("burst: {moveBack: false}").run(t, "for a notice, whose eviction is not held", func(t *testing.T, s *simCluster) {
+	s.with("burst: {moveBack: false}").run(t, "for a notice, with nothing held", func(t *testing.T, s *simCluster) {
 		c := withOnePod(t, s, "cpu=4")
 		must(t, c.Taint(t.Context(), "old", sandbox.NoticeTaint, true))
 		c.waitReleased(t, "shop", 1)

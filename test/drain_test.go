@@ -57,7 +57,8 @@ func (c *cluster) waitBudgetsCounted(t *testing.T, namespace string) {
 	eventually(t, func() error {
 		list, err := c.Client.PolicyV1().PodDisruptionBudgets(namespace).List(t.Context(), metav1.ListOptions{})
 		for _, b := range list.Items {
-			err = errors.Join(err, equal("healthy under "+b.Name, int(b.Status.CurrentHealthy), len(c.pods(t, namespace, b.Name))))
+			pods := len(c.pods(t, namespace, b.Name))
+			err = errors.Join(err, equal("healthy under "+b.Name, int(b.Status.CurrentHealthy), pods))
 		}
 		return err
 	})

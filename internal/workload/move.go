@@ -51,8 +51,8 @@ func MoveOf(pod *v1.Pod) (move Move, ok bool) {
 	return move, err == nil && move.Owner != "" && move.UID != ""
 }
 
-// ReleasePatch releases a pod, unless it has changed. Its Deployment becomes its controller, since kubectl drain refuses
-// a pod that has none, and the garbage collector must delete it with that even if no leader runs. With an empty
+// ReleasePatch releases a pod, unless it has changed. Its Deployment becomes its controller, since kubectl drain
+// refuses a pod that has none, and the garbage collector must delete it with that even if no leader runs. With an empty
 // deployment, its owners are left for the ReplicaSet to take away.
 func ReleasePatch(pod *v1.Pod, move Move, deployment types.UID) ([]byte, error) {
 	move.Ownerless = deployment == ""

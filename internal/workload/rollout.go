@@ -80,7 +80,7 @@ type Member struct {
 	// position is one more than its index among its revision's bound pods, or zero.
 	position              int32
 	wasReady, terminating bool
-	// In Unix seconds. readySince is zero unless the pod is ready and not terminating, and evictedAt unless it is about to.
+	// In Unix seconds. readySince is zero unless the pod is ready, and is not terminating.
 	readySince, evictedAt uint32
 }
 

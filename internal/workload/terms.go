@@ -96,7 +96,9 @@ func claimsOf(spec *v1.PodSpec) string {
 
 // Reference lets an event name a Deployment or a StatefulSet.
 func (t Terms) Reference() *v1.ObjectReference {
-	return &v1.ObjectReference{APIVersion: "apps/v1", Kind: t.Of.Kind, Namespace: t.Of.Namespace, Name: t.Of.Name, UID: t.UID}
+	return &v1.ObjectReference{
+		APIVersion: "apps/v1", Kind: t.Of.Kind, Namespace: t.Of.Namespace, Name: t.Of.Name, UID: t.UID,
+	}
 }
 
 func isRefusal(c appsv1.DeploymentCondition) bool {

@@ -60,7 +60,7 @@ func Print(p *term.Printer, r *Report) {
 		"NAMESPACE", "KIND", "NAME", "VIRTUAL NODE")
 	section(term.Yellow, "Warning: these targets match no node, so nothing can spill to them:",
 		rowsOf(r.EmptyTargets, func(t EmptyTarget) []string { return []string{t.Name, t.Selects} }), "TARGET", "SELECTS")
-	section(term.Yellow, "Warning: these disruption budgets block every drain, and Spillway cannot replace the pods first:",
+	section(term.Yellow, "Warning: these budgets block every drain, and Spillway cannot replace the pods first:",
 		rowsOf(r.BlockingBudgets, func(b BlockingBudget) []string {
 			return []string{b.Namespace, b.Budget, b.Kind, b.Name, b.Detail}
 		}),

@@ -18,7 +18,7 @@ import (
 var evictors = map[string]string{
 	"Preempted": "the scheduler", "TaintManagerEviction": "a taint of its node",
 	"Preempting": "its kubelet", "Evicted": "its kubelet",
-	"MoveBackEviction": "Spillway", "ProviderFailedEviction": "Spillway",
+	"MoveBackEviction": "Spillway", "DrainEviction": "Spillway", "ProviderFailedEviction": "Spillway",
 }
 
 // history finds what evicted the pod of a name, in the events that outlast it.

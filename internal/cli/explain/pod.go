@@ -105,6 +105,13 @@ func (r *run) describe(family *kin, events source.Events) {
 		r.describePending()
 		return
 	}
+	if l := workload.LeavingOf(pod); l != nil && pod.DeletionTimestamp == nil {
+		if l.Failed == "" || workload.ReleasedHash(pod) != "" {
+			r.note("it has to leave its node, and serves until its replacement is ready")
+			return
+		}
+		r.note("it was to leave its node, and %s", blocker.ReplacementFailed.Of(l.Failed))
+	}
 	if r.result.Virtual == 0 {
 		r.notePool(pod, family)
 		return

@@ -73,7 +73,9 @@ func (c *checker) checkDrainedPod(change *history.Change) {
 	p := c.pod(before)
 	w := p.workload
 	// What has changed only just now, Spillway need not know.
-	servedLately := func(o *pod) bool { return o != p && (o.ready() || c.now.Sub(o.unreadyAt) < lag && o.letGoAt.IsZero()) }
+	servedLately := func(o *pod) bool {
+		return o != p && (o.ready() || c.now.Sub(o.unreadyAt) < lag && o.letGoAt.IsZero())
+	}
 	switch {
 	case !p.ready() || !p.node.ready() || p.node.isTaken() || c.now.Sub(p.readyAt) < lag || !p.heldAt.IsZero():
 	case !w.surges() || !c.maySpill(p) || c.settings.DrainMode() != config.Enforce || w.count(servedLately) > 0:
