@@ -12,12 +12,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
@@ -153,6 +156,38 @@ func TestSimDrainsEnd(t *testing.T) {
 		must(t, err)
 		defer heal()
 		c.drain(t)(45*time.Second, 45*time.Second+promptly)
+	})
+
+	s.run(t, "soon, if another webhook refuses the release", func(t *testing.T, s *simCluster) {
+		c := withOnePod(t, s, "cpu=4")
+		onUpdate := sandbox.OnCreate("", "pods")
+		onUpdate.Operations = []registrationv1.OperationType{registrationv1.Update}
+		c.addWebhook(t, sandbox.Webhook{Name: "labels", Rule: onUpdate, Namespace: "shop",
+			Review: func(r *admissionv1.AdmissionRequest) (string, error) {
+				if strings.Contains(string(r.Object.Raw), names.Released) {
+					return "", errors.New("labels are fixed")
+				}
+				return "", nil
+			}})
+		c.drain(t)(0, 30*time.Second)
+		c.waitEvent(t, "shop", "web", "the API server refused to move it")
+	})
+
+	s.run(t, "with no dip, if the ReplicaSet cannot be read for a while", func(t *testing.T, s *simCluster) {
+		c := withOnePod(t, s, "cpu=4")
+		role := &rbacv1.ClusterRole{}
+		must(t, c.objects.Get(t.Context(), client.ObjectKey{Name: sandbox.Name}, role))
+		rules := role.Rules
+		role.Rules = slices.DeleteFunc(slices.Clone(rules), func(r rbacv1.PolicyRule) bool {
+			return slices.Contains(r.Resources, "replicasets")
+		})
+		must(t, c.objects.Update(t.Context(), role))
+		fewest, ends := c.fewestServing(t, "shop"), c.drain(t)
+		consistently(t, 20*time.Second, c.hasSplit(t, "shop", "web", sandbox.Split{Real: 1}))
+		role.Rules = rules
+		must(t, c.objects.Update(t.Context(), role))
+		ends(80*time.Second, 85*time.Second+promptly)
+		must(t, equal("the fewest ready", fewest(), 1))
 	})
 
 	s.run(t, "under a budget, however long the pods take in turn", func(t *testing.T, s *simCluster) {

@@ -182,7 +182,8 @@ const replacement = 4 * time.Minute
 
 func (c *checker) checkLostReplica(w *workload) {
 	m := w.lastMove
-	if m == nil || w.count(isPlaced) >= min(m.bound, w.replicas) || !w.editedAt.Before(m.beganAt.Add(-lag)) ||
+	if m == nil || m.leaving || w.count(isPlaced) >= min(m.bound, w.replicas) ||
+		!w.editedAt.Before(m.beganAt.Add(-lag)) ||
 		!c.namespaces[w.Namespace].rulesChangedAt.Before(m.beganAt.Add(-lag)) ||
 		c.namespaces[w.Namespace].capChangedAt.After(m.beganAt) && w.count(isPlaced) == m.bound-1 ||
 		lostOtherPods(w) {
