@@ -43,7 +43,7 @@ func (c *checker) checkHeldEviction(r *history.Request) {
 		p.letGoAt = c.now
 		return
 	}
-	if p.heldAt.IsZero() || p.node.openedAt.After(p.heldAt) {
+	if p.heldAt.IsZero() || p.node.flippedAt.After(p.heldAt) {
 		p.heldAt = c.now
 	}
 	if held := c.now.Sub(p.heldAt); held > time.Duration(c.settings.Drain.MaxWait)+lag && !c.anyFault(p.heldAt, anyKind) {

@@ -37,8 +37,8 @@ type node struct {
 	pods            []*pod
 	// changedAt is when it last came, went, or changed its spec or readiness. freedAt is also when a pod last left it.
 	changedAt, freedAt time.Time
-	// openedAt is when it last stopped being cordoned or about to go.
-	openedAt time.Time
+	// flippedAt is when it last began or stopped being cordoned or about to go. Either starts a hold afresh.
+	flippedAt time.Time
 	// failedFor has when a pod of each workload last failed to start here.
 	failedFor map[Workload]time.Time
 }
@@ -136,8 +136,8 @@ func (w *world) applyNode(object *v1.Node, exists bool) {
 	n := w.node(object.Name)
 	wasClosed := n.isClosed()
 	n.Node, n.exists, n.changedAt, n.freedAt = object, exists, w.now, w.now
-	if wasClosed && !n.isClosed() {
-		n.openedAt = w.now
+	if wasClosed != n.isClosed() {
+		n.flippedAt = w.now
 	}
 	n.virtual = slices.ContainsFunc(object.Spec.Taints, isVirtualTaint)
 }
