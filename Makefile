@@ -31,6 +31,7 @@ LDFLAGS := $(KUBE_LDFLAGS) -X $(MODULE)/internal/version.Version=$(VERSION)
 
 CONTROL_PLANE := $(addprefix bin/sandbox/,etcd kube-apiserver kube-controller-manager kube-scheduler)
 HELM := $(or $(shell command -v helm),bin/tools/helm)
+KUBECTL := $(or $(shell command -v kubectl),bin/tools/kubectl)
 GOLANGCI_LINT := $(or $(shell command -v golangci-lint),bin/tools/golangci-lint)
 ACTIONLINT := $(or $(shell command -v actionlint),bin/tools/actionlint)
 GOLANGCI_LINT_VERSION := 2.12.2
@@ -113,7 +114,7 @@ compile-tests = go list -export -test -deps $(1) >/dev/null
 ONLY_LOGS := grep --line-buffered -Ev '^ *(=== |--- PASS)'
 
 # The simulator needs only CPU, and the sandbox mostly waits, so they run side by side.
-test: control-plane build $(HELM) bin/tools/kubectl ## Run the unit tests, and those on the simulator and the sandbox
+test: control-plane build $(HELM) $(KUBECTL) ## Run the unit tests, and those on the simulator and the sandbox
 	@$(call compile-tests,$(LINK_KUBERNETES))
 	@$(MAKE) --no-print-directory --jobs=2 --keep-going test-sandbox test-scenes test-units test-simulated
 
@@ -149,7 +150,7 @@ ISOLATED := -exec 'unshare --map-root-user --net sh -c "ip link set lo up && exe
 # Karpenter listens on every interface.
 test-autoscaler: control-plane build $(HELM) bin/tools/karpenter ## Run the autoscaler's stories with the real Karpenter (needs Linux, unshare and ip)
 	@go -C tools/karpenter mod download sigs.k8s.io/karpenter
-	go test -count=1 -vet=off -timeout=20m -parallel=6 -v -run '^Test(WithANodeAutoscaler|PoolsWithKarpenter|DrainsByKarpenter)$$/$(RUN)' $(ISOLATED) ./test -karpenter
+	go test -count=1 -vet=off -timeout=20m -parallel=6 -v -run '^Test(WithANodeAutoscaler|PoolsWithKarpenter|DrainsByKarpenter)$$/$(RUN)' $(ISOLATED) ./test -karpenter $(TEST_FLAGS)
 
 bin/tools/rollouts: tools/rollouts/go.mod
 	@echo "Building Argo Rollouts from Go modules (about 5 minutes on two cores, once)"

@@ -2,6 +2,7 @@ package test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
+
+var karpenterAlone = flag.Bool("karpenter-alone", false, "play the drains without Spillway too")
 
 // churned is what became of six workloads of one replica, while Karpenter removed and replaced their nodes.
 type churned struct {
@@ -80,6 +83,9 @@ func TestDrainsByKarpenter(t *testing.T) {
 		"with Spillway":    {2, churned{down: 0, nodes: 1, added: 4}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if tc.replicas == 0 && !*karpenterAlone {
+				t.Skip("it runs none of Spillway: make test-autoscaler TEST_FLAGS=-karpenter-alone")
+			}
 			t.Parallel()
 			must(t, equal("the result", churnByKarpenter(t, func(o *sandbox.Options) { o.Replicas = tc.replicas }), tc.want))
 		})

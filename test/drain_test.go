@@ -65,7 +65,7 @@ func (c *cluster) waitBudgetsCounted(t *testing.T, namespace string) {
 }
 
 func (c *sandboxCluster) kubectl(t *testing.T, line string) (output string, err error) {
-	binary, err := sandbox.Binary(t.Context(), "tools/kubectl")
+	binary, err := sandbox.Tool(t.Context(), "kubectl")
 	if err != nil {
 		return "", err
 	}

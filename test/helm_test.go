@@ -112,7 +112,7 @@ func TestHelmLifecycle(t *testing.T) {
 // played meanwhile, and report is what it printed.
 func (c *sandboxCluster) helm(t *testing.T, dir, stdin string, args ...string) (out, report string, err error) {
 	t.Helper()
-	binary, err := sandbox.Helm(t.Context())
+	binary, err := sandbox.Tool(t.Context(), "helm")
 	must(t, err)
 	cmd := exec.CommandContext(t.Context(), binary, append(args, "--kubeconfig", c.Kubeconfig)...)
 	var stdout, stderr strings.Builder

@@ -8,8 +8,7 @@ config:
     # Real nodes, cheapest first. See docs/pools.md.
     # pools: [{name: spot, preset: spot}, {name: on-demand}]
   # An eviction that would take a Deployment down waits for the pod's replacement. See docs/drains.md.
-  drain:
-    mode: enforce
+  # drain: {mode: enforce, maxWait: 5m}
   priority:
     mode: enforce
     threshold: 0

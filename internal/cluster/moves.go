@@ -20,9 +20,11 @@ func (s *State) MoveFacts() *policy.MoveFacts {
 	f := &policy.MoveFacts{
 		Now: s.Now(), Burst: &s.Settings().Burst, Fleet: s.Fleet(), Room: s.Room, Shadows: s.Shadows(),
 		Namespace: s.namespace, Grants: s.GrantFacts, Budgets: s.Budgets.In, Ranges: s.Ranges.In, Joined: s.Joined, Up: s.Up,
-		Misses: *s.misses.Load(), Closed: s.Closed(),
+		Misses: *s.misses.Load(),
 	}
-	f.DrainMode, f.MaxWait = s.Settings().DrainMode(), time.Duration(s.Settings().Drain.MaxWait)
+	f.DrainFacts = policy.DrainFacts{
+		DrainMode: s.Settings().DrainMode(), MaxWait: time.Duration(s.Settings().Drain.MaxWait), Closed: s.Closed(),
+	}
 	// A node's pool must be one of the fleet's, and new settings may have come between.
 	for f.Nodes = s.PoolNodes(); f.Fleet != s.Fleet(); f.Nodes = s.PoolNodes() {
 		f.Fleet = s.Fleet()

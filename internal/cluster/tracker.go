@@ -32,7 +32,6 @@ type Tracker struct {
 	settings atomic.Pointer[config.Settings]
 	fleet    atomic.Pointer[tier.Fleet]
 	failures atomic.Pointer[policy.Failures]
-	closed   atomic.Pointer[policy.ClosedNodes]
 	log      changeLog
 	siblings siblings
 	// podsMissing holds at most one signal.
@@ -48,14 +47,22 @@ type Tracker struct {
 	hasKarpenter bool
 	// trimmedIn names the namespaces that had not opted in when a pod of theirs on a real node was read.
 	trimmedIn sets.Set[string]
-	// tracked holds the unfinished pods that are worth it, and byNode the same by node. moving has those that are.
+	// tracked holds the unfinished pods that are worth it, and byNode the same by node.
 	tracked map[types.NamespacedName]*Pod
 	byNode  podsBy[string]
-	moving  podsBy[workload.Workload]
-	// evictions has the last word on those pods' evictions that are worth one.
-	evictions map[types.NamespacedName]*eviction
 	// starting holds the steered ones that are on their way: they have not started, failed or stalled.
 	starting sets.Set[types.NamespacedName]
+	departures
+}
+
+// departures are the nodes and the pods that are about to go.
+type departures struct {
+	// closed may be read without the Tracker's mu.
+	closed atomic.Pointer[policy.ClosedNodes]
+	// moving has the tracked pods that are released or leaving.
+	moving podsBy[workload.Workload]
+	// evictions has the last word on those pods' evictions that are worth one.
+	evictions map[types.NamespacedName]*eviction
 }
 
 // NewTracker returns an empty Tracker. namespace returns nil for one that is not known.
@@ -63,15 +70,15 @@ func NewTracker(settings *config.Settings, now func() time.Time, namespace func(
 	t := &Tracker{
 		Now: now, namespace: namespace, siblings: newSiblings(), podsMissing: make(chan struct{}, 1),
 		real: map[string]realNode{}, virtual: map[string]*tier.VirtualNode{},
-		tracked: map[types.NamespacedName]*Pod{}, byNode: podsBy[string]{}, moving: podsBy[workload.Workload]{},
-		evictions: map[types.NamespacedName]*eviction{},
-		starting:  sets.New[types.NamespacedName](), gone: sets.New[string](), trimmedIn: sets.New[string](),
+		tracked: map[types.NamespacedName]*Pod{}, byNode: podsBy[string]{},
+		starting: sets.New[types.NamespacedName](), gone: sets.New[string](), trimmedIn: sets.New[string](),
 	}
 	t.log.signal, t.log.changes.All = make(chan struct{}, 1), true
 	t.Caps = ledger.NewCaps(t.log.freed)
 	t.settings.Store(settings)
 	t.fleet.Store(tier.NewFleet(tier.NewList(&settings.Burst), nil))
 	t.failures.Store(&policy.Failures{})
+	t.moving, t.evictions = podsBy[workload.Workload]{}, map[types.NamespacedName]*eviction{}
 	t.closed.Store(&policy.ClosedNodes{})
 	return t
 }

@@ -31,11 +31,7 @@ type MoveFacts struct {
 	Burst *config.Burst
 	Fleet *tier.Fleet
 	Room  *room.Index
-	// DrainMode and MaxWait are of the settings. Unmarked are the pods whose Leaving is missing or out of date.
-	DrainMode config.Mode
-	MaxWait   time.Duration
-	Closed    ClosedNodes
-	Unmarked  []Mark
+	DrainFacts
 	// Pods are those that are pending, released, leaving, or steered and not on a real node. Shadows are in no order.
 	Pods    []*Pod
 	Shadows []*Shadow

@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -16,6 +17,15 @@ import (
 
 // This file moves the pods that have to leave their nodes. Such a move needs no room first: its replacement is placed
 // as any pod is.
+
+// DrainFacts is what bears on moving the pods that have to leave their nodes.
+type DrainFacts struct {
+	DrainMode config.Mode
+	MaxWait   time.Duration
+	Closed    ClosedNodes
+	// Unmarked are the pods whose Leaving is missing or out of date.
+	Unmarked []Mark
+}
 
 // Mark is a Leaving for a pod to carry.
 type Mark struct {

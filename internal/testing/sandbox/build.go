@@ -54,17 +54,17 @@ func build(ctx context.Context, target string) error {
 }
 
 // Binary builds "spillway", "spillway-scheduler", "race/spillway", "released/spillway", or another project's program
-// such as "tools/kubectl", and returns its path.
+// such as "tools/karpenter", and returns its path.
 func Binary(ctx context.Context, name string) (string, error) {
 	return made(ctx, filepath.Join("bin", name))
 }
 
-// Helm returns the path of the helm on PATH, or else of one built from tools/.
-func Helm(ctx context.Context) (string, error) {
-	if path, err := exec.LookPath("helm"); err == nil {
+// Tool returns the path of "helm" or "kubectl" on PATH, or else of one that is built from Go modules.
+func Tool(ctx context.Context, name string) (string, error) {
+	if path, err := exec.LookPath(name); err == nil {
 		return path, nil
 	}
-	return made(ctx, "bin/tools/helm")
+	return made(ctx, "bin/tools/"+name)
 }
 
 func made(ctx context.Context, target string) (string, error) {

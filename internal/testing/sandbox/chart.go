@@ -37,7 +37,7 @@ type rendering []*unstructured.Unstructured
 
 // Render runs `helm template` on the chart, for the release that the sandbox installs.
 func Render(ctx context.Context, values string, args ...string) ([]byte, error) {
-	helm, err := Helm(ctx)
+	helm, err := Tool(ctx, "helm")
 	if err != nil {
 		return nil, err
 	}

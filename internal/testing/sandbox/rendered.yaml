@@ -147,8 +147,6 @@ data:
     burst:
       mode: enforce
       moveBack: true
-    drain:
-      mode: enforce
     guards:
       clusterRoles: disabled
       replicaSets: enforce
