@@ -163,7 +163,8 @@ func TestPodsStartInTheFirstPoolWithRoom(t *testing.T) {
 
 func TestTheFloorHolds(t *testing.T) {
 	roomy := func(burst string, steps ...Step) Scene {
-		return pooled(sandbox.TwoPools, burst, append([]Step{node(spot, 1, 30), node(onDemand, 1, 30)}, steps...)...)
+		// Spot has room for both revisions, so only the floor decides.
+		return pooled(sandbox.TwoPools, burst, append([]Step{node(spot, 1, 40), node(onDemand, 1, 30)}, steps...)...)
 	}
 	const two = "stableReplicas: 2"
 	tellOfPools(t, map[string]poolStory{
