@@ -43,9 +43,12 @@ func (s *server) holdEviction(ctx context.Context, req *request[reviewedEviction
 	says := func(verb string) string {
 		return "Spillway " + verb + " the eviction of the pod " + req.Name + ": " + d.Why.String()
 	}
-	message := says("does not hold")
+	var message string
 	switch {
 	case !current || d.Why.Kind.Action() != blocker.Wait:
+		if d.IsNews {
+			message = says("does not hold")
+		}
 	case asked.DryRun || s.State.Settings().DrainMode() != config.Enforce: // kubectl would repeat a dry run for ever
 		action, event.Reason, message = "would_hold", "WouldHoldEviction", says("would hold")
 		r.warnings = []string{warning(message)}

@@ -14,7 +14,6 @@ import (
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/tier"
-	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
 // SetSettings puts validated settings in force. If it reports that the tiers changed, the nodes must be fed
@@ -110,12 +109,12 @@ func (t *Tracker) up(node string) bool {
 func (t *Tracker) Closed() policy.ClosedNodes { return *t.closed.Load() }
 
 func (t *Tracker) setClosed(name string, n policy.ClosedNode) {
-	if equality.Semantic.DeepEqual(t.Closed()[name], n) {
+	if last := t.Closed()[name]; last.IsOpen() && n.IsOpen() || equality.Semantic.DeepEqual(last, n) {
 		return
 	}
 	closed := maps.Clone(t.Closed())
 	closed[name] = n
-	if n.Departure == provider.Stays {
+	if n.IsOpen() {
 		delete(closed, name)
 	}
 	if len(closed) != len(t.Closed()) { // a drain starts afresh

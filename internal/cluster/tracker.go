@@ -61,7 +61,7 @@ type departures struct {
 	closed atomic.Pointer[policy.ClosedNodes]
 	// moving has the tracked pods that are released or leaving.
 	moving podsBy[workload.Workload]
-	// evictions has the last word on those pods' evictions that are worth one.
+	// evictions has the last word on each eviction that was held, or passed though it needed help.
 	evictions map[types.NamespacedName]*eviction
 }
 

@@ -23,7 +23,7 @@ type ClosedNode struct {
 // NewClosedNode takes what the node's previous version showed.
 func NewClosedNode(node *v1.Node, last ClosedNode) ClosedNode {
 	n := ClosedNode{Departure: provider.DepartureOf(node, last.Departure)}
-	if n.Departure != provider.Stays {
+	if !n.IsOpen() {
 		n.Taints = node.Spec.Taints
 	}
 	if node.Spec.Unschedulable { // its taint comes a moment later
@@ -33,11 +33,12 @@ func NewClosedNode(node *v1.Node, last ClosedNode) ClosedNode {
 	return n
 }
 
-func (n ClosedNode) isOpen() bool { return n.Departure == provider.Stays }
+// IsOpen reports whether the node is neither cordoned nor going.
+func (n ClosedNode) IsOpen() bool { return n.Departure == provider.Stays }
 
 // stillTakes reports whether a pod's tolerations let it onto a node that is closed.
 func (n ClosedNode) stillTakes(p *Pod) bool {
-	return !n.isOpen() && tier.Tolerates(p.Object, n.Taints)
+	return !n.IsOpen() && tier.Tolerates(p.Object, n.Taints)
 }
 
 // keptOffClosedNodes returns a new pod that cannot land on one, whatever it tolerates. It must have somewhere else to

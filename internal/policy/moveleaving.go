@@ -69,17 +69,17 @@ func (p *planning) stillLeaves(pod *Pod) bool {
 		return false
 	case l.HeldAt.IsZero():
 		return node.Departure.Going()
-	case l.Open && l.Failed != "" && !node.isOpen(): // a drain starts afresh
+	case l.Open && l.Failed != "" && !node.IsOpen(): // a drain starts afresh
 		return false
 	default:
-		return !node.isOpen() || !l.Cordoned && !p.after(l.HeldAt.Add(timing.LeavingRemembered))
+		return !node.IsOpen() || !l.Cordoned && !p.after(l.HeldAt.Add(timing.LeavingRemembered))
 	}
 }
 
 // triesToLeave is false after a failure, unless a drain may still be waiting for the pod.
 func (p *planning) triesToLeave(pod *Pod) bool {
 	return p.stillLeaves(pod) && workload.OwnerOf(pod.Object).Name != "" &&
-		(pod.Leaving.Failed == "" || !p.Closed[pod.Node].isOpen() && p.after(pod.Leaving.RetryAt))
+		(pod.Leaving.Failed == "" || !p.Closed[pod.Node].IsOpen() && p.after(pod.Leaving.RetryAt))
 }
 
 // planMarks gives the pods the marks that they lack, and takes away those that have no use.
@@ -143,10 +143,10 @@ func (b *batch) addLeaving(g *group) {
 		if b.giveUp(c, b.cannotLeave(c)) {
 			return true
 		}
-		if b.mayWait(c) && c.Leaving.Failed != "" { // the cause may have passed
+		if b.awaitsEviction(c) && c.Leaving.Failed != "" { // the cause may have passed
 			b.mark(failure(c.Pod, ""))
 		}
-		return b.mayWait(c) && workload.NotToBeDisrupted(c.Object, b.Now).Blocks()
+		return b.awaitsEviction(c) && workload.NotToBeDisrupted(c.Object, b.Now).Blocks()
 	})
 	if len(pods) == 0 || !b.after(g.moves.Until) {
 		return
@@ -157,7 +157,9 @@ func (b *batch) addLeaving(g *group) {
 	}
 	placed := b.place(pods, g.owner.Surge, true)
 	if len(placed) == 0 {
-		placed = slices.DeleteFunc(pods, func(c *candidate) bool { return b.mayWait(c) || b.giveUp(c, b.needsOwnRoom(c)) })
+		placed = slices.DeleteFunc(pods, func(c *candidate) bool {
+			return b.awaitsEviction(c) || b.giveUp(c, b.needsOwnRoom(c))
+		})
 		placed = placed[:min(len(placed), int(g.owner.Surge), MostWrites-len(b.Start))]
 		if len(placed) > 0 && b.keepSpread(placed[0]) {
 			placed = placed[:1]
@@ -178,9 +180,9 @@ func (b *batch) keepSpread(c *candidate) bool {
 	return c.domains != nil
 }
 
-// mayWait reports whether a pod's autoscaler has yet to evict it. That may be adding a node first, and then no
+// awaitsEviction reports whether a pod's autoscaler has yet to evict it. That may be adding a node first, and then no
 // replacement should spill or ask for another.
-func (p *planning) mayWait(c *candidate) bool {
+func (p *planning) awaitsEviction(c *candidate) bool {
 	return c.Leaving.HeldAt.IsZero() && p.Closed[c.Node].Departure == provider.Removed
 }
 
@@ -218,7 +220,7 @@ func (p *planning) needsOwnRoom(c *candidate) blocker.Blocker {
 	case p.fitsOnlyInPlace(c):
 		return blocker.InOwnWay.Of()
 	// Without Spillway it would have the pod's room. It must evict nobody for want of that.
-	case node.isOpen() && p.Room.First.Preempts(p.request(c)),
+	case node.IsOpen() && p.Room.First.Preempts(p.request(c)),
 		// It would land on the same node.
 		node.stillTakes(c.replacement) && !p.toleratesByItself(c):
 		return blocker.NeedsOwnRoom.Of()

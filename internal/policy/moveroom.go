@@ -64,7 +64,7 @@ func (p *planning) inPlace(c *candidate) fit.Move {
 	return move
 }
 
-func (p *planning) isOpen(node string) bool { return p.Closed[node].isOpen() }
+func (p *planning) isOpen(node string) bool { return p.Closed[node].IsOpen() }
 
 func (p *planning) replacementFirst(c *candidate) fit.Move {
 	move := p.inPlace(c)

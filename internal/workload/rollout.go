@@ -317,7 +317,7 @@ func (all *Rollouts) roomBefore(w *rollout, now time.Time) formerRoom {
 		return w.before
 	}
 	room := formerRoom{at: now}
-	for b := range w.pods {
+	for b := range w.members {
 		room.hosts, room.each = append(room.hosts, b.Host()), *b.Usage()
 		if !b.Host().In(all.First) {
 			room.away++
@@ -326,10 +326,11 @@ func (all *Rollouts) roomBefore(w *rollout, now time.Time) formerRoom {
 	return room
 }
 
-func (w *rollout) pods(yield func(*fit.Bound) bool) {
+// members yields those that have a node.
+func (w *rollout) members(yield func(*Member) bool) {
 	for _, r := range w.revisions {
 		for _, m := range r.bound {
-			if !yield(&m.Bound) {
+			if !yield(m) {
 				return
 			}
 		}

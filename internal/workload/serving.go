@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"iter"
 	"time"
 
@@ -35,17 +36,5 @@ func (m *Member) Serves(now time.Time) bool {
 
 // Bound yields the pods of all of a workload's revisions that have a node.
 func (all *Rollouts) Bound(of Workload) iter.Seq[*Member] {
-	return func(yield func(*Member) bool) {
-		w := all.workloads[of]
-		if w == nil {
-			return
-		}
-		for _, r := range w.revisions {
-			for _, m := range r.bound {
-				if !yield(m) {
-					return
-				}
-			}
-		}
-	}
+	return cmp.Or(all.workloads[of], &rollout{}).members
 }

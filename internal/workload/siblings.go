@@ -122,7 +122,7 @@ func (s *Siblings) RoomInRollout(counts func(*fit.Host) bool) (before, now fit.T
 			before.Add(&former.each)
 		}
 	}
-	for b := range s.rollout.pods {
+	for b := range s.rollout.members {
 		if counts(b.Host()) {
 			now.Add(b.Usage())
 		}

@@ -105,12 +105,13 @@ func (r *run) describe(family *kin, events source.Events) {
 		r.describePending()
 		return
 	}
-	if l := workload.LeavingOf(pod); l != nil && pod.DeletionTimestamp == nil {
-		if l.Failed == "" || workload.ReleasedHash(pod) != "" {
+	read := policy.NewPod(pod)
+	if read.Leaving != nil && pod.DeletionTimestamp == nil {
+		if read.LeavingState() != policy.NotReplaced {
 			r.note("it has to leave its node, and serves until its replacement is ready")
 			return
 		}
-		r.note("it was to leave its node, and %s", blocker.ReplacementFailed.Of(l.Failed))
+		r.note("it was to leave its node, and %s", blocker.ReplacementFailed.Of(read.Leaving.Failed))
 	}
 	if r.result.Virtual == 0 {
 		r.notePool(pod, family)
@@ -123,7 +124,7 @@ func (r *run) describe(family *kin, events source.Events) {
 	}
 	facts := r.state.MoveFacts()
 	facts.Owners = family.owners(facts)
-	stay, last := policy.WhyAway(facts, r.moveMemory(), policy.NewPod(pod)), blocker.LastStay(pod)
+	stay, last := policy.WhyAway(facts, r.moveMemory(), read), blocker.LastStay(pod)
 	// Only the leader knows what the API server has refused it. Without the controller at hand, it knows more still.
 	leaderKnowsMore := last == blocker.MoveRefused || last == blocker.ShadowRefused ||
 		last != blocker.None && len(facts.Owners) == 0

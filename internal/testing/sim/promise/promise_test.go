@@ -76,8 +76,7 @@ func (s *saboteur) release(pod v1.Pod) {
 }
 
 func (s *saboteur) evict(pod v1.Pod) error {
-	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: pod.Name}}
-	return s.spillway.CoreV1().Pods(namespace).EvictV1(s.t.Context(), eviction)
+	return s.DriverFor(sandbox.ServeUser).Evict(s.t.Context(), &pod)
 }
 
 // holdEvictions plays a webhook for drains that lets nothing go.
