@@ -13,18 +13,19 @@ import (
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/testing/fittest"
 	"github.com/spillway-k8s/spillway/internal/testing/schedtest"
+	"github.com/spillway-k8s/spillway/internal/timing"
 )
 
-// admitCase is a cluster in which no node takes any of the probes.
+// admitCase is a cluster in which no node takes any of the probes, unless it has pools.
 type admitCase struct {
 	name string
 	// build gives the nodes and then the pods. A pod of queued has the node that the scheduler assumes for it.
@@ -34,6 +35,10 @@ type admitCase struct {
 	probes int
 	// churns has a node with pods go and return before each pod, on our side alone.
 	churns bool
+	// pools is the number of pools, of which only the last has room. With none, the settings list none.
+	pools int
+	// storage returns the objects that volumes depend on, if it is set.
+	storage func(nodes int) []k8sruntime.Object
 	// ours and theirs must be in the two reasons.
 	ours, theirs string
 }
@@ -132,6 +137,25 @@ var admitCases = []admitCase{
 			requireZoneWithout(pod, i%3, i)
 			return pod
 		}},
+	{name: "volumes", probes: volumeProbes, ours: "the attach limit of", theirs: "exceed max volume count",
+		storage: disksAtTheLimit,
+		build: filled(roomIn(isEven), func(i, nodes int, pod *v1.Pod) {
+			if hasDisk(i, nodes) {
+				mountDisk(pod, i)
+			}
+		}),
+		probe: func(i int) *v1.Pod {
+			pod := replicaOf(i, i)
+			mountDisk(pod, -1-i)
+			return pod
+		}},
+	{name: "pools", probes: 256, pools: 10, probe: func(i int) *v1.Pod { return replicaOf(i, i) },
+		build: func(nodes int, node func(*v1.Node), bound, _ func(*v1.Pod)) {
+			for i := range nodes {
+				node(pooledNode(i))
+			}
+			eachPod(nodes, halfFull, bound)
+		}},
 }
 
 func (c *admitCase) newProbes() []*v1.Pod {
@@ -142,15 +166,26 @@ func (c *admitCase) newProbes() []*v1.Pod {
 	return probes
 }
 
-// ourAdmit makes the engine's calls of cluster.State.Admit for a pod that finds no room.
+func (c *admitCase) objects(nodes int) []k8sruntime.Object {
+	if c.storage == nil {
+		return nil
+	}
+	return c.storage(nodes)
+}
+
+// ourAdmit makes the engine's calls of cluster.State.Admit.
 func (c *admitCase) ourAdmit(nodes int) func(*testing.B) {
 	now := time.Now() // it stands still, so that the holds last
 	state := sync.OnceValue(func() *cluster.State {
-		state := cluster.New(cluster.Options{Settings: config.Default(), Now: func() time.Time { return now }})
+		state := cluster.New(cluster.Options{Settings: settingsWithPools(c.pools), Now: func() time.Time { return now }})
 		c.build(nodes, state.SetNode, state.SetPod, func(pod *v1.Pod) {
 			pod.Spec.NodeName, pod.Status = "", v1.PodStatus{}
 			state.SetPod(pod)
 		})
+		for _, object := range c.objects(nodes) {
+			state.Room.Fit.SetStorage(object)
+		}
+		state.Room.Fit.StorageListed(fit.CSINodes)
 		return state
 	})
 	return func(b *testing.B) {
@@ -167,6 +202,16 @@ func (c *admitCase) ourAdmit(nodes int) func(*testing.B) {
 			}
 			pod := policy.NewPod(probes[i%len(probes)])
 			index.Expire(now)
+			if c.pools > 0 {
+				request := pod.Room.InOrder(fit.Order{First: fit.PoolsBefore(c.pools)})
+				answer := index.Ask(request, now)
+				index.HoldAdmitted(request, "token", answer.Offer, now)
+				if rank, _ := index.First.PoolOf(answer.Offer.Node); answer.Verdict != fit.Fits || rank != c.pools-1 {
+					b.Fatalf("probe %d: %v in pool %d", i, answer.Verdict, rank)
+				}
+				now = now.Add(timing.UnseenRoom / 100) // a hundred holds last at a time
+				continue
+			}
 			answer := index.Ask(pod.Room, now)
 			why := index.First.Explain(pod.Request).String()
 			index.HoldAdmitted(pod.Room, "token", answer.Offer, now)
@@ -184,7 +229,7 @@ func (c *admitCase) theirAdmit(parent *testing.B) func(*testing.B) {
 		if err != nil {
 			return nil, err
 		}
-		s, err := schedtest.New(ctx, profiles)
+		s, err := schedtest.New(ctx, profiles, c.objects(largestCluster)...)
 		if err != nil {
 			return nil, err
 		}
@@ -200,7 +245,8 @@ func (c *admitCase) theirAdmit(parent *testing.B) func(*testing.B) {
 		b.ReportAllocs()
 		for i := 0; b.Loop(); i++ {
 			_, _, err := s.Choose(ctx, s.Stock, probes[i%len(probes)])
-			if _, noFit := errors.AsType[*framework.FitError](err); !noFit || !strings.Contains(err.Error(), c.theirs) {
+			_, noFit := errors.AsType[*framework.FitError](err)
+			if noFit != (c.pools == 0) || err != nil && !strings.Contains(err.Error(), c.theirs) {
 				b.Fatalf("probe %d: %v", i, err)
 			}
 		}
@@ -210,7 +256,6 @@ func (c *admitCase) theirAdmit(parent *testing.B) func(*testing.B) {
 // BenchmarkAdmit goes from a Pod to a verdict and its reason. The peer is the scheduler's PreFilter and Filter plugins,
 // with its own parallelism, and the message that it makes of them.
 func BenchmarkAdmit(b *testing.B) {
-	// The worst case: every selector's pods must be counted again.
 	churn := admitCases[slices.IndexFunc(admitCases, func(c admitCase) bool { return c.name == "antiaffinity" })]
 	churn.name, churn.churns = "churn", true
 	for _, c := range append(admitCases, churn) {

@@ -55,6 +55,8 @@ func check(b testing.TB, err error) {
 
 func nameOfNode(i int) string { return fmt.Sprintf("node-%06d", i) }
 
+func namespaceOfApp(app int) string { return fmt.Sprint("team-", app%250) }
+
 // realisticNode has 16 CPUs and 64 GB, and is in one of three zones.
 func realisticNode(i int) *v1.Node {
 	node := nodeTemplate().DeepCopy()
@@ -69,7 +71,7 @@ func realisticNode(i int) *v1.Node {
 func realisticPod(i int, node string, milliCPU, memoryMi int64) *v1.Pod {
 	pod := *podTemplate()
 	app := i / 10
-	pod.Namespace, pod.GenerateName = fmt.Sprint("team-", app%250), fmt.Sprintf("app-%06d-7d9c6b5f48-", app)
+	pod.Namespace, pod.GenerateName = namespaceOfApp(app), fmt.Sprintf("app-%06d-7d9c6b5f48-", app)
 	pod.Name = fmt.Sprintf("%s%07d", pod.GenerateName, i)
 	pod.UID = types.UID(fmt.Sprintf("c4a8e2f0-61bd-4d37-b259-%012d", i))
 	name := fmt.Sprintf("app-%06d", app)

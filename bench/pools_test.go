@@ -27,23 +27,34 @@ func optIn(state *cluster.State) {
 	}
 }
 
-// pooledState has a cluster whose namespaces have all opted in. Every tenth node has room, and those are the last pool.
-func pooledState(pools, nodes int) *cluster.State {
+func settingsWithPools(pools int) *config.Settings {
 	settings := config.Default()
-	for i := range pools - 1 {
-		settings.Burst.Pools = append(settings.Burst.Pools,
-			config.Pool{Name: fmt.Sprint("pool-", i), NodeSelector: fmt.Sprint(poolLabel, "=", i)})
+	for i := range pools {
+		pool := config.Pool{Name: fmt.Sprint("pool-", i), NodeSelector: fmt.Sprint(poolLabel, "=", i)}
+		if i == pools-1 {
+			pool = config.Pool{Name: "last"}
+		}
+		settings.Burst.Pools = append(settings.Burst.Pools, pool)
 	}
-	settings.Burst.Pools = append(settings.Burst.Pools, config.Pool{Name: "last"})
-	state := cluster.New(cluster.Options{Settings: settings})
+	return settings
+}
+
+// pooledNode has room beside halfFull's pods only if it is one of every tenth, which are the last of ten pools.
+func pooledNode(i int) *v1.Node {
+	node := realisticNode(i)
+	node.Labels[poolLabel] = fmt.Sprint(i % 10)
+	if i%10 != 9 {
+		node.Status.Allocatable[v1.ResourceCPU] = resource.MustParse("7600m")
+	}
+	return node
+}
+
+// pooledState has a cluster whose namespaces have all opted in.
+func pooledState(pools, nodes int) *cluster.State {
+	state := cluster.New(cluster.Options{Settings: settingsWithPools(pools)})
 	optIn(state)
 	for i := range nodes {
-		node := realisticNode(i)
-		node.Labels[poolLabel] = fmt.Sprint(i % 10)
-		if i%10 != 9 {
-			node.Status.Allocatable[v1.ResourceCPU] = resource.MustParse("7600m")
-		}
-		state.SetNode(node)
+		state.SetNode(pooledNode(i))
 	}
 	eachPod(nodes, halfFull, func(pod *v1.Pod) {
 		pod.OwnerReferences[0].UID = types.UID(pod.OwnerReferences[0].Name)

@@ -16,11 +16,18 @@ profiles:
         enabled: [{name: DynamicResources}, {name: Spillway}]
       podGroupPostFilter:
         enabled: [{name: Spillway}]
+      # With scoreSpread, Spillway gives this plugin's scores without visiting every pod.
+      preScore:
+        disabled: [{name: PodTopologySpread}]
+      score:
+        disabled: [{name: PodTopologySpread}]
+        enabled: [{name: Spillway, weight: 2}]
     pluginConfig:
       - name: Spillway
         args:
           # Spillway's own namespace, whose pods need no grant.
           namespace: spillway-system
+          scoreSpread: true
           # These two are the settings file's. Keep them the same as the webhook's.
           burst:
             mode: enforce

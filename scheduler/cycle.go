@@ -44,6 +44,8 @@ type cycle struct {
 	deferred atomic.Bool
 	// preempting is set by PostFilter. From then on Filter is asked what evictions would achieve.
 	preempting bool
+	// scores is by node, and is set by PreScore.
+	scores map[string]int64
 
 	mu sync.Mutex
 	// blockers has an entry for each virtual node that was looked at, so that the attempt sees one answer.

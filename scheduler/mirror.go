@@ -23,6 +23,8 @@ type mirror struct {
 	// index holds the nodes of the first tier alone.
 	index *fit.Index
 	first *fit.Tier
+	// spread is nil unless the plugin scores spreads.
+	spread *spreadScorer
 
 	// list and generations follow the snapshot's list. No two nodes share a generation, and none has zero.
 	list        []*node
@@ -80,6 +82,10 @@ func (m *mirror) sync(infos []fwk.NodeInfo) {
 			regroup = m.readNode(n) || regroup
 		}
 		m.readPods(n)
+		if m.spread != nil {
+			m.spread.setNode(n.object)
+			m.spread.setPods(name, info.GetPods())
+		}
 	}
 	if relisted && len(m.byName) > len(m.list) {
 		m.dropUnlisted()
@@ -173,6 +179,9 @@ func (m *mirror) dropUnlisted() {
 		delete(m.virtual, name)
 		m.index.DeleteNode(name)
 		m.tally.tracker.DeleteNode(n.object)
+		if m.spread != nil {
+			m.spread.deleteNode(name)
+		}
 	}
 }
 

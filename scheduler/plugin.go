@@ -51,24 +51,26 @@ var (
 	_ fwk.FilterPlugin             = (*plugin)(nil)
 	_ fwk.PostFilterPlugin         = (*plugin)(nil)
 	_ fwk.PodGroupPostFilterPlugin = (*plugin)(nil)
+	_ fwk.PreScorePlugin           = (*plugin)(nil)
+	_ fwk.ScorePlugin              = (*plugin)(nil)
 	_ fwk.ReservePlugin            = (*plugin)(nil)
 	_ fwk.EnqueueExtensions        = (*plugin)(nil)
 	_ fwk.SignPlugin               = (*plugin)(nil)
 )
 
 // New is the plugin's factory, for app.WithPlugin. Its arguments are the keys burst and priority of the settings
-// file, and namespace, which is Spillway's own. The plugin runs until ctx ends.
+// file, namespace, which is Spillway's own, and scoreSpread. The plugin runs until ctx ends.
 func New(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-	settings, namespace, err := parseArgs(args)
+	parsed, err := parseArgs(args)
 	if err != nil {
 		return nil, fmt.Errorf("arguments: %w", err)
 	}
-	informers := handle.SharedInformerFactory()
+	settings, informers := parsed.settings, handle.SharedInformerFactory()
 	core := informers.Core().V1()
 	pods, namespaces, quotas, services := core.Pods(), core.Namespaces(), core.ResourceQuotas(), core.Services()
 	policies, classes := informers.Networking().V1().NetworkPolicies(), informers.Scheduling().V1().PriorityClasses()
 	p := &plugin{
-		handle: handle, settings: settings, ownNamespace: namespace, waker: newWaker(pods.Lister(), handle),
+		handle: handle, settings: settings, ownNamespace: parsed.namespace, waker: newWaker(pods.Lister(), handle),
 		namespaces: namespaces.Lister(), quotas: quotas.Lister(), policies: policies.Lister(), services: services.Lister(),
 		classes: classes.Lister(),
 	}
@@ -78,6 +80,9 @@ func New(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugi
 		return nil, err
 	}
 	p.mirror = newMirror(p.tally)
+	if parsed.scoreSpread {
+		p.mirror.spread = newSpreadScorer(informers)
+	}
 
 	poke := cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(any) { p.waker.poke() },

@@ -32,7 +32,11 @@ func TestBadConfigurationStopsTheStart(t *testing.T) {
 		"burst.defaultLimit":        withArgs(`{"burst": {"defaultLimit": "pods"}}`),
 		`namespace: "Not One"`:      withArgs(`{"namespace": "Not One"}`),
 		"namespace: want a string":  withArgs(`{"namespace": 7}`),
-		"want a mapping":            withArgs(`["burst"]`),
+		"scoreSpread: want true":    withArgs(`{"scoreSpread": "yes"}`),
+		"PodTopologySpread disabled at both": func(c *configv1.KubeSchedulerConfiguration) {
+			c.Profiles[0].Plugins.Score.Disabled = nil
+		},
+		"want a mapping": withArgs(`["burst"]`),
 		"must come before DefaultPreem": func(c *configv1.KubeSchedulerConfiguration) {
 			c.Profiles[0].Plugins.PostFilter.Enabled = nil
 		},

@@ -20,6 +20,8 @@ type profile struct {
 	preempts bool
 	// allButFit names every filter but NodeResourcesFit.
 	allButFit sets.Set[string]
+	// tookOverSpread is set if the plugin scores, and PodTopologySpread does not.
+	tookOverSpread bool
 }
 
 // readProfile refuses a profile in which a rule would silently not hold. It needs a framework that is fully built.
@@ -62,8 +64,10 @@ func readProfile(handle fwk.Handle, statuses fwk.NodeToStatusReader) (profile, e
 		names.NodeResourcesFit, names.NodePorts, names.NodeAffinity, names.TaintToleration, names.NodeUnschedulable,
 	}
 	return profile{
-		modelled:  filters.HasAll(modelled...),
-		preempts:  position(plugins.PostFilter, names.DefaultPreemption) >= 0,
+		modelled: filters.HasAll(modelled...),
+		preempts: position(plugins.PostFilter, names.DefaultPreemption) >= 0,
+		tookOverSpread: position(plugins.PreScore, Name) >= 0 && position(plugins.Score, Name) >= 0 &&
+			position(plugins.PreScore, names.PodTopologySpread) < 0 && position(plugins.Score, names.PodTopologySpread) < 0,
 		allButFit: filters.Clone().Delete(names.NodeResourcesFit),
 	}, nil
 }

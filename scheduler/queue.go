@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"fmt"
 
 	v1 "k8s.io/api/core/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
@@ -24,6 +25,10 @@ func (p *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, 
 	p.profile, err = readProfile(p.handle, framework.Diagnosis{}.NodeToStatus)
 	if err != nil {
 		return nil, err
+	}
+	if p.mirror.spread != nil && !p.profile.tookOverSpread {
+		return nil, fmt.Errorf("profile %q: scoreSpread needs %s at preScore and score, and PodTopologySpread disabled at both",
+			p.handle.ProfileName(), Name)
 	}
 	nodeChanges := fwk.Add | fwk.UpdateNodeAllocatable | fwk.UpdateNodeLabel | fwk.UpdateNodeTaint
 	return []fwk.ClusterEventWithHint{

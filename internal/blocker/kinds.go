@@ -96,6 +96,7 @@ const (
 	NoRoomToMove
 	InOwnWay
 	NoDomain
+	TiedByVolume
 	UnusableShadow
 	UnknownMove
 	AwaitsNode
@@ -381,6 +382,9 @@ var kinds = [kindCount]row{
 		says: "its spread or anti-affinity leaves its replacement no real node while it runs"},
 	NoDomain: {reason: "Constrained", action: NoMove, cure: loosen,
 		says: "its spread leaves its replacement no domain, even on a new node"},
+	TiedByVolume: {reason: "Constrained", action: NoMove,
+		says: "its replacement is kept off cheaper nodes by %s",
+		cure: "give it a volume that a cheaper node can attach, or add such a node"},
 	UnusableShadow: {reason: "Constrained", action: NoMove, cure: loosen,
 		says: "its shadow has a real node, which its replacement cannot use yet"},
 	UnknownMove: {reason: "Uncertain", action: NoMove,

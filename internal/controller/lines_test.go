@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
@@ -112,13 +111,13 @@ func TestWhatWakesAHeldPod(t *testing.T) {
 		"a neighbour leaves a full target": {"", "cpu=10000", elsewhere, same, leaves},
 		"its twin leaves":                  {"", "cpu=1", apart, apart, leaves},
 		"its claim is bound": {"", "cpu=1", same, withClaim, func(s *scene, _ *v1.Pod) {
-			s.State.Room.Fit.SetVolume(fit.NewVolume(&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}}))
-			s.State.Room.Fit.SetVolumeClaim(fit.NewVolumeClaim(&v1.PersistentVolumeClaim{
+			s.State.Room.Fit.SetStorage(&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}})
+			s.State.Room.Fit.SetStorage(&v1.PersistentVolumeClaim{
 				Spec: v1.PersistentVolumeClaimSpec{VolumeName: "disk"},
 				ObjectMeta: metav1.ObjectMeta{
 					Namespace: "shop", Name: "data", Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "yes"},
 				},
-			}))
+			})
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
@@ -67,13 +66,13 @@ func apartBy(key string) func(*appsv1.Deployment) {
 
 func (s *moveScene) addClaim(mode v1.PersistentVolumeAccessMode) {
 	name := string(mode)
-	s.State.Room.Fit.SetVolume(fit.NewVolume(&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: v1.PersistentVolumeSpec{PersistentVolumeSource: v1.PersistentVolumeSource{NFS: &v1.NFSVolumeSource{}}}}))
-	s.State.Room.Fit.SetVolumeClaim(fit.NewVolumeClaim(&v1.PersistentVolumeClaim{
+	s.State.Room.Fit.SetStorage(&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: v1.PersistentVolumeSpec{PersistentVolumeSource: v1.PersistentVolumeSource{NFS: &v1.NFSVolumeSource{}}}})
+	s.State.Room.Fit.SetStorage(&v1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: "shop", Name: name, Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "yes"},
 		},
-		Spec: v1.PersistentVolumeClaimSpec{VolumeName: name, AccessModes: []v1.PersistentVolumeAccessMode{mode}}}))
+		Spec: v1.PersistentVolumeClaimSpec{VolumeName: name, AccessModes: []v1.PersistentVolumeAccessMode{mode}}})
 }
 
 func (s *moveScene) setBudget(allowed int32) {

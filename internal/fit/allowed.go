@@ -1,7 +1,7 @@
 package fit
 
 import (
-	"slices"
+	"iter"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	v1 "k8s.io/api/core/v1"
@@ -19,9 +19,10 @@ const (
 
 // allowedCache remembers which nodes a pod's constraints allow. Pods and heartbeats do not bear on it.
 type allowedCache struct {
-	// epoch counts changes to nodes' labels, taints and presence. changed holds each slot's last.
-	epoch   uint64
-	changed []uint64
+	// epoch counts changes to nodes' labels, taints and presence. changed holds each slot's last, and wordChanged
+	// the last of each word's slots.
+	epoch                uint64
+	changed, wordChanged []uint64
 
 	tolerated *simplelru.LRU[digest, *toleratedSet]
 	selected  *simplelru.LRU[digest, selectedSet]
@@ -36,6 +37,8 @@ type toleratedSet struct {
 	// nodes are those whose taints and cordon are tolerated. taints leaves the cordon out of account, as a spread does.
 	nodes, taints bitset
 	epoch         uint64
+	// cordon is set if that is tolerated.
+	cordon bool
 	// The rest is of tier, which is the last that was explained, or nil. inTier has those of nodes, size counts them, and
 	// cordoned counts the tier's nodes whose cordon is not tolerated.
 	tier           *Tier
@@ -58,6 +61,13 @@ func newAllowedCache() allowedCache {
 	}
 }
 
+func (all *allowedCache) widen(words int) {
+	all.changed, all.wordChanged = widen(all.changed, words<<6), widen(all.wordChanged, words)
+	for _, d := range append(all.labels.Values(), all.nowhere) {
+		d.widen(words)
+	}
+}
+
 func newLRU[K comparable, V any](size int, evicted func(K, V)) *simplelru.LRU[K, V] {
 	cache, err := simplelru.NewLRU(size, evicted)
 	if err != nil {
@@ -66,38 +76,52 @@ func newLRU[K comparable, V any](size int, evicted func(K, V)) *simplelru.LRU[K,
 	return cache
 }
 
-// invalidate gives a node its labels, once it has its new taints or presence.
+// invalidate gives a node its labels, once it has its new taints or presence. If that takes it to another domain, its
+// pods leave the counts of the old one and join those of the new.
 func (x *Index) invalidate(h *Host, labels map[string]string) {
-	x.allowed.epoch++
-	x.generation++
-	x.allowed.changed[h.slot] = x.allowed.epoch
+	moves := x.changesDomain(h, labels)
+	if moves && len(h.labels) > 0 {
+		x.countAll(-1, h)
+	}
 	x.setLabels(h, labels)
+	all := &x.allowed
+	all.epoch++
+	all.changed[h.slot], all.wordChanged[h.slot>>6] = all.epoch, all.epoch
+	x.generation++
+	if moves && len(labels) > 0 {
+		x.countAll(1, h)
+	}
+}
+
+// changedSince yields the slots whose nodes have come, gone or changed since an epoch.
+func (all *allowedCache) changedSince(epoch uint64) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for w, last := range all.wordChanged {
+			for slot := w << 6; last > epoch && slot < (w+1)<<6; slot++ {
+				if all.changed[slot] > epoch && !yield(slot) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (x *Index) tolerated(r *Request) *toleratedSet {
 	set, ok := x.allowed.tolerated.Get(r.tolerationKey)
-	if ok && set.epoch == x.allowed.epoch {
-		return set
-	}
 	if !ok {
-		set = &toleratedSet{}
+		set = &toleratedSet{cordon: toleratesCordon(r.tolerations)}
 		x.allowed.tolerated.Add(r.tolerationKey, set)
 	}
-	last := widen(set.taints, x.words)
-	set.taints = slices.Clone(x.present)
-	for slot := range x.tainted.all() {
-		tolerated := last.has(slot)
-		if x.allowed.changed[slot] > set.epoch {
-			taints := x.slots[slot].taints
-			_, found := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), taints, r.tolerations, nil, true)
-			tolerated = !found
-		}
+	if set.epoch == x.allowed.epoch {
+		return set
+	}
+	set.taints, set.nodes = widen(set.taints, x.words), widen(set.nodes, x.words)
+	for slot := range x.allowed.changedSince(set.epoch) {
+		tolerated := x.present.has(slot) && (!x.tainted.has(slot) || r.toleratesAll(x.slots[slot], nil))
 		set.taints.put(slot, tolerated)
+		set.nodes.put(slot, tolerated && (set.cordon || !x.cordoned.has(slot)))
 	}
-	set.nodes, set.tier, set.epoch = slices.Clone(set.taints), nil, x.allowed.epoch
-	if !toleratesCordon(r.tolerations) {
-		set.nodes.andNot(x.cordoned)
-	}
+	set.tier, set.epoch = nil, x.allowed.epoch
 	return set
 }
 
@@ -107,8 +131,8 @@ func (t *Tier) toleratedIn(r *Request) *toleratedSet {
 	if set.tier == t {
 		return set
 	}
-	set.tier, set.inTier, set.cordoned = t, slices.Clone(t.nodes), 0
-	if !toleratesCordon(r.tolerations) {
+	set.tier, set.inTier, set.cordoned = t, append(set.inTier[:0], t.nodes...), 0
+	if !set.cordon {
 		_, set.cordoned = set.inTier.keep(nil, t.x.cordoned)
 	}
 	set.inTier.and(set.nodes)

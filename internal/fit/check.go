@@ -84,6 +84,7 @@ type query struct {
 	more     []need
 
 	ports               []Port
+	limits              []volumeLimit
 	tolerated, selected bitset
 	// inPools is nil unless the pod is kept to some pools.
 	inPools bitset
@@ -167,7 +168,7 @@ func (x *Index) scan(q *query, start int, visit func(slot int) bool) bool {
 		}
 	}
 	// The rules and two resources rule out most nodes of a full cluster, so they get a loop of their own.
-	first, second := x.passCounted(q, q.need(0).likely), q.need(min(1, q.len()-1)).likely
+	first, second := x.withinLimits(q, x.passCounted(q, q.need(0).likely)), q.need(min(1, q.len()-1)).likely
 	if q.inPools != nil {
 		second = q.inPools
 	}
@@ -186,7 +187,7 @@ func (x *Index) scanWords(q *query, first, second bitset, from int, visit func(s
 		}
 		for ; word != 0; word &= word - 1 {
 			slot := lowest(w, word)
-			beyondColumns := len(q.ports) > 0 || q.plan != nil || q.holds && q.tier.scoped.has(slot)
+			beyondColumns := len(q.ports)+len(q.limits) > 0 || q.plan != nil || q.holds && q.tier.scoped.has(slot)
 			if beyondColumns && !q.fitsHost(x.slots[slot]) {
 				continue
 			}
@@ -227,7 +228,7 @@ func (n *need) exactly(w int, word uint64) (enough uint64, nearest int64) {
 	return word, nearest
 }
 
-// fitsHost is the full test of resources and ports, for the few nodes where the columns do not tell all.
+// fitsHost is the full test of resources, ports and volume limits, for the few nodes where the columns do not tell all.
 func (q *query) fitsHost(h *Host) bool {
 	if q.plan != nil && q.plan.onto != nil && !q.plan.onto(h.name) {
 		return false
@@ -238,7 +239,7 @@ func (q *query) fitsHost(h *Host) bool {
 			return false
 		}
 	}
-	return q.portsFree(h)
+	return q.portsFree(h) && q.brokenLimit(h) == nil
 }
 
 // freed returns what the pods that the query takes as gone hold on a node, or nil.
@@ -279,12 +280,33 @@ func (q *query) portsFree(h *Host) bool {
 }
 
 func (q *query) clashes(h *Host, p Port) int64 {
-	n := h.used.clashes(p) - q.freed(h).clashes(p)
+	return q.changes(h).sum(h, func(t *Tally) int64 { return t.clashes(p) })
+}
+
+// changes are the pods that a query takes as gone from a node, and as come to it. Any tally may be nil.
+type changes [5]struct {
+	*Tally
+	sign int64
+}
+
+func (q *query) changes(h *Host) changes {
+	c := changes{{q.freed(h), removing}, {nil, adding}, {nil, adding}, {nil, removing}, {nil, adding}}
 	if q.holds {
-		n += h.held.clashes(p) + h.heldIn[q.namespace].clashes(p)
+		c[1].Tally, c[2].Tally = h.held, h.heldIn[q.namespace]
 	}
 	if q.plan != nil {
-		n += q.plan.taken[h].clashes(p) - q.plan.freedFor(q, h).clashes(p)
+		c[3].Tally, c[4].Tally = q.plan.freedFor(q, h), q.plan.taken[h]
+	}
+	return c
+}
+
+func (c changes) evicted() *Tally { return c[0].Tally }
+
+// sum counts something of a node's pods, once they have changed.
+func (c changes) sum(h *Host, of func(*Tally) int64) int64 {
+	n := of(&h.used)
+	for _, change := range c {
+		n += change.sign * of(change.Tally)
 	}
 	return n
 }

@@ -34,14 +34,14 @@ type counter struct {
 	parsed []*term
 	// description is made when it is first needed.
 	description string
-	// The rest is right while isCurrent says so. changes and words are as they were when the sets of nodes were made.
-	basis   basis
-	changes uint64
-	words   int
-	domains *domains
-	// For a spread, eligible holds the nodes whose pods count, and size is the number of their domains.
-	eligible bitset
-	size     int
+	// The rest is right while isCurrent says so. Its sets of nodes follow their domains up to epoch.
+	namespaceEpoch, epoch uint64
+	domains               *domains
+	// For a spread, eligible holds the slots whose pods count, and size is the number of their domains. Only a pod can
+	// tell which nodes are eligible, so these are as of eligibleEpoch.
+	eligible      bitset
+	size          int
+	eligibleEpoch uint64
 	// bound counts bound pods, and all counts holds too. Of those against one namespace, which scoped has, it counts
 	// those of asker.
 	bound, all domainCounts
@@ -73,7 +73,7 @@ func newCounters() *counters {
 	return all
 }
 
-// counter returns a counter that may be out of date: see recount.
+// counter returns a counter that may be out of date: see makeReady.
 func (all *counters) counter(key counterKey) *counter {
 	c, ok := all.cache.Get(key)
 	if ok {
@@ -92,46 +92,86 @@ func (all *counters) counter(key counterKey) *counter {
 	return c
 }
 
-// basis is the versions of what a counter's numbers rest on. Those that it does not depend on are zero.
-type basis struct{ moves, nodes, namespaces uint64 }
-
-func (x *Index) basisOf(c *counter) basis {
-	b := basis{moves: c.domains.moves}
-	if c.counted == spreadPods { // any change may make a node eligible
-		b.nodes = x.allowed.epoch
-	}
-	if c.counted == matchingPods && slices.ContainsFunc(c.parsed, (*term).needsNamespaceLabels) {
-		b.namespaces = x.namespaceEpoch
-	}
-	return b
-}
-
 // isCurrent reports whether a counter's numbers are right. If they are, it sees to it that its sets of nodes are too.
 func (x *Index) isCurrent(c *counter) bool {
-	if c.domains == nil || c.domains.dropped || c.basis != x.basisOf(c) {
+	if c.domains == nil || c.domains.dropped {
 		return false
 	}
-	if c.changes != c.domains.changes || c.words != x.words {
-		c.changes, c.words, c.bound.over, c.all.over = c.domains.changes, x.words, nil, nil
+	if c.namespaceEpoch != x.namespaceEpoch && c.counted == matchingPods &&
+		slices.ContainsFunc(c.parsed, (*term).needsNamespaceLabels) {
+		return false
 	}
+	if c.epoch == x.allowed.epoch {
+		return true
+	}
+	c.bound.widen(x.words)
+	c.all.widen(x.words)
+	if c.counted == spreadPods {
+		c.eligible = widen(c.eligible, x.words)
+	}
+	for slot := range x.allowed.changedSince(c.epoch) {
+		c.bound.follow(slot, c.domains.of[slot])
+		c.all.follow(slot, c.domains.of[slot])
+	}
+	c.epoch = x.allowed.epoch
 	return true
 }
 
 func (c *counter) topologyKey() string { return c.parsed[c.domainsBy].topologyKey }
 
-// recount counts from nothing. It keeps eligible, which is nil if every node with the label is.
-func (x *Index) recount(c *counter, eligible bitset) {
-	c.domains, c.eligible, c.size = x.domainsOf(c.topologyKey()), eligible, 0
-	c.basis, c.changes, c.words = x.basisOf(c), c.domains.changes, x.words
-	c.bound, c.all, c.scoped = domainCounts{}, domainCounts{}, map[string]map[*placement]bool{}
+// isReady reports whether a query can use a counter as it is.
+func (x *Index) isReady(c *counter) bool {
+	return x.isCurrent(c) && (c.counted != spreadPods || c.eligibleEpoch == x.allowed.epoch)
+}
+
+// mostRevisited bounds the nodes whose pods are gone through for a change of eligibility. Beyond it, going through the
+// selected pods is likely to be faster.
+const mostRevisited = 256
+
+// makeReady takes the nodes that are eligible now, which are nil if every node with the label is.
+func (x *Index) makeReady(c *counter, eligible bitset) {
+	if !x.isCurrent(c) || !x.revisit(c, eligible) {
+		x.recount(c, eligible)
+	}
 	if eligible != nil {
-		rest := x.scratch.term.from(eligible)
-		for w := range rest {
-			for ; rest[w] != 0; c.size++ {
-				c.domains.of[lowest(w, rest[w])].put(rest, false)
+		c.size, c.eligibleEpoch = c.domains.among(x.scratch.term.from(eligible)), x.allowed.epoch
+	}
+}
+
+// revisit counts the pods of the nodes that have become eligible, and stops counting those of the nodes that no longer
+// are. If those are too many, it does nothing and reports false.
+func (x *Index) revisit(c *counter, eligible bitset) bool {
+	changed := x.scratch.term.from(eligible)
+	for w, word := range c.eligible {
+		changed[w] ^= word
+	}
+	if changed.count() > mostRevisited {
+		return false
+	}
+	for slot := range changed.all() {
+		n := int32(-1)
+		if eligible.has(slot) {
+			n = 1
+			c.eligible.put(slot, true)
+		}
+		if h := x.slots[slot]; h != nil {
+			for p := range h.placements {
+				x.cohorts.looks++
+				if x.selects(c, p.cohort) {
+					c.add(n, p)
+				}
 			}
 		}
+		c.eligible.put(slot, n > 0)
 	}
+	return true
+}
+
+// recount counts from nothing.
+func (x *Index) recount(c *counter, eligible bitset) {
+	c.domains, c.eligible = x.domainsOf(c.topologyKey()), eligible
+	c.namespaceEpoch, c.epoch = x.namespaceEpoch, x.allowed.epoch
+	c.bound, c.all, c.scoped = domainCounts{}, domainCounts{}, map[string]map[*placement]bool{}
 	x.visitCandidates(c, func(pods *cohort) {
 		x.cohorts.looks++
 		if x.selects(c, pods) {
@@ -196,6 +236,13 @@ func (x *Index) count(n int32, p *placement) {
 				c.add(n, p)
 			}
 		}
+	}
+}
+
+// countAll is count for all that is on a node.
+func (x *Index) countAll(n int32, h *Host) {
+	for p := range h.placements {
+		x.count(n, p)
 	}
 }
 

@@ -9,10 +9,8 @@ type domains struct {
 	labelled bitset
 	of       []*domain
 	byValue  map[string]*domain
-	// changes counts the nodes that changed their domain, and moves those that took pods along. Once the index has
-	// dropped it, it follows the nodes no longer.
-	changes, moves uint64
-	dropped        bool
+	// Once the index has dropped it, it follows the nodes no longer.
+	dropped bool
 }
 
 // domain is the nodes that share a label's value. It lives while it has one.
@@ -40,12 +38,23 @@ func (x *Index) domainsOf(key string) *domains {
 	return d
 }
 
+// changesDomain reports whether new labels would put a node in another domain of some indexed label.
+func (x *Index) changesDomain(h *Host, labels map[string]string) bool {
+	return slices.ContainsFunc(x.allowed.labels.Values(), func(d *domains) bool { return !d.agrees(h.slot, labels) })
+}
+
+func (d *domains) agrees(slot int, labels map[string]string) bool {
+	value, has := labels[d.key]
+	return has == (d.of[slot] != nil) && (!has || d.of[slot].value == value)
+}
+
 func (x *Index) setLabels(h *Host, labels map[string]string) {
 	all := &x.allowed
 	for key := range labels {
 		all.carriers[key]++
 		if all.carriers[key] == 1 { // a counter may have been waiting for this label
 			all.nowhere.dropped, all.nowhere = true, &domains{}
+			all.nowhere.widen(x.words)
 		}
 	}
 	for key := range h.labels {
@@ -55,9 +64,7 @@ func (x *Index) setLabels(h *Host, labels map[string]string) {
 		}
 	}
 	h.labels = labels
-	all.nowhere.widen(x.words)
 	for _, d := range all.labels.Values() {
-		d.widen(x.words)
 		d.relabel(h)
 	}
 }
@@ -67,17 +74,14 @@ func (d *domains) widen(words int) {
 }
 
 func (d *domains) relabel(h *Host) {
-	value, has := h.labels[d.key]
-	slot, old := h.slot, d.of[h.slot]
-	if old == nil && !has || old != nil && has && old.value == value {
+	if d.agrees(h.slot, h.labels) {
 		return
 	}
-	d.changes++
-	if len(h.pods) > 0 || h.held != nil || h.heldIn != nil {
-		d.moves++
-	}
-	if old != nil {
-		old.slots, old.nodes = without(old.slots, int32(slot)), nil
+	value, has := h.labels[d.key]
+	slot := h.slot
+	if old := d.of[slot]; old != nil {
+		old.slots = without(old.slots, int32(slot))
+		old.note(slot, false)
 		if len(old.slots) == 0 {
 			delete(d.byValue, old.value)
 		}
@@ -91,7 +95,29 @@ func (d *domains) relabel(h *Host) {
 		d.byValue[value] = &domain{value: value}
 	}
 	in := d.byValue[value]
-	d.of[slot], in.slots, in.nodes = in, append(in.slots, int32(slot)), nil
+	d.of[slot], in.slots = in, append(in.slots, int32(slot))
+	in.note(slot, true)
+}
+
+// note keeps the domain's set in step with its slots. One that is too short is made again when it is needed.
+func (d *domain) note(slot int, in bool) {
+	if slot>>6 < len(d.nodes) {
+		d.nodes.put(slot, in)
+	}
+}
+
+// among counts the domains that some nodes are in. It changes the set.
+func (d *domains) among(nodes bitset) (n int) {
+	nodes.and(d.labelled)
+	if len(d.byValue) == d.labelled.count() { // as with hostnames
+		return nodes.count()
+	}
+	for w := range nodes {
+		for ; nodes[w] != 0; n++ {
+			d.of[lowest(w, nodes[w])].put(nodes, false)
+		}
+	}
+	return n
 }
 
 // put adds the domain's nodes to a set, or takes them out. A nil domain has none.

@@ -43,6 +43,19 @@ func (d *domainCounts) least(domains int) int32 {
 	return d.floor
 }
 
+// follow brings over up to date with a node that has come to a domain. That is nil if the node has none, or has gone.
+func (d *domainCounts) follow(slot int, in *domain) {
+	if d.over != nil {
+		d.over.put(slot, d.pods[in] > d.limit)
+	}
+}
+
+func (d *domainCounts) widen(words int) {
+	if d.over != nil {
+		d.over = widen(d.over, words)
+	}
+}
+
 // above returns the nodes of the domains that have more than limit pods. They are good until the next call.
 func (d *domainCounts) above(limit int32, words int) bitset {
 	if d.over == nil || d.limit != limit {

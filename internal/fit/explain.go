@@ -75,6 +75,7 @@ func (t *Tier) explain(q *query, r *Request) Explanation {
 			}
 		}
 	}
+	x.explainLimits(q, fitting, &e)
 	x.explainRules(q, fitting, &e)
 	return e
 }
@@ -101,7 +102,7 @@ func (x *Index) explainRules(q *query, roomy bitset, e *Explanation) {
 		for slot := range q.tier.placeholders.all() {
 			h, staying := x.slots[slot], *q
 			staying.displacing = false
-			if roomy.has(slot) && x.passesWithout(q, h, 0) {
+			if roomy.has(slot) && q.brokenLimit(h) == nil && x.passesWithout(q, h, 0) {
 				e.Fitting++
 				roomy.put(slot, false)
 			} else if roomy.has(slot) && !staying.fitsHost(h) && q.broken(h) == nil {

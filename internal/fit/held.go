@@ -15,9 +15,6 @@ type Held struct {
 	request *Request
 	// nominated is set if the scheduler chose the node. Otherwise that is a guess, and may change.
 	nominated bool
-	// listed is set while it is among its node's holds. A later tier's node may have thousands that count for one
-	// namespace, and seldom runs short.
-	listed bool
 }
 
 // Hold takes a pod's room on a node, whether that has any or not. The request must not change until Release.
@@ -59,9 +56,14 @@ func (held *Held) Host() *Host { return held.host }
 func (x *Index) put(held *Held, h *Host) {
 	held.host = h
 	held.charge(adding)
-	held.listed = !held.scoped || h.tier != nil && h.tier == x.tiers[0]
-	if held.listed {
+	// A later tier's node may have thousands that count for one namespace, and seldom runs short.
+	switch {
+	case !held.scoped || h.tier != nil && h.tier == x.tiers[0]:
 		h.holds = append(h.holds, held)
+	case h.unlisted == nil:
+		h.unlisted = map[*Held]bool{held: true}
+	default:
+		h.unlisted[held] = true
 	}
 	x.place(&held.placement, held.request.traits())
 }
@@ -69,8 +71,10 @@ func (x *Index) put(held *Held, h *Host) {
 // lift undoes put.
 func (x *Index) lift(held *Held) {
 	x.unplace(&held.placement)
-	if held.listed {
-		held.host.holds = without(held.host.holds, held)
+	if h := held.host; h.unlisted[held] {
+		delete(h.unlisted, held)
+	} else {
+		h.holds = without(h.holds, held)
 	}
 	held.charge(removing)
 }

@@ -2,8 +2,8 @@
 //
 // An Index is fed nodes and bound pods, and has no I/O and no clock. It mirrors kube-scheduler for resources, taints,
 // cordons, node selectors, node affinity, host ports, declared node features, topology spread and affinity between
-// pods. Fed namespaces and storage too, it mirrors namespace selectors and the topology of volumes. If a pod depends on
-// anything else, or on something that was not fed, its verdict is Unknown where it would be Fits.
+// pods. Fed namespaces and storage too, it mirrors namespace selectors, and the topology and attach limits of volumes.
+// If a pod depends on anything else, or on something that was not fed, its verdict is Unknown where it would be Fits.
 package fit
 
 import (
@@ -42,6 +42,7 @@ type Index struct {
 	namespaces     map[string]labels.Set
 	namespaceEpoch uint64
 	storage        storage
+	attach         attachIndex
 
 	scratch scratch
 }
@@ -49,13 +50,13 @@ type Index struct {
 // scratch is the memory of the one query that is in use at a time.
 type scratch struct {
 	// queries counts them.
-	queries                                                  uint64
-	term, labelled, reachable, open, allowed, fitting, pools buffer
-	hosts                                                    []*Host
-	rules                                                    []rule
-	counters                                                 []*counter
-	repelling                                                []*term
-	trial                                                    Trial
+	queries                                                           uint64
+	term, labelled, reachable, open, allowed, fitting, pools, limited buffer
+	hosts                                                             []*Host
+	rules                                                             []rule
+	counters                                                          []*counter
+	repelling                                                         []*term
+	trial                                                             Trial
 }
 
 // New returns an empty Index.
@@ -69,6 +70,7 @@ func New() *Index {
 		counters:     newCounters(),
 		namespaces:   map[string]labels.Set{},
 		storage:      newStorage(),
+		attach:       attachIndex{dependents: map[uint64][]*Host{}, drivers: map[string]*driverNodes{}},
 	}
 }
 

@@ -44,6 +44,9 @@ func (r *Request) dropCostlyConstraints() {
 	if len(r.use.ports) > mostItems {
 		r.use.ports, r.unmodelled = r.use.ports[:mostItems], tooMany
 	}
+	if len(r.use.volumes) > mostItems {
+		r.use.volumes, r.unmodelled = r.use.volumes[:mostItems], tooMany
+	}
 	termBytes := len(r.affinity) + len(r.antiAffinity)
 	for i := range r.spreads {
 		termBytes += len(r.spreads[i].term)

@@ -86,6 +86,8 @@ type NewNode struct {
 	Unmodelled string
 	// Labels put the node in a domain that the pod's spread allows.
 	Labels map[string]string
+	// Affinities put it within reach of the pod's volumes. It must meet one term of each.
+	Affinities [][]v1.NodeSelectorTerm
 	// Alone is set if room is not enough: the pod has a host port, or a node with room is ruled out by the pods on it.
 	Alone bool
 }
@@ -99,11 +101,15 @@ func (p *Plan) TryNewNode(r *Request, m Move, chosen map[string]string) NewNode 
 	undo, q := p.begin(r, m), query{holds: true, plan: p}
 	// The new node may be the first to have a resource.
 	p.tier.prepare(&q, r)
+	affinities, few := q.volumeAffinities()
+	if !few {
+		q.unmodelled = tooMany
+	}
 	if q.unmodelled != "" && q.unmodelled != unadvertised {
 		undo()
 		return NewNode{Verdict: Unknown, Unmodelled: q.unmodelled}
 	}
-	found := NewNode{Verdict: Fits, Alone: len(q.ports) > 0}
+	found := NewNode{Verdict: Fits, Affinities: affinities, Alone: len(q.ports) > 0}
 	if len(q.counters) == 0 {
 		return found
 	}

@@ -26,14 +26,32 @@ type Host struct {
 	// used sums the bound pods, placeholders included. The others are nil when they are empty.
 	used               Tally
 	placeholders, held *Tally
-	// holds are those in held, which count against everyone. heldIn sums the others by their namespace.
-	holds  []*Held
-	heldIn map[string]*Tally
+	// held counts against everyone, and heldIn against one namespace each. holds are those that may be moved.
+	holds []*Held
+	// unlisted are the others that are here.
+	unlisted map[*Held]bool
+	heldIn   map[string]*Tally
 	// summed is what SetUsage last added to used, and summedPlaceholders what SetPlaceholders added to placeholders.
 	summed, summedPlaceholders *Usage
+	// attached is zero unless this is a node.
+	attached attached
 }
 
 const absent = -1
+
+// placements yields its bound pods and its holds.
+func (h *Host) placements(yield func(*placement) bool) {
+	for _, b := range h.pods {
+		if !yield(&b.placement) {
+			return
+		}
+	}
+	for _, held := range slices.AppendSeq(slices.Clip(h.holds), maps.Keys(h.unlisted)) {
+		if !yield(&held.placement) {
+			return
+		}
+	}
+}
 
 // Name returns the node's name.
 func (h *Host) Name() string { return h.name }
@@ -138,6 +156,7 @@ func (x *Index) allocateSlot(h *Host, t *Tier) {
 	x.slots[h.slot] = h
 	x.present.put(h.slot, true)
 	t.add(h)
+	x.countDisks(h)
 }
 
 // releaseSlot takes a host out of its tier, if it is in one. What is taken on it stays.
@@ -147,6 +166,7 @@ func (x *Index) releaseSlot(h *Host) {
 		return
 	}
 	h.tier.remove(h)
+	x.setAttached(h, attached{})
 	x.present.put(slot, false)
 	x.cordoned.put(slot, false)
 	x.tainted.put(slot, false)
@@ -157,12 +177,15 @@ func (x *Index) releaseSlot(h *Host) {
 
 func (x *Index) widen() {
 	x.words++
-	x.allowed.changed = widen(x.allowed.changed, x.words<<6)
+	x.allowed.widen(x.words)
 	x.present, x.cordoned, x.tainted = widen(x.present, x.words), widen(x.cordoned, x.words), widen(x.tainted, x.words)
 	for _, t := range x.tiers {
 		if t != nil {
 			t.widen()
 		}
+	}
+	for _, d := range x.attach.drivers {
+		d.widen(x.words)
 	}
 }
 

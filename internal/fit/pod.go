@@ -28,7 +28,7 @@ func NewPod(pod *v1.Pod, r *Request) Pod {
 	if r == nil {
 		p.use = usageOf(pod)
 	} else {
-		p.use = withPorts(r.use.Resources, pod) // a request may have dropped some ports
+		p.use = usageWith(r.use.Resources, pod) // a request may have dropped some ports or volumes
 	}
 	return p
 }
@@ -130,6 +130,9 @@ func (x *Index) chargeBound(sign int64, b *Bound) {
 	h := b.host
 	h.used.apply(sign, &b.use)
 	h.refresh(b.use.Other)
+	if len(b.use.volumes) > 0 {
+		x.countDisks(h)
+	}
 	if b.priority < 0 {
 		h.placeholders = applied(h.placeholders, sign, &b.use)
 		h.mark()

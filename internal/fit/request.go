@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
@@ -14,6 +15,7 @@ import (
 // while it is in use.
 type Request struct {
 	namespace string
+	uid       types.UID
 	use       Usage
 	// displaces is set if the pod may preempt placeholders.
 	displaces bool
@@ -26,7 +28,6 @@ type Request struct {
 	order       Order
 	// Equal keys stand for equal tolerations.
 	tolerationKey digest
-	volumes       []claimRef
 	features      []string
 
 	labels                 map[string]string
@@ -63,27 +64,30 @@ func NewRequest(pod *v1.Pod) (r Request) {
 // Read is NewRequest into a zero Request. Copying one takes a twentieth of a check.
 func (r *Request) Read(pod *v1.Pod) {
 	spec := &pod.Spec
-	r.namespace, r.labels = pod.Namespace, pod.Labels
-	r.use, r.features, r.tolerations = usageOf(pod), featuresOf(pod), spec.Tolerations
+	r.namespace, r.uid, r.labels = pod.Namespace, pod.UID, pod.Labels
+	r.use, r.features = usageOf(pod), featuresOf(pod)
+	r.readNodeChoice(spec)
 	r.priority, r.displaces = corev1helpers.PodPriority(pod), !IsPlaceholder(pod) && !NeverPreempts(pod)
-	r.selection.nodeName, r.selection.labels = spec.NodeName, spec.NodeSelector
-	if a := spec.Affinity; a != nil && a.NodeAffinity != nil {
-		r.selection.required = a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	}
 	// No scheduler sees a pod that names its node.
 	r.ignoresPods = spec.NodeName != ""
 	if !r.ignoresPods {
 		r.spreads, r.affinity, r.antiAffinity = spreadsOf(pod), affinityOf(pod), antiAffinityOf(pod)
 	}
-	var attached bool
-	r.volumes, attached = volumesOf(pod)
-	if attached {
-		r.unmodelled = attachLimits
-	}
 	if len(spec.ResourceClaims) > 0 {
 		r.unmodelled = "resource claims"
 	}
 	r.dropCostlyConstraints()
+	r.digestNodeChoice()
+}
+
+func (r *Request) readNodeChoice(spec *v1.PodSpec) {
+	r.tolerations, r.selection.nodeName, r.selection.labels = spec.Tolerations, spec.NodeName, spec.NodeSelector
+	if a := spec.Affinity; a != nil && a.NodeAffinity != nil {
+		r.selection.required = a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+}
+
+func (r *Request) digestNodeChoice() {
 	r.tolerationKey, r.selection.key = digestTolerations(r.tolerations), r.selection.digest()
 }
 
@@ -123,7 +127,7 @@ func (r *Request) WithoutPreempting() *Request {
 // SameNeeds reports whether two pods take the same room, and are allowed on the same nodes if no other pod is there.
 func (r *Request) SameNeeds(o *Request) bool {
 	sameNodes := r.tolerationKey == o.tolerationKey && r.selection.key == o.selection.key && r.order == o.order &&
-		slices.Equal(r.volumes, o.volumes) && slices.Equal(r.features, o.features)
+		slices.Equal(r.features, o.features)
 	return sameNodes && r.displaces == o.displaces && r.use.Equal(&o.use)
 }
 
@@ -137,7 +141,7 @@ type Shape digest
 func (r *Request) Shape() Shape {
 	text := appendFields(make([]byte, 0, 512), r.unmodelled, string(r.affinity), string(r.antiAffinity))
 	text = fmt.Append(text, r.use, r.displaces, r.priority, r.tolerationKey, r.selection.key)
-	text = fmt.Append(text, r.volumes, r.features, r.spreads)
+	text = fmt.Append(text, r.features, r.spreads)
 	return Shape(digestOf(text))
 }
 

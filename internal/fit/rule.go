@@ -7,16 +7,20 @@ type rule struct {
 	counter       *counter
 	spread        *spread
 	selectsItself bool
-	// For any other: the nodes that it allows, and the name of the volume claim or the feature.
+	// For any other: the nodes that it allows, and the name of the volume, the driver or the feature.
 	nodes bitset
 	name  string
+	// newNode is what a volume needs of a node that is yet to be added, or nil.
+	newNode *selection
 }
 
 type ruleKind uint8
 
 const (
 	volumeAffinity ruleKind = iota
+	volumeZone
 	volumeTopology
+	volumeDriver
 	declaredFeature
 	topologySpread
 	podAffinity
@@ -57,11 +61,11 @@ func (x *Index) addPodRules(q *query, r *Request) {
 // addCounted adds a rule that other pods bear on, and brings its counter up to date.
 func (x *Index) addCounted(q *query, r *Request, added rule) {
 	if c := added.counter; c.query != x.scratch.queries {
-		if !x.isCurrent(c) {
+		if !x.isReady(c) {
 			if !x.mayRecount(q) {
 				return
 			}
-			x.recount(c, x.eligible(r, added.spread))
+			x.makeReady(c, x.eligible(r, added.spread))
 		}
 		c.query, q.counters = x.scratch.queries, append(q.counters, c)
 		c.askFrom(q.namespace)
@@ -172,6 +176,10 @@ func (x *Index) block(q *query, r *rule, slot, nodes int) Block {
 	switch r.kind {
 	case volumeAffinity:
 		b.Constraint = "the node affinity of " + r.name
+	case volumeZone:
+		b.Constraint = "the zone of " + r.name
+	case volumeDriver:
+		b.Constraint = "its need for the CSI driver " + r.name
 	case volumeTopology:
 		b.Constraint = "where " + r.name + " can be provisioned"
 	case declaredFeature:

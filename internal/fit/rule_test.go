@@ -48,25 +48,25 @@ func TestWhatWasNotFedGivesUnknown(t *testing.T) {
 	waiting.Spec.StorageClassName = new("local")
 	local := &storagev1.StorageClass{Provisioner: "kubernetes.io/no-provisioner"}
 	local.Name, local.VolumeBindingMode = "local", new(storagev1.VolumeBindingWaitForFirstConsumer)
-	disk := func(zone string, source v1.PersistentVolumeSource) fit.Volume {
+	disk := func(zone string, source v1.PersistentVolumeSource) fit.Storage {
 		inZone := v1.NodeSelectorRequirement{Key: v1.LabelTopologyZone, Operator: "In", Values: []string{zone}}
 		terms := []v1.NodeSelectorTerm{{MatchExpressions: []v1.NodeSelectorRequirement{inZone}}}
 		pv := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}}
 		pv.Spec.PersistentVolumeSource = source
 		pv.Spec.NodeAffinity = &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: terms}}
-		return fit.NewVolume(pv)
+		return fit.ReadStorage(pv)
 	}
-	with := func(claim *v1.PersistentVolumeClaim, volumes ...fit.Volume) func(*scene) {
+	with := func(claim *v1.PersistentVolumeClaim, volumes ...fit.Storage) func(*scene) {
 		return func(s *scene) {
-			s.index.SetVolumeClaim(fit.NewVolumeClaim(claim))
-			s.index.SetStorageClass(local)
+			s.index.SetStorage(claim)
+			s.index.SetStorage(local)
 			if volumes != nil {
-				s.index.ReplaceVolumes(volumes)
+				s.index.ReplaceStorage(fit.PersistentVolumes, volumes)
 			}
 		}
 	}
 	nfs := v1.PersistentVolumeSource{NFS: &v1.NFSVolumeSource{}}
-	csi := v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{}}
+	csi := v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: "disks", VolumeHandle: "1"}}
 	inTree := v1.PersistentVolumeSource{AWSElasticBlockStore: &v1.AWSElasticBlockStoreVolumeSource{}}
 	for name, tc := range map[string]struct {
 		feed    func(*scene)

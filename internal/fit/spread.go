@@ -15,7 +15,7 @@ import (
 // more of the selected pods than the emptiest one. Only eligible nodes make domains and have their pods counted: those
 // with the labels of all the pod's constraints, that pass the two inclusion policies.
 
-// spread is one required constraint.
+// spread is one constraint.
 type spread struct {
 	topologyKey                  string
 	term                         termList
@@ -23,9 +23,15 @@ type spread struct {
 	honorsAffinity, honorsTaints bool
 }
 
-func spreadsOf(pod *v1.Pod) (spreads []spread) {
-	for i := range pod.Spec.TopologySpreadConstraints {
-		if c := &pod.Spec.TopologySpreadConstraints[i]; c.WhenUnsatisfiable == v1.DoNotSchedule {
+func spreadsOf(pod *v1.Pod) []spread {
+	return readSpreads(pod, pod.Spec.TopologySpreadConstraints, v1.DoNotSchedule)
+}
+
+func readSpreads(
+	pod *v1.Pod, all []v1.TopologySpreadConstraint, action v1.UnsatisfiableConstraintAction,
+) (spreads []spread) {
+	for i := range all {
+		if c := &all[i]; c.WhenUnsatisfiable == action {
 			spreads = append(spreads, spread{
 				topologyKey: c.TopologyKey, maxSkew: max(c.MaxSkew, 1), minDomains: ptr.Deref(c.MinDomains, 1),
 				honorsAffinity: ptr.Deref(c.NodeAffinityPolicy, v1.NodeInclusionPolicyHonor) == v1.NodeInclusionPolicyHonor,
@@ -72,10 +78,14 @@ func eligibleKey(r *Request, s *spread) digest {
 	return key
 }
 
+func (x *Index) spreadCounter(r *Request, s *spread) *counter {
+	return x.counters.counter(counterKey{counted: spreadPods, terms: s.term, nodes: eligibleKey(r, s)})
+}
+
 func (x *Index) addSpreads(q *query, r *Request) {
 	for i := range r.spreads {
 		s := &r.spreads[i]
-		c := x.counters.counter(counterKey{counted: spreadPods, terms: s.term, nodes: eligibleKey(r, s)})
+		c := x.spreadCounter(r, s)
 		if c.parsed[0].invalid {
 			q.unmodelled = invalidSelector
 			continue

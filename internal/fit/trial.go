@@ -62,6 +62,11 @@ func (t *Trial) Blocks(h *Host) (Block, bool) {
 	if broken := t.broken(h); broken != nil {
 		return t.tier.x.block(&t.query, broken, h.slot, 1), true
 	}
+	if limit := t.brokenLimit(h); limit != nil {
+		b := limit.block(h)
+		b.Nodes = 1
+		return b, true
+	}
 	if !t.portsFree(h) {
 		return Block{Constraint: "a host port in use", Nodes: 1}, true
 	}
@@ -71,8 +76,8 @@ func (t *Trial) Blocks(h *Host) (Block, bool) {
 // CrowdedOut reports whether a node has room, and would pass but for the rules that other pods bear on.
 func (t *Trial) CrowdedOut() bool {
 	alone := t.query
-	alone.counters = nil
-	return len(t.counters) > 0 && !t.tier.x.scan(&alone, 0, func(int) bool { return false })
+	alone.counters, alone.limits = nil, nil
+	return len(t.counters)+len(t.limits) > 0 && !t.tier.x.scan(&alone, 0, func(int) bool { return false })
 }
 
 // AllowsOnceShed reports whether a node of the tier keeps the pod off only by taints that it will shed, or by its room.

@@ -12,7 +12,8 @@ import (
 // Usage is what one pod takes from its node.
 type Usage struct {
 	Resources
-	ports []Port
+	ports   []Port
+	volumes []volumeRef
 }
 
 // Port is a port taken on a node. An empty IP means all of its addresses, and an empty Protocol means TCP.
@@ -31,10 +32,10 @@ func (p Port) normal() Port {
 // onSomeAddress stands for the port on whichever address. No other address is empty once it is normal.
 func (p Port) onSomeAddress() Port { return Port{"", p.Protocol, p.Number} }
 
-func usageOf(pod *v1.Pod) Usage { return withPorts(Requests(pod), pod) }
+func usageOf(pod *v1.Pod) Usage { return usageWith(Requests(pod), pod) }
 
-func withPorts(requests Resources, pod *v1.Pod) Usage {
-	u := Usage{Resources: requests}
+func usageWith(requests Resources, pod *v1.Pod) Usage {
+	u := Usage{Resources: requests, volumes: volumesOf(pod)}
 	for i := range pod.Spec.InitContainers {
 		if c := &pod.Spec.InitContainers[i]; isSidecar(c) {
 			u.addPorts(c)
@@ -56,15 +57,16 @@ func (u *Usage) addPorts(c *v1.Container) {
 
 // Equal reports whether two pods take the same.
 func (u *Usage) Equal(o *Usage) bool {
-	return u.equal(&o.Resources) && slices.Equal(u.ports, o.ports)
+	return u.equal(&o.Resources) && slices.Equal(u.ports, o.ports) && slices.Equal(u.volumes, o.volumes)
 }
 
 // Tally sums usages. Removing one undoes adding it exactly.
 type Tally struct {
 	fixed [fixedResources]quantity.Total
 	// The maps are made when first needed, and hold no zeros. ports counts each use under onSomeAddress too.
-	other map[v1.ResourceName]quantity.Total
-	ports map[Port]int64
+	other   map[v1.ResourceName]quantity.Total
+	ports   map[Port]int64
+	volumes map[volumeRef]int64
 }
 
 // The signs that apply takes.
@@ -88,17 +90,24 @@ func (t *Tally) apply(sign int64, u *Usage) {
 			delete(t.other, a.Name)
 		}
 	}
-	if t.ports == nil && len(u.ports) > 0 {
-		t.ports = map[Port]int64{}
-	}
 	for _, p := range u.ports {
-		for _, key := range [...]Port{p, p.onSomeAddress()} {
-			t.ports[key] += sign
-			if t.ports[key] == 0 {
-				delete(t.ports, key)
-			}
-		}
+		t.ports = countIn(countIn(t.ports, p, sign), p.onSomeAddress(), sign)
 	}
+	for _, ref := range u.volumes {
+		t.volumes = countIn(t.volumes, ref, sign)
+	}
+}
+
+// countIn updates a map that holds no zero, and may be nil.
+func countIn[K comparable](counts map[K]int64, key K, sign int64) map[K]int64 {
+	if counts == nil {
+		counts = map[K]int64{}
+	}
+	counts[key] += sign
+	if counts[key] == 0 {
+		delete(counts, key)
+	}
+	return counts
 }
 
 // Add adds one pod.
@@ -144,6 +153,14 @@ func (t *Tally) clashes(p Port) int64 {
 		return t.ports[p.onSomeAddress()]
 	}
 	return t.ports[p] + t.ports[Port{anyAddress, p.Protocol, p.Number}]
+}
+
+// uses counts the pods that name a volume.
+func (t *Tally) uses(ref volumeRef) int64 {
+	if t == nil {
+		return 0
+	}
+	return t.volumes[ref]
 }
 
 // applied updates a tally that is nil when it is empty.

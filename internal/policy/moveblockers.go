@@ -34,7 +34,7 @@ func (p *planning) block(c *candidate) {
 		c.shadow = nil
 	} else {
 		p.readReplacement(c)
-		c.blocked = cmp.Or(p.passingBlocker(c), p.blockInPools(c))
+		c.blocked = cmp.Or(p.passingBlocker(c), p.blockInPools(c), p.volumeBlocker(c))
 		if c.shadow != nil && p.mayReturn(c) { // it got that while its node was cordoned
 			c.shadow = nil
 		}
@@ -80,6 +80,17 @@ func (p *planning) passingBlocker(c *candidate) (why blocker.Blocker) {
 		p.after(o.ReadAt.Add(timing.OwnerReread))
 	}
 	return why
+}
+
+// volumeBlocker leaves out a pod that has no earlier pool to go to.
+func (p *planning) volumeBlocker(c *candidate) blocker.Blocker {
+	if c.poolMove != (poolMoveKey{}) && c.goal == 0 {
+		return blocker.Blocker{}
+	}
+	if tie, tied := p.Room.First.VolumeTie(p.request(c), p.inPlace(c)); tied {
+		return blocker.TiedByVolume.Of(tie.String())
+	}
+	return blocker.Blocker{}
 }
 
 // notRecreated returns why a controller cannot be counted on to make a pod for another node, if that is so.

@@ -147,6 +147,9 @@ func (t *ShadowTemplate) pod(o *shadowOrder, class *schedulingv1.PriorityClass, 
 		shadow.Spec.ImagePullSecrets = append(shadow.Spec.ImagePullSecrets, v1.LocalObjectReference{Name: name})
 	}
 	shadow.Spec.Affinity = tier.WithNodeAffinity(shadow, nil, o.pools)
+	for _, terms := range o.node.Affinities {
+		shadow.Spec.Affinity = tier.WithNodeAffinity(shadow, nil, terms)
+	}
 	// A taint is not enough, since Tencent gives its toleration to any pending pod. But a node with no label must be
 	// named, for which Karpenter ignores the shadow.
 	leftToItsTaint := func(v *tier.VirtualNode) bool { return !v.Labelled() && !o.replacement.reaches(v, nil) }

@@ -1,19 +1,15 @@
 package differential
 
 import (
-	"fmt"
-
 	v1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"pgregory.net/rapid"
 
 	"github.com/spillway-k8s/spillway/internal/testing/upstream"
 )
 
-// These generators keep resources and taints simple, so that spreads, affinities and volumes decide.
+// These generators keep resources and taints simple, so that spreads and affinities decide.
 
 var namespaceNames = []string{"a", "b", "c"}
 
@@ -120,61 +116,5 @@ func drawTopologyPod(t *rapid.T) *v1.Pod {
 		restartAll := v1.ContainerRestartRule{Action: v1.ContainerRestartRuleActionRestartAllContainers}
 		spec.Containers[0].RestartPolicyRules = []v1.ContainerRestartRule{restartAll}
 	}
-	if rarely(t, 4) {
-		spec.Volumes = several(t, 2, func(t *rapid.T) v1.Volume {
-			claim := &v1.PersistentVolumeClaimVolumeSource{ClaimName: drawStorageName(t)}
-			return v1.Volume{VolumeSource: v1.VolumeSource{PersistentVolumeClaim: claim}}
-		})
-	}
 	return pod
-}
-
-func drawStorageName(t *rapid.T) string { return oneOf(t, "x", "y", "z") }
-
-func drawVolume(t *rapid.T, name string) *v1.PersistentVolume {
-	pv := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	pv.Status.Phase = v1.VolumeAvailable
-	pv.Spec.StorageClassName = oneOf(t, "", drawStorageName(t))
-	local := v1.PersistentVolumeSource{Local: &v1.LocalVolumeSource{}}
-	csi := v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{}}
-	pv.Spec.PersistentVolumeSource = oneOf(t, local, csi)
-	if !rarely(t, 4) {
-		terms := append(several(t, 1, drawTerm), drawTerm(t))
-		pv.Spec.NodeAffinity = &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: terms}}
-	}
-	if rarely(t, 2) {
-		pv.Spec.ClaimRef = &v1.ObjectReference{Namespace: "a", Name: drawStorageName(t)}
-	}
-	return pv
-}
-
-func drawVolumeClaim(t *rapid.T, name string) *v1.PersistentVolumeClaim {
-	pvc := &v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name}}
-	pvc.Spec.StorageClassName = new(drawStorageName(t))
-	switch oneOf(t, "bound", "bound", "waiting", "waiting", "pinned", "binding") {
-	case "bound":
-		pvc.Spec.VolumeName, pvc.Annotations = drawStorageName(t), map[string]string{storagehelpers.AnnBindCompleted: "yes"}
-	case "pinned":
-		pvc.Annotations = map[string]string{storagehelpers.AnnSelectedNode: drawNodeName(t)}
-	case "binding":
-		pvc.Spec.VolumeName = drawStorageName(t)
-	}
-	return pvc
-}
-
-func drawStorageClass(t *rapid.T, name string) *storagev1.StorageClass {
-	drawLabel := func(t *rapid.T) v1.TopologySelectorLabelRequirement {
-		key, value := oneOf(t, "zone", "size"), fmt.Sprint(oneOf(t, 1, 2))
-		return v1.TopologySelectorLabelRequirement{Key: key, Values: []string{value}}
-	}
-	drawTopology := func(t *rapid.T) v1.TopologySelectorTerm {
-		return v1.TopologySelectorTerm{MatchLabelExpressions: several(t, 2, drawLabel)}
-	}
-	const waits = storagev1.VolumeBindingWaitForFirstConsumer
-	return &storagev1.StorageClass{
-		ObjectMeta:        metav1.ObjectMeta{Name: name},
-		Provisioner:       oneOf(t, "disks", "disks", storagehelpers.NotSupportedProvisioner),
-		VolumeBindingMode: new(oneOf(t, waits, waits, storagev1.VolumeBindingImmediate)),
-		AllowedTopologies: several(t, 2, drawTopology),
-	}
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp/cmpopts"
 	v1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
@@ -24,9 +24,10 @@ import (
 type topology struct {
 	history
 	namespaces map[string]*v1.Namespace
-	volumes    map[string]*v1.PersistentVolume
-	claims     map[string]*v1.PersistentVolumeClaim
-	classes    map[string]*storagev1.StorageClass
+	// storage is by type and name.
+	storage  map[string]runtime.Object
+	drawNode func(t *rapid.T, name string) *v1.Node
+	drawPod  func(*rapid.T) *v1.Pod
 	// met counts the constraints that ruled out a node.
 	met map[string]int
 }
@@ -36,19 +37,16 @@ func (h *topology) indexOfObjects() *room.Index {
 	index := newIndex()
 	x := index.Fit
 	x.ReplaceNamespaces(slices.Collect(maps.Values(h.namespaces)))
-	x.ReplaceStorageClasses(slices.Collect(maps.Values(h.classes)))
-	x.ReplaceVolumes(nil)
-	for _, pv := range h.volumes {
-		x.SetVolume(fit.NewVolume(pv))
-	}
-	for _, pvc := range h.claims {
-		x.SetVolumeClaim(fit.NewVolumeClaim(pvc))
+	x.ReplaceStorage(fit.PersistentVolumes, nil)
+	x.ReplaceStorage(fit.CSINodes, nil)
+	for _, object := range h.storage {
+		x.SetStorage(object)
 	}
 	return index
 }
 
 func (h *topology) putNode(t *rapid.T, name string) {
-	h.setNode(drawTopologyNode(t, name))
+	h.setNode(h.drawNode(t, name))
 }
 
 func (h *topology) putNamespace(t *rapid.T, name string) {
@@ -56,16 +54,8 @@ func (h *topology) putNamespace(t *rapid.T, name string) {
 	h.index.Fit.SetNamespace(h.namespaces[name])
 }
 
-func (h *topology) putStorage(t *rapid.T, name string) {
-	h.volumes[name], h.claims[name] = drawVolume(t, name), drawVolumeClaim(t, name)
-	h.classes[name] = drawStorageClass(t, name)
-	h.index.Fit.SetVolume(fit.NewVolume(h.volumes[name]))
-	h.index.Fit.SetVolumeClaim(fit.NewVolumeClaim(h.claims[name]))
-	h.index.Fit.SetStorageClass(h.classes[name])
-}
-
 func (h *topology) addPod(t *rapid.T) {
-	pod := stored(t, drawTopologyPod(t))
+	pod := stored(t, h.drawPod(t))
 	h.uids++
 	pod.Name, pod.UID = fmt.Sprint("pod-", h.uids), types.UID(fmt.Sprint(h.uids))
 	pod.Spec.Priority = new(oneOf[int32](t, 0, 0, 0, -1))
@@ -73,6 +63,9 @@ func (h *topology) addPod(t *rapid.T) {
 		pod.Spec.NodeName = drawNodeName(t)
 	}
 	h.setPod(pod)
+	for _, claim := range ephemeralClaims(pod) {
+		h.putStorage(claim)
+	}
 }
 
 func (h *topology) somePod(t *rapid.T) *v1.Pod {
@@ -93,7 +86,6 @@ func (h *topology) actions() map[string]func(*rapid.T) {
 	return map[string]func(*rapid.T){
 		"set a node":          func(t *rapid.T) { h.putNode(t, drawNodeName(t)) },
 		"relabel a namespace": func(t *rapid.T) { h.putNamespace(t, oneOf(t, namespaceNames...)) },
-		"set storage":         func(t *rapid.T) { h.putStorage(t, drawStorageName(t)) },
 		"create a pod":        h.addPod,
 		"create two pods":     func(t *rapid.T) { h.addPod(t); h.addPod(t) },
 		"relabel a pod":       changePod(func(t *rapid.T, pod *v1.Pod) { pod.Labels = drawPodLabels(t) }),
@@ -108,8 +100,8 @@ func (h *topology) actions() map[string]func(*rapid.T) {
 			}
 		}),
 		"delete something": func(t *rapid.T) {
-			node, name := drawNodeName(t), drawStorageName(t)
-			switch oneOf(t, "pod", "pod", "node", "namespace", "volume", "claim", "class") {
+			node := drawNodeName(t)
+			switch oneOf(t, "pod", "pod", "node", "namespace") {
 			case "pod":
 				pod := h.somePod(t)
 				delete(h.pods, pod.Name)
@@ -120,20 +112,11 @@ func (h *topology) actions() map[string]func(*rapid.T) {
 			case "namespace":
 				delete(h.namespaces, "c")
 				h.index.Fit.DeleteNamespace(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "c"}})
-			case "volume":
-				delete(h.volumes, name)
-				h.index.Fit.DeleteVolume(name)
-			case "claim":
-				delete(h.claims, name)
-				h.index.Fit.DeleteVolumeClaim(types.NamespacedName{Namespace: "a", Name: name})
-			case "class":
-				delete(h.classes, name)
-				h.index.Fit.DeleteStorageClass(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: name}})
 			}
 		},
-		"admit a pod": func(t *rapid.T) { h.admit(drawTopologyPod(t)) },
+		"admit a pod": func(t *rapid.T) { h.admit(h.drawPod(t)) },
 		"change a probe": func(t *rapid.T) {
-			h.probes[rapid.IntRange(0, len(h.probes)-1).Draw(t, "probe")] = drawTopologyPod(t)
+			h.probes[rapid.IntRange(0, len(h.probes)-1).Draw(t, "probe")] = h.drawPod(t)
 		},
 		"look closer": h.compareWhatIfs,
 		"":            h.compare,
@@ -142,40 +125,35 @@ func (h *topology) actions() map[string]func(*rapid.T) {
 
 // scheduler returns the nodes of any tier that the scheduler's filters pass for a pod, among these pods.
 func (h *topology) scheduler(t *rapid.T, pods map[string]*v1.Pod) func(*v1.Pod) []string {
-	storage := slices.Concat(objectsOf(h.volumes), objectsOf(h.claims), objectsOf(h.classes))
-	objects := slices.Concat(objectsOf(h.nodes), objectsOf(pods), objectsOf(h.namespaces), storage)
+	objects := slices.Concat(objectsOf(h.nodes), objectsOf(pods), objectsOf(h.namespaces), objectsOf(h.storage))
 	filters, infos, err := upstream.Modelled(t.Context(), nil, objects)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return func(pod *v1.Pod) []string { return filters.Passing(t.Context(), stored(t, pod), infos, len(infos)) }
+	return func(pod *v1.Pod) []string {
+		pod = stored(t, pod)
+		if pod.UID == "" {
+			pod.UID = "probe"
+		}
+		claims := ephemeralClaims(pod)
+		if claims == nil {
+			return filters.Passing(t.Context(), pod, infos, len(infos))
+		}
+		more := slices.Clone(objects)
+		for _, claim := range claims {
+			more = append(more, claim)
+		}
+		filters, infos, err := upstream.Modelled(t.Context(), nil, more)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return filters.Passing(t.Context(), pod, infos, len(infos))
+	}
 }
 
-// exact reports whether the engine has all that it needs to name the very nodes that pass, and then whether it must say
-// Fits.
-func (h *topology) exact(pod *v1.Pod) (exact, sure bool) {
-	exact = h.namespaces[pod.Namespace] != nil
-	sure = exact
-	for _, v := range pod.Spec.Volumes {
-		pvc := h.claims[v.PersistentVolumeClaim.ClaimName]
-		if pvc == nil || pod.Namespace != pvc.Namespace {
-			return false, false
-		}
-		pv, class := h.volumes[pvc.Spec.VolumeName], h.classes[*pvc.Spec.StorageClassName]
-		if pvc.Spec.VolumeName != "" {
-			bound := pv != nil && len(pvc.Annotations) > 0
-			exact = exact && bound && !strings.Contains(pv.Spec.NodeAffinity.String(), metav1.ObjectNameField)
-			sure = sure && exact && pv.Spec.Local != nil
-			continue
-		}
-		mayServe := func(pv *v1.PersistentVolume) bool {
-			return pv.Spec.StorageClassName == class.Name && (pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.Name == pvc.Name)
-		}
-		exact = exact && class != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer &&
-			(len(pvc.Annotations) > 0 || !slices.ContainsFunc(slices.Collect(maps.Values(h.volumes)), mayServe))
-		sure = false
-	}
-	return exact, sure
+// exact reports whether the engine has all that it needs to name the very nodes that pass, and so must not say Unknown.
+func (h *topology) exact(pod *v1.Pod) bool {
+	return h.namespaces[pod.Namespace] != nil && !slices.ContainsFunc(pod.Spec.Volumes, h.isUncertain)
 }
 
 func (h *topology) compare(t *rapid.T) {
@@ -194,19 +172,19 @@ func (h *topology) compareProbe(t *rapid.T, probe *v1.Pod, rank int, want []stri
 	got, _ := tier.Candidates(&request, math.MaxInt)
 	slices.Sort(got)
 	verdict := tier.Check(&request)
-	exact, sure := h.exact(probe)
+	exact := h.exact(probe)
 	switch {
 	case (exact || verdict == fit.Fits) && !slices.Equal(got, want),
 		slices.ContainsFunc(want, func(name string) bool { return !slices.Contains(got, name) }):
 		t.Fatalf("%v: the engine passes %v, and the scheduler %v", verdict, got, want)
-	case sure && verdict == fit.Unknown, (verdict == fit.NoFit) != (len(got) == 0):
+	case exact && verdict == fit.Unknown, (verdict == fit.NoFit) != (len(got) == 0):
 		t.Fatalf("got %v for the nodes %v", verdict, got)
 	}
 	h.seen[outcome{rank, verdict}]++
 	e := checkedExplanation(t, tier, &request)
 	for _, b := range e.Blocked {
 		for kind := range h.met {
-			if rank == realTier && strings.Contains(b.Constraint, kind) {
+			if rank == realTier && strings.Contains(b.String(), kind) {
 				h.met[kind]++
 			}
 		}
@@ -217,9 +195,9 @@ func (h *topology) compareProbe(t *rapid.T, probe *v1.Pod, rank int, want []stri
 func (h *topology) compareWhatIfs(t *rapid.T) {
 	h.endHolds(h.index)
 	// This pod is kept off a node by nothing but what Blocks reports.
-	free := drawTopologyPod(t)
+	free := h.drawPod(t)
 	free.Spec.NodeSelector, free.Spec.Tolerations = nil, []v1.Toleration{{Operator: v1.TolerationOpExists}}
-	if exact, _ := h.exact(free); exact {
+	if h.exact(free) {
 		want, request := h.scheduler(t, h.pods)(free), room.NewRequest(free)
 		for name, node := range h.nodes {
 			var block fit.Block
@@ -235,8 +213,8 @@ func (h *topology) compareWhatIfs(t *rapid.T) {
 	gone := []*v1.Pod{h.somePod(t), h.somePod(t), h.somePod(t)}
 	plan, pods := h.index.First.Plan(), maps.Clone(h.pods)
 	for i, old := range gone {
-		next := drawTopologyPod(t)
-		next.Spec.Volumes, next.Spec.PreemptionPolicy = nil, new(v1.PreemptNever)
+		next := h.drawPod(t)
+		next.Spec.PreemptionPolicy = new(v1.PreemptNever)
 		after := maps.Clone(pods)
 		delete(after, old.Name)
 		node, verdict := plan.TryMove(new(fit.NewRequest(next)), fit.Move{Pod: h.index.Bound(keyOf(old))})
@@ -252,37 +230,34 @@ func (h *topology) compareWhatIfs(t *rapid.T) {
 			name := fmt.Sprint("planned-", i)
 			placed.Name, placed.UID, placed.Spec.NodeName = name, types.UID(name), node
 			pods, after[placed.Name] = after, placed
+			if slices.ContainsFunc(placed.Spec.Volumes, h.isOnePods) {
+				return
+			}
 		}
 	}
 }
 
-func TestSpreadsAffinitiesAndVolumesAgreeWithTheSchedulersFilters(t *testing.T) {
-	seen := map[outcome]int{}
-	met := map[string]int{
-		"its spread": 0, "its pod affinity": 0, "its pod anti-affinity": 0, "other pods'": 0,
-		"the volume": 0, "provisioned": 0, "node feature": 0,
+// play runs random histories. more returns the actions that one has besides those of every topology.
+func play(t *testing.T, kinds []string, begin func(*rapid.T, *topology) (more map[string]func(*rapid.T))) {
+	seen, met := map[outcome]int{}, map[string]int{}
+	for _, kind := range kinds {
+		met[kind] = 0
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		h := &topology{
-			history:    newHistory(seen),
-			namespaces: map[string]*v1.Namespace{},
-			volumes:    map[string]*v1.PersistentVolume{},
-			claims:     map[string]*v1.PersistentVolumeClaim{},
-			classes:    map[string]*storagev1.StorageClass{},
-			met:        met,
+			history: newHistory(seen), met: met,
+			namespaces: map[string]*v1.Namespace{}, storage: map[string]runtime.Object{},
 		}
 		h.index = h.indexOfObjects()
-		for i := range oneOf(t, 6, 4, 6, 2, 66) {
-			h.putNode(t, fmt.Sprint("node-", i))
-		}
-		for i, name := range []string{"x", "y", "z"} {
-			h.putNamespace(t, namespaceNames[i])
-			h.putStorage(t, name)
+		actions := h.actions()
+		maps.Copy(actions, begin(t, h))
+		for _, name := range namespaceNames {
+			h.putNamespace(t, name)
 			h.addPod(t)
 			h.addPod(t)
-			h.probes = append(h.probes, drawTopologyPod(t), drawTopologyPod(t))
+			h.probes = append(h.probes, h.drawPod(t), h.drawPod(t))
 		}
-		t.Repeat(h.actions())
+		t.Repeat(actions)
 		// The figures are those of the first node that is ruled out, and the order of the nodes differs.
 		h.compareWithRebuilt(t, h.indexOfObjects(), cmpopts.IgnoreFields(fit.Block{}, "Figures"))
 	})
@@ -291,4 +266,21 @@ func TestSpreadsAffinitiesAndVolumesAgreeWithTheSchedulersFilters(t *testing.T) 
 	if least := slices.Min(slices.Collect(maps.Values(met))); least < 100 && !t.Failed() {
 		t.Errorf("the generator gave too few cases of some kind")
 	}
+}
+
+func TestSpreadsAndAffinitiesAgreeWithTheSchedulersFilters(t *testing.T) {
+	kinds := []string{"its spread", "its pod affinity", "its pod anti-affinity", "other pods'", "node feature"}
+	play(t, kinds, func(t *rapid.T, h *topology) map[string]func(*rapid.T) {
+		h.drawNode, h.drawPod = drawTopologyNode, drawTopologyPod
+		for i := range oneOf(t, 6, 4, 6, 2, 66) {
+			h.putNode(t, fmt.Sprint("node-", i))
+		}
+		return map[string]func(*rapid.T){
+			"add many nodes": func(t *rapid.T) { // the bitsets grow under the counters
+				for i := range oneOf(t, 0, 0, 0, 62) {
+					h.putNode(t, fmt.Sprint("node-", 6+i))
+				}
+			},
+		}
+	})
 }

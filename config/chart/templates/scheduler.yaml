@@ -18,9 +18,15 @@ profiles:
         enabled: [{name: DynamicResources}, {name: Spillway}]
       podGroupPostFilter:
         enabled: [{name: Spillway}]
+      # With scoreSpread, Spillway gives this plugin's scores without visiting every pod.
+      preScore:
+        disabled: [{name: PodTopologySpread}]
+      score:
+        disabled: [{name: PodTopologySpread}]
+        enabled: [{name: Spillway, weight: 2}]
     pluginConfig:
       - name: Spillway
-        args: {{- set (pick .Values.config "burst" "priority") "namespace" .Release.Namespace | toYaml | nindent 10 }}
+        args: {{- merge (dict "namespace" .Release.Namespace "scoreSpread" true) (pick .Values.config "burst" "priority") | toYaml | nindent 10 }}
 {{- end }}
 
 {{/* A scheduler newer than the API server waits for ever for APIs that are not there. */}}

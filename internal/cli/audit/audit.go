@@ -19,7 +19,6 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cli/source"
 	"github.com/spillway-k8s/spillway/internal/cli/template"
 	"github.com/spillway-k8s/spillway/internal/cluster"
-	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/quantity"
@@ -178,7 +177,7 @@ func (a *auditor) add(obj manifest.Object) {
 		a.census.addPod(o)
 		a.addDrained(o)
 	case *v1.PersistentVolumeClaim:
-		a.state.Room.Fit.SetVolumeClaim(fit.NewVolumeClaim(o))
+		a.state.Room.Fit.SetStorage(o)
 	case *admissionv1.MutatingWebhookConfiguration:
 		a.report.Webhooks = append(a.report.Webhooks, replicaSetWebhooks(o)...)
 	case *appsv1.Deployment:

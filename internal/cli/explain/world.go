@@ -27,7 +27,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-var wants = []source.Want{
+var wants = append([]source.Want{
 	{Kind: "Node"},
 	{Kind: "Namespace", Without: "assuming that none has opted in to spilling"},
 	{Kind: "Pod", Without: "assuming that every node is empty"},
@@ -38,10 +38,7 @@ var wants = []source.Want{
 	{Kind: "Service", Optional: true},
 	{Kind: "Job", Optional: true},
 	{Kind: "RuntimeClass", Optional: true},
-	{Kind: "PersistentVolume", Optional: true},
-	{Kind: "PersistentVolumeClaim", Optional: true},
-	{Kind: "StorageClass", Optional: true},
-}
+}, source.StorageWants...)
 
 // world is a copy of the cluster, with the pods predicted so far.
 type world struct {
@@ -164,7 +161,7 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 			}
 		default:
 			source.Feed(w.state, obj)
-			w.storage.add(obj)
+			w.storage.see(obj)
 			w.admission.Add(obj)
 			w.autoscalers.add(obj)
 		}

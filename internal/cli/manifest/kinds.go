@@ -38,12 +38,14 @@ var scheme = func() *runtime.Scheme {
 			&v1.Node{}, &v1.Namespace{}, &v1.Pod{}, &v1.ResourceQuota{}, &v1.LimitRange{}, &v1.ReplicationController{},
 			&v1.PersistentVolume{}, &v1.PersistentVolumeClaim{}, &v1.Service{}, &v1.ConfigMap{}, &v1.Event{},
 		},
+		storagev1.GroupName: {
+			&storagev1.StorageClass{}, &storagev1.CSINode{}, &storagev1.CSIDriver{}, &storagev1.VolumeAttachment{},
+		},
 		"extensions": {
 			&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}, &networkingv1.NetworkPolicy{},
 		},
 		KarpenterGroup:         {&NodePool{}},
 		policyv1.GroupName:     {&policyv1.PodDisruptionBudget{}},
-		storagev1.GroupName:    {&storagev1.StorageClass{}},
 		appsv1.GroupName:       {&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{}},
 		batchv1.GroupName:      {&batchv1.Job{}, &batchv1.CronJob{}},
 		schedulingv1.GroupName: {&schedulingv1.PriorityClass{}},

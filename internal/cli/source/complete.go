@@ -35,6 +35,7 @@ func complete(obj manifest.Object, id string) {
 func DefaultNamespace(obj manifest.Object, namespace string) {
 	switch obj.(type) {
 	case *v1.Node, *v1.Namespace, *v1.PersistentVolume, *storagev1.StorageClass,
+		*storagev1.CSINode, *storagev1.CSIDriver, *storagev1.VolumeAttachment,
 		*schedulingv1.PriorityClass, *nodev1.RuntimeClass, *admissionv1.MutatingWebhookConfiguration,
 		*manifest.NodePool:
 		obj.SetNamespace("")

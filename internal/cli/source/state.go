@@ -14,6 +14,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
@@ -63,10 +64,7 @@ func Slim(pod *v1.Pod) *v1.Pod {
 	if pod.Spec.NodeName == "" { // whether a target can run it depends on its whole spec
 		return pod
 	}
-	// A claim bears on where it could move.
-	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v v1.Volume) bool {
-		return v.PersistentVolumeClaim == nil && v.Ephemeral == nil
-	})
+	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return fit.IsOnAnyNode(&v) })
 	for _, list := range [...][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range list {
 			c := &list[i]
@@ -99,5 +97,7 @@ func Feed(state *cluster.State, obj manifest.Object) {
 		state.SetTerms(workload.TermsOf(o))
 	case *v1.Service:
 		state.Services.Set(cluster.SlimService(o))
+	default:
+		state.Room.Fit.SetStorage(o)
 	}
 }

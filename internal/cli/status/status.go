@@ -136,12 +136,13 @@ func Collect(ctx context.Context, from *source.Cluster, namespace string) (*Repo
 func (c *collector) read(ctx context.Context, from *source.Cluster) error {
 	all := slices.Clone(wants)
 	if c.state.Fleet().Pools.Listed() {
-		all = append(all, poolWants...)
+		all = slices.Concat(all, poolWants, source.StorageWants)
 	}
 	if c.namespace != "" {
 		all = append(all, source.Want{Kind: "Event", Optional: true, In: []string{c.namespace}})
 	}
-	_, err := from.Read(ctx, all, func(obj manifest.Object) error { c.add(obj); return nil })
+	known, err := from.Read(ctx, all, func(obj manifest.Object) error { c.add(obj); return nil })
+	source.NoteStorageRead(c.state.Room.Fit, known)
 	return err
 }
 

@@ -63,7 +63,7 @@ func New(client kubernetes.Interface, state *cluster.State) *Watcher {
 	keep(w, core, "resourcequotas", &v1.ResourceQuota{}, &state.Quotas)
 	keep(w, client.SchedulingV1().RESTClient(), "priorityclasses", &schedulingv1.PriorityClass{}, &state.Classes)
 	keep(w, client.NetworkingV1().RESTClient(), "networkpolicies", &networkingv1.NetworkPolicy{}, &state.Policies)
-	w.addStorage(state.Room.Fit)
+	w.addStorage()
 	// Nothing waits for this one either. Without it, an eviction that a budget forbids is tried, and refused.
 	policy, budgetSink := client.PolicyV1().RESTClient(), keptIn(&state.Budgets)
 	budgets := newFeed(state.Now, policy, "poddisruptionbudgets", &policyv1.PodDisruptionBudget{}, budgetSink)
@@ -91,26 +91,26 @@ func keepTerms[T object](w *Watcher, client cache.Getter, kind string, example T
 	w.runs = append(w.runs, f.run)
 }
 
-// addStorage adds feeds that nothing waits for. Without them a pod with a volume
-// claim is not spilled, and all else works.
-func (w *Watcher) addStorage(x *fit.Index) {
-	now, core := w.state.Now, w.client.CoreV1().RESTClient()
-	volumes := newFeed(now, core, "persistentvolumes", &v1.PersistentVolume{}, sink[*v1.PersistentVolume, fit.Volume]{
-		func(pv *v1.PersistentVolume) { x.SetVolume(fit.NewVolume(pv)) },
-		func(pv *v1.PersistentVolume) { x.DeleteVolume(pv.Name) }, fit.NewVolume, x.ReplaceVolumes})
-	claimSink := sink[*v1.PersistentVolumeClaim, fit.VolumeClaim]{
-		func(pvc *v1.PersistentVolumeClaim) { x.SetVolumeClaim(fit.NewVolumeClaim(pvc)) },
-		func(pvc *v1.PersistentVolumeClaim) {
-			x.DeleteVolumeClaim(cache.MetaObjectToName(pvc).AsNamespacedName())
-		},
-		fit.NewVolumeClaim, x.ReplaceVolumeClaims,
-	}
-	claims := newFeed(now, core, "persistentvolumeclaims", &v1.PersistentVolumeClaim{}, claimSink)
-	classSink := sink[*storagev1.StorageClass, *storagev1.StorageClass]{
-		x.SetStorageClass, x.DeleteStorageClass, whole[*storagev1.StorageClass], x.ReplaceStorageClasses,
-	}
-	classes := newFeed(now, w.client.StorageV1().RESTClient(), "storageclasses", &storagev1.StorageClass{}, classSink)
-	w.runs = append(w.runs, volumes.run, claims.run, classes.run)
+// addStorage adds feeds that nothing waits for. Without them a pod with a volume claim is neither spilled nor moved,
+// and all else works.
+func (w *Watcher) addStorage() {
+	core, storage := w.client.CoreV1().RESTClient(), w.client.StorageV1().RESTClient()
+	keepStorage(w, core, "persistentvolumes", &v1.PersistentVolume{}, fit.PersistentVolumes)
+	keepStorage(w, core, "persistentvolumeclaims", &v1.PersistentVolumeClaim{}, fit.PersistentVolumeClaims)
+	keepStorage(w, storage, "storageclasses", &storagev1.StorageClass{}, fit.StorageClasses)
+	keepStorage(w, storage, "csinodes", &storagev1.CSINode{}, fit.CSINodes)
+	keepStorage(w, storage, "csidrivers", &storagev1.CSIDriver{}, fit.CSIDrivers)
+	keepStorage(w, storage, "volumeattachments", &storagev1.VolumeAttachment{}, fit.VolumeAttachments)
+}
+
+func keepStorage[T object](w *Watcher, client cache.Getter, resource string, example T, kind fit.StorageKind) {
+	x := w.state.Room.Fit
+	f := newFeed(w.state.Now, client, resource, example, sink[T, fit.Storage]{
+		set: func(o T) { x.SetStorage(o) }, delete: func(o T) { x.DeleteStorage(o) },
+		compact: func(o T) fit.Storage { return fit.ReadStorage(o) },
+		replace: func(all []fit.Storage) { x.ReplaceStorage(kind, all) },
+	})
+	w.runs = append(w.runs, f.run)
 }
 
 func whole[T object](o T) T { return o }

@@ -204,6 +204,12 @@ data:
             enabled: [{name: DynamicResources}, {name: Spillway}]
           podGroupPostFilter:
             enabled: [{name: Spillway}]
+          # With scoreSpread, Spillway gives this plugin's scores without visiting every pod.
+          preScore:
+            disabled: [{name: PodTopologySpread}]
+          score:
+            disabled: [{name: PodTopologySpread}]
+            enabled: [{name: Spillway, weight: 2}]
         pluginConfig:
           - name: Spillway
             args:
@@ -216,6 +222,7 @@ data:
                 - kube-system
                 mode: enforce
                 threshold: 0
+              scoreSpread: true
 ---
 # Source: spillway/templates/grants.yaml
 # The table of grants. The leader writes its rules. The chart sets none, so an upgrade or a sync leaves them alone.
@@ -275,7 +282,7 @@ metadata:
     app.kubernetes.io/managed-by: Helm
 rules:
   - {apiGroups: [""], resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas, services], verbs: [list, watch]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, volumeattachments], verbs: [list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
@@ -730,7 +737,7 @@ spec:
         app.kubernetes.io/name: spillway
         app.kubernetes.io/version: v0.1.0
       # A scheduler reads its configuration once, so a change must roll the pods.
-      annotations: {"checksum/config":"e929598d59a6fcefe1c2763c7ffdb6f0074fdbabb5021f7448f7f9ae8dc0b94b"}
+      annotations: {"checksum/config":"ee92fff0592dec1c55f8d6b4cb8fa66975d49d35726e0ce06f408cb9135673af"}
     spec:
       serviceAccountName: spillway-scheduler
       priorityClassName: spillway

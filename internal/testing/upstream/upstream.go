@@ -28,9 +28,11 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/nodeports"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/noderesources"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/nodeunschedulable"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/nodevolumelimits"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/tainttoleration"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumerestrictions"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumezone"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
@@ -50,13 +52,13 @@ func Core(ctx context.Context) (Filters, error) {
 }
 
 // Modelled returns every filter that the engine mirrors, ignoring the named extended resources, and the nodes to run
-// them on. objects are nodes, pods, namespaces, volumes, their claims and their classes.
+// them on. objects are nodes, pods, namespaces, and those that volumes depend on.
 func Modelled(ctx context.Context, ignored []string, objects []runtime.Object) (Filters, []fwk.NodeInfo, error) {
 	metrics.Register()
 	// The client is never called, and the informers never run: the plugins read what is put in their stores.
 	client := &fake.Clientset{}
 	listers := informers.NewSharedInformerFactory(client, 0)
-	core := listers.Core().V1()
+	core, storage := listers.Core().V1(), listers.Storage().V1()
 	var nodes []*v1.Node
 	var pods []*v1.Pod
 	var err error
@@ -75,7 +77,13 @@ func Modelled(ctx context.Context, ignored []string, objects []runtime.Object) (
 		case *v1.PersistentVolumeClaim:
 			err = errors.Join(err, core.PersistentVolumeClaims().Informer().GetStore().Add(o))
 		case *storagev1.StorageClass:
-			err = errors.Join(err, listers.Storage().V1().StorageClasses().Informer().GetStore().Add(o))
+			err = errors.Join(err, storage.StorageClasses().Informer().GetStore().Add(o))
+		case *storagev1.CSINode:
+			err = errors.Join(err, storage.CSINodes().Informer().GetStore().Add(o))
+		case *storagev1.CSIDriver:
+			err = errors.Join(err, storage.CSIDrivers().Informer().GetStore().Add(o))
+		case *storagev1.VolumeAttachment:
+			err = errors.Join(err, storage.VolumeAttachments().Informer().GetStore().Add(o))
 		}
 	}
 	// The scheduler's snapshot leaves out the pods of a node that it lacks.
@@ -85,13 +93,15 @@ func Modelled(ctx context.Context, ignored []string, objects []runtime.Object) (
 	snapshot := cache.NewSnapshot(pods, nodes)
 	infos, listErr := snapshot.List()
 	handle, handleErr := frameworkruntime.NewFramework(ctx, nil, nil, frameworkruntime.WithClientSet(client),
-		frameworkruntime.WithInformerFactory(listers), frameworkruntime.WithSnapshotSharedLister(snapshot))
+		frameworkruntime.WithInformerFactory(listers), frameworkruntime.WithSnapshotSharedLister(snapshot),
+		frameworkruntime.WithSharedCSIManager(nodevolumelimits.NewCSIManager(storage.CSINodes().Lister())))
 	err = errors.Join(err, listErr, handleErr)
 	if err != nil {
 		return nil, nil, err
 	}
 	filters, err := build(ctx, handle, factory{new: nodeunschedulable.New}, factory{new: tainttoleration.New}, affinity,
 		factory{new: nodeports.New}, resources(ignored),
+		factory{new: volumerestrictions.New}, factory{new: nodevolumelimits.NewCSI},
 		factory{volumebinding.New, &config.VolumeBindingArgs{Shape: []config.UtilizationShapePoint{{Score: 10}}}},
 		factory{new: volumezone.New},
 		factory{podtopologyspread.New, &config.PodTopologySpreadArgs{DefaultingType: config.SystemDefaulting}},
