@@ -21,18 +21,7 @@ func dropUnread(pod *v1.Pod) {
 	pod.TypeMeta, pod.Namespace, pod.ManagedFields, pod.Status = metav1.TypeMeta{}, "shop", nil, v1.PodStatus{}
 	for _, containers := range [][]v1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
 		for i := range containers {
-			c := &containers[i]
-			c.EnvFrom = nil
-			for j, e := range c.Env {
-				c.Env[j] = v1.EnvVar{ValueFrom: e.ValueFrom}
-			}
-			for j, m := range c.VolumeMounts {
-				c.VolumeMounts[j] = v1.VolumeMount{
-					BindMountOptions: m.BindMountOptions,
-					SubPath:          m.SubPath,
-					SubPathExpr:      m.SubPathExpr,
-				}
-			}
+			containers[i] = provider.SlimContainer(containers[i])
 		}
 	}
 }

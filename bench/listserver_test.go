@@ -20,11 +20,13 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
 // listServer answers lists and watches of the largest cluster, making each object as it goes. Loading that many
 // pods into a real API server would take longer than all the benchmarks.
-type listServer struct{ streams, busy bool }
+// If the cluster is busy, its waiting and spilled siblings differ in size unless they are alike.
+type listServer struct{ streams, busy, alike bool }
 
 type listedKind struct {
 	list  runtime.Object
@@ -48,11 +50,18 @@ func (s listServer) kindOf(resource string) (listedKind, bool) {
 			return realisticNode(i)
 		}},
 		"pods": {&v1.PodList{}, largestCluster*podsOnEachNode + more, func(i int) runtime.Object {
-			pod := realisticPod(i, nameOfNode(i%largestCluster), 200+int64(i%300), 300+int64(i%1000))
+			extra, size := i-largestCluster*podsOnEachNode, i
+			if extra >= 0 && s.alike {
+				size = i / 10
+			}
+			pod := realisticPod(i, nameOfNode(i%largestCluster), 200+int64(size%300), 300+int64(size%1000))
 			if i%10 == 0 { // as each node's agents have; it puts them in the ledger
 				pod.Spec.PriorityClassName = "system-node-critical"
 			}
-			switch extra := i - largestCluster*podsOnEachNode; {
+			if extra >= 0 {
+				pod = withOwnToken(pod, i)
+			}
+			switch {
 			case extra >= busyPods:
 				pod.Spec.NodeName, pod.Annotations = "virtual", map[string]string{names.Target: "generic"}
 			case extra >= 0:
@@ -80,6 +89,17 @@ func (s listServer) kindOf(resource string) (listedKind, bool) {
 		}},
 	}[resource]
 	return kind, ok
+}
+
+// withOwnToken names the token's volume as the API server does, differently in each pod.
+func withOwnToken(pod *v1.Pod, i int) *v1.Pod {
+	pod = pod.DeepCopy()
+	name := provider.TokenPrefix + strconv.Itoa(i)
+	pod.Spec.Volumes[len(pod.Spec.Volumes)-1].Name = name
+	for _, c := range pod.Spec.Containers {
+		c.VolumeMounts[len(c.VolumeMounts)-1].Name = name
+	}
+	return pod
 }
 
 func (s listServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {

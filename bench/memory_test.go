@@ -11,11 +11,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
@@ -48,6 +50,7 @@ func BenchmarkMemory(b *testing.B) {
 		{"stream", listServer{streams: true}, largestCluster * podsOnEachNode},
 		{"list", listServer{}, largestCluster * podsOnEachNode},
 		{"busy", listServer{streams: true, busy: true}, largestCluster*podsOnEachNode + 2*busyPods},
+		{"busy-alike", listServer{streams: true, busy: true, alike: true}, largestCluster*podsOnEachNode + 2*busyPods},
 	} {
 		for _, impl := range []string{"spillway", "upstream"} {
 			b.Run(fmt.Sprintf("case=%s/impl=%s", c.name, impl), func(b *testing.B) {
@@ -73,6 +76,7 @@ func BenchmarkMemory(b *testing.B) {
 }
 
 func syncAndMeasure(impl, url string) error {
+	klog.SetLogger(logr.Discard()) // the server lacks the kinds that nothing waits for
 	protobuf := rest.ContentConfig{ContentType: k8sruntime.ContentTypeProtobuf}
 	client, err := kubernetes.NewForConfig(&rest.Config{Host: url, QPS: -1, ContentConfig: protobuf})
 	if err != nil {

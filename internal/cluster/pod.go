@@ -15,7 +15,7 @@ import (
 // Pod is a pod that is worth tracking. It never changes.
 type Pod struct {
 	// It is trimmed unless it is pending or steered, or its namespace has opted in. On a real node it is trimmed unless it
-	// may change pool. Its Object lacks managedFields.
+	// may change pool. Its Object is slim.
 	policy.Pod
 	ResourceVersion string
 
@@ -46,9 +46,10 @@ func (t *Tracker) readIfTracked(pod *v1.Pod) *policy.Pod {
 	if !tracked || hasEnded(pod) && provider.FailureOf(pod, false) == provider.NoFailure {
 		return nil
 	}
-	object := *pod
-	object.ManagedFields = nil
-	return policy.NewPod(&object)
+	if pod.Spec.NodeName == "" { // its request is kept, and refers to the object
+		pod = t.siblings.share(slim(pod))
+	}
+	return policy.NewPod(pod)
 }
 
 func isMoving(pod *v1.Pod) bool {
@@ -69,11 +70,12 @@ func (t *Tracker) newPod(read *policy.Pod) *Pod {
 	// Its namespace and its node may be yet to come.
 	mayMove := p.moving || t.tracksPools() && (namespace == nil || !p.optedOut) && policy.MayChangePool(pod)
 	switch onReal := t.PoolOf(read.Node) != nil; {
+	case read.Node == "":
 	case mayMove && onReal:
-		t.siblings.slim(pod)
-		p.Room, p.Request = nil, nil // only its replacement asks for room
-	case mayMove:
-	case onReal, read.Node != "" && !read.Steered() && p.optedOut:
+		p.Object, p.Room, p.Request = t.siblings.share(slimOnRealNode(pod)), nil, nil
+	case mayMove, !onReal && (read.Steered() || !p.optedOut):
+		p.Object, p.Room, p.Request = t.siblings.share(slim(pod)), nil, nil
+	default:
 		p.Pod = *read.Trimmed()
 	}
 	return p

@@ -10,8 +10,11 @@ import (
 	"hash/maphash"
 	"sync"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"k8s.io/apimachinery/pkg/labels"
 )
+
+const cachedSizes = 4096
 
 // Index holds the room on a cluster's nodes. It and its tiers are safe for concurrent use.
 type Index struct {
@@ -35,6 +38,7 @@ type Index struct {
 
 	// priorities counts the bound pods of each priority.
 	priorities   map[int32]int
+	sizes        *simplelru.LRU[[fixedResources]int64, *Usage]
 	cohorts      cohorts
 	antiAffinity heldTerms
 	counters     *counters
@@ -65,6 +69,7 @@ func New() *Index {
 		hosts:        map[string]*Host{},
 		allowed:      newAllowedCache(),
 		priorities:   map[int32]int{},
+		sizes:        newLRU[[fixedResources]int64, *Usage](cachedSizes, nil),
 		cohorts:      newCohorts(),
 		antiAffinity: newHeldTerms(),
 		counters:     newCounters(),

@@ -79,10 +79,10 @@ func (p *Plan) leave(b *Bound, freesRoom bool) (undo func()) {
 	ordinary := freesRoom && b.priority >= 0
 	free := func(sign int64) {
 		if freesRoom {
-			p.freed = appliedAt(p.freed, h, sign, &use)
+			p.freed = appliedAt(p.freed, h, sign, use)
 		}
 		if ordinary {
-			p.freedByOrdinary = appliedAt(p.freedByOrdinary, h, sign, &use)
+			p.freedByOrdinary = appliedAt(p.freedByOrdinary, h, sign, use)
 		}
 	}
 	free(adding)

@@ -53,7 +53,8 @@ func Unschedulable(pod *v1.Pod) *v1.PodCondition {
 // node. Only the one that feeds the index may call its methods.
 type Bound struct {
 	placement
-	use      Usage
+	// use never changes, and may be shared.
+	use      *Usage
 	priority int32
 	// Tag and Name are for the one that feeds the index, to tell its pods apart on a node.
 	Tag  uint32
@@ -73,7 +74,7 @@ func (b *Bound) Host() *Host { return b.host }
 func (b *Bound) Labels() labels.Labels { return &b.cohort.labels }
 
 // Usage returns what the pod takes from its node.
-func (b *Bound) Usage() *Usage { return &b.use }
+func (b *Bound) Usage() *Usage { return b.use }
 
 // PodsOn returns the namespace and the Name of each pod on a node.
 func (x *Index) PodsOn(node string) (pods []types.NamespacedName) {
@@ -101,12 +102,25 @@ func (x *Index) Bind(b *Bound, p *Pod, node string, guess *Held) {
 		return
 	}
 	x.unbind(b)
-	b.host, b.terminating, b.use, b.priority = x.host(node), p.terminating, p.use, p.priority
+	b.host, b.terminating, b.use, b.priority = x.host(node), p.terminating, x.shared(&p.use), p.priority
 	x.chargeBound(adding, b)
 	b.host.add(b)
 	x.place(&b.placement, p.traits)
 	x.swapHolds(guess, b)
 	x.moveHolds(b.host)
+}
+
+// shared returns a copy of a usage. Most pods ask for nothing but one of a few sizes, and share theirs.
+func (x *Index) shared(u *Usage) *Usage {
+	if len(u.Other)+len(u.ports)+len(u.volumes) > 0 {
+		return new(*u)
+	}
+	known, ok := x.sizes.Get(u.fixed())
+	if !ok {
+		known = new(*u)
+		x.sizes.Add(u.fixed(), known)
+	}
+	return known
 }
 
 // Unbind stops counting a pod.
@@ -128,13 +142,13 @@ func (x *Index) unbind(b *Bound) {
 
 func (x *Index) chargeBound(sign int64, b *Bound) {
 	h := b.host
-	h.used.apply(sign, &b.use)
+	h.used.apply(sign, b.use)
 	h.refresh(b.use.Other)
 	if len(b.use.volumes) > 0 {
 		x.countDisks(h)
 	}
 	if b.priority < 0 {
-		h.placeholders = applied(h.placeholders, sign, &b.use)
+		h.placeholders = applied(h.placeholders, sign, b.use)
 		h.mark()
 	}
 	x.priorities[b.priority] += int(sign)

@@ -46,7 +46,7 @@ func (t *Tier) Victims(r *Request, node string, evictable []*Bound) (victims []i
 	}
 	evict := func(sign int64, b *Bound) {
 		if b != nil && b.cohort != nil { // it may have gone
-			q.evicted.apply(sign, &b.use)
+			q.evicted.apply(sign, b.use)
 			x.suppose(&q, int32(-sign), &b.placement)
 		}
 	}
@@ -133,7 +133,7 @@ func (t *Tier) Preempts(r *Request) bool {
 		ordinary := false
 		for _, b := range h.pods {
 			if b.priority < r.priority {
-				lower.apply(adding, &b.use)
+				lower.apply(adding, b.use)
 				ordinary = ordinary || b.priority >= 0
 			}
 		}

@@ -45,7 +45,7 @@ type Pod struct {
 	// Trimmed drops the rest.
 
 	Object *v1.Pod
-	// Request is part of Room.
+	// Request is part of Room. A tracked pod has neither once it is bound: only its replacement asks for room.
 	Room    *room.Request
 	Request *fit.Request
 	// affinity is set for a pending pod, and charge for one with a priority class.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"time"
+	"unique"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -53,6 +54,7 @@ const (
 func NewPod(pod *v1.Pod, r *Request) Pod {
 	p := Pod{key: workload.PodKey(pod), uid: pod.UID, stage: stageOf(pod)}
 	p.status = workload.StatusOf(pod, p.stage == spilled)
+	p.key.Namespace = unique.Make(p.key.Namespace).Value() // or each pod would keep a copy
 	if token := hold.ForToken(pod); token.HasToken() {
 		p.token = new(token)
 	}

@@ -14,6 +14,19 @@ import (
 
 // This file finds the features of containers.
 
+// SlimContainer drops the bulky parts of a container that no feature is found in. Every variable and mount keeps its
+// place, since a blocker names it by that.
+func SlimContainer(c v1.Container) v1.Container {
+	c.EnvFrom, c.Env, c.VolumeMounts = nil, slices.Clone(c.Env), slices.Clone(c.VolumeMounts)
+	for i, e := range c.Env {
+		c.Env[i] = v1.EnvVar{ValueFrom: e.ValueFrom}
+	}
+	for i, m := range c.VolumeMounts {
+		c.VolumeMounts[i] = v1.VolumeMount{BindMountOptions: m.BindMountOptions, SubPath: m.SubPath, SubPathExpr: m.SubPathExpr}
+	}
+	return c
+}
+
 func container(find func(*v1.Container) string) finder {
 	return func(s *Subject) string {
 		return cmp.Or(
