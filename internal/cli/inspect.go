@@ -137,8 +137,10 @@ func write[T any](in *inspector, result T, text func(*term.Printer, T)) error {
 	if err != nil {
 		return err
 	}
-	data = term.SafeJSON(append(data, '\n'))
-	if in.output == "yaml" {
+	data = append(data, '\n')
+	if in.output == "json" {
+		data = term.SafeJSON(data)
+	} else {
 		data, err = term.SafeYAML(data)
 		if err != nil {
 			return err

@@ -193,14 +193,21 @@ func TestTextFromTheClusterCannotDriveTheTerminal(t *testing.T) {
 	}
 }
 
-func TestYAMLEscapesMarksThatReorderText(t *testing.T) {
-	snapshot := fileOf(t, nodeDoc("a", "cpu: 4", "", ""),
-		podDoc("x", `"p\u202eq"`, "", podSpec("1", "priority: 9, priorityClassName: high")))
-	o := inspect(t, "", "audit", "-o", "yaml", "--snapshot", snapshot).expect(t, 1, "!\u202e")
-	var report struct{ Refused []struct{ Name string } }
-	if err := yaml.Unmarshal([]byte(o.out), &report); err != nil || len(report.Refused) != 1 ||
-		report.Refused[0].Name != "p\u202eq" {
-		t.Errorf("got %+v and error %v from:\n%s", report, err, o.out)
+func TestOutputForProgramsEscapesInvisibleCharacters(t *testing.T) {
+	for _, mark := range []string{"\u202e", "\U000e0041", "\u202e\U000e0041"} {
+		name := "p" + mark + "q"
+		snapshot := fileOf(t, nodeDoc("a", "cpu: 4", "", ""),
+			podDoc("x", fmt.Sprintf("%+q", name), "", podSpec("1", "priority: 9, priorityClassName: high")))
+		for format, unmarshal := range map[string]func([]byte, any) error{
+			"json": json.Unmarshal, "yaml": func(text []byte, to any) error { return yaml.Unmarshal(text, to) },
+		} {
+			o := inspect(t, "", "audit", "-o", format, "--snapshot", snapshot).expect(t, 1, "!\u202e", "!\U000e0041")
+			var report struct{ Refused []struct{ Name string } }
+			err := unmarshal([]byte(o.out), &report)
+			if err != nil || len(report.Refused) != 1 || report.Refused[0].Name != name {
+				t.Errorf("got %+v and error %v from:\n%s", report, err, o.out)
+			}
+		}
 	}
 }
 

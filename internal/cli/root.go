@@ -35,8 +35,8 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	if err == nil {
 		return 0
 	}
-	if message := err.Error(); message != "" {
-		_, _ = fmt.Fprintln(streams.ErrOut, "error:", printable(message)) // nowhere is left to report a failure
+	if message := printable(err); message != "" {
+		_, _ = fmt.Fprintln(streams.ErrOut, "error:", message) // nowhere is left to report a failure
 	}
 	if coder, ok := errors.AsType[exitCoder](err); ok {
 		return coder.ExitCode()
@@ -70,10 +70,10 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 }
 
 // printable keeps text that an error quotes from a file from acting on the terminal.
-func printable(s string) string {
-	lines := strings.Split(strings.ReplaceAll(s, "\t", "  "), "\n") // cobra indents its suggestions with tabs
-	for i, line := range lines {
-		lines[i] = term.Safe(line)
+func printable(err error) string {
+	// These lines are cobra's own. It has quoted the command.
+	if strings.HasPrefix(err.Error(), `unknown command "`) && errors.Unwrap(err) == nil {
+		return err.Error()
 	}
-	return strings.Join(lines, "\n")
+	return term.Error(err)
 }

@@ -27,12 +27,12 @@ func NewNotices(w io.Writer) *Notices {
 }
 
 // Note prints a line that stays, unless it has already.
-func (n *Notices) Note(message string) {
+func (n *Notices) Note(text string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if !n.said[message] {
-		n.said[message] = true
-		n.replace("note: " + Safe(message) + "\n")
+	if !n.said[text] {
+		n.said[text] = true
+		n.replace("note: " + message(text) + "\n")
 	}
 }
 

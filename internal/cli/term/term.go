@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	xterm "golang.org/x/term"
@@ -44,26 +45,38 @@ func Safe(s string) string {
 
 // SafeJSON escapes the characters that JSON allows in a string and Safe does not.
 func SafeJSON(data []byte) []byte {
+	return escape(data, func(r rune) string {
+		high, low := utf16.EncodeRune(r)
+		return fmt.Sprintf(`\u%04x\u%04x`, high, low)
+	})
+}
+
+// SafeYAML converts JSON to YAML. The YAML library leaves some of what SafeJSON escapes raw,
+// so a document with such a character keeps JSON's style, which is YAML too.
+func SafeYAML(data []byte) ([]byte, error) {
+	long := func(r rune) string { return fmt.Sprintf(`\U%08x`, r) } // YAML has no surrogate pairs.
+	data = escape(data, long)
+	out, err := yaml.JSONToYAML(data)
+	if err != nil || bytes.Equal(out, escape(out, long)) {
+		return out, err
+	}
+	return data, nil
+}
+
+// escape writes each invisible character as \uXXXX, or with long if four digits are too few.
+func escape(data []byte, long func(rune) string) []byte {
 	out := make([]byte, 0, len(data))
 	for _, r := range string(data) {
-		if r == '\n' || unicode.IsGraphic(r) || r > 0xffff {
+		switch {
+		case r == '\n' || unicode.IsGraphic(r):
 			out = utf8.AppendRune(out, r)
-		} else {
+		case r > 0xffff:
+			out = append(out, long(r)...)
+		default:
 			out = fmt.Appendf(out, `\u%04x`, r)
 		}
 	}
 	return out
-}
-
-// SafeYAML converts JSON to YAML. The YAML library leaves some of what SafeJSON escapes raw,
-// so a document with such a character stays JSON, which is YAML too.
-func SafeYAML(data []byte) ([]byte, error) {
-	data = SafeJSON(data)
-	out, err := yaml.JSONToYAML(data)
-	if err != nil || bytes.Equal(out, SafeJSON(out)) {
-		return out, err
-	}
-	return data, nil
 }
 
 // IsTerminal reports whether w is a terminal that understands ANSI sequences.
