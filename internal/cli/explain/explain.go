@@ -145,8 +145,11 @@ func workloadsOf(objects []manifest.Object) []*template.Spec {
 
 func (w *world) predict(workloads []*template.Spec) ([]Result, error) {
 	w.addQueue()
+	runs, err := w.newRuns(workloads)
+	if err != nil {
+		return nil, err
+	}
 	rescued := w.playQueue()
-	runs := make([]*run, len(workloads))
 	left := make([]int, len(workloads))
 	for i := range left {
 		left[i] = i
@@ -154,14 +157,8 @@ func (w *world) predict(workloads []*template.Spec) ([]Result, error) {
 	for len(left) > 0 {
 		// The scheduler tries a pod again once the pods that it needs beside it have come.
 		next := max(slices.IndexFunc(left, func(i int) bool { return !w.needsPartner(workloads[i]) }), 0)
-		i, each := left[next], workloads[left[next]]
+		runs[left[next]].start()
 		left = slices.Delete(left, next, next+1)
-		runs[i] = w.newRun(each)
-		n := runs[i].replicas()
-		if n < 0 || n > template.MaxReplicas {
-			return nil, fmt.Errorf("%s: %d replicas: the number must be from 0 to %d", each.Qualified(), n, template.MaxReplicas)
-		}
-		runs[i].start(n)
 		for len(w.evicted) > 0 {
 			next := w.evicted[0]
 			w.evicted = w.evicted[1:]
@@ -176,6 +173,29 @@ func (w *world) predict(workloads []*template.Spec) ([]Result, error) {
 		results[i] = r.finish()
 	}
 	return results, nil
+}
+
+// newRuns refuses too many replicas before any is placed.
+func (w *world) newRuns(workloads []*template.Spec) (runs []*run, _ error) {
+	total := 0
+	for _, each := range workloads {
+		r := w.newRun(each)
+		if r.wanted < 0 || r.wanted > template.MaxReplicas {
+			return nil, fmt.Errorf("%s: %d replicas: the number must be from 0 to %d",
+				each.Qualified(), r.wanted, template.MaxReplicas)
+		}
+		if each.Kind == template.DaemonSet {
+			total += len(r.daemonNodes())
+		} else {
+			total += r.wanted
+		}
+		if total > template.MaxReplicas {
+			return nil, fmt.Errorf("%s brings the replicas to %d: the limit is %d for all workloads together",
+				each.Qualified(), total, template.MaxReplicas)
+		}
+		runs = append(runs, r)
+	}
+	return runs, nil
 }
 
 func join(parts ...string) string {

@@ -59,11 +59,11 @@ func (r *run) scheduleByName(pod *v1.Pod) *group {
 	})
 }
 
-// daemons creates a pod for each node that the DaemonSet's controller selects.
-func (r *run) daemons() {
+// daemonNodes returns the nodes that the DaemonSet's controller selects.
+func (r *run) daemonNodes() []string {
 	affinity := nodeaffinity.GetRequiredNodeAffinity(r.pod)
 	blocks := func(t *v1.Taint) bool { return t.Effect != v1.TaintEffectPreferNoSchedule }
-	nodes := slices.DeleteFunc(slices.Clone(r.nodes), func(name string) bool {
+	return slices.DeleteFunc(slices.Clone(r.nodes), func(name string) bool {
 		node := r.hosts[name].node
 		if r.pod.Spec.NodeName != "" && r.pod.Spec.NodeName != name {
 			return true
@@ -73,6 +73,11 @@ func (r *run) daemons() {
 			blocks, true)
 		return !matches || tainted
 	})
+}
+
+// daemons creates a pod for each of those nodes.
+func (r *run) daemons() {
+	nodes := r.daemonNodes()
 	if len(nodes) == 0 {
 		r.note("its selector and tolerations match no node")
 	}

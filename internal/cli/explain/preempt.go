@@ -19,23 +19,19 @@ func (r *run) preempt(p *policy.Pod) (node string, victims []*resident) {
 	if priority <= r.lowest || fit.NeverPreempts(p.Object) || r.lacks(p.Request) != "" {
 		return "", nil
 	}
-	for _, name := range r.nodes {
-		found := r.victimsOn(name, p.Request, priority)
+	node = r.ranking.Least(p.Request, func(node string) fit.Harm {
+		found := r.victimsOn(node, p.Request, priority)
 		if len(found) == 0 {
-			continue
+			return fit.Harm{}
 		}
-		if node == "" || cmp.Or(cmp.Compare(found[0].priority, victims[0].priority), len(found)-len(victims)) < 0 {
-			node, victims = name, found
-		}
-		if len(victims) == 1 && victims[0].priority == r.lowest {
-			break // No node can do better.
-		}
+		return fit.Harm{Priority: found[0].priority, Victims: len(found)}
+	})
+	if node == "" {
+		return "", nil
 	}
-	if node != "" {
-		r.note("uncertain: the scheduler may choose other pods to preempt, " +
-			"and their replacements are not predicted unless they are in the input")
-	}
-	return node, victims
+	r.note("uncertain: the scheduler may choose other pods to preempt, " +
+		"and their replacements are not predicted unless they are in the input")
+	return node, r.victimsOn(node, p.Request, priority)
 }
 
 // victimsOn returns the pods below a priority that must go for a request to fit, the most important first, or nil.
@@ -64,7 +60,9 @@ func (w *world) victimsOn(node string, request *fit.Request, priority int32) (vi
 	return victims
 }
 
-func (w *world) evict(h *host, victim *resident) {
+func (w *world) evict(node string, victim *resident) {
+	w.ranking.Changed(node)
+	h := w.hosts[node]
 	h.residents = slices.DeleteFunc(h.residents, func(p *resident) bool { return p == victim })
 	pod := &v1.Pod{}
 	pod.Namespace, pod.Name, pod.UID = victim.key.Namespace, victim.key.Name, victim.uid

@@ -62,7 +62,7 @@ func (r *run) remove(pods []*v1.Pod, n int) []*v1.Pod {
 			terminating := *pod
 			terminating.DeletionTimestamp = &metav1.Time{Time: r.now}
 			r.state.SetPod(&terminating)
-			r.evict(r.hosts[pod.Spec.NodeName], resident)
+			r.evict(pod.Spec.NodeName, resident)
 		}
 	}
 	return pods[n:]

@@ -25,6 +25,8 @@ type run struct {
 	// pod is what the webhooks would see of each replica. invalid is set if the API server refuses it.
 	pod     *v1.Pod
 	invalid error
+	// wanted is the number of replicas to predict. A DaemonSet goes by its nodes instead.
+	wanted int
 
 	result Result
 	// groups are replicas with the same outcome, and notes say what holds for all.
@@ -77,11 +79,12 @@ func (w *world) newRun(each *template.Spec) *run {
 	if r.invalid == nil {
 		r.invalid = builtin.CheckQuotas(r.pod, w.state.Quotas.In(each.Namespace))
 	}
+	r.wanted = r.replicas()
 	return r
 }
 
-func (r *run) start(replicas int) {
-	r.state.SetTerms(r.workload.Terms(replicas))
+func (r *run) start() {
+	r.state.SetTerms(r.workload.Terms(r.wanted))
 	if n := r.replaced[r.workload.Workload]; n > 0 {
 		r.note("it exists already: the prediction leaves out its %s, and places every replica anew", term.Count(n, "pod"))
 	}
@@ -89,11 +92,11 @@ func (r *run) start(replicas int) {
 		r.note("%s: the prediction is for when it runs", r.workload.Idle)
 	}
 	if d := r.deployed[r.workload.Workload]; d != nil && len(d.bound) > 0 {
-		r.update(d, replicas)
+		r.update(d, r.wanted)
 	} else if r.workload.Kind == template.DaemonSet {
 		r.daemons()
 	} else {
-		r.create(replicas, nil)
+		r.create(r.wanted, nil)
 	}
 	if r.invalid == nil && r.result.Replicas > r.result.Refused {
 		r.caveats()

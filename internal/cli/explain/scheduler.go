@@ -146,7 +146,7 @@ func (r *run) bind(t *trail, node string, victims []*resident) {
 			name = "a pod of " + v.run.workload.Qualified()
 		}
 		r.victims = append(r.victims, name)
-		r.evict(r.hosts[node], v)
+		r.evict(node, v)
 	}
 	t.pod = r.change(t.pod, t.run, func(pod *v1.Pod) {
 		pod.Spec.NodeName, pod.Status.Conditions, pod.Status.Phase = node, nil, v1.PodRunning

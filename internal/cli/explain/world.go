@@ -86,6 +86,8 @@ type nodeSet struct {
 	advertised sets.Set[v1.ResourceName]
 	// lowest is at most the priority of any bound pod.
 	lowest int32
+	// ranking orders the real nodes for a pod that preempts.
+	ranking *fit.Ranking
 }
 
 // host is a node, and the unfinished pods on it. node is nil if only the pods are known.
@@ -114,6 +116,7 @@ func newWorld(c *source.Cluster, opts Options) *world {
 	}
 	w.state = c.NewState(func() time.Time { return w.now })
 	w.storage = newStorage(w.state.Room.Fit)
+	w.ranking = w.state.Room.First.NewRanking()
 	return w
 }
 
@@ -269,6 +272,7 @@ func (w *world) store(pod *v1.Pod, by *run) {
 		key: workload.PodKey(pod), uid: pod.UID, priority: priority, run: by, pool: w.poolOf(pod.Spec.NodeName),
 	})
 	w.lowest = min(w.lowest, priority)
+	w.ranking.Changed(pod.Spec.NodeName)
 }
 
 // countOnly adds a pod that stays pending and holds nothing, and so counts only against quotas.

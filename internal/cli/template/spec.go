@@ -15,8 +15,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
-// MaxReplicas bounds how many pods of one workload are played through. It is
-// the most that Kubernetes supports in a whole cluster.
+// MaxReplicas bounds how many pods are played through. It is the most that Kubernetes supports in a whole cluster.
 const MaxReplicas = 150_000
 
 // The kinds of workload.
