@@ -87,16 +87,20 @@ func Containers(pod *v1.Pod) iter.Seq[*v1.Container] {
 	}
 }
 
-// WithDefaults adds to m the entries that it lacks, the earlier defaults first.
+// WithDefaults returns m with the entries that it lacks, the earlier defaults first. It never writes to m.
 func WithDefaults[M ~map[K]V, K comparable, V any](m M, defaults ...M) M {
+	given := len(m)
 	for _, d := range defaults {
 		for key, value := range d {
-			if m == nil {
-				m = M{}
+			if _, ok := m[key]; ok {
+				continue
 			}
-			if _, ok := m[key]; !ok {
-				m[key] = value
+			if len(m) == given {
+				own := make(M, given+len(d))
+				maps.Copy(own, m)
+				m = own
 			}
+			m[key] = value
 		}
 	}
 	return m

@@ -19,7 +19,7 @@ import (
 func SetDefaults(pod *v1.Pod) {
 	pod.Spec.SchedulerName = cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)
 	for c := range quantity.Containers(pod) {
-		c.Resources.Requests = quantity.WithDefaults(c.Resources.Requests, c.Resources.Limits.DeepCopy())
+		c.Resources.Requests = quantity.WithDefaults(c.Resources.Requests, c.Resources.Limits)
 		for i := range c.Ports {
 			port := &c.Ports[i]
 			port.Protocol = cmp.Or(port.Protocol, v1.ProtocolTCP)
