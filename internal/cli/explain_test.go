@@ -221,3 +221,15 @@ func TestExplainIgnoresTheSnapshotsOrder(t *testing.T) {
 		}
 	})
 }
+
+// The reader gives pods with the same requests one list of them.
+func TestOnePodsDefaultsChangeNoOther(t *testing.T) {
+	pod := func(name, node, limits string) string {
+		return podDoc("shop", name, "", "{nodeName: "+node+", containers: [{name: app, "+
+			"resources: {requests: {memory: 3Mi}, limits: {"+limits+"}}}]}")
+	}
+	pods := "[" + pod("limited", "a", "cpu: 4") + ", " + pod("unlimited", "b", "") + "]"
+	pods = strings.ReplaceAll(pods, "{kind: Pod", "{apiVersion: v1, kind: Pod")
+	inspect(t, "", "explain", "-f", fileOf(t, web("plain", 5, podSpec("1", ""))),
+		"--snapshot", fileOf(t, append(slices.Clone(twoNodes), pods)...)).expect(t, 0, "web 5 4 0 1 0")
+}

@@ -45,16 +45,20 @@ var Unmarshaler = json.UnmarshalFromFunc(func(dec *jsontext.Decoder, q *resource
 	if err != nil {
 		return err
 	}
-	switch tok.Kind() {
-	case 'n':
-		*q = resource.Quantity{}
-	case '"', '0':
-		*q, err = Parse(strings.TrimSpace(tok.String()))
-	default:
-		err = fmt.Errorf("a quantity is a string or a number, not %s", tok.Kind())
-	}
+	*q, err = FromJSON(byte(tok.Kind()), tok.String())
 	return err
 })
+
+// FromJSON parses the unquoted text of a JSON value. kind is its first byte, or '0' for any number.
+func FromJSON(kind byte, text string) (resource.Quantity, error) {
+	switch kind {
+	case 'n':
+		return resource.Quantity{}, nil
+	case '"', '0':
+		return Parse(strings.TrimSpace(text))
+	}
+	return resource.Quantity{}, fmt.Errorf("a quantity is a string or a number, not %s", jsontext.Kind(kind))
+}
 
 // limit is the largest amount that is converted exactly. It leaves room for the rounding of a float64.
 const limit = 9e18

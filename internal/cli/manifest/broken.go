@@ -83,7 +83,7 @@ func (f *file) salvageYAML(p piece, line int, err error) (entries []entry) {
 
 // splitItems cuts a piece of YAML into each of its items, and the rest.
 func splitItems(p piece) (items []piece, rest piece) {
-	s := newYAMLSplitter(p.line, func(item piece) { items = append(items, item) })
+	s := newYAMLSplitter(p.line, func(item piece) { items = append(items, item.clone()) })
 	s.eachItem, s.items.list = true, p.list
 	n := p.line
 	for text := range bytes.Lines(p.text) {

@@ -7,12 +7,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/goccy/go-json/jsontext"
+	json "github.com/goccy/go-json/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/spillway-k8s/spillway/internal/jsonpatch/hint"
-	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
 var (
@@ -20,12 +17,9 @@ var (
 	errNoKind    = errors.New(`not a Kubernetes object: it has no "kind"`)
 	errTooLarge  = fmt.Errorf("one object is larger than the limit of %d MiB "+
 		"(a list may be of any size if it is JSON or block-style YAML)", MaxObjectSize>>20)
+	errTooDeep = fmt.Errorf("nested more than %d deep", maxDepth)
 	errNotText = errors.New("not a text file in UTF-8, or in UTF-16 with a byte order mark: " +
 		"if it is JSON or YAML, save it as UTF-8")
-
-	// lax accepts what the API server accepts. The scheme's own decoder would not name the field of a bad quantity.
-	lax = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true),
-		json.WithUnmarshalers(quantity.Unmarshaler))
 )
 
 type header struct {
@@ -41,7 +35,7 @@ func readHeader(p piece) (h header, err error) {
 		h.Items = p.text
 	case '{':
 		if err := json.Unmarshal(p.text, &h, lax); err != nil {
-			return h, hint.Field(err, "expected")
+			return h, fieldError(err)
 		}
 	default:
 		return h, errNotObject
@@ -73,11 +67,18 @@ func (f *file) decode(p piece) (entries []entry) {
 	if string(p.text) == "null" || string(p.text) == "{}" || p.list.Kind != "" && !isList(p.list.Kind) {
 		return nil
 	}
+	// The list may yet name the item's kind, or turn out to be a custom resource.
+	kindToCome := p.depth > 0 && p.list.Kind == ""
+	mayBeCustom := kindToCome && !scheme.IsGroupRegistered(asV1(p.list.APIVersion).Group)
+	if p.depth > 0 && !mayBeCustom && !f.Lint && f.reads(podType, p.text) {
+		if pod := decodePod(p.text); pod != nil {
+			return []entry{{line: p.line, object: pod}}
+		}
+	}
 	h, err := readHeader(p)
 	switch {
-	// The list may yet name the item's kind, or turn out to be a custom resource.
-	case p.depth > 0 && p.list.Kind == "" && (err != nil || !scheme.IsGroupRegistered(asV1(p.list.APIVersion).Group)):
-		return []entry{{line: p.line, deferred: &p}}
+	case mayBeCustom || kindToCome && err != nil:
+		return []entry{{line: p.line, deferred: new(p.clone())}}
 	case errors.Is(err, errNoKind) || errors.Is(err, errNotObject):
 		// An object with its kind left out has metadata, and an apiVersion or containers. So may a chart's values,
 		// so containers count only in a file that was named.
@@ -131,12 +132,12 @@ func (f *file) decodeObject(p piece, t metav1.TypeMeta) (entries []entry) {
 		var named struct{ Metadata struct{ Name string } }
 		_ = json.Unmarshal(text, &named, lax, json.MatchCaseInsensitiveNames(true)) // The name may be what is wrong.
 		subject := strings.TrimSpace(t.Kind + " " + named.Metadata.Name)
-		return []entry{{line: p.line, err: fmt.Errorf("%s: %w", subject, hint.Field(err, "expected"))}}
+		return []entry{{line: p.line, err: fmt.Errorf("%s: %w", subject, fieldError(err))}}
 	}
 	if f.Lint {
 		strictErr := json.Unmarshal(text, newObject(t), lax, json.RejectUnknownMembers(true))
 		if unknown, ok := errors.AsType[*json.SemanticError](strictErr); ok {
-			warning := fmt.Sprintf("%s %s: unknown field %s is ignored", t.Kind, obj.GetName(), hint.Path(unknown.JSONPointer))
+			warning := fmt.Sprintf("%s %s: unknown field %s is ignored", t.Kind, obj.GetName(), fieldPath(unknown.JSONPointer))
 			entries = []entry{{line: p.line, warning: warning}}
 		}
 	}

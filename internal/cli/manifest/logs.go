@@ -25,7 +25,7 @@ func (w *withoutLogs) Reset() { w.state = outsideLogs }
 func (w *withoutLogs) Transform(dst, src []byte, atEOF bool) (written, read int, _ error) {
 	for {
 		marker := logMarkers[w.state]
-		text, _, found := bytes.Cut(src[read:], marker)
+		text, found := cutBefore(src[read:], marker)
 		if !found && !atEOF { // a marker may have begun
 			text = text[:max(len(text)-len(marker), 0)]
 		}
@@ -49,4 +49,13 @@ func (w *withoutLogs) Transform(dst, src []byte, atEOF bool) (written, read int,
 			return written, read, nil
 		}
 	}
+}
+
+// cutBefore looks for a marker's "====" first, since a search for a newline would stop at every line.
+func cutBefore(text, marker []byte) (before []byte, found bool) {
+	if len(marker) > 1 && !bytes.Contains(text, []byte("====")) {
+		return text, false
+	}
+	before, _, found = bytes.Cut(text, marker)
+	return before, found
 }

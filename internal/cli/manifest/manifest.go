@@ -3,8 +3,8 @@
 // objects reach the caller in the order of the file.
 //
 // Libraries parse the JSON and the YAML, and undo gzip and UTF-16. The cutting is our own because kubectl's reader,
-// cli-runtime's, holds a whole document in memory, and a dump is one document: BenchmarkSnapshot reads 150,000 pods in
-// about 400 MiB. Nor does that reader give lines, or pass over what is not needed, as docs/cli.md promises.
+// cli-runtime's, holds a whole document in memory, and a dump is one document: 150,000 pods are 2 GiB of JSON. Nor
+// does that reader give lines, or pass over what is not needed, as docs/cli.md promises.
 package manifest
 
 import (
@@ -16,8 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
-	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -54,10 +52,14 @@ type Reader struct {
 	Warn func(message string)
 	// Progress is told, from another goroutine, how much of a file has been read. The size is 0 for a pipe.
 	Progress func(file string, read, size int64)
+
+	// aliased is what has been counted against maxAliased.
+	aliased int
 }
 
 // Read calls visit for each object of a known kind in the given files and directories, in order.
 // Every error names the file, and the line of the object if there is one.
+// Pods may share their lists of resources, which must not be written to.
 func (r Reader) Read(ctx context.Context, paths []string, visit func(Object) error) error {
 	if r.Warn == nil {
 		r.Warn = func(string) {}
@@ -83,6 +85,7 @@ func (r Reader) Read(ctx context.Context, paths []string, visit func(Object) err
 // A piece is a part of a file that can be decoded alone: a document, or items that were cut out of a list. The rest
 // of that list follows as a document.
 type piece struct {
+	// text is a borrowed buffer: whoever keeps a piece must copy it.
 	text []byte
 	yaml bool
 	// line is where text starts in the file, and itemLines where its items do, if that is known.
@@ -97,6 +100,11 @@ type piece struct {
 	syntaxErr error
 }
 
+func (p piece) clone() piece {
+	p.text = bytes.Clone(p.text)
+	return p
+}
+
 // An entry is one outcome of decoding a piece. It has a line and one other field.
 type entry struct {
 	line    int
@@ -107,39 +115,9 @@ type entry struct {
 	skipped string
 	// deferred is an item that cannot be decoded until its list's kind is known.
 	deferred *piece
+	aliased  *aliased
 	// endedKind is the kind of a document that has ended.
 	endedKind string
-}
-
-func (f *file) read(ctx context.Context, visit func(Object) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	queue := make(chan func() []entry, 2*min(runtime.GOMAXPROCS(0), 8)) // Bounds memory on a machine with many cores.
-	var splitErr error                                                  // Written before the queue is closed.
-	go func() {
-		defer close(queue)
-		splitErr = f.split(ctx, func(p piece) {
-			decoded := sync.OnceValue(func() []entry { return f.decode(p) })
-			select {
-			case queue <- decoded:
-				go decoded()
-			case <-ctx.Done():
-			}
-		})
-	}()
-	for {
-		select {
-		case <-ctx.Done(): // The splitter may be waiting on a pipe.
-			return ctx.Err()
-		case decoded, ok := <-queue:
-			if !ok {
-				return splitErr
-			}
-			if err := f.deliver(decoded(), visit); err != nil {
-				return err
-			}
-		}
-	}
 }
 
 // deliver hands objects to the caller, in order.
@@ -164,6 +142,13 @@ func (f *file) deliver(entries []entry, visit func(Object) error) error {
 			f.deferredSize += len(e.deferred.text)
 			if f.deferredSize > maxDeferred {
 				return atLine(e.line, errors.New(`too many items have no kind: put the list's "kind" before its "items"`))
+			}
+		case e.aliased != nil:
+			if err := f.countAliased(e.aliased.excess); err != nil {
+				return atLine(e.line, err)
+			}
+			if err := f.deliver(e.aliased.decode(), visit); err != nil {
+				return err
 			}
 		case e.endedKind != "":
 			items := f.deferred
@@ -247,10 +232,21 @@ func (f *file) split(ctx context.Context, emit func(piece)) error {
 
 // gunzip passes on what is not gzipped as it is.
 func gunzip(in io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReaderSize(in, smallSize)
+	buffered := bufio.NewReaderSize(in, batchSize)
 	magic, _ := buffered.Peek(2)
 	if string(magic) != "\x1f\x8b" {
 		return buffered, nil
 	}
-	return gzip.NewReader(buffered)
+	unzipped, err := gzip.NewReader(buffered)
+	return readerFunc(func(b []byte) (int, error) {
+		n, err := unzipped.Read(b)
+		return n, gzipError(err)
+	}), gzipError(err)
+}
+
+func gzipError(err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return errors.New("the gzip data ends before it is complete: the file is cut short")
+	}
+	return err
 }

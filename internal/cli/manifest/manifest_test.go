@@ -224,10 +224,12 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 	yamlItems, _ := many(func(n string) string { return item("", podYAML(n)) })
 	jsonItems, _ := many(func(n string) string { return podJSON(n) + ",\n" })
 	line := func(before string, n int) string { return fmt.Sprintf("line %d: ", strings.Count(before, "\n")+n) }
-	bomb := "kind: Pod\na0: &a0 [xxxxxxxxxxxxxxxx]\n"
+	bomb := "kind: Service\na0: &a0 [xxxxxxxxxxxxxxxx]\n"
 	for i := range 30 {
 		bomb += fmt.Sprintf("a%d: &a%d [*a%d, *a%d]\n", i+1, i+1, i, i)
 	}
+	smallBomb := strings.Join(strings.SplitAfter(bomb, "\n")[:18], "") + "---\n"
+	cutShort := func(text string) string { return text[:len(text)-20] }
 	for name, c := range map[string]struct{ text, want string }{
 		"quantity": {
 			a + "---\n" + badCPU(a), `line 12: Pod a: spec.containers[0].resources.requests.cpu: "3 cores" is not a quantity`,
@@ -275,9 +277,16 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"UTF-32LE":              {encode(t, utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), a), "save it as UTF-8"},
 		"UTF-32BE":              {encode(t, utf32.UTF32(utf32.BigEndian, utf32.UseBOM), a), "save it as UTF-8"},
 		"binary":                {"PK\x03\x04\x00\x00", "not a text file"},
-		"aliases that multiply": {bomb, "larger than the limit of 16 MiB"},
-		"anchor inside itself":  {"kind: Pod\nspec: &s {a: *s}", "line 2: nested more than"},
-		"merge inside itself":   {"kind: Pod\nspec: &s {<<: *s}", "line 2: nested more than"},
+		"aliases that multiply": {bomb, "line 1: aliases add more than the limit of 16 MiB"},
+		"aliases that add up":   {strings.Repeat(smallBomb, 30), "aliases add more than the limit of 16 MiB"},
+		"deep JSON":             {`{"kind": "Pod", "a": ` + strings.Repeat("[", 20_000), "line 1: nested more than"},
+		"a deep error in JSON":  {`{"kind": "Pod", "a": ` + strings.Repeat("[", 900) + "?", "invalid character '?'"},
+		"gzip cut short":        {cutShort(zipped(t, a)), "the gzip data ends before it is complete"},
+		"gzip with no header":   {"\x1f\x8b\x08", "the gzip data ends before it is complete"},
+		"gzip dump cut short":   {cutShort(zipped(t, "["+jsonItems)), "the gzip data ends before it is complete"},
+		"anchor inside itself":  {"kind: Pod\nspec: &s {a: *s}", "an anchor contains itself"},
+		"merge inside itself":   {"kind: Pod\nspec: &s {<<: *s}", "an anchor contains itself"},
+		"deep YAML":             {"kind: Pod\na: " + strings.Repeat("[", 2000) + strings.Repeat("]", 2000), "line 2: nested more than"},
 		"YAML object over limit": {
 			"kind: Pod\nx: " + strings.Repeat("y", MaxObjectSize), "line 1: one object is larger than the limit of 16 MiB",
 		},
@@ -289,7 +298,9 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			_, err := readText(c.text)
 			if err == nil || !strings.HasPrefix(err.Error(), "standard input: ") || !strings.Contains(err.Error(), c.want) {
-				t.Errorf("got %v, want %q", err, c.want)
+				t.Errorf("got %.300v, want %q", err, c.want)
+			} else if len(err.Error()) > 300 {
+				t.Errorf("the error has %d bytes", len(err.Error()))
 			}
 		})
 	}
@@ -373,4 +384,23 @@ func FuzzRead(f *testing.F) {
 			t.Errorf("the error does not name the file: %v", err)
 		}
 	})
+}
+
+func TestTheLimitOnAliasesIsOnAllFiles(t *testing.T) {
+	dir := t.TempDir()
+	text := "apiVersion: v1\nkind: Secret\nmetadata: {name: NAME}\n" +
+		"x: [&a " + strings.Repeat("x", 10_000) + strings.Repeat(", *a", maxAliased/15_000) + "]\n"
+	for name, text := range map[string]string{
+		"a.yaml": strings.Replace(text, "NAME", "a", 1), "b.yaml": strings.Replace(text, "NAME", "b", 1),
+		"kustomization.yaml": "resources: [a.yaml, b.yaml]",
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, r := range []Reader{{}, {Kustomize: true}} {
+		if _, _, err := read(r, dir); !errors.Is(err, errAliases) || !strings.Contains(err.Error(), "b.yaml") {
+			t.Errorf("with Kustomize %t: got %v", r.Kustomize, err)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -82,7 +83,7 @@ func (r *Reader) walk(root string) (files []*file, err error) {
 func (f *file) open(ctx context.Context) (_ io.ReadCloser, size int64, _ error) {
 	switch {
 	case f.kustomized:
-		text, err := kustomize(f.path)
+		text, err := f.kustomize(f.path)
 		return io.NopCloser(bytes.NewReader(text)), 0, err
 	case f.Pipes[f.path] != nil:
 		kept, err := gzip.NewReader(bytes.NewReader(f.Pipes[f.path]))
@@ -119,11 +120,12 @@ func (f *file) openPipe(ctx context.Context, in io.ReadCloser) (_ io.ReadCloser,
 }
 
 // kustomize builds a directory with kubectl's options.
-func kustomize(dir string) ([]byte, error) {
+func (r *Reader) kustomize(dir string) ([]byte, error) {
 	options := krusty.MakeDefaultOptions()
 	options.Reorder = krusty.ReorderOptionLegacy
-	objects, err := krusty.MakeKustomizer(options).Run(filesys.MakeFsOnDisk(), dir)
-	if err != nil {
+	disk := &measuredDisk{FileSystem: filesys.MakeFsOnDisk(), reader: r}
+	objects, err := krusty.MakeKustomizer(options).Run(disk, dir)
+	if err := cmp.Or(disk.refusal, err); err != nil {
 		return nil, err
 	}
 	return objects.AsYaml()

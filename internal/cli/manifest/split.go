@@ -9,12 +9,11 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/goccy/go-json/jsontext"
+	json "github.com/goccy/go-json/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/spillway-k8s/spillway/internal/jsonpatch/hint"
 )
 
 var (
@@ -62,8 +61,7 @@ func splitYAML(in io.Reader, emit func(piece)) error {
 	lines.Buffer(make([]byte, batchSize), MaxObjectSize)
 	for n := 1; s.size() <= MaxObjectSize && lines.Scan(); n++ {
 		line := bytes.TrimPrefix(lines.Bytes(), []byte("\uFEFF")) // Files that were joined keep their byte order marks.
-		marker := markerLine.Find(line)
-		if marker != nil {
+		if marker := findMarker(line); marker != nil {
 			s.endItems()
 			emit(s.doc)
 			s, line = newYAMLSplitter(n, emit), line[len(marker):]
@@ -77,6 +75,14 @@ func splitYAML(in io.Reader, emit func(piece)) error {
 		emit(s.doc)
 	}
 	return lines.Err()
+}
+
+// findMarker spares the regular expression the indented lines, which are nearly all.
+func findMarker(line []byte) []byte {
+	if len(line) == 0 || line[0] == ' ' {
+		return nil
+	}
+	return markerLine.Find(line)
 }
 
 func (s *yamlSplitter) size() int { return len(s.doc.text) + len(s.items.text) }
@@ -125,7 +131,7 @@ func (s *yamlSplitter) endItems() {
 	} else {
 		s.doc.text = append(s.doc.text, s.items.text...)
 	}
-	s.items.text, s.items.line = nil, 0
+	s.items.text, s.items.line = s.items.text[:0], 0
 }
 
 // jsonSplitter cuts a stream of JSON values into objects and list items.
@@ -184,10 +190,12 @@ func (s *jsonSplitter) skipBroken(cause error) error {
 	case errors.Is(cause, io.ErrUnexpectedEOF):
 		broken.line = 1 + s.newlines
 		broken.syntaxErr = errors.New("the JSON ends before it is complete: the file is cut short")
+	case isSyntax && strings.Count(string(syntax.JSONPointer), "/") > maxDepth:
+		broken.syntaxErr = errTooDeep
 	case isSyntax:
 		offset := min(max(int(syntax.ByteOffset-s.InputOffset()), 0), len(unread))
 		broken.line += countLines(unread[:offset])
-		broken.syntaxErr = fmt.Errorf("invalid JSON in %s: %w", cmp.Or(hint.Path(syntax.JSONPointer), "the file"), syntax.Err)
+		broken.syntaxErr = fmt.Errorf("invalid JSON in %s: %w", cmp.Or(fieldPath(syntax.JSONPointer), "the file"), syntax.Err)
 	case !errors.Is(cause, errNotObject):
 		return atLine(s.line(), cause)
 	}
@@ -277,7 +285,7 @@ func (s *jsonSplitter) items(list metav1.TypeMeta) error {
 		if first && (list.Kind == "" || list.Kind == "List") { // the rest may be of any kind
 			s.outline = append(s.outline, "kind:\n"...)
 		}
-		s.emit(piece{text: item.Clone(), line: s.line() - countLines(item), depth: 1, list: list})
+		s.emit(piece{text: item, line: s.line() - countLines(item), depth: 1, list: list})
 		s.size = 0
 	}
 	_, err := s.ReadToken()

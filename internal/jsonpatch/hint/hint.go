@@ -62,10 +62,17 @@ func likelyMistake(lines [][]byte) string {
 	return ""
 }
 
-// Path writes /spec/containers/0/name as spec.containers[0].name.
+// Path writes /spec/containers/0/name as spec.containers[0].name. Of a very deep path it gives the start.
 func Path(at jsontext.Pointer) string {
+	const deepest = 30
 	var path strings.Builder
+	depth := 0
 	for token := range at.Tokens() {
+		depth++
+		if depth > deepest {
+			path.WriteString("...")
+			break
+		}
 		if _, err := strconv.Atoi(token); err == nil {
 			path.WriteString("[" + token + "]")
 		} else {
