@@ -20,9 +20,9 @@ const SettingsKey = "config.yaml"
 // chartLabels are on the chart's ConfigMaps and webhook configurations, whatever the release is called.
 var chartLabels = labels.Set{"app.kubernetes.io/name": "spillway", "app.kubernetes.io/component": "webhook"}
 
-func isOurs(obj metav1.Object) bool {
-	return chartLabels.AsSelector().Matches(labels.Set(obj.GetLabels()))
-}
+var chartSelector = chartLabels.AsSelector()
+
+func isOurs(obj metav1.Object) bool { return chartSelector.Matches(labels.Set(obj.GetLabels())) }
 
 // A Finder looks for the settings of an installed Spillway. Any tenant could make a ConfigMap that looks like them, so
 // it trusts only Namespace, and the one that Spillway's webhook configuration calls.

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -48,6 +50,10 @@ type Snapshot struct {
 	Finder *Finder
 }
 
+// readingGCPercent trades memory for time. Nearly all that decoding allocates is garbage at once, and each collection
+// marks the whole state again.
+const readingGCPercent = 400
+
 // ErrFound means that the snapshot has the settings of an installed Spillway.
 var ErrFound = errors.New("the snapshot has settings")
 
@@ -56,6 +62,9 @@ func (s *Snapshot) Read(
 	ctx context.Context, wants []Want, visit func(manifest.Object) error,
 ) (sets.Set[string], error) {
 	defer s.Notices.Done()
+	if os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(readingGCPercent))
+	}
 	found, seen := sets.New[string](), sets.New[string]()
 	snapshotChecks := snapshotChecks{known: sets.New[string](), used: sets.New[string](), podsIn: sets.New[string]()}
 	wanted := sets.New[string]()
