@@ -23,40 +23,51 @@ import (
 
 const dumpPodsPerNode = 30
 
-// BenchmarkSnapshot runs the built command on dumps as kubectl writes them. Equal
-// MB/s at both sizes means linear time.
+// BenchmarkSnapshot runs the built command on dumps as kubectl writes them. Equal MB/s at both sizes means linear
+// time. Its peer is the last release, which runs explain alone: the commands read a dump in the same way.
 func BenchmarkSnapshot(b *testing.B) {
-	binary := filepath.Join(b.TempDir(), "spillway")
-	build := exec.CommandContext(b.Context(), "go", "build", "-o", binary, "../cmd/spillway")
-	if out, err := build.CombinedOutput(); err != nil {
-		b.Fatalf("%v\n%s", err, out)
-	}
+	binary, released := makeBinary(b, "bin/spillway"), makeBinary(b, "bin/released/spillway")
 	for _, format := range []string{"json", "yaml"} {
 		for _, nodes := range []int{500, 5000} {
 			b.Run(fmt.Sprintf("format=%s/pods=%d", format, nodes*dumpPodsPerNode), func(b *testing.B) {
 				dump, size := writeDump(b, format, nodes)
 				// Each command must say something that only the whole dump can tell it.
-				for _, c := range []struct{ args, want string }{
-					{"explain -f testdata/dump/filler.yaml", fmt.Sprintf(`"real": %d,`, nodes)},
-					{"status", fmt.Sprintf(`"pods": %d`, nodes*dumpPodsPerNode)},
-					{"audit", `"refused": []`},
+				explain, filled := "explain -f testdata/dump/filler.yaml", fmt.Sprintf(`"real": %d,`, nodes)
+				for _, c := range []struct{ impl, binary, args, want string }{
+					{"spillway", binary, explain, filled},
+					{"upstream", released, explain, filled},
+					{"spillway", binary, "status", fmt.Sprintf(`"pods": %d`, nodes*dumpPodsPerNode)},
+					{"spillway", binary, "audit", `"refused": []`},
 				} {
 					args := append(strings.Fields(c.args), "--snapshot", dump, "-o", "json")
-					b.Run("command="+args[0], func(b *testing.B) {
+					b.Run("command="+args[0]+"/impl="+c.impl, func(b *testing.B) {
 						b.SetBytes(size)
-						var peak int
-						var cpu time.Duration
-						for b.Loop() {
-							kib, used := runMeasured(b, c.want, binary, args...)
-							peak, cpu = max(peak, kib), cpu+used
-						}
-						b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s/op")
-						b.ReportMetric(float64(peak)/1024, "peak-MiB")
+						measureCommand(b, c.want, c.binary, args...)
 					})
 				}
 			})
 		}
 	}
+}
+
+// makeBinary builds a target of the Makefile, and returns its path.
+func makeBinary(b *testing.B, target string) string {
+	if out, err := exec.CommandContext(b.Context(), "make", "-C", "..", target).CombinedOutput(); err != nil {
+		b.Fatalf("%v\n%s", err, out)
+	}
+	return filepath.Join("..", target)
+}
+
+// measureCommand is the loop of a benchmark whose command must print want.
+func measureCommand(b *testing.B, want, binary string, args ...string) {
+	var peak int
+	var cpu time.Duration
+	for b.Loop() {
+		kib, used := runMeasured(b, want, binary, args...)
+		peak, cpu = max(peak, kib), cpu+used
+	}
+	b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s/op")
+	b.ReportMetric(float64(peak)/1024, "peak-MiB")
 }
 
 var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
