@@ -46,7 +46,7 @@ func TestListsOfRandomObjects(t *testing.T) {
 	fill := fuzzer.FuzzerFor(metafuzzer.Funcs, rand.NewSource(1), serializer.NewCodecFactory(scheme)).
 		NilChance(0.2).NumElements(1, 1).Funcs(
 		func(n *intstr.IntOrString, c randfill.Continue) { *n = intstr.FromInt32(c.Int31()) },
-		func(at *metav1.MicroTime, c randfill.Continue) { *at = metav1.NewMicroTime(metav1.Unix(1e9, 0).Time) },
+		func(at *metav1.MicroTime, _ randfill.Continue) { *at = metav1.NewMicroTime(metav1.Unix(1e9, 0).Time) },
 		func(*NodePool, randfill.Continue) {},
 	)
 	kinds := sets.KeySet(scheme.KnownTypes(asV1(""))).Delete("ConfigMap", "List")

@@ -16,7 +16,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
-// This package's JSON library has the API of the one that the rest of Spillway uses, and decodes a pod in half the time.
+// This JSON library has the API of the one that the rest of Spillway uses, and decodes a pod in half the time.
 
 var (
 	scalars = json.JoinUnmarshalers(json.UnmarshalFunc(decodeQuantity), json.UnmarshalFunc(decodeTime))

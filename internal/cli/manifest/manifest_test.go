@@ -286,7 +286,7 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"gzip dump cut short":   {cutShort(zipped(t, "["+jsonItems)), "the gzip data ends before it is complete"},
 		"anchor inside itself":  {"kind: Pod\nspec: &s {a: *s}", "an anchor contains itself"},
 		"merge inside itself":   {"kind: Pod\nspec: &s {<<: *s}", "an anchor contains itself"},
-		"deep YAML":             {"kind: Pod\na: " + strings.Repeat("[", 2000) + strings.Repeat("]", 2000), "line 2: nested more than"},
+		"deep YAML":             {"kind: Pod\na:\n" + strings.Repeat("- ", 2000), "line 3: nested more than"},
 		"YAML object over limit": {
 			"kind: Pod\nx: " + strings.Repeat("y", MaxObjectSize), "line 1: one object is larger than the limit of 16 MiB",
 		},
