@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/goccy/go-json/jsontext"
 	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/util/validation"
 )

@@ -83,10 +83,7 @@ func BenchmarkPlanPools(b *testing.B) {
 	for _, nodes := range []int{largestCluster / 10, largestCluster} {
 		b.Run(fmt.Sprintf("nodes=%d/impl=spillway", nodes), func(b *testing.B) {
 			state := pooledState(10, nodes)
-			memory := policy.Move(state.MoveFacts(), policy.NewMoveMemory()).Memory
-			for b.Loop() {
-				memory = policy.Move(state.MoveFacts(), memory).Memory
-			}
+			memory := measurePlans(b, state, false)
 			var stats runtime.MemStats
 			runtime.GC()
 			runtime.ReadMemStats(&stats)

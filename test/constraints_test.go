@@ -166,18 +166,7 @@ func volumeClaim(namespace, name, class string) *v1.PersistentVolumeClaim {
 func (c *cluster) podWithVolumeIn(t *testing.T, namespace, zone string) *v1.Pod {
 	t.Helper()
 	name := "disk-" + zone
-	claim := volumeClaim(namespace, name, "")
-	claim.Spec.VolumeName = name
-	c.create(t, &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1.PersistentVolumeSpec{
-		AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests,
-		PersistentVolumeSource: v1.PersistentVolumeSource{
-			CSI: &v1.CSIPersistentVolumeSource{Driver: "disks.example.com", VolumeHandle: name},
-		},
-		NodeAffinity: &v1.VolumeNodeAffinity{
-			Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchExpressions: []v1.NodeSelectorRequirement{
-				{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{zone}}}}}},
-		},
-	}}, claim)
+	c.addDisk(t, namespace, name, zone)
 	pod := sandbox.Pod(namespace, "db-"+zone, "cpu=5")
 	pod.Spec.Volumes = []v1.Volume{claimVolume(name)}
 	return pod
@@ -197,7 +186,7 @@ func volumesLimitWhereAPodSpills(t *testing.T, c *sandboxCluster) {
 	t.Run("a new claim is not pinned to the virtual node", func(t *testing.T) {
 		set := statefulSetOf(sandbox.Deployment(ns, "store", 1, "cpu=5"))
 		set.Spec.VolumeClaimTemplates = []v1.PersistentVolumeClaim{*volumeClaim("", "data", "late")}
-		c.create(t, &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "late"}, Provisioner: "disks.example.com",
+		c.create(t, &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "late"}, Provisioner: diskDriver,
 			VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer)})
 		must(t, equal("pods that explain leaves pending", c.predict(t, set)[0].Pending, 1))
 		c.create(t, set)

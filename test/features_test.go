@@ -29,6 +29,9 @@ func TestFeaturesOnARealCluster(t *testing.T) {
 	must(t, c.Configure(t.Context(), threePools))
 	c.run(t, "pools fill in order, and empty in reverse", poolsFillInOrder)
 
+	must(t, c.Configure(t.Context(), promptPools))
+	c.run(t, "pods with disks move up a pool, within attach limits", disksMoveWithTheirPods)
+
 	must(t, c.Configure(t.Context(), routedToPlugin))
 	must(t, c.StartScheduler(t.Context()))
 	c.run(t, "the plugin ends a surge at 60, 40, 0", thePluginPlacesASurge)

@@ -36,12 +36,8 @@ type Index struct {
 	// generation counts all changes that could change a verdict.
 	generation uint64
 
-	// priorities counts the bound pods of each priority.
-	priorities   map[int32]int
-	sizes        *simplelru.LRU[[fixedResources]int64, *Usage]
-	cohorts      cohorts
-	antiAffinity heldTerms
-	counters     *counters
+	boundPods
+	counters *counters
 	// namespaceEpoch counts changes to namespaces.
 	namespaces     map[string]labels.Set
 	namespaceEpoch uint64
@@ -49,6 +45,16 @@ type Index struct {
 	attach         attachIndex
 
 	scratch scratch
+}
+
+// boundPods is what is known of the pods across all nodes.
+type boundPods struct {
+	// priorities counts those of each priority.
+	priorities map[int32]int
+	// sizes lets pods that take the same share one Usage.
+	sizes        *simplelru.LRU[[fixedResources]int64, *Usage]
+	cohorts      cohorts
+	antiAffinity heldTerms
 }
 
 // scratch is the memory of the one query that is in use at a time.
@@ -66,16 +72,16 @@ type scratch struct {
 // New returns an empty Index.
 func New() *Index {
 	return &Index{
-		hosts:        map[string]*Host{},
-		allowed:      newAllowedCache(),
-		priorities:   map[int32]int{},
-		sizes:        newLRU[[fixedResources]int64, *Usage](cachedSizes, nil),
-		cohorts:      newCohorts(),
-		antiAffinity: newHeldTerms(),
-		counters:     newCounters(),
-		namespaces:   map[string]labels.Set{},
-		storage:      newStorage(),
-		attach:       attachIndex{dependents: map[uint64][]*Host{}, drivers: map[string]*driverNodes{}},
+		hosts:   map[string]*Host{},
+		allowed: newAllowedCache(),
+		boundPods: boundPods{
+			priorities: map[int32]int{}, sizes: newLRU[[fixedResources]int64, *Usage](cachedSizes, nil),
+			cohorts: newCohorts(), antiAffinity: newHeldTerms(),
+		},
+		counters:   newCounters(),
+		namespaces: map[string]labels.Set{},
+		storage:    newStorage(),
+		attach:     attachIndex{dependents: map[uint64][]*Host{}, drivers: map[string]*driverNodes{}},
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/goccy/go-json/jsontext"
+	json "github.com/goccy/go-json/v2"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -40,25 +40,20 @@ func Parse(s string) (resource.Quantity, error) {
 }
 
 // Unmarshaler decodes quantities, written as strings or as numbers, with Parse.
-var Unmarshaler = json.UnmarshalFromFunc(func(dec *jsontext.Decoder, q *resource.Quantity) error {
-	tok, err := dec.ReadToken()
-	if err != nil {
-		return err
+var Unmarshaler = json.UnmarshalFunc(func(value []byte, q *resource.Quantity) (err error) {
+	switch kind := jsontext.Value(value).Kind(); kind {
+	case 'n':
+		*q = resource.Quantity{}
+	case '"':
+		value, _ = jsontext.AppendUnquote(make([]byte, 0, 32), value) // It writes invalid UTF-8 as U+FFFD.
+		fallthrough
+	case '0':
+		*q, err = Parse(strings.TrimSpace(string(value)))
+	default:
+		err = fmt.Errorf("a quantity is a string or a number, not %s", kind)
 	}
-	*q, err = FromJSON(byte(tok.Kind()), tok.String())
 	return err
 })
-
-// FromJSON parses the unquoted text of a JSON value. kind is its first byte, or '0' for any number.
-func FromJSON(kind byte, text string) (resource.Quantity, error) {
-	switch kind {
-	case 'n':
-		return resource.Quantity{}, nil
-	case '"', '0':
-		return Parse(strings.TrimSpace(text))
-	}
-	return resource.Quantity{}, fmt.Errorf("a quantity is a string or a number, not %s", jsontext.Kind(kind))
-}
 
 // limit is the largest amount that is converted exactly. It leaves room for the rounding of a float64.
 const limit = 9e18

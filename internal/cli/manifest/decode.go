@@ -10,6 +10,8 @@ import (
 	"github.com/goccy/go-json/jsontext"
 	json "github.com/goccy/go-json/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spillway-k8s/spillway/internal/jsonpatch/hint"
 )
 
 var (
@@ -35,7 +37,7 @@ func readHeader(p piece) (h header, err error) {
 		h.Items = p.text
 	case '{':
 		if err := json.Unmarshal(p.text, &h, lax); err != nil {
-			return h, fieldError(err)
+			return h, hint.Field(err, "expected")
 		}
 	default:
 		return h, errNotObject
@@ -132,12 +134,12 @@ func (f *file) decodeObject(p piece, t metav1.TypeMeta) (entries []entry) {
 		var named struct{ Metadata struct{ Name string } }
 		_ = json.Unmarshal(text, &named, lax, json.MatchCaseInsensitiveNames(true)) // The name may be what is wrong.
 		subject := strings.TrimSpace(t.Kind + " " + named.Metadata.Name)
-		return []entry{{line: p.line, err: fmt.Errorf("%s: %w", subject, fieldError(err))}}
+		return []entry{{line: p.line, err: fmt.Errorf("%s: %w", subject, hint.Field(err, "expected"))}}
 	}
 	if f.Lint {
 		strictErr := json.Unmarshal(text, newObject(t), lax, json.RejectUnknownMembers(true))
 		if unknown, ok := errors.AsType[*json.SemanticError](strictErr); ok {
-			warning := fmt.Sprintf("%s %s: unknown field %s is ignored", t.Kind, obj.GetName(), fieldPath(unknown.JSONPointer))
+			warning := fmt.Sprintf("%s %s: unknown field %s is ignored", t.Kind, obj.GetName(), hint.Path(unknown.JSONPointer))
 			entries = []entry{{line: p.line, warning: warning}}
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"github.com/goccy/go-json/jsontext"
 	json "github.com/goccy/go-json/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spillway-k8s/spillway/internal/jsonpatch/hint"
 )
 
 var (
@@ -195,7 +197,7 @@ func (s *jsonSplitter) skipBroken(cause error) error {
 	case isSyntax:
 		offset := min(max(int(syntax.ByteOffset-s.InputOffset()), 0), len(unread))
 		broken.line += countLines(unread[:offset])
-		broken.syntaxErr = fmt.Errorf("invalid JSON in %s: %w", cmp.Or(fieldPath(syntax.JSONPointer), "the file"), syntax.Err)
+		broken.syntaxErr = fmt.Errorf("invalid JSON in %s: %w", cmp.Or(hint.Path(syntax.JSONPointer), "the file"), syntax.Err)
 	case !errors.Is(cause, errNotObject):
 		return atLine(s.line(), cause)
 	}

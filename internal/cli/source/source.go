@@ -18,9 +18,9 @@ import (
 
 // snapshotCommand writes a snapshot of every kind that a command reads, but for Spillway's own ConfigMaps.
 const snapshotCommand = "kubectl get nodes,namespaces,pods,priorityclasses,resourcequotas,limitranges,runtimeclasses," +
-	"networkpolicies,services,persistentvolumes,persistentvolumeclaims,storageclasses,deployments,replicasets," +
-	"replicationcontrollers,statefulsets,daemonsets,jobs,cronjobs,horizontalpodautoscalers,poddisruptionbudgets," +
-	"events,mutatingwebhookconfigurations -A -o json"
+	"networkpolicies,services,persistentvolumes,persistentvolumeclaims,storageclasses,csinodes,csidrivers," +
+	"volumeattachments,deployments,replicasets,replicationcontrollers,statefulsets,daemonsets,jobs,cronjobs," +
+	"horizontalpodautoscalers,poddisruptionbudgets,events,mutatingwebhookconfigurations -A -o json"
 
 // A Want is a kind of object that a command reads.
 type Want struct {
