@@ -33,11 +33,6 @@ type request[T any] struct {
 	Object    *T `json:"object"`
 	OldObject *T `json:"oldObject"`
 
-	// Naming these is faster than having them ignored.
-	Resource        skipped `json:"resource"`
-	RequestKind     skipped `json:"requestKind"`
-	RequestResource skipped `json:"requestResource"`
-
 	// body is the whole review, until it has been answered.
 	body *body
 	url  *url.URL
@@ -113,11 +108,7 @@ const reviewVersion, reviewKind = "admission.k8s.io/v1", "AdmissionReview"
 // skipped stands for a value that is not worth decoding.
 type skipped struct{}
 
-// UnmarshalJSONFrom reads the value whole, which is faster than SkipValue's walk over its tokens.
-func (*skipped) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	_, err := dec.ReadValue()
-	return err
-}
+func (*skipped) UnmarshalJSON([]byte) error { return nil }
 
 // The API server has already refused duplicate names, and looking for them again is a third of the work.
 var decoding = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true),

@@ -29,12 +29,31 @@ func (s *State) MoveFacts() *policy.MoveFacts {
 	for f.Nodes = s.PoolNodes(); f.Fleet != s.Fleet(); f.Nodes = s.PoolNodes() {
 		f.Fleet = s.Fleet()
 	}
-	for _, p := range s.Pods() {
-		if p.Object != nil && (p.Node == "" || p.moving || p.Steered() && s.PoolOf(p.Node) == nil) {
+	for _, p := range s.unsettled() {
+		if p.Object != nil && (p.Node == "" || p.moving || p.Steered()) {
 			f.Pods = append(f.Pods, &p.Pod)
 		}
 	}
 	return f
+}
+
+// unsettled returns the tracked pods that are not on a real node, or are moving.
+func (s *State) unsettled() (pods []*Pod) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for node, own := range s.byNode {
+		if s.real[node].pool == nil {
+			pods = slices.AppendSeq(slices.Grow(pods, len(own)), maps.Values(own))
+		}
+	}
+	for _, own := range s.moving {
+		for _, p := range own {
+			if s.real[p.Node].pool != nil {
+				pods = append(pods, p)
+			}
+		}
+	}
+	return pods
 }
 
 // Shadows returns the shadows, in no order.

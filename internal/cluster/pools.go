@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"maps"
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spillway-k8s/spillway/internal/fit"
@@ -67,24 +70,35 @@ func (t *Tracker) PoolOf(node string) *tier.Pool {
 	return t.real[node].pool
 }
 
-// PoolNodes returns the real nodes with their pods, in no order. It returns none unless the settings list pools.
+// PoolNodes returns the real nodes with their pods, in no order. It returns none unless the settings list pools. It
+// takes the lock for one node at a time, since reviews wait for that.
 func (t *Tracker) PoolNodes() (nodes []policy.PoolNode) {
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	for name, n := range t.real {
-		if n.object == nil {
-			continue
+	names := slices.AppendSeq(make([]string, 0, len(t.real)), maps.Keys(t.real))
+	t.mu.Unlock()
+	for _, name := range names {
+		if n, kept := t.poolNode(name); kept {
+			nodes = append(nodes, n)
 		}
-		pods := make([]*policy.Pod, 0, len(t.byNode[name]))
-		for _, p := range t.byNode[name] {
-			pods = append(pods, &p.Pod)
-		}
-		nodes = append(nodes, policy.PoolNode{
-			Name: name, Pool: n.pool, Allocatable: fit.NewResources(n.object.Status.Allocatable),
-			Kept: t.whyKept(n.object), Pods: pods,
-		})
 	}
 	return nodes
+}
+
+func (t *Tracker) poolNode(name string) (_ policy.PoolNode, kept bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n := t.real[name]
+	if n.object == nil {
+		return policy.PoolNode{}, false
+	}
+	pods := make([]*policy.Pod, 0, len(t.byNode[name]))
+	for _, p := range t.byNode[name] {
+		pods = append(pods, &p.Pod)
+	}
+	return policy.PoolNode{
+		Name: name, Pool: n.pool, Allocatable: fit.NewResources(n.object.Status.Allocatable),
+		Kept: t.whyKept(n.object), Pods: pods,
+	}, true
 }
 
 // karpenterPool is a label on every node that Karpenter may remove.

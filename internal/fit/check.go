@@ -30,7 +30,7 @@ func (t *Tier) Check(r *Request) Verdict {
 	t.x.mu.Lock()
 	defer t.x.mu.Unlock()
 	var q query
-	if !t.prepare(&q, r) || t.x.scan(&q, 0, func(int) bool { return false }) {
+	if !t.prepare(&q, r) || t.x.scan(&q, func(int) bool { return false }) {
 		return NoFit
 	}
 	return q.verdict
@@ -55,12 +55,12 @@ func (t *Tier) Candidates(r *Request, limit int) (names []string, ok bool) {
 		return nil, true
 	}
 	n := 0
-	if !x.scan(&q, 0, func(int) bool { n++; return n <= limit }) {
+	if !x.scan(&q, func(int) bool { n++; return n <= limit }) {
 		return nil, false
 	}
 	if n > 0 {
 		names = make([]string, 0, n)
-		x.scan(&q, 0, func(slot int) bool { names = append(names, x.slots[slot].name); return true })
+		x.scan(&q, func(slot int) bool { names = append(names, x.slots[slot].name); return true })
 	}
 	return names, true
 }
@@ -75,13 +75,17 @@ type need struct {
 	likely, sure bitset
 }
 
-// query is a Request resolved against the index. It is valid while the lock is held.
-type query struct {
-	tier *Tier
-	// The needs are in few, to keep them off the heap, and then in more.
+// needs are in few, to keep them off the heap, and then in more.
+type needs struct {
 	few      [8]need
 	fewCount int
 	more     []need
+}
+
+// query is a Request resolved against the index. It is valid while the lock is held.
+type query struct {
+	tier *Tier
+	needs
 
 	ports               []Port
 	limits              []volumeLimit
@@ -100,6 +104,8 @@ type query struct {
 	// holds counts as taken the room that is held against namespace. displacing counts placeholders' room as free.
 	holds, displacing bool
 	namespace         string
+	// heldIn is what is held against namespace alone.
+	heldIn Tallies[*Host]
 	// evicted, if set, is room that counts as free on the one node that is asked about.
 	evicted *Tally
 	// plan, if set, has pods that count as placed, and as gone.
@@ -136,6 +142,7 @@ func (t *Tier) prepare(q *query, r *Request) bool {
 	x := t.x
 	q.tier, q.ports, q.unmodelled, q.namespace = t, r.use.ports, r.unmodelled, r.namespace
 	q.tolerated, q.selected = x.tolerated(r).nodes, x.selected(&r.selection)
+	q.heldIn = x.heldIn[r.namespace]
 	q.keepTo(r.order.Pools())
 	x.addRules(q, r)
 	for i, a := range r.use.Other {
@@ -160,8 +167,19 @@ func (t *Tier) prepare(q *query, r *Request) bool {
 	return q.missing == nil && q.len() > 0 && x.words > 0
 }
 
-// scan visits the nodes that pass q, going round from the word at start. It reports false if visit stopped it.
-func (x *Index) scan(q *query, start int, visit func(slot int) bool) bool {
+// scan visits the nodes that pass q. It reports false if visit stopped it.
+func (x *Index) scan(q *query, visit func(slot int) bool) bool {
+	return x.scanColumns(q, 0, func(slot int) bool { return !q.fitsBeyondColumns(slot) || visit(slot) })
+}
+
+// fitsBeyondColumns makes the test that scanColumns leaves out.
+func (q *query) fitsBeyondColumns(slot int) bool {
+	beyond := len(q.ports)+len(q.limits) > 0 || q.plan != nil || q.holds && q.tier.scoped.has(slot)
+	return !beyond || q.fitsHost(q.tier.x.slots[slot])
+}
+
+// scanColumns is scan as far as the columns and the rules tell, going round from the word at start.
+func (x *Index) scanColumns(q *query, start int, visit func(slot int) bool) bool {
 	for i := range q.len() {
 		if q.need(i).likely == nil {
 			return true
@@ -175,7 +193,7 @@ func (x *Index) scan(q *query, start int, visit func(slot int) bool) bool {
 	return x.scanWords(q, first, second, start, visit) && x.scanWords(q, first[:start], second[:start], 0, visit)
 }
 
-// scanWords visits the nodes in both sets that pass q, from a word on.
+// scanWords visits the nodes in both sets that pass the columns, from a word on.
 func (x *Index) scanWords(q *query, first, second bitset, from int, visit func(slot int) bool) bool {
 	for w := nextShared(first, second, from); w < len(first); w = nextShared(first, second, w+1) {
 		word := q.tolerated[w] & q.selected[w] & q.reachable[w] & first[w] & second[w]
@@ -186,12 +204,7 @@ func (x *Index) scanWords(q *query, first, second bitset, from int, visit func(s
 			word, _ = q.need(i).exactly(w, word)
 		}
 		for ; word != 0; word &= word - 1 {
-			slot := lowest(w, word)
-			beyondColumns := len(q.ports)+len(q.limits) > 0 || q.plan != nil || q.holds && q.tier.scoped.has(slot)
-			if beyondColumns && !q.fitsHost(x.slots[slot]) {
-				continue
-			}
-			if !visit(slot) {
+			if !visit(lowest(w, word)) {
 				return false
 			}
 		}
@@ -233,7 +246,7 @@ func (q *query) fitsHost(h *Host) bool {
 	if q.plan != nil && q.plan.onto != nil && !q.plan.onto(h.name) {
 		return false
 	}
-	scoped := h.heldIn[q.namespace]
+	scoped := q.heldIn[h]
 	for i := range q.len() {
 		if n := q.need(i); q.freeBeside(h, n.column, scoped) < n.amount {
 			return false
@@ -256,7 +269,7 @@ func (q *query) allows(h *Host) bool {
 		q.tolerated.has(h.slot) && q.selected.has(h.slot) && q.reachable.has(h.slot)
 }
 
-func (q *query) free(h *Host, c *column) int64 { return q.freeBeside(h, c, h.heldIn[q.namespace]) }
+func (q *query) free(h *Host, c *column) int64 { return q.freeBeside(h, c, q.heldIn[h]) }
 
 // freeBeside takes what is held on the node against the query's namespace alone.
 func (q *query) freeBeside(h *Host, c *column, scoped *Tally) int64 {
@@ -292,7 +305,7 @@ type changes [5]struct {
 func (q *query) changes(h *Host) changes {
 	c := changes{{q.freed(h), removing}, {nil, adding}, {nil, adding}, {nil, removing}, {nil, adding}}
 	if q.holds {
-		c[1].Tally, c[2].Tally = h.held, h.heldIn[q.namespace]
+		c[1].Tally, c[2].Tally = h.held, q.heldIn[h]
 	}
 	if q.plan != nil {
 		c[3].Tally, c[4].Tally = q.plan.freedFor(q, h), q.plan.taken[h]

@@ -38,15 +38,16 @@ func (t *Tier) ChooseLater(r *Request) (node string) {
 func (t *Tier) choose(r *Request, own *Held, plan *Plan) (best *Host, _ Verdict) {
 	q := query{plan: plan}
 	t.ask(&q, r, own, func(passable bool) {
-		if !passable {
-			return
+		switch {
+		case !passable:
+		case plan == nil:
+			best = q.bestInOrder(r)
+		default:
+			plan.supposing(&q, func() {
+				q.reachable = plan.openMeanwhile(&q, plan.notShort(&q, q.reachable))
+				best = q.bestInOrder(r)
+			})
 		}
-		if plan != nil {
-			plan.suppose(&q, 1)
-			defer plan.suppose(&q, -1)
-			q.reachable = plan.openMeanwhile(&q, q.reachable)
-		}
-		best = q.bestInOrder(r)
 	})
 	if best == nil {
 		return nil, NoFit
@@ -59,21 +60,26 @@ func (q *query) best(r *Request) (best *Host) {
 	bestScore, seen := math.Inf(-1), 0
 	consider := func(slot int) bool {
 		h := t.x.slots[slot]
-		if score := q.score(h, &r.use); score > bestScore {
+		switch score := q.score(h, &r.use); {
+		case score <= bestScore: // most are, and need no further test
+		case q.fitsBeyondColumns(slot):
 			best, bestScore = h, score
+		case plan != nil:
+			plan.noteShort(q, h)
 		}
 		seen++
-		return seen < sampleSize
+		return seen < sampleSize || best == nil
 	}
-	t.x.scan(q, t.cursor, consider)
+	t.x.scanColumns(q, t.cursor, consider)
 	if best == nil && plan != nil {
 		for h := range plan.freed { // the columns do not show this room
-			if q.allows(h) && q.fitsHost(h) && q.broken(h) == nil {
+			if q.allows(h) && q.broken(h) == nil {
 				consider(h.slot)
 			}
 		}
 	}
 	if best == nil {
+		seen = 0
 		t.x.scanDisplacing(q, r, consider)
 	}
 	return best
@@ -82,7 +88,7 @@ func (q *query) best(r *Request) (best *Host) {
 // score follows the default profile: least allocated, plus half of the change in the balance of CPU and memory.
 func (q *query) score(h *Host, u *Usage) float64 {
 	var before, after [2]float64
-	holds := [...]*Tally{h.held, h.heldIn[q.namespace], nil}
+	holds := [...]*Tally{h.held, q.heldIn[h], nil}
 	if q.plan != nil {
 		holds[2] = q.plan.taken[h]
 	}

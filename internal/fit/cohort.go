@@ -91,6 +91,36 @@ func (all *cohorts) visit(t *term, visit func(*cohort)) {
 	}
 }
 
+// podIndex finds the pods that a counter counts.
+type podIndex struct {
+	cohorts      cohorts
+	antiAffinity heldTerms
+}
+
+func newPodIndex() podIndex { return podIndex{newCohorts(), newHeldTerms()} }
+
+// cohort adds one if there is none.
+func (all *podIndex) cohort(key traits) *cohort {
+	c := all.cohorts.byNamespace[key.Value().namespace][key]
+	if c == nil {
+		c = newCohort(key)
+		all.cohorts.add(c)
+		all.antiAffinity.add(c)
+	}
+	return c
+}
+
+// visitCandidates visits every cohort that a counter may select.
+func (all *podIndex) visitCandidates(c *counter, visit func(*cohort)) {
+	if c.counted != holdingPods {
+		all.cohorts.visit(c.parsed[0], visit)
+	} else if held := all.antiAffinity.byText[c.terms]; held != nil {
+		for pods := range held.holders {
+			visit(pods)
+		}
+	}
+}
+
 // placement is a pod on a node, bound there or with a hold.
 type placement struct {
 	host *Host
@@ -111,12 +141,7 @@ func (c *cohort) listOf(p *placement) *[]*placement {
 }
 
 func (x *Index) place(p *placement, key traits) {
-	c := x.cohorts.byNamespace[key.Value().namespace][key]
-	if c == nil {
-		c = newCohort(key)
-		x.cohorts.add(c)
-		x.antiAffinity.add(c)
-	}
+	c := x.cohort(key)
 	list := c.listOf(p)
 	p.cohort, p.index, *list = c, int32(len(*list)), append(*list, p)
 	x.count(1, p)

@@ -171,7 +171,7 @@ func (x *Index) revisit(c *counter, eligible bitset) bool {
 func (x *Index) recount(c *counter, eligible bitset) {
 	c.domains, c.eligible = x.domainsOf(c.topologyKey()), eligible
 	c.namespaceEpoch, c.epoch = x.namespaceEpoch, x.allowed.epoch
-	c.bound, c.all, c.scoped = domainCounts{}, domainCounts{}, map[string]map[*placement]bool{}
+	c.bound, c.all, c.scoped = domainCounts{}, domainCounts{changes: c.all.changes + 1}, map[string]map[*placement]bool{}
 	x.visitCandidates(c, func(pods *cohort) {
 		x.cohorts.looks++
 		if x.selects(c, pods) {
@@ -184,19 +184,6 @@ func (x *Index) recount(c *counter, eligible bitset) {
 			}
 		}
 	})
-}
-
-// visitCandidates visits every cohort that a counter may select.
-func (x *Index) visitCandidates(c *counter, visit func(*cohort)) {
-	if c.counted == holdingPods {
-		if held := x.antiAffinity.byText[c.terms]; held != nil {
-			for pods := range held.holders {
-				visit(pods)
-			}
-		}
-		return
-	}
-	x.cohorts.visit(c.parsed[0], visit)
 }
 
 func (x *Index) selects(c *counter, pods *cohort) bool {
@@ -223,17 +210,21 @@ func (x *Index) matchesAll(terms []*term, namespace string, pod labels.Labels) b
 // count tells the counters that are up to date of a placement that has come or gone.
 func (x *Index) count(n int32, p *placement) {
 	x.generation++
-	pods := p.cohort
+	x.visitCounters(p.cohort, func(c *counter) { c.add(n, p) })
+}
+
+// visitCounters visits those that are up to date, and select some pods.
+func (x *Index) visitCounters(pods *cohort, visit func(*counter)) {
 	x.counters.selecting.visit(pods.namespace, &pods.labels, func(c *counter) bool {
 		if x.isCurrent(c) && x.selects(c, pods) {
-			c.add(n, p)
+			visit(c)
 		}
 		return true
 	})
 	for text := range pods.antiAffinity.all() {
 		for _, c := range x.counters.holding[text] {
 			if x.isCurrent(c) {
-				c.add(n, p)
+				visit(c)
 			}
 		}
 	}
@@ -246,10 +237,18 @@ func (x *Index) countAll(n int32, h *Host) {
 	}
 }
 
+// domainOf returns where a pod that the counter selects counts, or nil.
+func (c *counter) domainOf(p *placement) *domain {
+	if slot := p.host.slot; slot != absent && (c.counted != spreadPods || !p.terminating && c.eligible.has(slot)) {
+		return c.domains.of[slot]
+	}
+	return nil
+}
+
 // add counts a placement of a cohort that the counter selects.
 func (c *counter) add(n int32, p *placement) {
-	slot := p.host.slot
-	if slot == absent || c.domains.of[slot] == nil || c.counted == spreadPods && (p.terminating || !c.eligible.has(slot)) {
+	in := c.domainOf(p)
+	if in == nil {
 		return
 	}
 	if p.scoped {
@@ -263,9 +262,9 @@ func (c *counter) add(n int32, p *placement) {
 			return
 		}
 	}
-	c.all.add(n, c.domains.of[slot])
+	c.all.add(n, in)
 	if p.held == nil {
-		c.bound.add(n, c.domains.of[slot])
+		c.bound.add(n, in)
 	}
 }
 

@@ -1,5 +1,10 @@
 package fit
 
+import (
+	"maps"
+	"slices"
+)
+
 // domainCounts is a number of pods for each domain. Its zero value has none.
 type domainCounts struct {
 	// pods holds no zero. having[n] is the number of domains with n pods, for n above zero.
@@ -10,10 +15,20 @@ type domainCounts struct {
 	// over is nil, or holds the nodes of the domains with more than limit pods.
 	over  bitset
 	limit int32
+	// changes counts the calls of add.
+	changes uint64
 }
 
-// add takes 1 or -1.
+func (d *domainCounts) clone() domainCounts {
+	return domainCounts{pods: maps.Clone(d.pods), having: slices.Clone(d.having), floor: d.floor}
+}
+
+// add takes 1 or -1, and nil for a pod that is in no domain.
 func (d *domainCounts) add(n int32, in *domain) {
+	if in == nil {
+		return
+	}
+	d.changes++
 	if d.pods == nil {
 		d.pods, d.having = map[*domain]int32{}, []int32{0}
 	}

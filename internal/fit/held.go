@@ -55,7 +55,7 @@ func (held *Held) Host() *Host { return held.host }
 
 func (x *Index) put(held *Held, h *Host) {
 	held.host = h
-	held.charge(adding)
+	x.chargeHold(adding, held)
 	// A later tier's node may have thousands that count for one namespace, and seldom runs short.
 	switch {
 	case !held.scoped || h.tier != nil && h.tier == x.tiers[0]:
@@ -76,13 +76,17 @@ func (x *Index) lift(held *Held) {
 	} else {
 		h.holds = without(h.holds, held)
 	}
-	held.charge(removing)
+	x.chargeHold(removing, held)
 }
 
-func (held *Held) charge(sign int64) {
+func (x *Index) chargeHold(sign int64, held *Held) {
 	h, r := held.host, held.request
 	if held.scoped {
-		h.heldIn = appliedAt(h.heldIn, r.namespace, sign, &r.use)
+		x.heldIn[r.namespace] = appliedAt(x.heldIn[r.namespace], h, sign, &r.use)
+		if x.heldIn[r.namespace] == nil {
+			delete(x.heldIn, r.namespace)
+		}
+		h.scopedHolds += sign
 		h.mark()
 	} else {
 		h.held = applied(h.held, sign, &r.use)
@@ -99,12 +103,12 @@ func (t *Tier) ask(q *query, r *Request, own *Held, look func(passable bool)) {
 		return
 	}
 	generation := t.x.generation
-	own.charge(removing)
+	t.x.chargeHold(removing, own)
 	passable := t.prepare(q, r)
 	t.x.suppose(q, -1, &own.placement)
 	look(passable)
 	t.x.suppose(q, 1, &own.placement)
-	own.charge(adding)
+	t.x.chargeHold(adding, own)
 	t.x.generation = generation
 }
 
@@ -114,7 +118,7 @@ func (t *Tier) ask(q *query, r *Request, own *Held, look func(passable bool)) {
 // moveHolds moves those that a node no longer has room for, the newest first.
 func (x *Index) moveHolds(h *Host) {
 	for i := len(h.holds) - 1; i >= 0 && h.tier != nil; i-- {
-		if held := h.holds[i]; !held.nominated && held.overcommits() {
+		if held := h.holds[i]; !held.nominated && x.overcommits(held) {
 			x.move(held)
 		}
 	}
@@ -160,14 +164,14 @@ func (x *Index) move(held *Held) {
 	x.put(held, cmp.Or(other, held.host))
 }
 
-// overcommits reports whether its node's pods, and the holds that its pod would count, pass the room in a resource that
-// it needs.
-func (held *Held) overcommits() bool {
+// overcommits reports whether a hold's node lacks a resource that it needs, beside the pods there and the holds that
+// its pod would count.
+func (x *Index) overcommits(held *Held) bool {
 	h := held.host
 	for name := range held.request.use.All() {
 		taken := quantity.Add(h.used.get(name), h.held.get(name))
 		if held.scoped {
-			taken = quantity.Add(taken, h.heldIn[held.request.namespace].get(name))
+			taken = quantity.Add(taken, x.heldIn[held.request.namespace][h].get(name))
 		}
 		if taken > h.allocatable.Get(name) {
 			return true

@@ -38,6 +38,8 @@ type Index struct {
 
 	boundPods
 	counters *counters
+	// heldIn is what is held against each namespace alone.
+	heldIn map[string]Tallies[*Host]
 	// namespaceEpoch counts changes to namespaces.
 	namespaces     map[string]labels.Set
 	namespaceEpoch uint64
@@ -52,9 +54,8 @@ type boundPods struct {
 	// priorities counts those of each priority.
 	priorities map[int32]int
 	// sizes lets pods that take the same share one Usage.
-	sizes        *simplelru.LRU[[fixedResources]int64, *Usage]
-	cohorts      cohorts
-	antiAffinity heldTerms
+	sizes *simplelru.LRU[[fixedResources]int64, *Usage]
+	podIndex
 }
 
 // scratch is the memory of the one query that is in use at a time.
@@ -76,9 +77,10 @@ func New() *Index {
 		allowed: newAllowedCache(),
 		boundPods: boundPods{
 			priorities: map[int32]int{}, sizes: newLRU[[fixedResources]int64, *Usage](cachedSizes, nil),
-			cohorts: newCohorts(), antiAffinity: newHeldTerms(),
+			podIndex: newPodIndex(),
 		},
 		counters:   newCounters(),
+		heldIn:     map[string]Tallies[*Host]{},
 		namespaces: map[string]labels.Set{},
 		storage:    newStorage(),
 		attach:     attachIndex{dependents: map[uint64][]*Host{}, drivers: map[string]*driverNodes{}},

@@ -32,8 +32,7 @@ func (p *Plan) TryMove(r *Request, m Move) (node string, _ Verdict) {
 		undo()
 		return "", verdict
 	}
-	p.take(r, h)
-	p.undo = append(p.undo, undo, func() { p.untake(r, h) })
+	p.undo = append(p.undo, undo, p.take(r, h))
 	return h.name, verdict
 }
 
@@ -53,7 +52,7 @@ func (p *Plan) begin(r *Request, m Move) (undo func()) {
 	}
 	return func() {
 		p.lingering = p.lingering[:lingering]
-		for _, undo := range left {
+		for _, undo := range slices.Backward(left) {
 			undo()
 		}
 	}
@@ -113,17 +112,17 @@ func (p *Plan) TryNewNode(r *Request, m Move, chosen map[string]string) NewNode 
 	if len(q.counters) == 0 {
 		return found
 	}
-	p.suppose(&q, 1)
 	nodes := slices.Clone(x.present)
 	nodes.and(q.selected)
 	if chosen == nil {
-		q.keepAcrossNodes(nodes)
-		p.meanwhile(&q, func() { q.keepAcrossNodes(nodes) })
-		found.Alone = found.Alone || x.crowdedOut(&q, nodes)
+		p.supposing(&q, func() {
+			q.keepAcrossNodes(nodes)
+			p.meanwhile(&q, func() { q.keepAcrossNodes(nodes) })
+			found.Alone = found.Alone || x.crowdedOut(&q, nodes)
+		})
 	} else {
 		nodes.and(x.selected(new(newSelection("", chosen, nil))))
 	}
-	p.suppose(&q, -1)
 
 	keys := r.domainKeys()
 	if len(keys) == 0 {
@@ -134,7 +133,7 @@ func (p *Plan) TryNewNode(r *Request, m Move, chosen map[string]string) NewNode 
 		undo()
 		return NewNode{}
 	}
-	p.count(r, like)
+	p.place(r, like)
 	found.Labels = like.domains(keys)
 	return found
 }

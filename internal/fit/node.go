@@ -26,11 +26,12 @@ type Host struct {
 	// used sums the bound pods, placeholders included. The others are nil when they are empty.
 	used               Tally
 	placeholders, held *Tally
-	// held counts against everyone, and heldIn against one namespace each. holds are those that may be moved.
+	// held counts against everyone. holds are those that may be moved.
 	holds []*Held
 	// unlisted are the others that are here.
 	unlisted map[*Held]bool
-	heldIn   map[string]*Tally
+	// scopedHolds counts those of both that are against one namespace.
+	scopedHolds int64
 	// summed is what SetUsage last added to used, and summedPlaceholders what SetPlaceholders added to placeholders.
 	summed, summedPlaceholders *Usage
 	// attached is zero unless this is a node.
@@ -72,7 +73,7 @@ func (x *Index) host(name string) *Host {
 }
 
 func (x *Index) forgetIfUnused(h *Host) {
-	unused := h.used.empty() && h.held == nil && h.heldIn == nil && h.summed == nil && h.placeholders == nil
+	unused := h.used.empty() && h.held == nil && h.scopedHolds == 0 && h.summed == nil && h.placeholders == nil
 	if h.slot == absent && unused {
 		delete(x.hosts, h.name)
 	}

@@ -11,11 +11,13 @@ import (
 type Plan struct {
 	x                             *Index
 	tier                          *Tier
-	taken, freed, freedByOrdinary map[*Host]*Tally
-	// cohorts has the pods that were placed, as holds.
-	cohorts      map[traits]*cohort
-	antiAffinity heldTerms
-	gone         sets.Set[*Bound]
+	taken, freed, freedByOrdinary Tallies[*Host]
+	// short has nodes that the plan has left below a level of a resource. The columns would offer them for every pod.
+	short map[columnLevel]bitset
+	// podIndex has the pods that were placed, as holds, and those that are gone, as bound pods.
+	podIndex
+	gone   sets.Set[*Bound]
+	counts map[*counter]*plannedCounts
 	// lingering are those of gone that leave only once the plan's pods have been placed.
 	lingering []*placement
 	// onto is that of the move that is being tried. undo takes back those that Together has made so far.
@@ -23,9 +25,17 @@ type Plan struct {
 	undo []func()
 }
 
+type columnLevel struct {
+	column *column
+	level  int
+}
+
 // Plan returns an empty plan.
 func (t *Tier) Plan() *Plan {
-	return &Plan{x: t.x, tier: t, cohorts: map[traits]*cohort{}, antiAffinity: newHeldTerms(), gone: sets.New[*Bound]()}
+	return &Plan{
+		x: t.x, tier: t, short: map[columnLevel]bitset{},
+		podIndex: newPodIndex(), gone: sets.New[*Bound](), counts: map[*counter]*plannedCounts{},
+	}
 }
 
 // Try is Choose for the next pod.
@@ -54,42 +64,52 @@ func (p *Plan) Together(try func() bool) bool {
 	return false
 }
 
-// untake undoes the last take of such a pod.
-func (p *Plan) untake(r *Request, h *Host) {
+// The steps of a plan return what takes them back. That must be done in reverse order.
+
+func (p *Plan) take(r *Request, h *Host) (undo func()) {
+	unplace := p.place(r, h)
+	p.taken.Add(h, &r.use)
+	return func() {
+		p.taken.Remove(h, &r.use)
+		p.forgetShort(h)
+		unplace()
+	}
+}
+
+// place makes a pod bear on other pods' constraints.
+func (p *Plan) place(r *Request, h *Host) (undo func()) {
 	pods := p.cohort(r.traits())
-	pods.held = pods.held[:len(pods.held)-1]
-	p.taken = appliedAt(p.taken, h, removing, &r.use)
+	placed := &placement{host: h, cohort: pods}
+	pods.held = append(pods.held, placed)
+	p.count(1, placed)
+	return func() {
+		p.count(-1, placed)
+		pods.held = pods.held[:len(pods.held)-1]
+	}
 }
 
-func (p *Plan) take(r *Request, h *Host) {
-	p.count(r, h)
-	p.taken = appliedAt(p.taken, h, adding, &r.use)
-}
-
-// count makes a pod bear on other pods' constraints.
-func (p *Plan) count(r *Request, h *Host) {
-	pods := p.cohort(r.traits())
-	pods.held = append(pods.held, &placement{host: h, cohort: pods})
-}
-
-// leave takes a pod as gone, and with freesRoom its room as free. It returns what takes that back.
+// leave takes a pod as gone, and with freesRoom its room as free.
 func (p *Plan) leave(b *Bound, freesRoom bool) (undo func()) {
-	h, use := b.host, b.use
+	h, use, pods := b.host, b.use, p.cohort(b.cohort.key)
 	freesRoom = freesRoom && h.tier == p.tier
 	ordinary := freesRoom && b.priority >= 0
 	free := func(sign int64) {
 		if freesRoom {
 			p.freed = appliedAt(p.freed, h, sign, use)
+			p.forgetShort(h)
 		}
 		if ordinary {
 			p.freedByOrdinary = appliedAt(p.freedByOrdinary, h, sign, use)
 		}
+		p.count(int32(-sign), &b.placement)
 	}
 	free(adding)
 	p.gone.Insert(b)
+	pods.bound = append(pods.bound, &b.placement)
 	return func() {
 		free(removing)
 		p.gone.Delete(b)
+		pods.bound = pods.bound[:len(pods.bound)-1]
 	}
 }
 
@@ -101,28 +121,34 @@ func (p *Plan) freedFor(q *query, h *Host) *Tally {
 	return p.freed[h]
 }
 
-func (p *Plan) cohort(key traits) *cohort {
-	if p.cohorts[key] == nil {
-		p.cohorts[key] = newCohort(key)
-		p.antiAffinity.add(p.cohorts[key])
+// noteShort takes a node that has failed a query. It notes only what holds for every pod.
+func (p *Plan) noteShort(q *query, h *Host) {
+	if h.placeholders != nil {
+		return
 	}
-	return p.cohorts[key]
+	for i := range q.len() {
+		c := q.need(i).column
+		if key := (columnLevel{c, c.level(q.need(i).amount)}); c.level(q.freeBeside(h, c, nil)) < key.level {
+			p.short[key] = widen(p.short[key], p.x.words)
+			p.short[key].put(h.slot, true)
+		}
+	}
 }
 
-// suppose applies the plan to a query's counters, or with -1 takes it back.
-func (p *Plan) suppose(q *query, n int32) {
-	for _, c := range q.counters {
-		for _, pods := range p.cohorts {
-			if p.x.selects(c, pods) {
-				for _, placed := range pods.held {
-					c.add(n, placed)
-				}
-			}
-		}
-		for b := range p.gone { // since the last try it may have got other labels, or gone in fact
-			if b.cohort != nil && p.x.selects(c, b.cohort) {
-				c.add(-n, &b.placement)
-			}
+func (p *Plan) forgetShort(h *Host) {
+	for _, nodes := range p.short {
+		if h.slot != absent && h.slot>>6 < len(nodes) {
+			nodes.put(h.slot, false)
 		}
 	}
+}
+
+// notShort returns those of the nodes that may still have the room for a query.
+func (p *Plan) notShort(q *query, nodes bitset) bitset {
+	nodes = p.x.scratch.reachable.from(nodes)
+	for i := range q.len() {
+		n := q.need(i)
+		nodes.andNot(p.short[columnLevel{n.column, n.column.level(n.amount)}])
+	}
+	return nodes
 }

@@ -71,7 +71,7 @@ func (t *Tier) remove(h *Host) {
 // mark brings the tier's marks up to date with a host.
 func (h *Host) mark() {
 	if h.tier != nil {
-		h.tier.setMarks(h.slot, h.heldIn != nil, h.placeholders != nil)
+		h.tier.setMarks(h.slot, h.scopedHolds > 0, h.placeholders != nil)
 	}
 }
 

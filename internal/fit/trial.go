@@ -77,7 +77,7 @@ func (t *Trial) Blocks(h *Host) (Block, bool) {
 func (t *Trial) CrowdedOut() bool {
 	alone := t.query
 	alone.counters, alone.limits = nil, nil
-	return len(t.counters)+len(t.limits) > 0 && !t.tier.x.scan(&alone, 0, func(int) bool { return false })
+	return len(t.counters)+len(t.limits) > 0 && !t.tier.x.scan(&alone, func(int) bool { return false })
 }
 
 // AllowsOnceShed reports whether a node of the tier keeps the pod off only by taints that it will shed, or by its room.

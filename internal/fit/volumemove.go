@@ -35,7 +35,7 @@ func HasDisk(spec *v1.PodSpec) bool {
 }
 
 // VolumeTie returns the volume that keeps a pod from moving, if asking for a new node would not help.
-func (t *Tier) VolumeTie(r *Request, m Move) (_ Block, tied bool) {
+func (t *Tier) VolumeTie(r *Request, m Move) (tie Block, tied bool) {
 	if len(r.use.volumes) == 0 {
 		return Block{}, false
 	}
@@ -51,9 +51,12 @@ func (t *Tier) VolumeTie(r *Request, m Move) (_ Block, tied bool) {
 	if !t.prepare(&q, r) {
 		return Block{}, false
 	}
-	p.suppose(&q, 1)
-	defer p.suppose(&q, -1)
-	unlimited := q
+	p.supposing(&q, func() { tie, tied = q.volumeTie(r) })
+	return tie, tied
+}
+
+func (q *query) volumeTie(r *Request) (_ Block, tied bool) {
+	unlimited := *q
 	unlimited.limits = nil
 	if q.bestInOrder(r) != nil {
 		return Block{}, false
@@ -65,7 +68,7 @@ func (t *Tier) VolumeTie(r *Request, m Move) (_ Block, tied bool) {
 	}
 	for i := range q.rules {
 		if local := &q.rules[i]; local.newNode != nil && local.newNode.namesHosts() {
-			return x.block(&q, local, absent, 0), true
+			return q.tier.x.block(q, local, absent, 0), true
 		}
 	}
 	return Block{}, false

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/big"
 	"slices"
 	"strings"
 	"unicode"
@@ -138,11 +137,11 @@ func roundDown(name v1.ResourceName, q resource.Quantity) int64 {
 		return q.ScaledValue(resource.Nano)
 	}
 	amount := Amount(name, q)
-	exact, ok := new(big.Rat).SetString(q.AsDec().String())
-	if name == v1.ResourceCPU && ok {
-		exact.Mul(exact, big.NewRat(1000, 1))
+	rounded := resource.NewQuantity(amount, resource.DecimalSI)
+	if name == v1.ResourceCPU {
+		rounded.SetMilli(amount)
 	}
-	if ok && exact.Cmp(big.NewRat(amount, 1)) < 0 {
+	if amount < math.MaxInt64 && q.Cmp(*rounded) < 0 {
 		return amount - 1
 	}
 	return amount
