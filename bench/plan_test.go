@@ -20,30 +20,30 @@ import (
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
 
-// planCase has ten pools, and twice as many pods that could move as nodes. No other pod has opted in.
+// planCase has ten pools, and some pods that could move. No other pod has opted in.
 type planCase struct {
 	name string
 	// spilled puts those pods on a virtual node. Otherwise they have the last pool to themselves.
 	spilled  bool
 	milliCPU int64
-	// spreads, unless zero, is the number of workloads, which then have a required spread over zones.
+	// spreads, if set, gives the number of workloads, which then have a required spread over zones.
 	spreads func(pods int) int
-	// halfFit is set if each node has room for one. Otherwise all fit.
-	halfFit bool
+	// tight is set if each node has room for one. Otherwise all fit.
+	tight bool
 }
 
 var planCases = []planCase{
 	{name: "pools", milliCPU: 250},
 	{name: "spilled", spilled: true, milliCPU: 250},
-	{name: "tight", spilled: true, milliCPU: 4500, halfFit: true},
+	{name: "tight", spilled: true, milliCPU: 4500, tight: true},
 	{name: "spreads", milliCPU: 250, spreads: func(pods int) int { return pods / 10 }},
 	{name: "one-spread", milliCPU: 250, spreads: func(int) int { return 1 }},
 }
 
-func (c *planCase) mover(i, nodes int) *v1.Pod {
+func (c *planCase) mover(i, nodes, pods int) *v1.Pod {
 	app := i / 10
 	if c.spreads != nil {
-		app = i % c.spreads(2*nodes)
+		app = i % c.spreads(pods)
 	}
 	pod := realisticPod(nodes*podsOnEachNode+app*10, nameOfNode(i%(nodes/10)*10+9), c.milliCPU, 1000).DeepCopy()
 	pod.Namespace, pod.Name, pod.UID = "shop", fmt.Sprintf("mover-%06d", i), types.UID(fmt.Sprintf("mover-%06d", i))
@@ -59,7 +59,7 @@ func (c *planCase) mover(i, nodes int) *v1.Pod {
 	return pod
 }
 
-func (c *planCase) state(nodes int) *cluster.State {
+func (c *planCase) state(nodes, pods int) *cluster.State {
 	state := cluster.New(cluster.Options{Settings: settingsWithPools(10)})
 	state.Namespaces.Set(sandbox.BurstNamespace("shop"))
 	for i := range 250 {
@@ -76,14 +76,14 @@ func (c *planCase) state(nodes int) *cluster.State {
 			state.SetPod(realisticPod(i, nameOfNode(node), 250, 1000))
 		}
 	}
-	for i := range 2 * nodes {
-		state.SetPod(c.mover(i, nodes))
+	for i := range pods {
+		state.SetPod(c.mover(i, nodes, pods))
 	}
 	return state
 }
 
 // verify finds that every pod has room that should.
-func (c *planCase) verify(b *testing.B, state *cluster.State, memory *policy.MoveMemory, pods int) {
+func (c *planCase) verify(b *testing.B, state *cluster.State, memory *policy.MoveMemory, nodes, pods int) {
 	facts := state.MoveFacts()
 	reasons := policy.WhyInPools(facts, memory)
 	for _, i := range []int{0, pods/2 - 1, pods / 2, pods - 1} {
@@ -92,20 +92,21 @@ func (c *planCase) verify(b *testing.B, state *cluster.State, memory *policy.Mov
 		if c.spilled {
 			why = policy.WhyAway(facts, memory, &pod.Pod)
 		}
-		if fits := why.Kind == blocker.AwaitsLastingRoom || why.Kind == blocker.AwaitsBatch; fits != (!c.halfFit || i < pods/2) {
+		if fits := why.Kind == blocker.AwaitsLastingRoom; fits != (!c.tight || i < nodes) {
 			b.Fatalf("%s: %s", pod.Key, why)
 		}
 	}
 }
 
-// BenchmarkPlan is one plan that finds room for 1,000 pods among 500 nodes, and for 10,000 among 5,000. The leader
-// would take fewer pods of real nodes at a time.
+// BenchmarkPlan is one plan that finds room for 1,000 pods or for 10,000. The leader would take fewer pods of real
+// nodes at a time.
 func BenchmarkPlan(b *testing.B) {
 	for _, c := range planCases {
-		for _, nodes := range []int{largestCluster / 10, largestCluster} {
-			b.Run(fmt.Sprintf("case=%s/nodes=%d/impl=spillway", c.name, nodes), func(b *testing.B) {
-				state := c.state(nodes)
-				c.verify(b, state, measurePlans(b, state, true), 2*nodes)
+		for _, size := range [][2]int{{largestCluster / 10, 1000}, {largestCluster, 1000}, {largestCluster, 10_000}} {
+			nodes, pods := size[0], size[1]
+			b.Run(fmt.Sprintf("case=%s/nodes=%d/pods=%d/impl=spillway", c.name, nodes, pods), func(b *testing.B) {
+				state := c.state(nodes, pods)
+				c.verify(b, state, measurePlans(b, state, true), nodes, pods)
 			})
 		}
 	}

@@ -2,6 +2,7 @@ package fit_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -22,17 +23,18 @@ func TestAPlaceholdersRoomCountsOnce(t *testing.T) {
 	}
 }
 
+func webReplica(name, spreadKey string) *v1.Pod {
+	p := pod(name, "cpu=1")
+	p.Labels = map[string]string{"app": "web", "hash": "h"}
+	spreadBy(spreadKey)(p)
+	p.Spec.TopologySpreadConstraints[0].LabelSelector.MatchLabels = p.Labels
+	return p
+}
+
 // spreadScene has a real and a virtual node in each of two zones. The real ones have that much CPU, and the virtual
 // ones so many pods, named as in "a0".
 func spreadScene(cpu [2]string, pods [2]int, key string) (*scene, *fit.Request) {
 	x := emptyScene()
-	replica := func(name string) *v1.Pod {
-		p := pod(name, "cpu=1")
-		p.Labels = map[string]string{"app": "web", "hash": "h"}
-		spreadBy(key)(p)
-		p.Spec.TopologySpreadConstraints[0].LabelSelector.MatchLabels = p.Labels
-		return p
-	}
 	for i, zone := range []string{"a", "b"} {
 		own, virtual := node("real-"+zone, "cpu="+cpu[i]), node("virtual-"+zone, "cpu=100")
 		own.Labels = map[string]string{v1.LabelTopologyZone: zone, v1.LabelHostname: own.Name}
@@ -40,10 +42,10 @@ func spreadScene(cpu [2]string, pods [2]int, key string) (*scene, *fit.Request) 
 		x.SetNode(own)
 		x.index.Tier(1).SetNode(virtual)
 		for n := range pods[i] {
-			x.see(on(virtual.Name, replica(fmt.Sprint(zone, n))))
+			x.see(on(virtual.Name, webReplica(fmt.Sprint(zone, n), key)))
 		}
 	}
-	return x, requestOf(replica("next"))
+	return x, requestOf(webReplica("next", key))
 }
 
 func TestAPodThatRunsOnCountsAgainstItsReplacement(t *testing.T) {
@@ -93,6 +95,33 @@ func TestNewNodes(t *testing.T) {
 	for p, want := range map[*v1.Pod]fit.Verdict{pod("first-gpu", "example.com/gpu=1"): fit.Fits, device: fit.Unknown} {
 		if got := x.Plan().TryNewNode(requestOf(p), fit.Move{}, nil); got.Verdict != want {
 			t.Errorf("%s: got %+v, want %s", p.Name, got, want)
+		}
+	}
+}
+
+// Each case begins with one pod in each zone, of which the plan has moved that of the zone a.
+func TestAPlanFollowsTheCluster(t *testing.T) {
+	sibling := webReplica("new", v1.LabelTopologyZone)
+	for name, tc := range map[string]struct {
+		change func(*scene)
+		want   string
+	}{
+		"nothing changes":         {func(*scene) {}, "abab"},
+		"a pod comes":             {func(x *scene) { x.see(on("virtual-a", sibling)) }, "baba"},
+		"the moved pod goes":      {func(x *scene) { x.index.Unbind(x.bound["a0"]) }, "abab"},
+		"another pod goes":        {func(x *scene) { x.index.Unbind(x.bound["b0"]) }, "baba"},
+		"another pod's node goes": {func(x *scene) { x.index.DeleteNode("virtual-b") }, "baba"},
+	} {
+		x, r := spreadScene([2]string{"100", "10"}, [2]int{1, 1}, v1.LabelTopologyZone)
+		plan, zones := x.Plan(), ""
+		plan.TryMove(r, fit.Move{Pod: x.bound["a0"]})
+		tc.change(x)
+		for range 4 {
+			node, _ := plan.Try(r)
+			zones += strings.TrimPrefix(node, "real-")
+		}
+		if zones != tc.want {
+			t.Errorf("%s: got %q, want %q", name, zones, tc.want)
 		}
 	}
 }

@@ -173,11 +173,10 @@ func (p *planning) gatherNode(n *PoolNode) {
 		if pod.keepsNode {
 			p.inUse.Insert(n.Name)
 		}
-		note := p.last.pods[pod.UID]
 		switch {
-		case pod.Object != nil && note != nil && note.moved && p.awaitsSuccessor(pod):
+		case pod.Object != nil && p.wasMoved(pod) && p.awaitsSuccessor(pod):
 			p.addStopping(pod)
-		case !pod.keepsNode, p.pods[pod.UID] != nil, n.Pool.Rank == 0, stays.Blocks():
+		case !pod.keepsNode, n.Pool.Rank == 0, stays.Blocks(), p.pods[pod.UID] != nil:
 		case p.staysInPool(pod, n.Pool).Blocks():
 			stays = blocker.NodeStays.Of(pod.Key.String())
 		default:
@@ -190,6 +189,11 @@ func (p *planning) gatherNode(n *PoolNode) {
 		slices.SortFunc(pods, byAge)
 		p.addPoolMove(poolMoveKey{node: n.Name}, n, pods)
 	}
+}
+
+func (p *planning) wasMoved(pod *Pod) bool {
+	note := p.last.pods[pod.UID]
+	return note != nil && note.moved
 }
 
 // staysInPool returns what keeps a pod from the earlier pools for as long as it and its namespace stay as they are.

@@ -211,10 +211,16 @@ func (h *topology) compareWhatIfs(t *rapid.T) {
 		}
 	}
 	gone := []*v1.Pod{h.somePod(t), h.somePod(t), h.somePod(t)}
-	plan, pods := h.index.First.Plan(), maps.Clone(h.pods)
+	plan, pods, next := h.index.First.Plan(), maps.Clone(h.pods), h.drawPod(t)
 	for i, old := range gone {
-		next := h.drawPod(t)
+		if oneOf(t, false, true) { // a sibling is asked about by the counts that the plan has kept
+			next = h.drawPod(t)
+		}
 		next.Spec.PreemptionPolicy = new(v1.PreemptNever)
+		plan.Together(func() bool { // it must leave no trace
+			plan.TryMove(new(fit.NewRequest(next)), fit.Move{Pod: h.index.Bound(keyOf(h.somePod(t)))})
+			return false
+		})
 		after := maps.Clone(pods)
 		delete(after, old.Name)
 		node, verdict := plan.TryMove(new(fit.NewRequest(next)), fit.Move{Pod: h.index.Bound(keyOf(old))})
