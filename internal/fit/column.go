@@ -12,7 +12,7 @@ import (
 
 // column holds one resource's free room on each node of a tier.
 //
-// Amounts are graded into levels, eight to each doubling. A node can hold an amount only if its free room is at
+// Amounts are graded into levels, 16 to each doubling. A node can hold an amount only if its free room is at
 // that amount's level or above, so a check ANDs one bitset for each resource and tests only the survivors.
 type column struct {
 	name v1.ResourceName
@@ -38,7 +38,7 @@ type room struct {
 }
 
 func newColumn(name v1.ResourceName, words int) column {
-	c := column{name: name, position: fixedResources, top: 1 << 10}
+	c := column{name: name, position: fixedResources, top: 1 << 11}
 	c.widen(words)
 	switch {
 	case name == v1.ResourcePods:
@@ -57,8 +57,8 @@ func (c *column) level(amount int64) int {
 		return 0
 	}
 	units := uint64(amount) >> c.shift
-	doublings := max(bits.Len64(units)-4, 0)
-	return min(1+doublings*8+int(units>>doublings), c.top)
+	doublings := max(bits.Len64(units)-5, 0)
+	return min(1+doublings*16+int(units>>doublings), c.top)
 }
 
 // from returns the slots at a level or above, or nil if there are none.

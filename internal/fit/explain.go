@@ -1,7 +1,6 @@
 package fit
 
 import (
-	"math/bits"
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
@@ -134,18 +133,19 @@ func (x *Index) shortage(q *query, n *need, plain bitset, others []*Host, fittin
 	if n.sure != nil && int(n.room.reached[n.column.level(n.amount-1)]) == q.tier.size {
 		return s
 	}
-	lacking, count, most := x.scratch.term.from(plain), 0, int64(0)
-	for w, word := range lacking {
-		if n.likely != nil {
-			enough, nearest := n.exactly(w, word&n.likely[w])
-			word, most = word&^enough, max(most, nearest)
+	lacking, most := x.scratch.term.from(plain), int64(0)
+	if n.likely != nil {
+		lacking.andNot(n.sure)
+		for w := nextShared(lacking, n.likely, 0); w < len(lacking); w = nextShared(lacking, n.likely, w+1) {
+			enough, nearest := n.exactly(w, lacking[w]&n.likely[w])
+			lacking[w], most = lacking[w]&^enough, max(most, nearest)
 		}
-		lacking[w], fitting[w], count = word, fitting[w]&^word, count+bits.OnesCount64(word)
 	}
+	fitting.andNot(lacking)
 	if most == 0 {
 		most = n.column.most(n.room, lacking, n.amount-1)
 	}
-	s.Nodes, s.MostFree = s.Nodes+count, max(s.MostFree, most)
+	s.Nodes, s.MostFree = s.Nodes+lacking.count(), max(s.MostFree, most)
 	return s
 }
 
