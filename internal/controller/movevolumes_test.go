@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,7 +40,7 @@ func nodeIn(zone string) *v1.Node {
 }
 
 // diskScene has two spilled pods that could surge, and a node in the zone a that can attach so many disks.
-func diskScene(t *testing.T, limit int32, changes ...func(*appsv1.Deployment)) *moveScene {
+func diskScene(t *testing.T, limit int32) *moveScene {
 	s := newMoveScene(t, scaleUp)
 	s.State.SetNode(nodeIn("a"))
 	s.State.Room.Fit.SetStorage(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: "in-a"},
@@ -49,26 +48,48 @@ func diskScene(t *testing.T, limit int32, changes ...func(*appsv1.Deployment)) *
 			{Name: "disks", Allocatable: &storagev1.VolumeNodeResources{Count: &limit}},
 		}}})
 	s.State.Room.Fit.StorageListed(fit.CSINodes)
-	s.spill(web(2, "cpu=1", append(changes, rolling(2, 1))...))
+	s.spill(web(2, "cpu=1", rolling(2, 1)))
 	return s
 }
 
 func TestHowAPodWithADiskMoves(t *testing.T) {
 	const zone, stays = v1.LabelTopologyZone, "31s stay:Constrained web-0 web-1"
+	within := func(key, value string) func(*moveScene) {
+		return func(s *moveScene) {
+			s.mountDisk("web-0", "disk-0", key, value)
+			s.mountDisk("web-1", "disk-1", key, value)
+		}
+	}
+	share := func(s *moveScene) {
+		s.mountDisk("web-0", "disk-0", zone, "a")
+		s.mountDisk("web-1", "disk-0", zone, "a")
+	}
 	for name, tc := range map[string]struct {
-		limit              int32
-		second, key, value string
-		want, told         string
+		limit      int32
+		mount      func(*moveScene)
+		want, told string
 	}{
-		"it goes first":           {2, "disk-1", zone, "a", "30s evict first web-0", ""},
-		"at the attach limit":     {0, "disk-1", zone, "a", stays, "the attach limit of disks"},
-		"a local disk":            {2, "disk-1", v1.LabelHostname, "virtual", stays, "the node affinity of the volume"},
-		"shared with a neighbour": {2, "disk-0", zone, "a", stays, "another pod there uses it"},
+		"it goes first":           {2, within(zone, "a"), "30s evict first web-0", ""},
+		"at the attach limit":     {0, within(zone, "a"), stays, "the attach limit of disks"},
+		"a local disk":            {2, within(v1.LabelHostname, "elsewhere"), stays, "the node affinity of the volume"},
+		"one by a driver's label": {2, within("topology.topolvm.io/node", "virtual"), stays, "the node affinity of"},
+		"shared with a neighbour": {2, share, stays, "another pod there uses it"},
+		"the same with no driver": {2, func(s *moveScene) {
+			share(s)
+			pv := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk-0"}}
+			pv.Spec.ISCSI = &v1.ISCSIPersistentVolumeSource{}
+			s.State.Room.Fit.SetStorage(pv)
+		}, stays, "another pod there uses it"},
+		"its replacement could get a node that lacks the driver": {2, func(s *moveScene) {
+			within(zone, "a")(s)
+			bare := nodeIn("a")
+			bare.Name = "bare"
+			s.State.SetNode(bare)
+		}, stays, "the CSI driver disks (bare lacks it"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := diskScene(t, tc.limit)
-			s.mountDisk("web-0", "disk-0", tc.key, tc.value)
-			s.mountDisk("web-1", tc.second, tc.key, tc.value)
+			tc.mount(s)
 			s.expect(70*time.Second, tc.want)
 			want(t, "this has the cause: "+s.told, strings.Contains(s.told, tc.told), true)
 		})

@@ -2,6 +2,7 @@ package fit
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -123,6 +124,8 @@ func (t *Tier) Preempts(r *Request) bool {
 	if !x.outranks(r, 0) || !t.prepare(&q, r) {
 		return false
 	}
+	// The pod that has such a claim now may be the one that this one replaces.
+	q.limits = slices.DeleteFunc(q.limits, func(l volumeLimit) bool { _, is := l.(*exclusiveClaim); return is })
 	for slot := range t.nodes.all() {
 		h := x.slots[slot]
 		q.evicted = nil

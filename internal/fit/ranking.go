@@ -30,6 +30,8 @@ type Ranking struct {
 	// ranked holds the nodes whose harm is known. Each is in one of ranks, the least first, unless nothing helps there.
 	ranked bitset
 	ranks  []rank
+	// limited holds the nodes that the last pod's volumes ruled out. Their harm was that pod's alone.
+	limited []int
 }
 
 type rank struct {
@@ -37,7 +39,7 @@ type rank struct {
 	nodes bitset
 }
 
-// question is all that the victims on a node depend on, of a pod that the node allows.
+// question is all that the victims on a node depend on, of a pod that the node and its volumes allow.
 type question struct {
 	priority int32
 	needs    []columnAmount
@@ -145,10 +147,26 @@ func (k *Ranking) open(r *Request) bitset {
 			k.forget(slot)
 		}
 	}
+	k.forgetLimited(&q, allowed)
 	open := slices.Clone(x.passCounted(&q, allowed))
 	open.or(k.counted)
 	open.and(allowed)
 	return open
+}
+
+func (k *Ranking) forgetLimited(q *query, allowed bitset) {
+	last := k.limited
+	k.limited = nil
+	if len(q.limits) > 0 {
+		for slot := range allowed.all() {
+			if q.brokenLimit(k.tier.x.slots[slot]) != nil {
+				k.limited = append(k.limited, slot)
+			}
+		}
+	}
+	for _, slot := range slices.Concat(last, k.limited) {
+		k.forget(slot)
+	}
 }
 
 // countsLower reports whether a rule counts one of a node's pods that is below a priority.

@@ -28,7 +28,10 @@ const (
 	othersAntiAffinity
 )
 
-const invalidSelector = "a label selector that cannot be parsed"
+const (
+	invalidSelector = "a label selector that cannot be parsed"
+	needsDriver     = "its need for the CSI driver "
+)
 
 // addRules gives a query its rules, and the nodes that pass those that no pod bears on.
 func (x *Index) addRules(q *query, r *Request) {
@@ -179,7 +182,7 @@ func (x *Index) block(q *query, r *rule, slot, nodes int) Block {
 	case volumeZone:
 		b.Constraint = "the zone of " + r.name
 	case volumeDriver:
-		b.Constraint = "its need for the CSI driver " + r.name
+		b.Constraint = needsDriver + r.name
 	case volumeTopology:
 		b.Constraint = "where " + r.name + " can be provisioned"
 	case declaredFeature:

@@ -88,7 +88,7 @@ func newClaim(pvc *v1.PersistentVolumeClaim) *claim {
 		bound:        pvc.Spec.VolumeName != "" && metav1.HasAnnotation(pvc.ObjectMeta, storagehelpers.AnnBindCompleted),
 		unusable:     pvc.DeletionTimestamp != nil || pvc.Status.Phase == v1.ClaimLost,
 		exclusive:    slices.Contains(modes, v1.ReadWriteOncePod),
-		shared:       slices.Contains(modes, v1.ReadWriteMany) || slices.Contains(modes, v1.ReadOnlyMany),
+		shared:       isShared(modes),
 	}
 	if owner := metav1.GetControllerOfNoCopy(pvc); owner != nil {
 		c.owner = owner.UID
@@ -179,4 +179,10 @@ func newAttachment(a *storagev1.VolumeAttachment) *attachment {
 		storageKey: storageKey{kind: VolumeAttachments, name: a.Name},
 		node:       a.Spec.NodeName, driver: a.Spec.Attacher, volume: ptr.Deref(a.Spec.Source.PersistentVolumeName, ""),
 	}
+}
+
+// isShared is false for a claim that many nodes may read, and one may write: a pod seldom says which it does.
+func isShared(modes []v1.PersistentVolumeAccessMode) bool {
+	return slices.Contains(modes, v1.ReadWriteMany) ||
+		slices.Contains(modes, v1.ReadOnlyMany) && !slices.Contains(modes, v1.ReadWriteOnce)
 }

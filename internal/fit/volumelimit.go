@@ -121,9 +121,16 @@ func (x *Index) addAttachLimits(q *query, wanted []wantedDisk) {
 	}
 }
 
-// addDriver keeps the pod to the nodes that have a disk's driver, if that asks for it.
+func (x *Index) schedulerNeedsDriver(name string) bool {
+	d := x.storage.driver(name)
+	return d != nil && d.required
+}
+
+// addDriver keeps the pod to the nodes that have a disk's driver, if that asks the scheduler to. So it does for a pod
+// that is sent to pools, which would never start on another node.
 func (x *Index) addDriver(q *query, w wantedDisk) {
-	if d := x.storage.driver(w.driver); d == nil || !d.required {
+	sent := q.inPools != nil && !w.inTree && x.installed(w.driver).first() != absent
+	if !sent && !x.schedulerNeedsDriver(w.driver) {
 		return
 	}
 	nodes := make(bitset, x.words)

@@ -56,6 +56,9 @@ func (t *Tier) VolumeTie(r *Request, m Move) (tie Block, tied bool) {
 }
 
 func (q *query) volumeTie(r *Request) (_ Block, tied bool) {
+	if b, tied := q.missingDriver(r); tied {
+		return b, true
+	}
 	unlimited := *q
 	unlimited.limits = nil
 	if q.bestInOrder(r) != nil {
@@ -64,11 +67,38 @@ func (q *query) volumeTie(r *Request) (_ Block, tied bool) {
 	// A shadow has no volumes, so it would take this node, and no autoscaler would see it.
 	if h := unlimited.bestInOrder(r); h != nil {
 		q.displacing = unlimited.displacing
-		return q.brokenLimit(h).block(h), true
+		if limit := q.brokenLimit(h); limit != nil { // a hold may have brought the disk there
+			return limit.block(h), true
+		}
 	}
 	for i := range q.rules {
-		if local := &q.rules[i]; local.newNode != nil && local.newNode.namesHosts() {
+		if local := &q.rules[i]; local.newNode != nil && q.tier.x.namesHosts(local.newNode) {
 			return q.tier.x.block(q, local, absent, 0), true
+		}
+	}
+	return Block{}, false
+}
+
+// missingDriver finds a node that the scheduler could give the replacement, and where its disk could not be mounted.
+func (q *query) missingDriver(r *Request) (_ Block, found bool) {
+	x, open := q.tier.x, slices.Clone(q.tier.nodes)
+	for _, allowed := range [...]bitset{q.tolerated, q.selected, q.inPools} {
+		open.keep(allowed, nil)
+	}
+	for i := range q.rules {
+		if q.rules[i].kind != volumeDriver {
+			open.keep(q.rules[i].nodes, nil)
+		}
+	}
+	for _, ref := range r.use.volumes {
+		is := x.storage.resolve(ref)
+		driver, installed := is.disk.driver, x.installed(is.disk.driver)
+		if is.disk == (disk{}) || is.inTree() || installed.first() == absent || x.schedulerNeedsDriver(driver) {
+			continue
+		}
+		if slot, lacking := open.keep(installed, nil); lacking > 0 {
+			figures := x.slots[slot].name + " lacks it, and the scheduler would not mind"
+			return Block{Constraint: needsDriver + driver, Figures: figures}, true
 		}
 	}
 	return Block{}, false
@@ -83,7 +113,8 @@ func (x *Index) sharedOnNode(r *Request, old *Bound) (_ Block, found bool) {
 	for _, ref := range r.use.volumes {
 		is := x.storage.resolve(ref)
 		forOneNode := is.claim == nil || !is.claim.shared
-		if forOneNode && old.host.attached.disks[is.disk].pods > 1 {
+		shared := old.host.attached.disks[is.disk].pods > 1 || is.claim != nil && old.host.used.uses(ref) > 1
+		if forOneNode && shared {
 			name := "its disk"
 			if is.claim != nil {
 				name = ref.describe()
@@ -94,10 +125,11 @@ func (x *Index) sharedOnNode(r *Request, old *Bound) (_ Block, found bool) {
 	return Block{}, false
 }
 
-// namesHosts reports whether only nodes that exist can match.
-func (s *selection) namesHosts() bool {
+// namesHosts reports whether only nodes that exist can match. A driver of local disks has its own label for the name.
+func (x *Index) namesHosts(s *selection) bool {
+	isNode := func(name string) bool { return x.hosts[name] != nil }
 	byHostname := func(e v1.NodeSelectorRequirement) bool {
-		return e.Key == v1.LabelHostname && e.Operator == v1.NodeSelectorOpIn
+		return e.Operator == v1.NodeSelectorOpIn && (e.Key == v1.LabelHostname || slices.ContainsFunc(e.Values, isNode))
 	}
 	open := func(t v1.NodeSelectorTerm) bool { return !slices.ContainsFunc(t.MatchExpressions, byHostname) }
 	return s.nodeName != "" || s.required != nil && !slices.ContainsFunc(s.required.NodeSelectorTerms, open)

@@ -91,8 +91,7 @@ func keepTerms[T object](w *Watcher, client cache.Getter, kind string, example T
 	w.runs = append(w.runs, f.run)
 }
 
-// addStorage adds feeds that nothing waits for. Without them a pod with a volume claim is neither spilled nor moved,
-// and all else works.
+// addStorage adds feeds that nothing waits for. All but pods with volumes are decided without them.
 func (w *Watcher) addStorage() {
 	core, storage := w.client.CoreV1().RESTClient(), w.client.StorageV1().RESTClient()
 	keepStorage(w, core, "persistentvolumes", &v1.PersistentVolume{}, fit.PersistentVolumes)
