@@ -27,7 +27,8 @@ func (p *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, 
 		return nil, err
 	}
 	if p.mirror.spread != nil && !p.profile.tookOverSpread {
-		return nil, fmt.Errorf("profile %q: scoreSpread needs %s at preScore and score, and PodTopologySpread disabled at both",
+		return nil, fmt.Errorf(
+			"profile %q: scoreSpread needs %s at preScore and score, and PodTopologySpread disabled at both",
 			p.handle.ProfileName(), Name)
 	}
 	nodeChanges := fwk.Add | fwk.UpdateNodeAllocatable | fwk.UpdateNodeLabel | fwk.UpdateNodeTaint

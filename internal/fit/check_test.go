@@ -30,7 +30,8 @@ func TestWhatIsNotModelledGivesUnknown(t *testing.T) {
 		"claimed volume":   {volume(claimed), fit.Unknown},
 		"ephemeral volume": {volume(v1.VolumeSource{Ephemeral: &v1.EphemeralVolumeSource{}}), fit.Unknown},
 		"projected volume": {volume(v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}), fit.Fits},
-		"attached volume":  {volume(v1.VolumeSource{AWSElasticBlockStore: &v1.AWSElasticBlockStoreVolumeSource{VolumeID: "vol-1"}}), fit.Unknown},
+		"attached volume": {volume(v1.VolumeSource{
+			AWSElasticBlockStore: &v1.AWSElasticBlockStoreVolumeSource{VolumeID: "vol-1"}}), fit.Unknown},
 		"required spread":  {spread(v1.DoNotSchedule), fit.NoFit},
 		"preferred spread": {spread(v1.ScheduleAnyway), fit.Fits},
 		"affinity to namespaces that were not fed": {func(s *v1.PodSpec) {

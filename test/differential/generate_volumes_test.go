@@ -82,8 +82,12 @@ func drawVolume(t *rapid.T, name string) *v1.PersistentVolume {
 	pv.Status.Phase = v1.VolumeAvailable
 	pv.Spec.StorageClassName = oneOf(t, "", "", drawStorageName(t))
 	local := v1.PersistentVolumeSource{Local: &v1.LocalVolumeSource{}}
-	csi := v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: drawDriver(t), VolumeHandle: drawHandle(t)}}
-	inTree := v1.PersistentVolumeSource{AWSElasticBlockStore: &v1.AWSElasticBlockStoreVolumeSource{VolumeID: drawHandle(t)}}
+	csi := v1.PersistentVolumeSource{
+		CSI: &v1.CSIPersistentVolumeSource{Driver: drawDriver(t), VolumeHandle: drawHandle(t)},
+	}
+	inTree := v1.PersistentVolumeSource{
+		AWSElasticBlockStore: &v1.AWSElasticBlockStoreVolumeSource{VolumeID: drawHandle(t)},
+	}
 	pv.Spec.PersistentVolumeSource = oneOf(t, csi, csi, inTree, local)
 	inZone := v1.NodeSelectorRequirement{Key: v1.LabelTopologyZone, Operator: "In", Values: []string{"1"}}
 	zonal := []v1.NodeSelectorTerm{{MatchExpressions: []v1.NodeSelectorRequirement{inZone}}}

@@ -22,7 +22,9 @@ func SlimContainer(c v1.Container) v1.Container {
 		c.Env[i] = v1.EnvVar{ValueFrom: e.ValueFrom}
 	}
 	for i, m := range c.VolumeMounts {
-		c.VolumeMounts[i] = v1.VolumeMount{BindMountOptions: m.BindMountOptions, SubPath: m.SubPath, SubPathExpr: m.SubPathExpr}
+		c.VolumeMounts[i] = v1.VolumeMount{
+			BindMountOptions: m.BindMountOptions, SubPath: m.SubPath, SubPathExpr: m.SubPathExpr,
+		}
 	}
 	return c
 }
