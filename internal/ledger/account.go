@@ -31,7 +31,13 @@ type entry struct{ seen, held *Charge }
 type total struct {
 	scopes v1.ResourceQuota
 	name   v1.ResourceName
-	sum    quantity.Total
+	// seen leaves the holds out of sum.
+	sum, seen quantity.Total
+}
+
+func (t *total) add(sign int64, e entry, now time.Time) {
+	t.sum.Add(sign * t.cost(e, now))
+	t.seen.Add(sign * t.cost(entry{seen: e.seen}, now))
 }
 
 func (t *total) cost(e entry, now time.Time) (cost int64) {
@@ -45,8 +51,8 @@ func (t *total) cost(e entry, now time.Time) (cost int64) {
 
 func (a *account) set(uid types.UID, e entry) {
 	for _, t := range a.totals {
-		t.sum.Add(-t.cost(a.pods[uid], a.asOf))
-		t.sum.Add(t.cost(e, a.asOf))
+		t.add(-1, a.pods[uid], a.asOf)
+		t.add(1, e, a.asOf)
 	}
 	a.noteEnd(e)
 	if e == (entry{}) {
@@ -82,7 +88,7 @@ func (a *account) total(quota *v1.ResourceQuota, name v1.ResourceName, now time.
 	t.scopes.Spec.Scopes = slices.Clone(quota.Spec.Scopes)
 	t.scopes.Spec.ScopeSelector = quota.Spec.ScopeSelector.DeepCopy()
 	for _, e := range a.pods {
-		t.sum.Add(t.cost(e, a.asOf))
+		t.add(1, e, a.asOf)
 		a.noteEnd(e)
 	}
 	a.totals = append(a.totals, t)

@@ -125,6 +125,18 @@ func (g *Grants) UsedAt(now time.Time) quantity.Measure {
 	}
 }
 
+// SeenAt is UsedAt without the pods that have not appeared.
+func (g *Grants) SeenAt(now time.Time) quantity.Measure {
+	return func(quota *v1.ResourceQuota, name v1.ResourceName) int64 {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if a := g.accounts[quota.Namespace]; a != nil {
+			return a.total(quota, name, now).seen.Value()
+		}
+		return 0
+	}
+}
+
 func (g *Grants) used(quota *v1.ResourceQuota, name v1.ResourceName, except *Charge, now time.Time) int64 {
 	a := g.accounts[quota.Namespace]
 	if a == nil {

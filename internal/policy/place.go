@@ -149,6 +149,9 @@ func firstWithRoom(p *Pod, f *Facts, pools *poolOrder, a Attempt, holds bool) (d
 	if s != nil {
 		d.Why = blocker.NoRealRoom.Of(f.Room.Explain(opened.Room).String())
 		d.Pod, d.Room = s.explained(d.Why), s.room()
+		// Its siblings may hold a place under the caps for each pod that their grant will let in. A place that is held for
+		// a refused pod would make the next one preempt.
+		s.capped = s.capped && (answer.SpilledAhead == 0 || grantsTake(p, answer.SpilledAhead+1, &f.Grants))
 		return d, s
 	}
 	p = withoutRoom(opened, f, pools, &answer)

@@ -11,6 +11,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/quantity"
 	"github.com/spillway-k8s/spillway/internal/room"
+	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 	"github.com/spillway-k8s/spillway/internal/tier"
 	"github.com/spillway-k8s/spillway/internal/timing"
 )
@@ -318,6 +320,21 @@ func TestAPodDoesNotSpillForASiblingThatAQuotaMayRefuse(t *testing.T) {
 		f.Room.HoldAdmitted(p.Room, "first", *Place(p, f, Attempt{Token: "first"}).Room, f.Now)
 		if d := Place(p, f, Attempt{Token: "second"}); d.Why.Kind != want {
 			t.Errorf("under a quota of %s: got %q", hard, d.Why)
+		}
+	}
+}
+
+func TestSiblingsHoldNoMoreOfACapThanTheirGrantLetsIn(t *testing.T) {
+	const high = "spec: {priorityClassName: high, priority: 1000}"
+	for hard, want := range map[string]bool{"1": false, "2": true} {
+		f, p := newFacts(t, "burst: {defaultLimit: pods=5}", "", ""), newPod(t, replica, high)
+		f.Grants.Quotas = []*v1.ResourceQuota{sandbox.Grant("shop", "high", "pods="+hard)}
+		f.Grants.Classes = []*schedulingv1.PriorityClass{sandbox.PriorityClass("high", 1000)}
+		first := Place(p, f, Attempt{Token: "first", Exact: true})
+		f.Room.HoldAdmitted(p.Room, "first", *first.Room, f.Now)
+		second := Place(p, f, Attempt{Token: "second", Exact: true})
+		if first.Cap == nil || second.Target == nil || (second.Cap != nil) != want {
+			t.Errorf("under a grant of %s: got the holds %v and %v, and %q", hard, first.Cap, second.Cap, second.Why)
 		}
 	}
 }

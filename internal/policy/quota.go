@@ -49,6 +49,15 @@ func quotasTake(p *Pod, pods int, quotas []*v1.ResourceQuota) bool {
 	return room >= int64(pods)
 }
 
+// grantsTake is quotasTake for a pod's grants, beside the pods that have appeared. A quota's status counts others too.
+func grantsTake(p *Pod, pods int, f *GrantFacts) bool {
+	if !Capable(p.Object, f.threshold()) {
+		return true
+	}
+	room, _ := quantity.QuotaRoom(grantsOf(p.Charge(), f.Quotas), p.QuotaCost(), f.Ledger.SeenAt(f.Now))
+	return room >= int64(pods)
+}
+
 func usedOf(quota *v1.ResourceQuota, name v1.ResourceName) int64 {
 	return quantity.Amount(quantity.ResourceOf(name), quota.Status.Used[name])
 }

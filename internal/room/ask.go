@@ -71,7 +71,8 @@ type Answer struct {
 	// held for: a replacement, or a sibling that is still being admitted.
 	KeptForOthers, KeptForSiblings bool
 	// Ahead counts the pods of a new pod's revision that were admitted before it, and have not appeared.
-	Ahead int
+	// SpilledAhead counts those of them that spilled.
+	Ahead, SpilledAhead int
 }
 
 // Ask answers for a pod that is being admitted.
@@ -90,6 +91,7 @@ func (x *Index) Ask(r *Request, now time.Time) Answer {
 	}
 	siblings := x.rollouts.Siblings(r.revision, now)
 	answer := Answer{Unserved: !x.schedulers.works(r.scheduler), Replaces: replaces, Ahead: ahead}
+	answer.SpilledAhead = x.unseen[r.revision].spilled
 	answer.Replaced = own != nil && own.Keeps.tookOver
 	answer.Verdict, answer.Offer = x.offer(r, own, &siblings, ahead, now)
 	if answer.Offer.IsZero() {

@@ -182,7 +182,9 @@ func (x *Index) count(k *kept, n int) {
 		x.countStable(k.request, n)
 		unseen := x.unseen[revision]
 		unseen.pods += n
-		if k.held != nil && k.Spilled == nil {
+		if k.Spilled != nil {
+			unseen.spilled += n
+		} else if k.held != nil {
 			unseen.withRoom += n
 		}
 		x.unseen[revision] = unseen

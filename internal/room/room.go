@@ -49,7 +49,7 @@ type Index struct {
 }
 
 // unseenPods counts a revision's pods that were admitted and have not appeared, and those of them with free real room.
-type unseenPods struct{ pods, withRoom int }
+type unseenPods struct{ pods, withRoom, spilled int }
 
 // New returns an empty Index. patience returns how long room counts as on its way once nothing is under way.
 func New(patience func() time.Duration) *Index {
