@@ -79,7 +79,8 @@ type Answer struct {
 func (x *Index) Ask(r *Request, now time.Time) Answer {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	own, ahead, othersReplacements := x.holdOfToken(r.token), x.unseen[r.revision].pods, x.replacements
+	unseen := x.unseen[r.revision]
+	own, ahead, othersReplacements := x.holdOfToken(r.token), unseen.pods, x.replacements
 	if own != nil {
 		ahead--
 	} else if x.replacements > 0 && r.revision.Exists() {
@@ -91,12 +92,12 @@ func (x *Index) Ask(r *Request, now time.Time) Answer {
 	}
 	siblings := x.rollouts.Siblings(r.revision, now)
 	answer := Answer{Unserved: !x.schedulers.works(r.scheduler), Replaces: replaces, Ahead: ahead}
-	answer.SpilledAhead = x.unseen[r.revision].spilled
+	answer.SpilledAhead = unseen.spilled
 	answer.Replaced = own != nil && own.Keeps.tookOver
 	answer.Verdict, answer.Offer = x.offer(r, own, &siblings, ahead, now)
 	if answer.Offer.IsZero() {
 		answer.MayReplace = r.revision.Exists() && siblings.MayBeGivingUp(r.controller(), ahead)
-		siblingsAhead := x.unseen[r.revision].withRoom > 0
+		siblingsAhead := unseen.withRoom > 0
 		if (othersReplacements > 0 || siblingsAhead) && x.First.Check(&r.Fit) != fit.NoFit {
 			answer.KeptForOthers, answer.KeptForSiblings = othersReplacements > 0, siblingsAhead
 		}

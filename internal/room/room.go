@@ -48,7 +48,8 @@ type Index struct {
 	lastMiss search
 }
 
-// unseenPods counts a revision's pods that were admitted and have not appeared, and those of them with free real room.
+// unseenPods counts a revision's pods that were admitted and have not appeared, those of them with free real room, and
+// those that spilled.
 type unseenPods struct{ pods, withRoom, spilled int }
 
 // New returns an empty Index. patience returns how long room counts as on its way once nothing is under way.
