@@ -117,15 +117,23 @@ func (c *sandboxCluster) helm(t *testing.T, dir, stdin string, args ...string) (
 	cmd := exec.CommandContext(t.Context(), binary, append(args, "--kubeconfig", c.Kubeconfig)...)
 	var stdout, stderr strings.Builder
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = dir, strings.NewReader(stdin), &stdout, &stderr
+	report, err = c.runPlayingHooks(t, cmd)
+	if err != nil {
+		err = fmt.Errorf("helm %s: %w: %s", args[0], err, &stderr)
+	}
+	return stdout.String(), report, err
+}
+
+// runPlayingHooks runs a command, and meanwhile plays any of the chart's hooks that starts on a simulated node. report
+// is what the hook printed.
+func (c *sandboxCluster) runPlayingHooks(t *testing.T, cmd *exec.Cmd) (report string, err error) {
+	t.Helper()
 	done := make(chan error, 1)
 	go func() { done <- cmd.Run() }()
 	for {
 		select {
 		case err := <-done:
-			if err != nil {
-				err = fmt.Errorf("helm %s: %w: %s", args[0], err, &stderr)
-			}
-			return stdout.String(), report, err
+			return report, err
 		case <-time.After(100 * time.Millisecond):
 		}
 		for _, pod := range c.labelled(t, "", "app.kubernetes.io/component in (audit,put-back)") {

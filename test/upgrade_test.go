@@ -14,7 +14,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 )
@@ -34,15 +33,6 @@ type operator struct {
 	dir string
 	// values is values.yaml, as JSON.
 	values []byte
-}
-
-func mergedYAML(t *testing.T, base []byte, text string) []byte {
-	t.Helper()
-	patch, err := yaml.YAMLToJSON([]byte(text))
-	must(t, err)
-	merged, err := evanphx.MergePatch(base, patch)
-	must(t, err)
-	return merged
 }
 
 func (o *operator) edit(t *testing.T, text string) {
