@@ -139,6 +139,7 @@ func (t *Tracker) stamp(p, old *Pod) {
 	known := old != nil && old.UID == p.UID
 	if known {
 		p.PendingSince, p.SpilledAt = old.PendingSince, old.SpilledAt
+		// Nothing on a pod says when its gates went, so after a restart its grace runs from its creation.
 		if old.Object != nil && len(old.Object.Spec.SchedulingGates) > 0 {
 			p.PendingSince = now
 		}

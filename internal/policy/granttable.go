@@ -16,6 +16,7 @@ import (
 
 // The table of grants says which classes a namespace may use while no replica answers. The API server's quota admission
 // is then all that holds a pod to its grant, so the table has only what that enforces exactly.
+// A replica that turns a review away, or answers too late, counts as one that does not answer.
 
 // mostTableBytes keeps the table well within what etcd stores. One that could not be written would keep revoked grants.
 const mostTableBytes = 512 << 10

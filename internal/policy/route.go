@@ -10,7 +10,8 @@ import (
 // scheduler must be running.
 //
 // A pod that could preempt stays with the default scheduler. That one does not see another's nominations, so it would
-// refill the room that the pod had cleared, for ever. A gang's members must all have one scheduler.
+// refill the room that the pod had cleared, for ever. A gang's members must all have one scheduler. While a shadow
+// is bound, every ordinary pod could preempt, and so none is routed.
 func route(p *Pod, f *Facts, a Attempt) *Pod {
 	pod, name := p.Object, f.Burst.SchedulerName
 	switch {

@@ -47,7 +47,7 @@ func DepartureOf(node *v1.Node, last Departure) Departure {
 		return d
 	}
 	// Karpenter taints a node that it chooses to remove, and then deletes it. At an interruption it deletes it first.
-	// Nothing else on the node tells the two apart.
+	// Nothing else on the node tells the two apart, so a replica that starts later takes both for a removal.
 	if last == Taken || !disrupted && node.Labels[karpenterCapacity] == "spot" {
 		return Taken
 	}
