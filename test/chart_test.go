@@ -341,6 +341,9 @@ func TestMonitoringUsesRealMetrics(t *testing.T) {
 			if !ok {
 				t.Errorf("%q: there is no metric %s", q.Expr, name)
 			}
+			if name == "spillway_leader" && len(used) > 1 { // it only picks the replica to read
+				continue
+			}
 			for _, m := range labelUse.FindAllStringSubmatch(q.Expr+q.LegendFormat+q.Annotations.Summary, -1) {
 				for label := range strings.SplitSeq(strings.Join(m[1:], ""), ", ") {
 					// Prometheus adds these two.

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
@@ -29,6 +30,8 @@ type lineKey struct {
 	// words and among are those of all its blockers together.
 	words, among string
 	clearedBy    blocker.Changes
+	// shutOut is as in policy.Placement.
+	shutOut bool
 }
 
 func inQueueOrder(a, b *pendingPod) int { return policy.QueueOrder(&a.pod.Pod, &b.pod.Pod) }
@@ -41,6 +44,7 @@ func (r *rescuer) wakeLines(freed sets.Set[string], now time.Time) {
 	}
 	if now.Sub(r.polledAt) >= timing.Sweep {
 		r.polledAt, happened = now, happened|blocker.TimePasses
+		r.ageHolds(now)
 		if generation := r.State.Generation(); generation != r.generation {
 			r.generation, happened = generation, happened|blocker.IndexChanges
 		}
@@ -61,6 +65,7 @@ func (r *rescuer) joinLine(p *pendingPod, d *policy.Placement) {
 	blockers := d.Blockers()
 	key := lineKey{
 		namespace: p.pod.Key.Namespace, shape: p.pod.Request.Shape(), kind: d.Why.Kind, words: blockers.String(),
+		shutOut: d.ShutOut,
 	}
 	for _, b := range blockers {
 		key.among, key.clearedBy = key.among+b.Among, key.clearedBy|b.Kind.ClearedBy()
@@ -99,5 +104,20 @@ func (r *rescuer) leaveLine(p *pendingPod) {
 func (r *rescuer) countHeld(l *line, n float64) {
 	if l.kind.Action() == blocker.Blocked {
 		r.Metrics.HeldPods.WithLabelValues(string(l.kind.Reason())).Add(n)
+	}
+}
+
+// ageHolds sets the age that the alert on held pods reads. A count would not serve: short holds that overlap keep it
+// above zero. Warn mode holds no pod.
+func (r *rescuer) ageHolds(now time.Time) {
+	oldest, enforcing := map[blocker.Reason]time.Duration{}, r.State.Settings().Burst.Mode == config.Enforce
+	for _, l := range r.lines {
+		if enforcing && l.kind.Action() == blocker.Blocked && !l.shutOut {
+			reason := l.kind.Reason()
+			oldest[reason] = max(oldest[reason], now.Sub(l.pods[0].pod.PendingSince))
+		}
+	}
+	for _, reason := range blocker.Reasons(blocker.Blocked) {
+		r.Metrics.OldestHold.WithLabelValues(string(reason)).Set(oldest[reason].Seconds())
 	}
 }

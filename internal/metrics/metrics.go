@@ -33,6 +33,7 @@ type Metrics struct {
 	DroppedEvents     *prometheus.CounterVec
 	SettingsReloads   *prometheus.CounterVec
 	HeldPods          *prometheus.GaugeVec
+	OldestHold        *prometheus.GaugeVec
 
 	names []string
 }
@@ -60,6 +61,9 @@ var (
 	TargetReady     = gauge("target_ready_nodes", "Nodes of a target that are ready and not cordoned.", "target")
 	TargetResting   = gauge("target_resting", "1 while a target takes no pods because several namespaces failed on it.",
 		"target")
+	CapFill = gauge("cap_fill_ratio",
+		"How much is in use of the fullest resource of a namespace's or a target's cap. Limits of 0 are left out.",
+		"kind", "name")
 	PoolNodes       = gauge("pool_nodes", "Real nodes in a pool.", "pool")
 	PoolPods        = gauge("pool_pods", "Pods on a pool's nodes.", "pool")
 	PoolAllocatable = gauge("pool_allocatable", "Allocatable room of those nodes, in cores or bytes.", "pool", "resource")
@@ -92,7 +96,7 @@ func Gauges() []Gauge {
 	return []Gauge{
 		BuildInfo, Leader, DecidesCaps, Stale, StalenessSeconds, SettingsValid, CertificateExpiry, Claims,
 		RealNodes, IndexedPods, RealAllocatable, RealHeadroom, VirtualPods, VirtualRequests, TargetReady, TargetResting,
-		PoolNodes, PoolPods, PoolAllocatable, PoolRequests, PoolCost, BelowFloor,
+		CapFill, PoolNodes, PoolPods, PoolAllocatable, PoolRequests, PoolCost, BelowFloor,
 		OldestSpill, Shadows, ReleasedPods, LeavingPods, StayingPods,
 	}
 }
@@ -138,13 +142,18 @@ func New() *Metrics {
 	m.HeldPods = prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: held, Help: "Unschedulable pods of opted-in namespaces that cannot spill now. Set on the leader.",
 	}, []string{"reason"})
+	const oldestHold = prefix + "oldest_hold_age_seconds"
+	m.OldestHold = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: oldestHold,
+		Help: "How long the oldest held pod has been pending, but for pods that no target is open to. Set on the leader.",
+	}, []string{"reason"})
 	const duration = prefix + "admission_duration_seconds"
 	m.AdmissionSeconds = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: duration, Help: "Time from a review's first byte to its answer.",
 		Buckets: prometheus.ExponentialBuckets(25e-6, 3, 12),
 	}, []string{"webhook"})
-	m.names = append(m.names, held, duration)
-	m.Registry.MustRegister(m.HeldPods, m.AdmissionSeconds, collectors.NewGoCollector(),
+	m.names = append(m.names, held, oldestHold, duration)
+	m.Registry.MustRegister(m.HeldPods, m.OldestHold, m.AdmissionSeconds, collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }

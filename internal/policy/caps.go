@@ -95,6 +95,21 @@ func checkCaps(
 	return len(caps) > 0, blocker.Blocker{}
 }
 
+// isShutOut reports whether a pod is not meant to spill at all: there is no virtual node, or a limit of 0 closes each
+// one to it.
+func isShutOut(p *Pod, f *Facts) bool {
+	isOpen := func(v *tier.VirtualNode) bool {
+		caps, _ := capsOf(p, f, v.Target) // one that cannot be read is a mistake, and closes nothing on purpose
+		share := p.shareOn(v)
+		closes := func(b quantity.Bound) bool {
+			return b.Max == 0 && (b.Name == quantity.Cost || share.Amount(b.Name) > 0)
+		}
+		closed := slices.ContainsFunc(caps, func(c appliedCap) bool { return slices.ContainsFunc(c.limit, closes) })
+		return v.Target != nil && !closed
+	}
+	return !slices.ContainsFunc(f.Fleet.Nodes, isOpen)
+}
+
 // differsByTarget reports whether a cap could allow the pod on one node and not on this one.
 func differsByTarget(p *Pod, f *Facts, v *tier.VirtualNode) bool {
 	caps, _ := capsOf(p, f, nil)

@@ -31,6 +31,8 @@ type Placement struct {
 	Verdict fit.Verdict
 	// Note reports a bad annotation that was passed over.
 	Note string
+	// ShutOut is set if a rescue holds the pod, and no target is open to it. Such a hold is no fault.
+	ShutOut bool
 
 	Effects
 }
@@ -204,7 +206,7 @@ func rescue(p *Pod, f *Facts, a Attempt) Placement {
 	}
 	d, s := decide(p, f, &answer, a)
 	if s == nil {
-		d.Room = &answer.Offer
+		d.Room, d.ShutOut = &answer.Offer, d.Action() == blocker.Blocked && isShutOut(p, f)
 		return d
 	}
 	switch e := f.Room.Explain(p.Room); {

@@ -56,6 +56,7 @@ func (r gauges) Collect(out chan<- prometheus.Metric) {
 
 	r.collectPools(put)
 	r.collectMoving(put)
+	r.collectCaps(put)
 
 	fleet, now := r.state.Fleet(), r.state.Now()
 	for _, target := range fleet.Reported() {
@@ -102,6 +103,15 @@ func (r gauges) collectMoving(put func(metrics.Gauge, float64, ...string)) {
 	put(metrics.ReleasedPods, float64(released))
 	for _, state := range []policy.LeavingState{policy.AwaitsMove, policy.AwaitsReplacement, policy.NotReplaced} {
 		put(metrics.LeavingPods, float64(leaving[state]), string(state))
+	}
+}
+
+// collectCaps leaves out the caps of workloads, of which tenants could make any number.
+func (r gauges) collectCaps(put func(metrics.Gauge, float64, ...string)) {
+	for _, c := range r.state.AdminCaps() {
+		if fill, ok := r.state.Fill(c); ok {
+			put(metrics.CapFill, fill, c.Kind, c.Name)
+		}
 	}
 }
 

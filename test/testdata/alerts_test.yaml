@@ -152,3 +152,64 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "The table of grants cannot be written. In an outage new grants would not work, and revoked ones would."}
+  - interval: 1m
+    input_series:
+      - {series: 'spillway_leader{instance="a"}', values: 1x60}
+      - {series: 'spillway_leader{instance="b"}', values: 0x60}
+      # The node restarts, and later stays down. The follower misses that, and has yet to see the other target's node.
+      - {series: 'spillway_target_ready_nodes{instance="a", target="aci"}', values: 1x4 0x7 1x6 0x40}
+      - {series: 'spillway_target_ready_nodes{instance="b", target="aci"}', values: 1x60}
+      - {series: 'spillway_target_ready_nodes{instance="a", target="other"}', values: 1x60}
+      - {series: 'spillway_target_ready_nodes{instance="b", target="other"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: SpillwayTargetNotReady, eval_time: 12m}
+      - {alertname: SpillwayTargetNotReady, eval_time: 29m}
+      - alertname: SpillwayTargetNotReady
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, target: aci}
+            exp_annotations: {summary: "The target aci has no ready node, so no pod can spill to it."}
+  - interval: 1m
+    input_series:
+      # The lead changes hands while the cap is full.
+      - {series: 'spillway_leader{instance="a"}', values: 1x39 0x20}
+      - {series: 'spillway_leader{instance="b"}', values: 0x39 1x20}
+      # A short peak, and then a lasting one.
+      - {series: 'spillway_cap_fill_ratio{instance="a", kind="Namespace", name="shop"}', values: 0x4 1x9 0.5x14 0.9x30}
+      - {series: 'spillway_cap_fill_ratio{instance="b", kind="Namespace", name="shop"}', values: 1x39 0.9x20}
+      - {series: 'spillway_cap_fill_ratio{instance="a", kind="Target", name="aci"}', values: 0.89x60}
+      - {series: 'spillway_cap_fill_ratio{instance="b", kind="Target", name="aci"}', values: 0.89x60}
+    alert_rule_test:
+      - {alertname: SpillwayCapNearlyReached, eval_time: 14m}
+      - {alertname: SpillwayCapNearlyReached, eval_time: 44m}
+      - alertname: SpillwayCapNearlyReached
+        eval_time: 46m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Namespace, name: shop}
+            exp_annotations: {summary: "Namespace shop uses 90% of its cap. Pods that would exceed the cap stay pending."}
+  - interval: 1m
+    input_series:
+      - {series: 'spillway_leader{instance="a"}', values: 1x60}
+      - {series: 'spillway_leader{instance="b"}', values: 0x60}
+      - {series: 'spillway_oldest_hold_age_seconds{instance="a", reason="CapReached"}', values: 0+60x60}
+      # Short holds that overlap; an old pod that is held for a moment; and what a former leader has left.
+      - {series: 'spillway_oldest_hold_age_seconds{instance="a", reason="TargetFull"}', values: 120x60}
+      - {series: 'spillway_oldest_hold_age_seconds{instance="a", reason="ProviderFailing"}', values: 0x16 7200x3 0x40}
+      - {series: 'spillway_oldest_hold_age_seconds{instance="b", reason="Unsupported"}', values: 3600x60}
+    alert_rule_test:
+      - {alertname: SpillwayPodsHeld, eval_time: 20m}
+      - alertname: SpillwayPodsHeld
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: CapReached}
+            exp_annotations: {summary: "A pod has been pending for 22m 0s, and cannot spill: CapReached."}
+  # No virtual node, or only caps of 0. TestSimWhatTheAlertsRead shows that the replicas then report this.
+  - interval: 1m
+    input_series:
+      - {series: 'spillway_leader{instance="a"}', values: 1x60}
+      - {series: 'spillway_held_pods{instance="a", reason="NoVirtualNode"}', values: 3x60}
+      - {series: 'spillway_oldest_hold_age_seconds{instance="a", reason="NoVirtualNode"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: SpillwayTargetNotReady, eval_time: 60m}
+      - {alertname: SpillwayCapNearlyReached, eval_time: 60m}
+      - {alertname: SpillwayPodsHeld, eval_time: 60m}

@@ -74,6 +74,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Pods of several namespaces fail on {{ $labels.target }}, which takes no more for now."
+      # These three read the leader alone: a follower that has just started, or is cut off, has other figures.
+      - alert: SpillwayTargetNotReady
+        # A target has this gauge only if the settings list it or it has a node, so a cluster may have no virtual node.
+        expr: max by (target) (spillway_target_ready_nodes and on (instance) spillway_leader == 1) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The target {{ $labels.target }} has no ready node, so no pod can spill to it."
+      - alert: SpillwayCapNearlyReached
+        # A limit of 0 has no fill, so a namespace that is closed on purpose does not alert.
+        expr: max by (kind, name) (spillway_cap_fill_ratio and on (instance) spillway_leader == 1) >= 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} uses {{ $value | humanizePercentage }} of its cap. Pods that would exceed the cap stay pending."
+      - alert: SpillwayPodsHeld
+        # The age leaves out pods that are not meant to spill: under a limit of 0, or with no virtual node at all.
+        expr: max by (reason) (spillway_oldest_hold_age_seconds and on (instance) spillway_leader == 1) > 15 * 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A pod has been pending for {{ $value | humanizeDuration }}, and cannot spill: {{ $labels.reason }}."
       - alert: SpillwayShadowsRefused
         expr: max(spillway_staying_pods{reason="ShadowRefused"}) > 0
         for: 10m

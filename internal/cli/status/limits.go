@@ -7,7 +7,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spillway-k8s/spillway/internal/ledger"
-	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/quantity"
 	"github.com/spillway-k8s/spillway/internal/workload"
@@ -47,17 +46,11 @@ func (c *collector) caps() {
 		for _, b := range limit {
 			entry.Limits = append(entry.Limits, Limit{b.Name, c.state.Caps.Used(scope, b.Name).All(), b.Max})
 		}
-		if err != nil || limit != nil {
-			c.report.Caps = append(c.report.Caps, entry)
-		}
+		c.report.Caps = append(c.report.Caps, entry)
 	}
-	for _, t := range c.state.Fleet().Targets() {
-		add(Cap{Kind: "Target", Name: t.Name}, ledger.OfTarget(t.Name), t.Cap, nil)
-	}
-	for _, ns := range c.state.Namespaces.All() {
-		if _, own := ns.Annotations[names.BurstLimit]; c.lists(ns.Name) && (own || policy.OptedIn(ns)) {
-			limit, err := policy.NamespaceCap(ns, &c.state.Settings().Burst)
-			add(Cap{Kind: "Namespace", Name: ns.Name}, ledger.OfNamespace(ns.Name), limit, err)
+	for _, set := range c.state.AdminCaps() {
+		if set.Subject.IsTarget() || c.lists(set.Name) {
+			add(Cap{Kind: set.Kind, Name: set.Name}, set.Subject, set.Limit, set.Err)
 		}
 	}
 	for _, w := range slices.SortedFunc(maps.Keys(c.workloadCaps), workload.Workload.Compare) {
