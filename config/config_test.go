@@ -138,7 +138,9 @@ func TestFlagsBeatVariablesWhichBeatTheFile(t *testing.T) {
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("%v (-want +got):\n%s", err, diff)
 	}
-	for name, value := range map[string]string{"SPILLWAY_BURST_GRACE": "soon", "SPILLWAY_BURST_MOOD": "warn"} {
+	for name, value := range map[string]string{
+		"SPILLWAY_BURST_GRACE": "soon", "SPILLWAY_BURST_MOOD": "warn", "SPILLWAY_DRAIN_MOOD": "warn",
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(name, value)
 			if _, err := config.Load(path, nil); err == nil || !strings.Contains(err.Error(), name) {

@@ -151,13 +151,14 @@ func readFile(path string) ([]byte, error) {
 	return data, errors.Join(err, f.Close())
 }
 
-// checkVariables finds misspelt settings. It looks only under the three sections, because the kubelet sets
+// checkVariables finds misspelt settings. It looks only under the sections, because the kubelet sets
 // variables such as SPILLWAY_PORT for our own Service.
 func checkVariables() error {
+	sections := []string{"BURST", "DRAIN", "PRIORITY", "GUARDS"}
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
 		section, _, _ := strings.Cut(strings.TrimPrefix(name, "SPILLWAY_"), "_")
-		if !strings.HasPrefix(name, "SPILLWAY_") || !slices.Contains([]string{"BURST", "PRIORITY", "GUARDS"}, section) ||
+		if !strings.HasPrefix(name, "SPILLWAY_") || !slices.Contains(sections, section) ||
 			strings.Contains(name, "_SERVICE_") || strings.Contains(name, "_PORT") {
 			continue
 		}
