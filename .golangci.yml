@@ -14,6 +14,7 @@ linters:
             - "${base-path}/internal/deadline/**"
             - "${base-path}/internal/turns/**"
             - "${base-path}/internal/names/**"
+            - "${base-path}/internal/events/**"
             - "${base-path}/internal/quantity/**"
             - "${base-path}/internal/jsonpatch/**"
             - "${base-path}/internal/metrics/**"
@@ -28,6 +29,7 @@ linters:
             - "!$test"
           deny: *ours
           allow:
+            - github.com/spillway-k8s/spillway/internal/events
             - github.com/spillway-k8s/spillway/internal/names
         hold:
           list-mode: lax
@@ -137,6 +139,7 @@ linters:
             - github.com/spillway-k8s/spillway/internal/blocker
             - github.com/spillway-k8s/spillway/internal/cluster
             - github.com/spillway-k8s/spillway/internal/deadline
+            - github.com/spillway-k8s/spillway/internal/events
             - github.com/spillway-k8s/spillway/internal/fit
             - github.com/spillway-k8s/spillway/internal/guards
             - github.com/spillway-k8s/spillway/internal/jsonpatch

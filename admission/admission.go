@@ -14,10 +14,10 @@ import (
 
 	"golang.org/x/time/rate"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/metrics"
 )
 
@@ -26,7 +26,7 @@ type Dependencies struct {
 	State   *cluster.State
 	View    View
 	Client  kubernetes.Interface
-	Events  record.EventRecorder
+	Events  events.Recorder
 	Metrics *metrics.Metrics
 	// PassToLeader, if set, returns the leader's answer to a review for a route, or nil if there is none.
 	PassToLeader func(ctx context.Context, route string, review []byte) []byte

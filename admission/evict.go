@@ -11,6 +11,7 @@ import (
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/events"
 )
 
 // reviewedEviction is the same in policy/v1 and in v1beta1, which Cluster Autoscaler sends.
@@ -39,7 +40,7 @@ func (s *server) holdEviction(ctx context.Context, req *request[reviewedEviction
 		d = s.State.Evict(asked)
 	}
 
-	event, action := d.Why.Kind.Event(), "pass"
+	event, action := d.Why.Kind.Event().Kind, "pass"
 	says := func(verb string) string {
 		return "Spillway " + verb + " the eviction of the pod " + req.Name + ": " + d.Why.String()
 	}
@@ -50,7 +51,7 @@ func (s *server) holdEviction(ctx context.Context, req *request[reviewedEviction
 			message = says("does not hold")
 		}
 	case asked.DryRun || s.State.Settings().DrainMode() != config.Enforce: // kubectl would repeat a dry run for ever
-		action, event.Reason, message = "would_hold", "WouldHoldEviction", says("would hold")
+		action, event, message = "would_hold", events.WouldHoldEviction, says("would hold")
 		r.warnings = []string{warning(message)}
 	default:
 		action, message = "hold", says("holds")+". It can go once its replacement is ready"
@@ -60,7 +61,7 @@ func (s *server) holdEviction(ctx context.Context, req *request[reviewedEviction
 		s.Metrics.EvictionDecisions.WithLabelValues(action, string(d.Why.Kind.Reason())).Inc()
 	}
 	if d.IsNews {
-		s.Events.Event(d.Terms.Reference(), event.Type, event.Reason, message)
+		event.Record(s.Events, d.Terms.Reference(), message)
 	}
 	return r
 }

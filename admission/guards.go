@@ -14,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/spillway-k8s/spillway/config"
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/guards"
 )
 
@@ -62,7 +63,7 @@ func (s *server) inspectReplicaSet(ctx context.Context, req *request[appsv1.Repl
 	}
 	found := guards.ReplicaSet(req.Object, req.stored(), owner, req.UserInfo.Username)
 	if found.Event != "" && !req.DryRun {
-		s.Events.Event(owner, corev1.EventTypeWarning, "ReplicaSetTemplateDrift", found.Event)
+		events.ReplicaSetTemplateDrift.Record(s.Events, owner, found.Event)
 	}
 	return found
 }

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/timing"
 )
@@ -67,7 +67,7 @@ func (s *server) guardPriority(ctx context.Context, req *request[reviewedPod]) r
 	// A controller throws the warning away.
 	message := "Spillway would refuse this pod: " + d.Why.String()
 	if !req.DryRun {
-		s.Events.Event(pod.Object, v1.EventTypeWarning, "WouldRefuse", message)
+		events.WouldRefuse.Record(s.Events, pod.Object, message)
 	}
 	return response{warnings: []string{warning(message)}}
 }

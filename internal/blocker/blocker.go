@@ -9,6 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/names"
 )
 
@@ -121,7 +122,7 @@ func (l List) WithFigures() string {
 
 // Event is how a pod's owner hears of a blocker. The zero value is for those that are not worth one.
 type Event struct {
-	Type, Reason string
+	events.Kind
 	// Opening comes before the blocker's words in the message.
 	Opening string
 }
@@ -129,15 +130,15 @@ type Event struct {
 const staysOpening = "Stays on its virtual node: "
 
 var (
-	spillHeld        = Event{v1.EventTypeWarning, "SpillHeld", "Cannot spill: "}
-	spillDelayed     = Event{v1.EventTypeNormal, "SpillDelayed", "Not spilled yet: "}
-	moveBlocked      = Event{v1.EventTypeNormal, "MoveBackBlocked", staysOpening}
-	movePaused       = Event{v1.EventTypeWarning, "MoveBackPaused", staysOpening}
-	scaleUpRequested = Event{v1.EventTypeNormal, "ScaleUpRequested", staysOpening}
-	wouldScaleUp     = Event{v1.EventTypeNormal, "WouldScaleUp", staysOpening}
-	scaleUpFailed    = Event{v1.EventTypeWarning, "ScaleUpFailed", staysOpening}
-	evictionHeld     = Event{v1.EventTypeNormal, "EvictionHeld", ""}
-	evictionNotHeld  = Event{v1.EventTypeWarning, "EvictionNotHeld", ""}
+	spillHeld        = Event{events.SpillHeld, "Cannot spill: "}
+	spillDelayed     = Event{events.SpillDelayed, "Not spilled yet: "}
+	moveBlocked      = Event{events.MoveBackBlocked, staysOpening}
+	movePaused       = Event{events.MoveBackPaused, staysOpening}
+	scaleUpRequested = Event{events.ScaleUpRequested, staysOpening}
+	wouldScaleUp     = Event{events.WouldScaleUp, staysOpening}
+	scaleUpFailed    = Event{events.ScaleUpFailed, staysOpening}
+	evictionHeld     = Event{events.EvictionHeld, ""}
+	evictionNotHeld  = Event{events.EvictionNotHeld, ""}
 )
 
 // Event returns the kind's event: its own, or else that of its action.

@@ -18,9 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/metrics"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/timing"
@@ -34,7 +34,7 @@ type Options struct {
 	State  *cluster.State
 	// Current reports whether the State is fit to act on, and the Lease is sure to be held.
 	Current func() bool
-	Events  record.EventRecorder
+	Events  events.Recorder
 	Metrics *metrics.Metrics
 	Shadows policy.ShadowTemplate
 	Memory  *MemoryStore
@@ -72,6 +72,7 @@ func (c *Controller) Run(ctx context.Context) {
 	caps := newCapKeeper(c)
 	wg.Go(func() { caps.run(ctx) })
 	defer c.Metrics.HeldPods.Reset()
+	defer c.Metrics.OldestHold.Reset()
 
 	for ctx.Err() == nil {
 		for more := true; more && ctx.Err() == nil && c.Current(); {

@@ -2,10 +2,10 @@ package controller
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
-	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/timing"
 	"github.com/spillway-k8s/spillway/internal/workload"
@@ -36,7 +37,7 @@ func newFailureEvictor(c *Controller) *failureEvictor {
 func (f *failureEvictor) sweep(ctx context.Context) {
 	for _, p := range f.due() {
 		message := "Evicted, because the provider of the node " + p.Node + " did not start it"
-		evict := func(ctx context.Context) error { return f.evict(ctx, &p.Pod, "ProviderFailed", message) }
+		evict := func(ctx context.Context) error { return f.evict(ctx, &p.Pod, events.ProviderFailedEviction, message) }
 		f.writes.add(ctx, newWrite(p.Key.Namespace, evict))
 	}
 }
@@ -77,7 +78,7 @@ func (f *failureEvictor) takesTurn(p *cluster.Pod, now time.Time) bool {
 }
 
 // evict goes through the Eviction API, which keeps to disruption budgets.
-func (c *Controller) evict(ctx context.Context, p *policy.Pod, reason, message string) error {
+func (c *Controller) evict(ctx context.Context, p *policy.Pod, event events.Kind, message string) error {
 	eviction := &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: p.Key.Namespace, Name: p.Key.Name},
 		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(p.UID)),
@@ -91,8 +92,9 @@ func (c *Controller) evict(ctx context.Context, p *policy.Pod, reason, message s
 		SubResource("eviction").MaxRetries(0).Body(eviction).Do(ctx).Error()
 	switch {
 	case err == nil:
+		reason := strings.TrimSuffix(event.Reason(), "Eviction")
 		c.Metrics.Evictions.WithLabelValues(reason).Inc()
-		c.Events.Event(reference(p), v1.EventTypeNormal, reason+"Eviction", message)
+		event.Record(c.Events, reference(p), message)
 		klog.InfoS("Evicted a pod", "pod", p.Key, "reason", reason)
 	case !apierrors.IsNotFound(err) && !apierrors.IsTooManyRequests(err) && !apierrors.IsConflict(err):
 		klog.InfoS("Cannot evict a pod", "pod", p.Key, "cause", cause(err))

@@ -3,11 +3,11 @@ package controller
 import (
 	"context"
 
-	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
@@ -21,7 +21,7 @@ func (m *mover) markWrite(mark policy.Mark) moveWrite {
 		}
 		switch {
 		case err == nil && mark.Fails:
-			m.tellWorkload(mark.Workload, v1.EventTypeWarning, "ReplacementFailed",
+			m.tellWorkload(mark.Workload, events.ReplacementFailed,
 				"The pod "+mark.Key.Name+" cannot be replaced before it leaves its node: "+mark.Leaving.Failed)
 		case err != nil && !apierrors.IsNotFound(err):
 			m.State.NoteUnmarkable(mark.Key)
@@ -37,8 +37,8 @@ func (m *mover) markWrite(mark policy.Mark) moveWrite {
 	return moveWrite{write: newWrite(mark.Key.Namespace, send), shows: shows}
 }
 
-func (m *mover) tellWorkload(w workload.Workload, eventType, reason, message string) {
+func (m *mover) tellWorkload(w workload.Workload, event events.Kind, message string) {
 	if terms, known := m.State.Room.Terms.Get(w); known {
-		m.Events.Event(terms.Reference(), eventType, reason, message)
+		event.Record(m.Events, terms.Reference(), message)
 	}
 }

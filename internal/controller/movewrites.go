@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/timing"
@@ -31,11 +32,12 @@ type moveWrite struct {
 func (m *mover) carryOut(ctx context.Context, plan *policy.MovePlan) {
 	var writes []moveWrite
 	for _, p := range plan.Evict {
-		reason, why := "MoveBack", "Evicted, because its workload no longer needs it beside the replacements on real nodes"
+		event := events.MoveBackEviction
+		why := "Evicted, because its workload no longer needs it beside the replacements on real nodes"
 		if p.Leaving != nil {
-			reason, why = "Drain", "Evicted, because it has to leave its node, and its replacement is ready"
+			event, why = events.DrainEviction, "Evicted, because it has to leave its node, and its replacement is ready"
 		}
-		evict := func(ctx context.Context) error { return m.evict(ctx, p, reason, why) }
+		evict := func(ctx context.Context) error { return m.evict(ctx, p, event, why) }
 		writes = append(writes, m.podWrite(p, m.unlessLate(evict), func(*v1.Pod) bool { return false }))
 	}
 	for _, s := range plan.PutBack {
@@ -161,7 +163,7 @@ func (m *mover) move(ctx context.Context, s policy.Start) error {
 		because = "because the pool " + strings.Join(s.Move.Pools, " or ") + " has room for its replacement"
 	}
 	if !s.Release {
-		return m.evict(ctx, s.Pod, "MoveBack", "Evicted, "+because)
+		return m.evict(ctx, s.Pod, events.MoveBackEviction, "Evicted, "+because)
 	}
 	release := func(deployment types.UID) error {
 		patch, err := workload.ReleasePatch(s.Pod.Object, s.Move, deployment)
@@ -181,10 +183,10 @@ func (m *mover) move(ctx context.Context, s policy.Start) error {
 	}
 	m.Metrics.Moves.WithLabelValues("released").Inc()
 	if s.Move.Leaving {
-		m.tellWorkload(s.Pod.Workload, v1.EventTypeNormal, "ReplacementStarted",
+		m.tellWorkload(s.Pod.Workload, events.ReplacementStarted,
 			"The pod "+s.Pod.Key.Name+" has to leave the node "+s.Pod.Node+", and serves until its replacement is ready")
 	} else {
-		m.Events.Event(reference(s.Pod), v1.EventTypeNormal, "MoveBackStarted",
+		events.MoveBackStarted.Record(m.Events, reference(s.Pod),
 			"Released from its ReplicaSet, "+because+". It serves until that is ready")
 	}
 	return nil
@@ -202,9 +204,9 @@ func (m *mover) putBack(ctx context.Context, s policy.PutBack) error {
 	m.Metrics.Moves.WithLabelValues("put_back").Inc()
 	message := "Put back into its ReplicaSet, because " + s.Cause
 	if move, _ := workload.MoveOf(s.Pod.Object); move.Leaving {
-		m.Events.Event(reference(s.Pod), v1.EventTypeNormal, "ReplacementUndone", message)
+		events.ReplacementUndone.Record(m.Events, reference(s.Pod), message)
 	} else {
-		m.Events.Event(reference(s.Pod), v1.EventTypeWarning, "MoveBackUndone", message)
+		events.MoveBackUndone.Record(m.Events, reference(s.Pod), message)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/timing"
 )
@@ -24,8 +25,9 @@ type ownerReporter struct {
 }
 
 type warning struct {
-	controller      v1.ObjectReference
-	reason, message string
+	controller v1.ObjectReference
+	event      events.Kind
+	message    string
 }
 
 type warningState struct {
@@ -48,14 +50,14 @@ func controllerOf(object metav1.Object) (_ v1.ObjectReference, ok bool) {
 	}, true
 }
 
-func (o *ownerReporter) report(p *policy.Pod, reason, message string) {
+func (o *ownerReporter) report(p *policy.Pod, event events.Kind, message string) {
 	controller, ok := controllerOf(p.Object)
 	if !ok {
 		return
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	key := warning{controller, reason, message}
+	key := warning{controller, event, message}
 	if o.warnings[key] == nil {
 		o.warnings[key] = &warningState{}
 	}
@@ -79,7 +81,7 @@ func (o *ownerReporter) due() (warnings []warning) {
 func (o *ownerReporter) sweep(ctx context.Context) {
 	for _, h := range o.due() {
 		if workload := o.workloadOf(ctx, h.controller); ctx.Err() == nil {
-			o.Events.Event(&workload, v1.EventTypeWarning, h.reason, h.message)
+			h.event.Record(o.Events, &workload, h.message)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/timing"
@@ -42,12 +43,12 @@ func (r *preemptionReporter) sweep(ctx context.Context) {
 	r.mu.Lock()
 	unread := r.found.Unread()
 	r.mu.Unlock()
-	var events []v1.Event
+	var preempted []v1.Event
 	for _, namespace := range unread {
-		events = append(events, r.preemptedEvents(ctx, namespace)...)
+		preempted = append(preempted, r.preemptedEvents(ctx, namespace)...)
 	}
 	r.mu.Lock()
-	done := r.found.Take(events, r.State.Now())
+	done := r.found.Take(preempted, r.State.Now())
 	r.mu.Unlock()
 
 	workloads := map[v1.ObjectReference]v1.ObjectReference{}
@@ -68,7 +69,7 @@ func (r *preemptionReporter) sweep(ctx context.Context) {
 			}
 		}
 		victim := map[string]string{names.Pod: p.Victim.Name}
-		r.Events.AnnotatedEventf(&about, victim, v1.EventTypeWarning, "PodPreempted", "%s", p.String())
+		events.PodPreempted.RecordAnnotated(r.Events, &about, victim, p.String())
 	}
 	for namespace := range r.namespaces {
 		if _, exists := r.State.Namespaces.Get("", namespace); !exists {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/timing"
@@ -45,11 +46,12 @@ func newReplacer(c *Controller) *replacer {
 
 func (e *replacer) sweep(ctx context.Context) {
 	for _, p := range e.due() {
-		reason, why := "CapReached", "Evicted before it ran, for a replacement that goes where caps have room"
+		event, why := events.CapReachedEviction, "Evicted before it ran, for a replacement that goes where caps have room"
 		if policy.IsKeptToPools(p.Object) && !policy.BindingFailed(&p.Pod) {
-			reason, why = "WrongPool", "Evicted before it ran, because the pools that it was kept to have no node for it"
+			event = events.WrongPoolEviction
+			why = "Evicted before it ran, because the pools that it was kept to have no node for it"
 		}
-		evict := func(ctx context.Context) error { return e.evict(ctx, &p.Pod, reason, why) }
+		evict := func(ctx context.Context) error { return e.evict(ctx, &p.Pod, event, why) }
 		e.writes.add(ctx, newWrite(p.Key.Namespace, evict))
 	}
 }

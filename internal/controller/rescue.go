@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -14,6 +13,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/deadline"
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/ledger"
 	"github.com/spillway-k8s/spillway/internal/policy"
@@ -198,10 +198,10 @@ func (c *Controller) rescue(ctx context.Context, p *cluster.Pod, d *policy.Place
 	}
 	switch {
 	case err == nil && d.Target == nil:
-		c.Events.Event(reference(&p.Pod), v1.EventTypeNormal, "PoolsOpened", "Given the tolerations of more pools")
+		events.PoolsOpened.Record(c.Events, reference(&p.Pod), "Given the tolerations of more pools")
 	case err == nil:
 		c.Metrics.Rescues.WithLabelValues(target).Inc()
-		c.Events.Event(reference(&p.Pod), v1.EventTypeNormal, "Rescued", "Spilled to "+target+": "+d.Why.String())
+		events.Rescued.Record(c.Events, reference(&p.Pod), "Spilled to "+target+": "+d.Why.String())
 		klog.V(2).InfoS("Rescued a pod", "pod", p.Key, "target", target)
 	case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):
 		klog.InfoS("Cannot rescue a pod", "pod", p.Key, "cause", cause(err))
@@ -210,7 +210,7 @@ func (c *Controller) rescue(ctx context.Context, p *cluster.Pod, d *policy.Place
 	if refused(err) {
 		c.State.Forget(p)
 		message := "Cannot add the tolerations of " + target + ": " + err.Error()
-		c.Events.Event(reference(&p.Pod), v1.EventTypeWarning, "RescueFailed", message)
+		events.RescueFailed.Record(c.Events, reference(&p.Pod), message)
 	}
 	return err
 }

@@ -1,15 +1,13 @@
 package controller
 
 import (
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/internal/cluster"
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/timing"
 )
-
-const distortedReason = "SpreadDistorted"
 
 // spreadReporter tells the owner of a pod that spilled or is stranded, if a virtual node distorts its spread.
 type spreadReporter struct {
@@ -38,7 +36,7 @@ func (s *spreadReporter) see(key types.NamespacedName, p *cluster.Pod) {
 	if distortion, ok := s.State.Room.First.Distortion(policy.Replacement(p.Object, facts.Fleet).Request); ok {
 		s.reported[key] = p.UID
 		message := "Its spread can keep pods off real nodes that have room: " + distortion.String()
-		s.Events.Event(reference(&p.Pod), v1.EventTypeWarning, distortedReason, message)
-		s.owners.report(&p.Pod, distortedReason, message)
+		events.SpreadDistorted.Record(s.Events, reference(&p.Pod), message)
+		s.owners.report(&p.Pod, events.SpreadDistorted, message)
 	}
 }

@@ -34,7 +34,7 @@ const (
 
 var eventRetries = wait.Backoff{Steps: 5, Duration: 500 * time.Millisecond, Factor: 2}
 
-// recorder is a record.EventRecorder in which namespaces take turns, and which counts what it drops, as
+// recorder is an events.Recorder in which namespaces take turns, and which counts what it drops, as
 // docs/architecture.md promises. Client-go's broadcaster has one queue of 1,000 and drops without counting, so only
 // its correlator is used.
 type recorder struct {
@@ -51,14 +51,6 @@ type recorder struct {
 func newRecorder(client kubernetes.Interface, dropped *prometheus.CounterVec) *recorder {
 	correlator := record.NewEventCorrelator(clock.RealClock{})
 	return &recorder{client: client, dropped: dropped, correlator: correlator, added: make(chan struct{}, 1)}
-}
-
-func (r *recorder) Event(object runtime.Object, eventType, reason, message string) {
-	r.AnnotatedEventf(object, nil, eventType, reason, "%s", message)
-}
-
-func (r *recorder) Eventf(object runtime.Object, eventType, reason, format string, args ...any) {
-	r.AnnotatedEventf(object, nil, eventType, reason, format, args...)
 }
 
 func (r *recorder) AnnotatedEventf(

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/metrics"
 )
 
@@ -13,9 +14,9 @@ func TestAFloodOfEventsIsCountedAndSparesOtherNamespaces(t *testing.T) {
 	dropped := metrics.New().DroppedEvents
 	r := newRecorder(nil, dropped)
 	for range maxEvents + 7 {
-		r.Event(&v1.ObjectReference{Namespace: "crowd", Name: "web"}, v1.EventTypeNormal, "Held", "crowd")
+		events.SpillHeld.Record(r, &v1.ObjectReference{Namespace: "crowd", Name: "web"}, "crowd")
 	}
-	r.Event(&v1.ObjectReference{Namespace: "quiet", Name: "web"}, v1.EventTypeNormal, "Held", "100% %s")
+	events.SpillHeld.Record(r, &v1.ObjectReference{Namespace: "quiet", Name: "web"}, "100% %s")
 	r.waiting.Pop()
 	second, _ := r.waiting.Pop()
 	if second.Message != "100% %s" || testutil.ToFloat64(dropped.WithLabelValues("backlog")) != 7 {
