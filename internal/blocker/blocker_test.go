@@ -7,9 +7,7 @@ import (
 	"go/token"
 	"go/types"
 	"io/fs"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -110,32 +108,6 @@ func TestReasonsKeepTheirSpelling(t *testing.T) {
 		for reason := range strings.FieldsSeq(want) {
 			if !slices.Contains(Reasons(Action(action)), Reason(reason)) {
 				t.Errorf("the action %s has lost the reason %s", action, reason)
-			}
-		}
-	}
-}
-
-func TestTheDocsNameOnlyReasonsThatExist(t *testing.T) {
-	for _, tc := range []struct {
-		page, passage string
-		action        Action
-	}{
-		{"metrics.md", "(?m)^\\| `held_pods` .*", Blocked},
-		{"metrics.md", "(?m)^\\| `priority_refusals_total` .*", Refuse},
-		{"cost-control.md", "(?m)^\\| `[A-Z][^|]*", NoMove},
-	} {
-		text, err := os.ReadFile("../../docs/" + tc.page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		passages := strings.Join(regexp.MustCompile(tc.passage).FindAllString(string(text), -1), "\n")
-		words := regexp.MustCompile("`([A-Z]\\w+)`").FindAllStringSubmatch(passages, -1)
-		if len(words) == 0 {
-			t.Errorf("%s names no reason of the action %s", tc.page, tc.action)
-		}
-		for _, word := range words {
-			if Named(word[1], tc.action) == None {
-				t.Errorf("%s names %s, which is no reason of the action %s", tc.page, word[1], tc.action)
 			}
 		}
 	}

@@ -2,7 +2,8 @@ package blocker
 
 import "github.com/spillway-k8s/spillway/internal/names"
 
-// Kind is a cause. To add one, give it a name here and a row in the table below.
+// Kind is a cause. To add one, give it a name here and a row in the table below. docs/reasons.md has a section for each
+// group of kinds, with a row for each reason.
 type Kind uint8
 
 // The kinds.
@@ -205,7 +206,8 @@ var kinds = [kindCount]row{
 	NotOptedIn: {reason: "NotOptedIn", action: Stay,
 		says: "the namespace %s has not opted in: it lacks the label " + optIn},
 	OptedOut: {reason: "OptedOut", action: Stay,
-		says: "it has the label " + names.Burst + "=" + names.Disabled},
+		says: "it has the label " + names.Burst + "=" + names.Disabled,
+		cure: "remove that label"},
 	DaemonSetPod: {reason: "DaemonSetPod", action: Stay,
 		says: "a DaemonSet's pod never spills"},
 	MirrorPod: {reason: "MirrorPod", action: Stay,
@@ -409,16 +411,19 @@ var kinds = [kindCount]row{
 		cure: "add real nodes, raise the node autoscaler's limits, or give it a kind of node that suits the pod"},
 
 	ChoosesPool: {reason: "ChoosesPool", action: Stay,
-		says: "its own node selector or affinity decides its pool, or it is a member of a gang"},
+		says: "its own node selector or affinity decides its pool, or it is a member of a gang",
+		cure: "remove the selector or affinity that names a pool's label, so that Spillway may choose"},
 	InFloor: {reason: "Floor", action: Stay,
 		says: "its workload keeps some pods off interruptible pools, and it is one of them",
 		cure: "lower burst.stableReplicas, or set the annotation " + names.StableReplicas + " on the pod's template"},
 	NodeStays: {reason: "NodeStays", action: Stay,
 		says: "moving it would free no node, because the pod %s stays beside it"},
 	NodeIsKept: {reason: "NodeStays", action: Stay,
-		says: "moving it would free no node, because %s"},
+		says: "moving it would free no node, because %s",
+		cure: "let an autoscaler remove that node, or list its pool first so that the node is filled"},
 	Unsteerable: {reason: "Unsteerable", action: Stay,
-		says: "its replacement could not be kept to another pool, because %s"},
+		says: "its replacement could not be kept to another pool, because %s",
+		cure: "remove that cause, or give the pod a node selector for the cheaper pool"},
 	NoRoomInPools: {reason: "NoRoom", action: Stay,
 		says: "the pool %s has no room for all the pods that would move with it",
 		cure: "add nodes to that pool, or have burst.scaleUp ask a node autoscaler for them"},
@@ -429,7 +434,8 @@ var kinds = [kindCount]row{
 		says: "it fits on a node of its pool that must stay, so a node autoscaler can remove its own"},
 
 	NotSpilled: {reason: "Tolerates", action: Stay,
-		says: "Spillway moves only the pods that it has spilled, or has given the preference for real nodes"},
+		says: "Spillway moves only the pods that it has spilled, or has given the preference for real nodes",
+		cure: "remove what sends the pod to virtual nodes, such as its toleration, selector or nodeName"},
 	MovingOff: {reason: "Disabled", action: Stay, cure: turnMovingOn,
 		says: "burst.moveBack is off"},
 	NotEnforcing: {reason: "Disabled", action: Stay, cure: turnMovingOn,
