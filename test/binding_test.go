@@ -1,16 +1,12 @@
 package test
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/spillway-k8s/spillway/internal/names"
@@ -95,13 +91,7 @@ func TestCapsHoldAtTheBinding(t *testing.T) {
 	})
 
 	t.Run("the runbook's command lifts the caps", func(t *testing.T) {
-		runbook, err := os.ReadFile("../docs/runbook.md")
-		must(t, err)
-		patch := regexp.MustCompile(`'([^']*caps\.spillway\.dev[^']*)'`).FindSubmatch(runbook)
-		must(t, equal("the runbook has it", patch != nil, true))
-		_, err = c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().
-			Patch(t.Context(), sandbox.Name, types.StrategicMergePatchType, patch[1], metav1.PatchOptions{})
-		must(t, errors.Join(err, c.SyncWebhooks(t.Context())))
+		c.runFromRunbook(t, "caps.spillway.dev")
 		c.create(t, podOn("virtual", closed, "urgent"))
 
 		c.startReplica(t)

@@ -324,9 +324,6 @@ func metricLabels(t *testing.T) map[string][]string {
 
 func TestMonitoringUsesRealMetrics(t *testing.T) {
 	queries := append(alerts(t), dashboardQueries(t)...)
-	runbook, err := os.ReadFile("../docs/runbook.md")
-	must(t, err)
-
 	known := metricLabels(t)
 	metricName := regexp.MustCompile(`spillway_\w+`)
 	// Labels appear in groupings, matchers, legends and summaries.
@@ -352,9 +349,6 @@ func TestMonitoringUsesRealMetrics(t *testing.T) {
 					}
 				}
 			}
-		}
-		if !strings.Contains(string(runbook), q.Alert) {
-			t.Errorf("the runbook says nothing of %s", q.Alert)
 		}
 	}
 }

@@ -45,6 +45,8 @@ var azureVN2 = &Preset{Name: "azure-vn2",
 	Limits: Limits{CPU: 31_000, Memory: 240 * gigabyte, StartTimeout: aciStart, Sizing: Sizing{Rounding: wholeCores},
 		Denied: slices.Concat([]Feature{windows, netAdmin, hostPath, hostPorts}, hostNamespaces, everywhere)}}
 
+// Its node has no kubernetes.io/arch label. It sends a memory limit under 100M as 0, and whether ACI takes that is not
+// known. Whole cores rest on a report of 2020: by that, 250m and 512Mi cost about 3.5 times their requests.
 var azureACI = &Preset{Name: "azure-aci", Source: "virtual-kubelet/azure-aci v1.6.4",
 	Labels: []Mark{kubeletLabel}, Taints: []Mark{{kubeletTaint.Key, "azure"}, {Key: "azure.com/aci"}},
 	// No node says whether it has a subnet. That of AKS's add-on always has one, and only that has this name by default.
@@ -107,6 +109,7 @@ func acsSizes() []fixedSize {
 	return sizes
 }
 
+// Its published scheduler ignores a pod's own AUTO_SCALE_EKS annotation, so shadows stay off its nodes by affinity.
 var tencentEklet = &Preset{Name: "tencent-eklet",
 	Source: "Tencent Kubernetes Engine's documentation of super nodes, December 2024",
 	Labels: []Mark{{v1.LabelInstanceTypeStable, "eklet"}}, Taints: []Mark{{Key: "eks.tke.cloud.tencent.com/eklet"}},
@@ -120,6 +123,7 @@ var volcengineVCI = &Preset{Name: "volcengine-vci", Source: "BytePlus's document
 	Limits: Limits{Containers: 20, Volumes: 15, StartTimeout: usualStart,
 		Denied: slices.Concat([]Feature{hostPath, hostPorts, privileged}, hostNamespaces, unresolved, everywhere)}}
 
+// Its label and its taint come from published scripts and their output, not from its manual.
 var huaweiCCI = &Preset{Name: "huawei-cci", Source: "Cloud Container Instance's documentation, August 2025",
 	Labels: []Mark{{"bursting.cci.io/node-type", "virtual-kubelet"}},
 	Taints: []Mark{{Key: "bursting.cci.io/no-schedule"}},
@@ -165,7 +169,8 @@ var interLink = &Preset{Name: "interlink", Source: "interlink-hq/interLink 0.6.2
 			{ports, "lets nothing in the cluster reach the pod's ports, unless it has a tunnel"},
 		}}}
 
-// Generic is any virtual-kubelet node that no other preset claims. It knows only what the library does.
+// Generic is any virtual-kubelet node that no other preset claims. It knows only what the library does: what
+// else such a provider can mount or probe is not known, and is not denied.
 var Generic = &Preset{Name: "generic", Source: "virtual-kubelet/virtual-kubelet v1.14.1",
 	Labels: []Mark{kubeletLabel}, Taints: []Mark{kubeletTaint},
 	Limits: Limits{StartTimeout: usualStart,
