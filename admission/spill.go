@@ -78,8 +78,10 @@ func (s *server) report(pod *policy.Pod, d *policy.Placement) (warnings []string
 	const noRoom = "Spillway: no real node has room, and this pod"
 	switch action, enforcing := d.Action(), s.State.Settings().Burst.Mode == config.Enforce; {
 	case action == blocker.Spill && !enforcing:
-		warn("Spillway would spill this pod to " + d.Target.Name + ": " + d.Why.String())
+		warn("Spillway would spill this pod to " + d.Quote(pod) + ": " + d.Why.String())
 		klog.InfoS("Would spill a pod", "namespace", pod.Key.Namespace, "workload", pod.Workload, "target", d.Target.Name)
+	case !enforcing && d.Pool != nil && s.State.Fleet().Pools.Ordered():
+		warn("Spillway would send this pod to " + d.Quote(pod))
 	case action == blocker.Spill && klog.V(2).Enabled():
 		klog.InfoS("Spilled a pod", "namespace", pod.Key.Namespace, "workload", pod.Workload, "target", d.Target.Name)
 	case action == blocker.Blocked && enforcing:

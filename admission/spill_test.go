@@ -61,6 +61,29 @@ func TestConcurrentReviewsTakeExactlyTheCap(t *testing.T) {
 	}
 }
 
+func TestWarnModeQuotesThePrice(t *testing.T) {
+	const target = "targets: [{name: t, preset: generic, price: cpu=0.04}]"
+	const pools = "pools: [{name: a, nodeSelector: type=none}, {name: b, price: cpu=0.03}]"
+	for name, tc := range map[string]struct{ burst, cpu, want string }{
+		"a priced target": {"mode: warn, " + target, "2", "would spill this pod to the target t, for 0.08 an hour: no real"},
+		"no price":        {"mode: warn", "2", "would spill this pod to the target generic: no real node"},
+		"a pool":          {"mode: warn, " + pools, "1", "would send this pod to the pool b, for 0.03 an hour"},
+		"past the pools":  {"mode: warn, " + pools + ", " + target, "2", "to the target t, for 0.08 an hour"},
+		"only one pool":   {"mode: warn, pools: [{name: b, price: cpu=0.03}]", "1", ""},
+		"enforce, a pool": {pools, "1", ""},
+		"enforce, spills": {target, "2", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			settings, err := config.Parse([]byte("burst: {" + tc.burst + "}"))
+			if err != nil {
+				t.Fatal(err)
+			}
+			handler := New(podOptions(fixedView{true, true}, cluster.Options{Settings: settings}))
+			wantGuardWarning(t, answerTo(t, handler, "/mutate/pods", podReview(podAsking(tc.cpu))), tc.want)
+		})
+	}
+}
+
 func TestASpillIsWithdrawnIfThePodHasChanged(t *testing.T) {
 	for name, tc := range map[string]struct {
 		from, to    string

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,9 +67,24 @@ func commandsTellAdministratorsAndTenants(t *testing.T, c *sandboxCluster) {
 	}
 
 	t.Run("a tenant cannot have a prediction", func(t *testing.T) {
-		out := c.bareCommand(t, "explain", "deployment/web", "--replicas=9", "-n", shop, "--as", "tenant")
-		must(t, errors.Join(equal("status", out.code, 2),
-			equal(out.stderr+" says what would do", strings.Contains(out.stderr, "--snapshot"), true)))
+		for _, what := range []string{"deployment/web --replicas=9", "deployment/web --peak", "--peak"} {
+			out := c.bareCommand(t, strings.Fields("explain "+what+" -n shop --as tenant")...)
+			must(t, errors.Join(equal("status of "+what, out.code, 2),
+				equal(out.stderr+" says what would do", strings.Contains(out.stderr, "--snapshot"), true)))
+		}
+	})
+
+	t.Run("the peak", func(t *testing.T) {
+		must(t, c.says(t, "explain --peak", "found no HorizontalPodAutoscaler")())
+		autoscaler := &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: "web"}}
+		autoscaler.Spec.MaxReplicas = 10
+		autoscaler.Spec.ScaleTargetRef = autoscalingv2.CrossVersionObjectReference{
+			APIVersion: "apps/v1", Kind: "Deployment", Name: "web",
+		}
+		c.create(t, autoscaler)
+		must(t, errors.Join(c.says(t, "explain --peak", "web 10 2 2 6 0", "4 pods stay where they are", capped)(),
+			c.says(t, "explain --peak --burst-default-limit=pods=50", "web 10 2 8 0 0")(),
+			c.objects.Delete(t.Context(), autoscaler)))
 	})
 
 	t.Run("who preempted it", func(t *testing.T) {

@@ -32,15 +32,17 @@ type explainer struct {
 	replicas      int
 	kustomization string
 	assumeOptIn   bool
+	peak          bool
 }
 
 func newExplain(streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "explain (-f FILE | -k DIR | POD | TYPE/NAME)",
+		Use:   "explain (-f FILE | -k DIR | POD | TYPE/NAME | --peak)",
 		Short: "Say how many replicas land on real nodes, spill, stay pending or are refused, and why",
 		Long: `Say how many replicas land on real nodes, spill, stay pending or are refused, and why.
 
 With -f it predicts what applying the files gives; their workloads share the room, in order.
+With --peak alone it predicts every autoscaled workload of the cluster at its maximum.
 With a pod's name it says where that pod is and why, or what evicted it. For that, rights in
 the pod's namespace are enough. It changes nothing, and needs no Spillway in the cluster.`,
 		Example: `  spillway explain -f web.yaml --replicas 100
@@ -48,6 +50,7 @@ the pod's namespace are enough. It changes nothing, and needs no Spillway in the
   helm template shop ./chart | spillway explain -f - -n shop
   spillway explain web-7d9c6b5f48-x2k4p -n shop
   spillway explain deployment/web -n shop --replicas 100
+  spillway explain --peak -n shop
   spillway explain -f web.yaml --snapshot cluster.json -o json`,
 	}
 	e := &explainer{inspector: newInspector(cmd, streams)}
@@ -57,7 +60,10 @@ the pod's namespace are enough. It changes nothing, and needs no Spillway in the
 	cmd.Flags().BoolVarP(&e.recursive, "recursive", "R", false, "with -f, also read the directories within a directory")
 	cmd.Flags().IntVar(&e.replicas, "replicas", 0,
 		"the number of replicas of each workload but a DaemonSet, in place of its own")
-	cmd.Flags().Lookup("namespace").Usage = "the namespace of the pod, or of manifests that name none"
+	cmd.Flags().BoolVar(&e.peak, "peak", false,
+		"put each workload that has a HorizontalPodAutoscaler at its maxReplicas; with no input, all such workloads")
+	cmd.Flags().Lookup("namespace").Usage =
+		"the namespace of the pod, or of manifests that name none; with --peak alone, the only one to scale"
 	cmd.ValidArgsFunction = e.completeNames(e.completePods)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		results, err := e.run(cmd.Context(), args)
@@ -83,12 +89,19 @@ func (e *explainer) run(ctx context.Context, args []string) ([]explain.Result, e
 			return nil, fmt.Errorf("-k: %s is not a directory with a kustomization.yaml", e.kustomization)
 		}
 	}
-	if (len(e.paths) > 0) == (len(args) > 0) {
-		return nil, errors.New("give either manifests, with -f FILE or -k DIR, or the name of a pod")
-	}
-	opts := explain.Options{AssumeOptIn: e.assumeOptIn}
+	opts := explain.Options{AssumeOptIn: e.assumeOptIn, Peak: e.peak}
 	if e.cmd.Flags().Changed("replicas") {
 		opts.Replicas = &e.replicas
+	}
+	switch {
+	case e.peak && opts.Replicas != nil:
+		return nil, errors.New("--peak cannot be used with --replicas: both set the number of replicas")
+	case e.peak && len(e.paths)+len(args) == 0:
+		return withCluster(ctx, e.inspector, func(c *source.Cluster) ([]explain.Result, error) {
+			return explain.Autoscaled(ctx, c, *e.kube.Namespace, opts)
+		})
+	case (len(e.paths) > 0) == (len(args) > 0):
+		return nil, errors.New("give either manifests, with -f FILE or -k DIR, or the name of a pod")
 	}
 	if len(args) == 0 {
 		objects, err := e.readManifests(ctx, e.namespace())
@@ -106,6 +119,9 @@ func (e *explainer) run(ctx context.Context, args []string) ([]explain.Result, e
 	key.Namespace = e.namespace()
 	if key.Kind == template.Pod && opts.Replicas != nil {
 		return nil, errors.New("--replicas needs a workload, such as deployment/NAME, or manifests")
+	}
+	if key.Kind == template.Pod && e.peak {
+		return nil, errors.New("--peak needs a workload, such as deployment/NAME, or manifests, or no argument")
 	}
 	return withCluster(ctx, e.inspector, func(c *source.Cluster) ([]explain.Result, error) {
 		return explain.Existing(ctx, c, key, opts)

@@ -26,7 +26,7 @@ func TestExplainFollowsAutoscalers(t *testing.T) {
 
 	for name, c := range map[string]struct{ cluster, input, args, want []string }{
 		"in the input": {input: []string{unscaled, from30}, want: []string{"web 30 8 22 0 0",
-			"the HorizontalPodAutoscaler web scales it from 1 to its minimum of 30", "--replicas 50"}},
+			"the HorizontalPodAutoscaler web scales it from 1 to its minimum of 30", "50 replicas, which --peak"}},
 		"in the cluster": {cluster: []string{from30}, input: []string{unscaled},
 			want: []string{"web 30 8 22 0 0", "its minimum of 30"}},
 		"the input's replaces the cluster's": {cluster: []string{from30},
@@ -35,9 +35,9 @@ func TestExplainFollowsAutoscalers(t *testing.T) {
 			input: []string{changed("Deployment", "StatefulSet"), unscaled}, want: []string{"web 1 1 0 0 0"}},
 		"below the minimum": {input: []string{web("shop", 3, pod), from30}, want: []string{"web 30 8 22 0 0"}},
 		"above the maximum": {input: []string{web("shop", 70, pod), from30},
-			want: []string{"web 50 8 42 0 0", "from 70 to its maximum of 50", "!--replicas"}},
+			want: []string{"web 50 8 42 0 0", "from 70 to its maximum of 50", "!--peak"}},
 		"within the bounds": {input: []string{web("shop", 40, pod), from30},
-			want: []string{"web 40 8 32 0 0", "between 30 and 50", "--replicas 50"}},
+			want: []string{"web 40 8 32 0 0", "between 30 and 50", "which --peak"}},
 		"a live number within the bounds": {cluster: []string{web("shop", 40, pod)}, input: []string{unscaled, from30},
 			want: []string{"web 40 8 32 0 0"}},
 		"a workload of the cluster": {cluster: []string{web("shop", 2, pod), from30},

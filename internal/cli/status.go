@@ -17,6 +17,8 @@ func newStatus(streams genericiooptions.IOStreams) *cobra.Command {
 		Short: "Show how full the real nodes are, what has spilled, and the use of caps and grants",
 		Long: `Show how full the real nodes are, the largest pod that still fits, what is on each target, how far
 spilled pods are on their way home, which pods a drain is waiting for, and the use of caps and grants.
+Where there are prices it gives the cost, by team if burst.teamLabel is set, and in warn mode what
+enforce would cost.
 With -n it also says why pods are held, and needs no rights beyond that namespace.
 It changes nothing, and needs no Spillway in the cluster.`,
 		Example: `  spillway status

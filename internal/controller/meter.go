@@ -1,20 +1,15 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spillway-k8s/spillway/internal/quantity"
 	"github.com/spillway-k8s/spillway/internal/timing"
 )
-
-// noTeam is no valid value of a label.
-const noTeam = "(none)"
 
 // meter counts what is requested on virtual nodes, and what that costs, by sampling at each sweep.
 type meter struct {
@@ -65,9 +60,9 @@ func (m *meter) sweep(context.Context) {
 func (m *meter) sum() map[series]use {
 	rates, fleet := map[series]use{}, m.State.Fleet()
 	for p, share := range m.State.Billed {
-		namespace, exists := m.State.Namespaces.Get("", p.Key.Namespace)
+		_, exists := m.State.Namespaces.Get("", p.Key.Namespace)
 		if v := fleet.BilledAs(p.Node, p.Target); exists && v != nil {
-			s := series{p.Key.Namespace, share.Target, m.teamOf(namespace), v.Priced()}
+			s := series{p.Key.Namespace, share.Target, m.State.TeamOf(p.Key.Namespace), v.Priced()}
 			rate := rates[s]
 			rate.cores += float64(share.Resources.MilliCPU) / 1000
 			rate.bytes += float64(share.Resources.Memory)
@@ -76,13 +71,6 @@ func (m *meter) sum() map[series]use {
 		}
 	}
 	return rates
-}
-
-func (m *meter) teamOf(namespace *v1.Namespace) string {
-	if label := m.State.Settings().Burst.TeamLabel; label != "" {
-		return cmp.Or(namespace.Labels[label], noTeam)
-	}
-	return ""
 }
 
 func (m *meter) prune() {
@@ -99,7 +87,7 @@ func (m *meter) prune() {
 	}
 	gone := m.teams.Clone()
 	for _, namespace := range m.State.Namespaces.In("") {
-		gone.Delete(m.teamOf(namespace))
+		gone.Delete(m.State.TeamOf(namespace.Name))
 	}
 	for team := range gone {
 		m.Metrics.TeamCost.DeletePartialMatch(prometheus.Labels{"team": team})

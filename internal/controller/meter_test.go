@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/testing/sandbox"
 	"github.com/spillway-k8s/spillway/internal/timing"
 )
@@ -59,7 +60,8 @@ func TestCostFollowsTheNamespacesTeam(t *testing.T) {
 	}
 	millionths := func(amount float64) float64 { return math.Round(amount * 1e6) }
 	anHour("")
-	want(t, "with no team", millionths(testutil.ToFloat64(s.Metrics.TeamCost.WithLabelValues(noTeam, "aci"))), 45_000)
+	withNoTeam := s.Metrics.TeamCost.WithLabelValues(cluster.NoTeam, "aci")
+	want(t, "with no team", millionths(testutil.ToFloat64(withNoTeam)), 45_000)
 	s.State.Namespaces.Delete(sandbox.PlainNamespace("plain"))
 	anHour("red")
 	want(t, "series once no namespace lacks a team", testutil.CollectAndCount(s.Metrics.TeamCost), 1)

@@ -33,6 +33,8 @@ type Placement struct {
 	Note string
 	// ShutOut is set if a rescue holds the pod, and no target is open to it. Such a hold is no fault.
 	ShutOut bool
+	// spill is set with Target.
+	spill *spill
 
 	Effects
 }
@@ -234,8 +236,11 @@ func rescueInPools(p *Pod, f *Facts, answer *room.Answer, a Attempt) (d Placemen
 		return d, true
 	}
 	waits, _ := staysInFirstTier(p, f, answer, a)
-	if waits.Blocks() && !a.NoRoomComes || waitsForStorage(p.Object) || !f.enforcing() {
+	if waits.Blocks() && !a.NoRoomComes || waitsForStorage(p.Object) {
 		return d, false
+	}
+	if !f.enforcing() {
+		return wouldOpenPools(p, f, answer)
 	}
 	opened := openPools(p, f)
 	d.Why, d.Pod, d.Asks = blocker.OpensPools.Of(), opened.Object, opened.Room
@@ -272,7 +277,7 @@ func decide(p *Pod, f *Facts, answer *room.Answer, a Attempt) (d Placement, _ *s
 		d.Why, d.WakeAfter = blocker.Grace.Of(grace.String()), grace-a.PendingFor
 		return d, nil
 	}
-	d.Target = s.target
+	d.Target, d.spill = s.target, s
 	return d, s
 }
 

@@ -30,7 +30,7 @@ type spill struct {
 	capped, bindable bool
 	// pod is the pod once it has spilled, and node is where it will most likely be bound.
 	pod  *Pod
-	node string
+	node *tier.VirtualNode
 }
 
 // apply only adds, and does not change its argument.
@@ -48,7 +48,7 @@ func (s *spill) explained(why blocker.Blocker) *v1.Pod {
 	return s.pod.Object
 }
 
-func (s *spill) room() *room.Hold { return &room.Hold{Node: s.node, Spilled: s.pod.Request} }
+func (s *spill) room() *room.Hold { return &room.Hold{Node: s.node.Node.Name, Spilled: s.pod.Request} }
 
 // capHold returns nil if the pod would count for nothing.
 func (s *spill) capHold(f *Facts, owner hold.Owner, until time.Time) *CapHold {
@@ -155,7 +155,7 @@ func (s *spill) try(p *Pod, f *Facts, answer *room.Answer, a Attempt) blocker.Bl
 			why = blocker.Blocker{}
 		}
 	}
-	s.capped, s.node = s.capped || capped, best.Node.Name
+	s.capped, s.node = s.capped || capped, best
 	return why
 }
 

@@ -19,6 +19,11 @@ const billion = 1_000_000_000
 // Money converts an amount of Cost.
 func Money(amount int64) float64 { return float64(amount) / billion }
 
+// RoundMoney writes an amount for people: with four decimal places, or two if the rest are zero.
+func RoundMoney(amount float64) string {
+	return strings.TrimSuffix(strconv.FormatFloat(amount, 'f', 4, 64), "00")
+}
+
 func formatMoney(amount int64) string {
 	fraction := strings.TrimRight(fmt.Sprintf(".%09d", amount%billion), ".0")
 	return strconv.FormatInt(amount/billion, 10) + fraction

@@ -28,6 +28,8 @@ type Result struct {
 	CostPerHour *float64 `json:"costPerHour,omitzero"`
 	// Pools divides Real, if the settings list pools.
 	Pools []InPool `json:"pools,omitempty"`
+	// Enforced is nil unless this is a prediction for burst.mode warn.
+	Enforced *Enforced `json:"enforced,omitzero"`
 }
 
 // Options change what is predicted.
@@ -36,6 +38,8 @@ type Options struct {
 	Replicas *int
 	// AssumeOptIn treats every namespace as opted in.
 	AssumeOptIn bool
+	// Peak puts each workload that has an autoscaler at its maximum. Replicas must then be nil.
+	Peak bool
 }
 
 func needsRights(c *source.Cluster) error {
@@ -49,7 +53,7 @@ func Manifests(ctx context.Context, c *source.Cluster, objects []manifest.Object
 		return nil, needsRights(c)
 	}
 	workloads := workloadsOf(objects)
-	w := newWorld(c, opts)
+	w := newWorldToPredict(c, opts)
 	deployments := source.Want{Kind: template.Deployment, Optional: true, In: []string{}}
 	for _, each := range workloads {
 		w.expect(each.Workload, each.Kind == template.Deployment)
@@ -78,7 +82,7 @@ func Existing(ctx context.Context, c *source.Cluster, key workload.Workload, opt
 	case key.Kind == template.Pod:
 		return existingPod(ctx, newWorld(c, opts), key)
 	}
-	w := newWorld(c, opts)
+	w := newWorldToPredict(c, opts)
 	keepsPods := key.Kind != template.DaemonSet && key.Kind != template.CronJob
 	w.expect(key, keepsPods)
 	var found *template.Spec
@@ -94,9 +98,6 @@ func Existing(ctx context.Context, c *source.Cluster, key workload.Workload, opt
 	}
 	if found == nil {
 		return nil, w.missing(key)
-	}
-	if keepsPods {
-		w.deployed[key].spec = found
 	}
 	return w.predict([]*template.Spec{found})
 }
@@ -144,6 +145,19 @@ func workloadsOf(objects []manifest.Object) []*template.Spec {
 }
 
 func (w *world) predict(workloads []*template.Spec) ([]Result, error) {
+	w.notePeakless(workloads)
+	results, err := w.play(workloads)
+	if err != nil || w.twin == nil {
+		return results, err
+	}
+	enforced, err := w.twin.play(workloads)
+	for i := range enforced {
+		results[i].compare(&enforced[i])
+	}
+	return results, err
+}
+
+func (w *world) play(workloads []*template.Spec) ([]Result, error) {
 	w.addQueue()
 	runs, err := w.newRuns(workloads)
 	if err != nil {
@@ -177,12 +191,15 @@ func (w *world) predict(workloads []*template.Spec) ([]Result, error) {
 
 // newRuns refuses too many replicas before any is placed.
 func (w *world) newRuns(workloads []*template.Spec) (runs []*run, _ error) {
-	total := 0
+	total, cure := 0, ""
+	if w.Peak {
+		cure = ". --peak takes each autoscaler's maxReplicas: explain fewer workloads, or one with --replicas"
+	}
 	for _, each := range workloads {
 		r := w.newRun(each)
 		if r.wanted < 0 || r.wanted > template.MaxReplicas {
-			return nil, fmt.Errorf("%s: %d replicas: the number must be from 0 to %d",
-				each.Qualified(), r.wanted, template.MaxReplicas)
+			return nil, fmt.Errorf("%s: %d replicas: the number must be from 0 to %d%s",
+				each.Qualified(), r.wanted, template.MaxReplicas, cure)
 		}
 		if each.Kind == template.DaemonSet {
 			total += len(r.daemonNodes())
@@ -190,8 +207,8 @@ func (w *world) newRuns(workloads []*template.Spec) (runs []*run, _ error) {
 			total += r.wanted
 		}
 		if total > template.MaxReplicas {
-			return nil, fmt.Errorf("%s brings the replicas to %d: the limit is %d for all workloads together",
-				each.Qualified(), total, template.MaxReplicas)
+			return nil, fmt.Errorf("%s brings the replicas to %d: the limit is %d for all workloads together%s",
+				each.Qualified(), total, template.MaxReplicas, cure)
 		}
 		runs = append(runs, r)
 	}

@@ -9,6 +9,9 @@ import (
 
 // Print writes a table of the results, and then their reasons.
 func Print(p *term.Printer, results []Result) {
+	if len(results) == 0 { // a note has said why
+		return
+	}
 	count := func(n int, colour term.Colour) term.Cell {
 		if n == 0 {
 			colour = term.Plain
@@ -35,6 +38,7 @@ func Print(p *term.Printer, results []Result) {
 	}
 
 	printPools(p, results)
+	printEnforcedCost(p, results)
 
 	// Workloads with the same reasons, such as their namespace's state, share a section.
 	titles := map[string][]string{}

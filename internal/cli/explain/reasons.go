@@ -57,29 +57,31 @@ func (w *world) noRoomNow(p *policy.Pod) func() string {
 // whyNoSpill describes a decision that leaves a pod pending.
 func (w *world) whyNoSpill(p *policy.Pod, d *policy.Placement) string {
 	if d.Why.Kind != blocker.NotOptedIn {
-		return inWords(d)
+		return inWords(p, d)
 	}
 	facts := w.state.Facts(p.Key.Namespace)
-	facts.Namespace = optedIn(facts.Namespace, p.Key.Namespace)
+	facts.Namespace = WithOptIn(facts.Namespace, p.Key.Namespace)
 	then := policy.Place(p, &facts, policy.AfterEveryWait(p))
 	if then.Action() == blocker.Spill {
 		return "it would spill to the target " + then.Target.Name + " if its namespace opted in"
 	}
-	return "even if its namespace opted in, " + inWords(&then)
+	return "even if its namespace opted in, " + inWords(p, &then)
 }
 
-func inWords(d *policy.Placement) string {
-	switch d.Action() {
-	case blocker.Spill:
-		return fmt.Sprintf("burst.mode is %s, and enforce would spill it to the target %s", config.Warn, d.Target.Name)
-	case blocker.Blocked:
+func inWords(p *policy.Pod, d *policy.Placement) string {
+	switch {
+	case d.Action() == blocker.Spill:
+		return fmt.Sprintf("burst.mode is %s, and enforce would spill it to %s", config.Warn, d.Quote(p))
+	case d.Pool != nil:
+		return fmt.Sprintf("burst.mode is %s, and enforce would send it to %s", config.Warn, d.Quote(p))
+	case d.Action() == blocker.Blocked:
 		return "it cannot spill: " + d.Blockers().WithFigures()
 	}
 	return d.Why.String()
 }
 
-// optedIn returns a namespace, which may be nil, as it would be if it opted in.
-func optedIn(namespace *v1.Namespace, name string) *v1.Namespace {
+// WithOptIn returns a namespace, which may be nil, as it would be if it opted in.
+func WithOptIn(namespace *v1.Namespace, name string) *v1.Namespace {
 	in := cmp.Or(namespace.DeepCopy(), &v1.Namespace{})
 	in.Name, in.Labels = name, labels.Merge(in.Labels, map[string]string{names.Burst: names.Enabled})
 	return in

@@ -65,6 +65,9 @@ func (r *run) replicas() int {
 	case given == 0 && a.Min > 0:
 		r.note("%s does not scale a workload that has no replicas", name)
 		return given
+	case r.Peak:
+		r.note("%s can scale it from %d to its maximum of %d", name, given, a.Max)
+		return a.Max
 	case bounded > given:
 		r.note("%s %s it from %d to its minimum of %d", name, scales, given, bounded)
 	case bounded < given:
@@ -76,7 +79,7 @@ func (r *run) replicas() int {
 		return given
 	}
 	if bounded < a.Max {
-		r.note("under load it can reach %d replicas, which --replicas %[1]d predicts", a.Max)
+		r.note("under load it can reach %d replicas, which --peak predicts", a.Max)
 	}
 	return bounded
 }
@@ -97,9 +100,13 @@ func (r *run) givenReplicas() int {
 	return cmp.Or(r.replaced[each.Workload], each.Replicas)
 }
 
-// autoscaler returns the workload's, or nil.
+// autoscaler returns the workload's, or nil. Of several, a peak takes the one with the highest maximum.
 func (r *run) autoscaler() (chosen *template.Autoscaler) {
-	for _, a := range r.autoscalers.of(r.workload) {
+	all := r.autoscalers.of(r.workload)
+	if r.Peak {
+		slices.SortStableFunc(all, func(a, b *template.Autoscaler) int { return cmp.Compare(b.Max, a.Max) })
+	}
+	for _, a := range all {
 		switch {
 		case !a.Valid():
 			r.note("the API server refuses the HorizontalPodAutoscaler %s: maxReplicas must be at least 1, "+

@@ -142,7 +142,7 @@ func (r *run) createOne(pod *v1.Pod) (_ *group, spills bool) {
 	}
 	t := r.admit(pod, false)
 	r.settle(t, false)
-	return r.recordEnd(t), t.spills > 0 || t.last.Action() == blocker.Spill
+	return r.recordEnd(t), t.spills > 0 || t.wouldBePlaced()
 }
 
 // createUnscheduled records a pod that no scheduler gets to see. It returns nil for any other.

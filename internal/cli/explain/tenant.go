@@ -98,7 +98,7 @@ func isControllerOf(key workload.Workload, ref *v1.ObjectReference) bool {
 
 func (r *run) reportPending(pod *v1.Pod, namespace *v1.Namespace, said *v1.Event) {
 	// Whether the mode is disabled cannot be seen.
-	never := policy.Ineligible(pod, &config.Burst{}, cmp.Or(namespace, optedIn(nil, pod.Namespace)))
+	never := policy.Ineligible(pod, &config.Burst{}, cmp.Or(namespace, WithOptIn(nil, pod.Namespace)))
 	var why string
 	switch {
 	case never.Blocks():
@@ -120,7 +120,7 @@ func (r *run) reportStay(pod *v1.Pod, events source.Events) {
 		r.note("%s", blocker.Moving.Of())
 	case !policy.NewPod(pod).Steered(): // it never moves
 	case reason == blocker.None:
-		r.note("Spillway has given no reason for staying: burst.moveBack may be off, as it is by default, " +
+		r.note("Spillway has given no reason for staying: burst.moveBack may be off, " +
 			"or the pod may be about to move")
 	case !slices.Contains(r.stays, reason): // each pod's details may differ
 		r.stays = append(r.stays, reason)

@@ -28,6 +28,9 @@ type trail struct {
 	steps  []string
 }
 
+// wouldBePlaced reports whether a pod that has stayed pending has a target or a pool, but for warn mode.
+func (t *trail) wouldBePlaced() bool { return t.last.Target != nil || t.last.Pool != nil }
+
 // admit creates a pod, through the webhook.
 func (r *run) admit(pod *v1.Pod, roomComes bool) *trail {
 	p := policy.NewPod(pod)
@@ -102,7 +105,11 @@ func (r *run) recordEnd(t *trail) *group {
 		steps[len(steps)-1] += ", whose nodes take no more of its replicas"
 		return r.record(pending, join(steps...), 1, func() string { return join(t.noRoom(), join(steps...)) })
 	}
-	return r.record(pending, join(join(steps...), string(t.last.Why.Kind.Reason())), 1, func() string {
+	cause := join(join(steps...), string(t.last.Why.Kind.Reason()))
+	if t.wouldBePlaced() { // each place has its own price
+		cause = t.last.Quote(policy.NewPod(t.pod))
+	}
+	return r.record(pending, cause, 1, func() string {
 		return join(t.noRoom(), join(steps...), r.whyNoSpill(policy.NewPod(t.pod), &t.last))
 	})
 }

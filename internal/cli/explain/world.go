@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -71,6 +70,8 @@ type world struct {
 	evicted []*resident
 	// serial numbers the pods and their versions.
 	serial int
+	// twin is nil unless this world predicts in warn mode.
+	twin *world
 }
 
 // nodeSet is the cluster's nodes.
@@ -119,6 +120,9 @@ func newWorld(c *source.Cluster, opts Options) *world {
 
 // expect names a workload to predict. With keepsPods, those that have a node stay there.
 func (w *world) expect(key workload.Workload, keepsPods bool) {
+	if w.twin != nil {
+		w.twin.expect(key, keepsPods)
+	}
 	w.replaced[key] = 0
 	w.namespaces.Insert(key.Namespace)
 	if keepsPods {
@@ -126,7 +130,18 @@ func (w *world) expect(key workload.Workload, keepsPods bool) {
 	}
 }
 
-func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest.Object)) (err error) {
+// load reads the cluster into the world, and shows each object to see first.
+func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest.Object)) error {
+	known, err := w.read(ctx, extra, func(obj manifest.Object) {
+		see(obj)
+		w.add(obj)
+	})
+	w.loaded(known)
+	return err
+}
+
+// read returns the kinds that are at hand.
+func (w *world) read(ctx context.Context, extra []source.Want, visit func(manifest.Object)) (sets.Set[string], error) {
 	all := slices.Concat(wants, extra)
 	if w.AssumeOptIn {
 		i := slices.IndexFunc(all, func(want source.Want) bool { return want.Kind == "Namespace" })
@@ -138,41 +153,54 @@ func (w *world) load(ctx context.Context, extra []source.Want, see func(manifest
 	if w.Installed {
 		all = append(all, source.Want{Kind: "ConfigMap", Optional: true, In: []string{w.SpillwayNamespace}})
 	}
-	w.knownKinds, err = w.Read(ctx, all, func(obj manifest.Object) error {
-		see(obj)
-		switch o := obj.(type) {
-		case *appsv1.Deployment:
-			if spec := template.Of(o); w.deployed[spec.Workload] != nil {
-				w.deployed[spec.Workload].spec = spec
-			}
-		case *v1.ConfigMap:
-			// One that cannot be read is one that the leader does without, too.
-			if memory, err := policy.ReadStored(o); err == nil && memory.Version > 0 && o.Namespace == w.SpillwayNamespace {
-				w.memory = memory
-				w.state.RestoreFailures(memory.Failures)
-			}
-		case *v1.Node:
-			w.addNode(o)
-		case *v1.Pod:
-			if w.isReplaced(o) {
-				break
-			}
-			if o.Spec.NodeName == "" && !fit.Finished(o) {
-				w.queued = append(w.queued, policy.NewPod(source.Slim(o)))
-			} else {
-				w.store(source.Slim(o), nil)
-			}
-		default:
-			source.Feed(w.state, obj)
-			w.storage.see(obj)
-			w.admission.Add(obj)
-			w.autoscalers.add(obj)
-		}
+	return w.Read(ctx, all, func(obj manifest.Object) error {
+		visit(obj)
 		return nil
 	})
+}
+
+// add takes an object of the cluster.
+func (w *world) add(obj manifest.Object) {
+	if w.twin != nil {
+		w.twin.add(copyOf(obj))
+	}
+	switch o := obj.(type) {
+	case *v1.ConfigMap:
+		// One that cannot be read is one that the leader does without, too.
+		if memory, err := policy.ReadStored(o); err == nil && memory.Version > 0 && o.Namespace == w.SpillwayNamespace {
+			w.memory = memory
+			w.state.RestoreFailures(memory.Failures)
+		}
+	case *v1.Node:
+		w.addNode(o)
+	case *v1.Pod:
+		if w.isReplaced(o) {
+			break
+		}
+		if o.Spec.NodeName == "" && !fit.Finished(o) {
+			w.queued = append(w.queued, policy.NewPod(source.Slim(o)))
+		} else {
+			w.store(source.Slim(o), nil)
+		}
+	default:
+		if spec := template.Of(obj); spec != nil && w.deployed[spec.Workload] != nil {
+			w.deployed[spec.Workload].spec = spec
+		}
+		source.Feed(w.state, obj)
+		w.storage.see(obj)
+		w.admission.Add(obj)
+		w.autoscalers.add(obj)
+	}
+}
+
+// loaded follows the last add.
+func (w *world) loaded(knownKinds sets.Set[string]) {
+	if w.twin != nil {
+		w.twin.loaded(knownKinds)
+	}
+	w.knownKinds = knownKinds
 	w.sortNodes()
-	w.storage.loaded(w.knownKinds)
-	return err
+	w.storage.loaded(knownKinds)
 }
 
 func (w *world) isReplaced(pod *v1.Pod) bool {
@@ -193,6 +221,9 @@ func (w *world) isReplaced(pod *v1.Pod) bool {
 
 // apply adds an object of the input that bears on its workloads.
 func (w *world) apply(obj manifest.Object) {
+	if w.twin != nil {
+		w.twin.apply(copyOf(obj))
+	}
 	switch o := obj.(type) {
 	case *v1.Pod, *v1.Node:
 		return

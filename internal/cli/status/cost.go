@@ -38,6 +38,8 @@ func (s Spending) plus(pods int, cost int64) Spending {
 	return Spending{s.Pods + pods, quantity.Money(exact), exact}
 }
 
+func (s Spending) and(other Spending) Spending { return s.plus(other.Pods, other.exact) }
+
 func (c *collector) costs() {
 	byWorkload := map[workload.Workload]Spending{}
 	for p, share := range c.state.Billed {
@@ -54,7 +56,7 @@ func (c *collector) costs() {
 			costs = append(costs, Cost{Namespace: w.Namespace})
 		}
 		last, s := &costs[len(costs)-1], byWorkload[w]
-		last.Spending, last.Workloads = last.plus(s.Pods, s.exact), append(last.Workloads, WorkloadCost{w, s})
+		last.Spending, last.Workloads = last.and(s), append(last.Workloads, WorkloadCost{w, s})
 	}
 	c.report.Costs = costs
 }

@@ -37,6 +37,10 @@ func (r *Report) Print(p *term.Printer, allNodes bool) {
 	if rows := r.costRows(); len(rows) > 0 {
 		section(p, "", rows, "NAMESPACE", "WORKLOAD", "PODS", "COST/HOUR")
 	}
+	if rows := r.teamRows(); len(rows) > 0 {
+		section(p, "", rows, "TEAM", "PODS", "IN POOLS", "ON TARGETS", "COST/HOUR", "NAMESPACES")
+	}
+	r.printIfEnforced(p)
 	if rows := r.homeRows(); len(rows) > 0 {
 		section(p, "", rows, "COMING HOME", "SPILLED", "SHADOWS", "MOVING", "STAYING")
 	}

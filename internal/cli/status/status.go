@@ -9,9 +9,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/cli/builtin"
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/source"
@@ -40,6 +38,10 @@ type Report struct {
 	Costs      []Cost       `json:"costs"`
 	ComingHome []Homecoming `json:"comingHome"`
 	Leaving    []Leaving    `json:"leaving,omitempty"`
+	// Teams has the dearest first. It is empty unless the settings name a label.
+	Teams []Team `json:"teams,omitempty"`
+	// IfEnforced is nil unless burst.mode is warn.
+	IfEnforced *IfEnforced `json:"ifEnforced,omitzero"`
 	// Held is filled in only for one namespace.
 	Held   []Held  `json:"held,omitempty"`
 	Caps   []Cap   `json:"caps"`
@@ -83,7 +85,7 @@ type Tenant struct {
 
 var wants = []source.Want{
 	{Kind: "Node"},
-	{Kind: "Namespace", Without: "no caps of namespaces are shown"},
+	{Kind: "Namespace", Without: "no caps or teams of namespaces are shown"},
 	{Kind: "Pod", Without: "assuming that every node is empty"},
 	{Kind: "ResourceQuota", Without: "no grants are shown"},
 }
@@ -118,14 +120,13 @@ func Collect(ctx context.Context, from *source.Cluster, namespace string) (*Repo
 	if err := read(ctx, from); err != nil {
 		return nil, err
 	}
-	if from.Settings.Burst.Mode == config.Warn { // the pods that would spill count against the caps
-		source.RestoreHolds(c.state, types.NamespacedName{})
-	}
 	c.nodes()
 	c.pools()
+	c.ifEnforced() // after those, since the room that it holds is not in use
 	c.held()
 	c.targets()
 	c.costs()
+	c.teams()
 	c.homecomings()
 	c.leaving()
 	c.caps()
@@ -135,8 +136,11 @@ func Collect(ctx context.Context, from *source.Cluster, namespace string) (*Repo
 
 func (c *collector) read(ctx context.Context, from *source.Cluster) error {
 	all := slices.Clone(wants)
-	if c.state.Fleet().Pools.Listed() {
+	if c.state.Fleet().Pools.Listed() || c.warns() {
 		all = slices.Concat(all, poolWants, source.StorageWants)
+	}
+	if c.warns() {
+		all = append(all, warnWants...)
 	}
 	if c.namespace != "" {
 		all = append(all, source.Want{Kind: "Event", Optional: true, In: []string{c.namespace}})

@@ -1,12 +1,17 @@
 package template
 
 import (
+	"maps"
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
 // HorizontalPodAutoscaler is the kind of an Autoscaler.
@@ -16,6 +21,15 @@ const HorizontalPodAutoscaler = "HorizontalPodAutoscaler"
 var scalable = map[string]string{
 	Deployment: appsv1.GroupName, ReplicaSet: appsv1.GroupName, StatefulSet: appsv1.GroupName,
 	ReplicationController: v1.GroupName,
+}
+
+// ScalableKinds returns the kinds of workload that an autoscaler can scale.
+func ScalableKinds() []string { return slices.Sorted(maps.Keys(scalable)) }
+
+// Scalable reports whether the workload is of one of them.
+func (w *Spec) Scalable() bool {
+	_, ok := scalable[w.Kind]
+	return ok
 }
 
 // An Autoscaler is what a HorizontalPodAutoscaler does whatever its metrics say.
@@ -43,10 +57,17 @@ func AutoscalerOf(obj metav1.Object) *Autoscaler {
 
 // Scales reports whether a workload is the autoscaler's target.
 func (a *Autoscaler) Scales(w *Spec) bool {
-	if a.Namespace != w.Namespace || a.target.Kind != w.Kind || a.target.Name != w.Name {
-		return false
-	}
-	group, canScale := scalable[w.Kind]
+	return a.Target() == w.Workload && a.KnowsKind()
+}
+
+// Target names the workload that the autoscaler scales, which may not exist.
+func (a *Autoscaler) Target() workload.Workload {
+	return workload.Workload{Kind: a.target.Kind, Namespace: a.Namespace, Name: a.target.Name}
+}
+
+// KnowsKind reports whether the target is of one of the ScalableKinds, and not of a namesake in another API group.
+func (a *Autoscaler) KnowsKind() bool {
+	group, canScale := scalable[a.target.Kind]
 	version, err := schema.ParseGroupVersion(a.target.APIVersion)
 	return canScale && err == nil && version.Group == group
 }

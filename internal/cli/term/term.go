@@ -16,6 +16,8 @@ import (
 
 	xterm "golang.org/x/term"
 	"sigs.k8s.io/yaml"
+
+	"github.com/spillway-k8s/spillway/internal/quantity"
 )
 
 // Colour is an ANSI style.
@@ -222,6 +224,4 @@ func Some(names []string) string {
 }
 
 // Money writes an amount with two decimal places, or with four if it needs them.
-func Money(amount float64) string {
-	return strings.TrimSuffix(strconv.FormatFloat(amount, 'f', 4, 64), "00")
-}
+func Money(amount float64) string { return quantity.RoundMoney(amount) }
