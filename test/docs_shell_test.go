@@ -64,9 +64,13 @@ func (b docBlock) isValues() bool {
 	return b.language == "yaml" && strings.HasPrefix(b.text, "# values.yaml")
 }
 
-// commands splits an sh block into its commands. Bash decides where each ends, so a loop or a here-document is one.
+// commands splits an sh block into its commands, and gives none for any other block. Bash decides where a command ends,
+// so a loop or a here-document is one.
 func (b docBlock) commands(t *testing.T) (commands []string) {
 	t.Helper()
+	if b.language != "sh" {
+		return nil
+	}
 	command := ""
 	for line := range strings.Lines(b.text) {
 		if command == "" && (strings.TrimSpace(line) == "" || strings.HasPrefix(line, "#")) {

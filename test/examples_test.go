@@ -62,7 +62,7 @@ func TestTheDocsLinkToExamplesThatRun(t *testing.T) {
 }
 
 // filesEndingIn returns the text of those files of the checkout, by path.
-func filesEndingIn(t *testing.T, suffix string) map[string]string {
+func filesEndingIn(t *testing.T, suffixes ...string) map[string]string {
 	t.Helper()
 	texts := map[string]string{}
 	must(t, filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
@@ -71,7 +71,7 @@ func filesEndingIn(t *testing.T, suffix string) map[string]string {
 			return err
 		case entry.IsDir() && (path == "../bin" || path == "../.git"): // bin has the release's source
 			return fs.SkipDir
-		case strings.HasSuffix(path, suffix):
+		case slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(path, suffix) }):
 			text, err := os.ReadFile(path)
 			texts[path] = string(text)
 			return err

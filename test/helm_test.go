@@ -42,11 +42,11 @@ func TestHelmLifecycle(t *testing.T) {
 	c.waitReady(t, "cni", "agent", 3)
 
 	helm := func(values string, args ...string) error {
-		_, _, err := c.helm(t, "", values, append(args, "--namespace", ns, "--wait")...)
+		_, _, err := c.helm(t, values, append(args, "--namespace", ns, "--wait")...)
 		return err
 	}
 	install := func(values string) (report string, err error) {
-		_, report, err = c.helm(t, "", values,
+		_, report, err = c.helm(t, values,
 			"upgrade", "--install", release, "../config/chart", "--values", "-", "--namespace", ns, "--wait")
 		return report, err
 	}
@@ -108,15 +108,14 @@ func TestHelmLifecycle(t *testing.T) {
 	must(t, c.tryCritical(t, metav1.NamespaceDefault))
 }
 
-// helm runs Helm in a directory, and returns what it printed. If it starts a hook on a simulated node, that is
-// played meanwhile, and report is what it printed.
-func (c *sandboxCluster) helm(t *testing.T, dir, stdin string, args ...string) (out, report string, err error) {
+// helm runs Helm, and returns what it printed. report is what any hook printed.
+func (c *sandboxCluster) helm(t *testing.T, stdin string, args ...string) (out, report string, err error) {
 	t.Helper()
 	binary, err := sandbox.Tool(t.Context(), "helm")
 	must(t, err)
 	cmd := exec.CommandContext(t.Context(), binary, append(args, "--kubeconfig", c.Kubeconfig)...)
 	var stdout, stderr strings.Builder
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = dir, strings.NewReader(stdin), &stdout, &stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	report, err = c.runPlayingHooks(t, cmd)
 	if err != nil {
 		err = fmt.Errorf("helm %s: %w: %s", args[0], err, &stderr)

@@ -69,7 +69,7 @@ func TestUnderAKubelet(t *testing.T) {
 		})
 	}
 	uninstall := func(t *testing.T) {
-		_, _, err := c.helm(t, "", "", "uninstall", sandbox.Name, "--namespace", sandbox.Namespace, "--wait")
+		_, _, err := c.helm(t, "", "uninstall", sandbox.Name, "--namespace", sandbox.Namespace, "--wait")
 		must(t, err)
 		c.waitSplit(t, sandbox.Namespace, "", sandbox.Split{})
 		must(t, c.tryCritical(t, "shop"))

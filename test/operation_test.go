@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -82,19 +80,9 @@ func TestEveryReplicaDown(t *testing.T) {
 	})
 
 	t.Run("the runbook's commands switch the guard off and on", func(t *testing.T) {
-		runbook, err := os.ReadFile("../docs/runbook.md")
-		must(t, err)
-		commands := regexp.MustCompile(`kubectl patch validatingwebhookconfiguration (\S+) \\\s+-p '(.+)'`).
-			FindAllStringSubmatch(string(runbook), -1)
-		must(t, equal("commands in the runbook", len(commands), 2))
-		run := func(command []string) {
-			_, err := c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(
-				t.Context(), command[1], types.StrategicMergePatchType, []byte(command[2]), metav1.PatchOptions{})
-			must(t, errors.Join(err, c.SyncWebhooks(t.Context())))
-		}
-		run(commands[0])
+		c.runFromRunbook(t, `"failurePolicy":"Ignore"`)
 		must(t, c.tryCritical(t, tenant))
-		run(commands[1])
+		c.runFromRunbook(t, `"failurePolicy":"Fail"`)
 		failedClosed(t, c.tryCritical(t, tenant))
 	})
 

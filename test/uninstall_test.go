@@ -69,7 +69,7 @@ func TestNoPodIsLeftReleased(t *testing.T) {
 		return equal("pods released so far", c.metric(t, "spillway_move_back_steps_total", "step=released"), 6)
 	})
 	midMove()
-	_, report, err := c.helm(t, "", "", "uninstall", sandbox.Name, "--namespace", sandbox.Namespace)
+	_, report, err := c.helm(t, "", "uninstall", sandbox.Name, "--namespace", sandbox.Namespace)
 	must(t, errors.Join(err, equal("released pods", len(c.labelled(t, ns, names.Released)), 0),
 		equal("pods in the hook's log "+report, strings.Count(report, "shop/web-"), 2)))
 	c.waitSplit(t, ns, "web", sandbox.Split{Virtual: 8})
@@ -77,7 +77,7 @@ func TestNoPodIsLeftReleased(t *testing.T) {
 
 	t.Run("an uninstall ends though its hook cannot run", func(t *testing.T) {
 		helm := func(args ...string) error {
-			_, _, err := c.helm(t, "", "", append(args, "--namespace", sandbox.Namespace)...)
+			_, _, err := c.helm(t, "", append(args, "--namespace", sandbox.Namespace)...)
 			return err
 		}
 		must(t, helm("install", sandbox.Name, "../config/chart", "--no-hooks", "--set", "nodeSelector.no=node"))
