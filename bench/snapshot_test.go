@@ -37,6 +37,7 @@ func BenchmarkSnapshot(b *testing.B) {
 					{"spillway", binary, explain, filled},
 					{"upstream", released, explain, filled},
 					{"spillway", binary, "status", fmt.Sprintf(`"pods": %d`, nodes*dumpPodsPerNode)},
+					{"spillway", binary, "savings --config testdata/dump/pools.yaml", `"name": "new node 100"`},
 					{"spillway", binary, "audit", `"refused": []`},
 				} {
 					args := append(strings.Fields(c.args), "--snapshot", dump, "-o", "json")
@@ -127,6 +128,7 @@ func writeDump(b *testing.B, format string, nodes int) (path string, size int64)
 			put(before + strings.NewReplacer(
 				"xINDEX", fmt.Sprintf("x%06d", i), "xNODE", fmt.Sprintf("x%06d", i%nodes), "xAPP", fmt.Sprintf("x%06d", app),
 				"xTEAM", fmt.Sprintf("x%06d", app%namespaces), "xMEMORY", fmt.Sprintf("%dMi", 256+app%1000),
+				"xKIND", [...]string{"spot", "on-demand", "on-demand"}[i%3],
 			).Replace(item))
 			before = separator
 		}

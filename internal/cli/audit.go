@@ -44,7 +44,7 @@ global default class. It prints the settings that fix the last two, and --grants
 		switch {
 		case err != nil:
 			return err
-		case *grants && in.output == "json":
+		case *grants && in.output.chosen == "json":
 			return write(in, grantList{"v1", "List", report.Grants}, nil)
 		case *grants:
 			return audit.PrintGrants(term.NewPrinter(streams.Out), report)

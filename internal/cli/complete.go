@@ -21,7 +21,7 @@ func (in *inspector) addCompletions() {
 		return client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
 	})
 	for flag, complete := range map[string]cobra.CompletionFunc{
-		"output":             cobra.FixedCompletions(outputFormats, cobra.ShellCompDirectiveNoFileComp),
+		"output":             cobra.FixedCompletions(in.output.choices, cobra.ShellCompDirectiveNoFileComp),
 		"context":            in.completeContexts,
 		"namespace":          namespaces,
 		"spillway-namespace": namespaces,

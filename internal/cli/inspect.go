@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/goccy/go-json/jsontext"
 	json "github.com/goccy/go-json/v2"
@@ -25,7 +26,7 @@ import (
 
 // inspectCommands returns the read-only commands.
 func inspectCommands(streams genericiooptions.IOStreams) []*cobra.Command {
-	return []*cobra.Command{newExplain(streams), newStatus(streams), newAudit(streams)}
+	return []*cobra.Command{newSavings(streams), newExplain(streams), newStatus(streams), newAudit(streams)}
 }
 
 // inspector holds the flags and the plumbing that the read-only commands share.
@@ -42,7 +43,8 @@ type inspector struct {
 	output            outputFormat
 }
 
-func newInspector(cmd *cobra.Command, streams genericiooptions.IOStreams) *inspector {
+// newInspector takes the values of -o that the command has besides json and yaml.
+func newInspector(cmd *cobra.Command, streams genericiooptions.IOStreams, moreFormats ...string) *inspector {
 	in := &inspector{
 		cmd: cmd, streams: streams, notices: term.NewNotices(streams.ErrOut), kube: genericclioptions.NewConfigFlags(true),
 	}
@@ -54,7 +56,8 @@ func newInspector(cmd *cobra.Command, streams genericiooptions.IOStreams) *inspe
 		"Spillway's settings file; without it, the installed settings, or else the defaults")
 	flags.StringVar(&in.spillwayNamespace, "spillway-namespace", "spillway-system",
 		"the namespace that Spillway runs in, if it is not found by itself; it needs no grant")
-	flags.VarP(&in.output, "output", "o", "json or yaml; without it, text")
+	in.output.choices = append(moreFormats, "json", "yaml")
+	flags.VarP(&in.output, "output", "o", in.output.listed()+"; without it, text")
 
 	own := flagNames(flags)
 	in.kube.CacheDir = nil // Nothing is cached.
@@ -128,7 +131,7 @@ func (in *inspector) filesOnly(_ *cobra.Command, args []string) error {
 
 // write prints a result as -o asks, or else as text.
 func write[T any](in *inspector, result T, text func(*term.Printer, T)) error {
-	if in.output == "" {
+	if in.output.chosen == "" {
 		p := term.NewPrinter(in.streams.Out)
 		text(p, result)
 		return p.Err()
@@ -138,7 +141,7 @@ func write[T any](in *inspector, result T, text func(*term.Printer, T)) error {
 		return err
 	}
 	data = append(data, '\n')
-	if in.output == "json" {
+	if in.output.chosen == "json" {
 		data = term.SafeJSON(data)
 	} else {
 		data, err = term.SafeYAML(data)
@@ -150,17 +153,23 @@ func write[T any](in *inspector, result T, text func(*term.Printer, T)) error {
 	return err
 }
 
-type outputFormat string
+type outputFormat struct {
+	chosen  string
+	choices []string
+}
 
-var outputFormats = []string{"json", "yaml"}
-
-func (f *outputFormat) String() string { return string(*f) }
+func (f *outputFormat) String() string { return f.chosen }
 func (*outputFormat) Type() string     { return "format" }
 
 func (f *outputFormat) Set(text string) error {
-	if !slices.Contains(outputFormats, text) {
-		return errors.New("use json or yaml")
+	if !slices.Contains(f.choices, text) {
+		return errors.New("use " + f.listed())
 	}
-	*f = outputFormat(text)
+	f.chosen = text
 	return nil
+}
+
+func (f *outputFormat) listed() string {
+	last := len(f.choices) - 1
+	return strings.Join(f.choices[:last], ", ") + " or " + f.choices[last]
 }

@@ -47,7 +47,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "spillway",
-		Short:         "Keep real nodes full, spill the overflow to virtual nodes, and guard priority",
+		Short:         "Run each pod on the cheapest capacity that has room, and move it back when cheaper room comes",
 		Version:       version.Get(),
 		SilenceUsage:  true,
 		SilenceErrors: true,

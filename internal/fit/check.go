@@ -241,9 +241,14 @@ func (n *need) exactly(w int, word uint64) (enough uint64, nearest int64) {
 	return word, nearest
 }
 
+// ruledOut reports whether the move that is being tried may not use a node.
+func (q *query) ruledOut(h *Host) bool {
+	return q.plan != nil && q.plan.onto != nil && !q.plan.onto(h.name)
+}
+
 // fitsHost is the full test of resources, ports and volume limits, for the few nodes where the columns do not tell all.
 func (q *query) fitsHost(h *Host) bool {
-	if q.plan != nil && q.plan.onto != nil && !q.plan.onto(h.name) {
+	if q.ruledOut(h) {
 		return false
 	}
 	scoped := q.heldIn[h]

@@ -60,6 +60,10 @@ func (q *query) best(r *Request) (best *Host) {
 	bestScore, seen := math.Inf(-1), 0
 	consider := func(slot int) bool {
 		h := t.x.slots[slot]
+		if best == nil && q.ruledOut(h) { // a move may rule out nearly all, and scoring those would cost the most
+			seen++
+			return true
+		}
 		switch score := q.score(h, &r.use); {
 		case score <= bestScore: // most are, and need no further test
 		case q.fitsBeyondColumns(slot):

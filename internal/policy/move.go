@@ -173,6 +173,8 @@ type candidate struct {
 	blocked, stay blocker.Blocker
 	// fits is set if real nodes have room for its replacement, and eligible once they have had it for long enough.
 	fits, eligible bool
+	// targetNode is the one that has that room, or that an autoscaler is expected to move the pod to.
+	targetNode string
 	// domains are where its replacement is to go, once it is in a batch and if it has a spread.
 	domains map[string]string
 	// poolMove is zero for a spilled pod. inFloor is set if its floor cannot spare it.
@@ -187,6 +189,20 @@ type candidate struct {
 func Move(f *MoveFacts, last *MoveMemory) *MovePlan { return &plan(f, last).MovePlan }
 
 func plan(f *MoveFacts, last *MoveMemory) *planning {
+	p, room := survey(f, last)
+	p.startBatch()
+	p.planShadows(room)
+	p.report()
+	p.planMarks()
+	if p.Burst.Mode == config.Enforce {
+		p.planCosts()
+	}
+	p.Memory = p.remember(&p.MovePlan, f.Now)
+	return p
+}
+
+// survey is the first half of a plan: which pods may move, and where there is room for them.
+func survey(f *MoveFacts, last *MoveMemory) (*planning, *fit.Plan) {
 	p := &planning{
 		MoveMemory: last.carriedOver(f.Now), MoveFacts: f, last: last, kept: map[*Shadow]bool{}, inUse: sets.New[string](),
 		shadowOf: map[types.UID]*Shadow{}, byOwner: map[workload.OwnerKey]*group{},
@@ -200,16 +216,7 @@ func plan(f *MoveFacts, last *MoveMemory) *planning {
 	for _, c := range slices.Concat(p.candidates, p.inPools) {
 		p.block(c)
 	}
-	room := p.findRoomInPools(p.findRoom())
-	p.startBatch()
-	p.planShadows(room)
-	p.report()
-	p.planMarks()
-	if p.Burst.Mode == config.Enforce {
-		p.planCosts()
-	}
-	p.Memory = p.remember(&p.MovePlan, f.Now)
-	return p
+	return p, p.findRoomInPools(p.findRoom())
 }
 
 // after reports whether a time has come, and otherwise sees to it that there is a plan then.

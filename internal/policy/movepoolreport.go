@@ -17,13 +17,17 @@ import (
 func WhyInPools(f *MoveFacts, last *MoveMemory) map[types.UID]blocker.Blocker {
 	all := *f
 	all.Exhaustive = true
-	p, reasons := plan(&all, last), map[types.UID]blocker.Blocker{}
-	for _, n := range f.Nodes {
+	return plan(&all, last).whyInPools()
+}
+
+func (p *planning) whyInPools() map[types.UID]blocker.Blocker {
+	reasons := map[types.UID]blocker.Blocker{}
+	for _, n := range p.Nodes {
 		for _, pod := range n.Pods {
 			if pod.Object != nil && workload.ReleasedHash(pod.Object) != "" {
 				reasons[pod.UID] = blocker.Moving.Of()
 			} else if pod.keepsNode && n.Pool.Rank > 0 {
-				reasons[pod.UID] = cmp.Or(p.staysInPool(pod, n.Pool), movingOff(f.Burst), p.nodeStays[n.Name])
+				reasons[pod.UID] = cmp.Or(p.staysInPool(pod, n.Pool), movingOff(p.Burst), p.nodeStays[n.Name])
 			}
 		}
 	}

@@ -18,8 +18,9 @@ import (
 type emptying struct {
 	*planning
 	plan *fit.Plan
-	// free nodes could be emptied if there were room, and leaving ones are. Those that receive a pod are not.
-	free, leaving, receiving sets.Set[string]
+	// leaving nodes are emptied, and those that receive a pod are not. staying are those in use that could not be
+	// emptied, even if there were room.
+	leaving, receiving, staying sets.Set[string]
 }
 
 // findRoomInPools goes on from the plan in which the spilled pods have their room, which may be nil.
@@ -30,7 +31,7 @@ func (p *planning) findRoomInPools(plan *fit.Plan) *fit.Plan {
 	if plan == nil {
 		plan = p.newPlan()
 	}
-	e := emptying{p, plan, sets.New[string](), sets.New[string](), sets.New[string]()}
+	e := emptying{p, plan, sets.New[string](), sets.New[string](), p.inUse}
 	var floors, free, holdingFloors []*poolMove
 	for _, m := range p.poolMoves {
 		switch {
@@ -41,7 +42,7 @@ func (p *planning) findRoomInPools(plan *fit.Plan) *fit.Plan {
 			holdingFloors = append(holdingFloors, m)
 		default:
 			free = append(free, m)
-			e.free.Insert(m.node.Name)
+			e.staying.Delete(m.node.Name)
 		}
 	}
 	for _, m := range floors {
@@ -109,9 +110,7 @@ func (e *emptying) tryAside(c *candidate, from *PoolNode) (node string, fits boo
 	if c.replacement == nil {
 		return "", false
 	}
-	stays := func(node string) bool {
-		return node != from.Name && e.inUse.Has(node) && !e.free.Has(node) && !e.leaving.Has(node)
-	}
+	stays := func(node string) bool { return e.staying.Has(node) && node != from.Name }
 	request := c.replacement.Request.In(fit.OnePool(from.Pool.Rank)).WithoutPreempting()
 	node, verdict := e.plan.TryMove(request, fit.Move{Pod: e.Room.Bound(c.Key), Onto: stays})
 	return node, verdict == fit.Fits
@@ -124,7 +123,7 @@ func (e *emptying) makeUpFloor(m *poolMove) {
 		}
 		node, fits := e.tryUp(c)
 		if fits {
-			c.fits, c.eligible = true, e.addedFor(c, node)
+			c.fits, c.targetNode, c.eligible = true, node, e.addedFor(c, node)
 			e.receiving.Insert(node)
 		} else if c.group.move == nil || c.shadow != nil { // a replacement that has yet to appear may make it up
 			m.asking = append(m.asking, c)
@@ -156,8 +155,10 @@ func (e *emptying) empty(m *poolMove) {
 	}
 
 	e.leaving.Insert(m.node.Name)
+	e.staying.Delete(m.node.Name)
 	for c, node := range up {
-		c.fits, c.eligible, m.hasRoom = true, e.addedFor(c, node), m.hasRoom || !c.inOwnWay
+		c.fits, c.targetNode, c.eligible = true, node, e.addedFor(c, node)
+		m.hasRoom = m.hasRoom || !c.inOwnWay
 		e.receiving.Insert(node)
 	}
 	e.leaveAside(aside)
@@ -165,7 +166,7 @@ func (e *emptying) empty(m *poolMove) {
 
 func (e *emptying) leaveAside(aside map[*candidate]string) {
 	for c, node := range aside {
-		c.stay, c.shadow = blocker.LeftToAutoscaler.Of(), nil
+		c.stay, c.targetNode, c.shadow = blocker.LeftToAutoscaler.Of(), node, nil
 		e.receiving.Insert(node)
 	}
 }
@@ -219,7 +220,7 @@ func (e *emptying) ask(m *poolMove) {
 	e.leaveAside(aside)
 	m.asking = slices.DeleteFunc(slices.Clone(m.pods), func(c *candidate) bool { return aside[c] != "" })
 	if m.holdsFloor { // it must not be counted on to take another node's floor
-		e.free.Insert(m.node.Name)
+		e.staying.Delete(m.node.Name)
 	}
 }
 

@@ -155,6 +155,8 @@ func (p *planning) watchShadows(m *poolMove, probed sets.Set[fit.Pools]) {
 	}
 }
 
+func (p *planning) cannotAsk(c *candidate) bool { return !p.isDue(c) || p.mayReturn(c) }
+
 // askFor says why the pods of a move wait that have no room and no shadow, and returns the shadows that they get now.
 func (p *planning) askFor(m *poolMove, plan *fit.Plan, probed sets.Set[fit.Pools]) (requests []shadowRequest) {
 	lacking := slices.DeleteFunc(slices.Clone(m.asking), func(c *candidate) bool { return c.shadow != nil })
@@ -169,8 +171,7 @@ func (p *planning) askFor(m *poolMove, plan *fit.Plan, probed sets.Set[fit.Pools
 		return nil
 	}
 	stay(blocker.NoRoomInPools)
-	cannotAsk := func(c *candidate) bool { return !p.isDue(c) || p.mayReturn(c) }
-	if slices.ContainsFunc(lacking, cannotAsk) || !p.mayMakeShadows() {
+	if slices.ContainsFunc(lacking, p.cannotAsk) || !p.mayMakeShadows() {
 		return nil
 	}
 	if !p.after(m.wasted.Until) {

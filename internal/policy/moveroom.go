@@ -136,7 +136,7 @@ func (p *planning) findRoom() (plan *fit.Plan) {
 	for _, pods := range inOrder {
 		placeInPasses(pods, 3, func(c *candidate) bool {
 			node, verdict := plan.TryMove(p.request(c), p.inPlace(c))
-			c.fits = verdict == fit.Fits
+			c.fits, c.targetNode = verdict == fit.Fits, node
 			c.eligible = c.fits && p.addedFor(c, node)
 			return c.fits
 		})

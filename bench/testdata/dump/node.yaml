@@ -10,6 +10,7 @@ metadata:
     kubernetes.io/hostname: node-xINDEX
     kubernetes.io/arch: amd64
     kubernetes.io/os: linux
+    karpenter.sh/capacity-type: xKIND
     node.kubernetes.io/instance-type: general-16
     topology.kubernetes.io/region: north
     topology.kubernetes.io/zone: north-a

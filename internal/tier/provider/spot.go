@@ -27,6 +27,18 @@ var SpotLabels = []v1.NodeSelectorRequirement{
 	labelIn("node.alibabacloud.com/spot-strategy", "SpotAsPriceGo", "SpotWithPriceLimit"), // others have NoSpot
 }
 
+// Prepaid is a kind of node that is paid for whether it runs or not.
+type Prepaid struct{ Name, Key, Value string }
+
+// PrepaidKinds has a site's own machines on EKS, and capacity reservations under Karpenter.
+var PrepaidKinds = []Prepaid{
+	{"own", "eks.amazonaws.com/compute-type", "hybrid"},
+	{"reserved", karpenterCapacity, "reserved"},
+}
+
+// Has reports whether a node is of the kind.
+func (k Prepaid) Has(node *v1.Node) bool { return node.Labels[k.Key] == k.Value }
+
 // SpotTolerations are for the taints that those clouds give them. Each key is among the labels'.
 var SpotTolerations = []v1.Toleration{
 	{Key: gkeSpot, Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoSchedule},

@@ -1,0 +1,89 @@
+package savings
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/tier/provider"
+)
+
+// This file carries out the planner's steps on the copy, until it has none left.
+
+// mostPlans bounds a stage. One plan makes room for the next only across pools, so a few are enough.
+const mostPlans = 8
+
+// settle returns the plan that has nothing more to do. Given such a plan, it goes on from there, and adds nodes too.
+func (f *forecast) settle(ctx context.Context, last *policy.Outlook) (*policy.Outlook, error) {
+	defer f.removeEmptied()
+	outlook, addsNodes := last, last != nil
+	if outlook == nil {
+		outlook = f.plan()
+	}
+	for range mostPlans {
+		moved := 0
+		for i := range outlook.Ready {
+			moved += f.take(&outlook.Ready[i])
+		}
+		if moved == 0 && addsNodes {
+			moved = f.autoscaler.serve(outlook.Asking)
+		}
+		if moved == 0 || ctx.Err() != nil {
+			return outlook, ctx.Err()
+		}
+		outlook = f.plan()
+	}
+	f.supposed.unsettled = true
+	return outlook, nil
+}
+
+func (f *forecast) plan() *policy.Outlook {
+	f.Notices.Progress("planning moves: %d pods have moved so far", f.supposed.moved)
+	facts := f.state.MoveFacts()
+	facts.Owners = f.owners
+	outlook := policy.Forecast(facts, f.memory)
+	f.memory = outlook.Memory
+	return outlook
+}
+
+// take moves the pods of a step that all have a node, and returns how many it moved.
+func (f *forecast) take(step *policy.Step) (moved int) {
+	for _, r := range step.Pods {
+		if r.ByAutoscaler && f.isFixed(step.Empties) {
+			continue
+		}
+		pod := *r.Replacement.Object
+		pod.UID, pod.Spec.NodeName, pod.Status = r.Pod.UID, r.Node, r.Pod.Object.Status
+		f.state.SetPod(&pod)
+		moved++
+		if r.ByAutoscaler {
+			f.supposed.repacked++
+		}
+	}
+	if step.Empties != "" {
+		f.emptied.Insert(step.Empties)
+	}
+	f.supposed.moved += moved
+	return moved
+}
+
+// isFixed reports whether a real node is paid for, whatever becomes of its pods.
+func (f *forecast) isFixed(node string) bool {
+	isOfKind := func(kind provider.Prepaid) bool { return kind.Has(f.nodes[node]) }
+	return slices.Contains(f.Fixed, f.state.PoolOf(node).Name) || slices.ContainsFunc(provider.PrepaidKinds, isOfKind)
+}
+
+// removeEmptied comes last in a stage, since an autoscaler leaves an empty node for minutes, and pods may move there.
+// A node that was empty all along stays: something that cannot be seen keeps it.
+func (f *forecast) removeEmptied() {
+	f.supposed.emptiedInVain = 0
+	for _, n := range f.state.PoolNodes() {
+		switch {
+		case !f.emptied.Has(n.Name) || slices.ContainsFunc(n.Pods, (*policy.Pod).KeepsNode):
+		case f.isFixed(n.Name):
+			f.supposed.emptiedInVain++
+		default:
+			f.state.DeleteNode(f.nodes[n.Name])
+		}
+	}
+}
