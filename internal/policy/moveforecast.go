@@ -87,7 +87,9 @@ func (o *Outlook) add(empties string, pods ...*candidate) {
 	}
 }
 
-func isBudget(why blocker.Blocker) bool { return why.Kind.Reason() == blocker.DisruptionBudget.Reason() }
+func isBudget(why blocker.Blocker) bool {
+	return why.Kind.Reason() == blocker.DisruptionBudget.Reason()
+}
 
 // Stays returns what keeps each pod out of the earlier tiers, if none of the steps is taken. Of the pods on virtual
 // nodes it has the spilled ones; WhyNotPlanned is for the rest.

@@ -75,6 +75,6 @@ func (w *world) optAllIn() {
 	}
 	for name := range all {
 		old, _ := w.state.Namespaces.Get("", name)
-		w.state.Namespaces.Set(optedIn(old, name))
+		w.state.Namespaces.Set(WithOptIn(old, name))
 	}
 }

@@ -151,7 +151,6 @@ func (t *template) labelled(name, zone string) *v1.Node {
 
 func zoneOf(node *v1.Node) string { return node.Labels[v1.LabelTopologyZone] }
 
-
 func asQuantity(name v1.ResourceName, amount int64) resource.Quantity {
 	if name == v1.ResourceCPU {
 		return *resource.NewMilliQuantity(amount, resource.DecimalSI)
