@@ -100,8 +100,8 @@ func startForTheDocs(t *testing.T) *sandboxCluster {
 	c.installChart(t, "../config/chart", installedValues)
 	c.startReplica(t)
 	shop := c.addNamespace(t, sandbox.BurstNamespace("shop"))
-	c.create(t, sandbox.Deployment(shop, "web", 3, "cpu=400m"), sandbox.PriorityClass("high", 1000),
-		&v1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: "web-tls"}})
+	c.create(t, sandbox.Deployment(shop, "web", 3, "cpu=400m"), autoscalerOf(shop, "web", 3, 40),
+		sandbox.PriorityClass("high", 1000), &v1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: "web-tls"}})
 	c.waitReady(t, shop, "web", 3)
 	return c
 }
