@@ -52,7 +52,7 @@ WEEK := bench/week
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help build control-plane announce demo sandbox test test-sandbox test-scenes test-simulated test-units simulate test-autoscaler test-rollouts test-monitoring test-node test-release package release lint lint-chart released-commit render bench bench-sandbox replay soak deflake vulncheck image clean FORCE
+.PHONY: help build control-plane announce demo sandbox tutorial test test-sandbox test-scenes test-simulated test-units simulate test-autoscaler test-rollouts test-monitoring test-node test-release package release lint lint-chart released-commit render bench bench-sandbox replay soak deflake vulncheck image clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile
@@ -107,6 +107,9 @@ demo: announce control-plane build bin/demo ## Watch Spillway work, on a control
 sandbox: announce control-plane build bin/demo ## Run a cluster with Spillway until Ctrl-C, and print its kubeconfig
 	@bin/demo -sandbox
 
+tutorial: announce control-plane build bin/demo $(HELM) $(KUBECTL) ## Run the tutorial's cluster, which has spot nodes and no Spillway, until Ctrl-C
+	@bin/demo -tutorial
+
 # Go's test cache cannot see the binaries and the chart that the end-to-end tests use. "make lint" runs vet.
 GO_TEST := go test -count=1 -p=1 -vet=off -timeout=30m
 # Packages are compiled on all cores, and then tested one at a time.
@@ -114,7 +117,7 @@ compile-tests = go list -export -test -deps $(1) >/dev/null
 ONLY_LOGS := grep --line-buffered -Ev '^ *(=== |--- PASS)'
 
 # The simulator needs only CPU, and the sandbox mostly waits, so they run side by side.
-test: control-plane build $(HELM) $(KUBECTL) ## Run the unit tests, and those on the simulator and the sandbox
+test: control-plane build bin/demo $(HELM) $(KUBECTL) ## Run the unit tests, and those on the simulator and the sandbox
 	@$(call compile-tests,$(LINK_KUBERNETES))
 	@$(MAKE) --no-print-directory --jobs=2 --keep-going test-sandbox test-scenes test-units test-simulated
 

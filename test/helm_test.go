@@ -1,9 +1,9 @@
 package test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -135,45 +135,8 @@ func (c *sandboxCluster) runPlayingHooks(t *testing.T, cmd *exec.Cmd) (report st
 			return report, err
 		case <-time.After(100 * time.Millisecond):
 		}
-		for _, pod := range c.labelled(t, "", "app.kubernetes.io/component in (audit,put-back)") {
-			if pod.Status.Phase == v1.PodRunning && pod.Spec.NodeName != sandbox.GuestNode {
-				report = runHook(t, c, &pod)
-			}
-		}
-	}
-}
-
-// runHook plays the container of a hook's pod: it runs its command with its ServiceAccount and any ConfigMap, and
-// ends the pod accordingly. It returns what the command printed.
-func runHook(t *testing.T, c *sandboxCluster, pod *v1.Pod) string {
-	t.Helper()
-	namespace := pod.Namespace
-	container, volume := pod.Spec.Containers[0], t.TempDir()
-	kubeconfig, err1 := c.KubeconfigFor(t.Context(), namespace, pod.Spec.ServiceAccountName)
-	binary, err2 := sandbox.Binary(t.Context(), strings.TrimPrefix(container.Command[0], "/"))
-	must(t, errors.Join(err1, err2))
-	args := slices.Concat(container.Command[1:], container.Args, []string{"--kubeconfig", kubeconfig})
-	if source := pod.Spec.Volumes[0].ConfigMap; source != nil {
-		settings, err := c.Client.CoreV1().ConfigMaps(namespace).Get(t.Context(), source.Name, metav1.GetOptions{})
+		printed, err := c.PlayHooks(t.Context())
 		must(t, err)
-		for file, text := range settings.Data {
-			must(t, os.WriteFile(volume+"/"+file, []byte(text), 0o600))
-		}
-		for i := range args {
-			args[i] = strings.Replace(args[i], container.VolumeMounts[0].MountPath, volume, 1)
-		}
+		report = cmp.Or(printed, report)
 	}
-	cmd := exec.CommandContext(t.Context(), binary, args...)
-	cmd.Env = []string{"HOME=" + volume}
-	out, err := cmd.CombinedOutput()
-	if code := cmd.ProcessState.ExitCode(); code != 0 && code != 1 || strings.Contains(string(out), "forbidden") {
-		t.Fatalf("the hook could not run: %v\n%s", err, out)
-	}
-	ended := pod.DeepCopy()
-	ended.Status.Phase = v1.PodSucceeded
-	if err != nil {
-		ended.Status.Phase = v1.PodFailed
-	}
-	must(t, c.objects.Status().Patch(t.Context(), ended, client.MergeFrom(pod)))
-	return string(out)
 }

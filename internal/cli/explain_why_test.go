@@ -183,6 +183,8 @@ func TestEveryWhy(t *testing.T) {
 			want: []string{"it was preempted: Pod web-h-1 was evicted for a class"}},
 		"moved back": {docs: []string{event("Pod", pod, "MoveBackEviction", "Evicted, because")},
 			want: []string{"it was evicted by Spillway: Evicted, because", "!priority"}},
+		"wrong pool": {docs: []string{event("Pod", pod, "WrongPoolEviction", "Evicted, because")},
+			want: []string{"it was evicted by Spillway: Evicted, because", "!priority"}},
 		"and created again": {docs: []string{event("Pod", pod, "Evicted", "low on memory"),
 			podDoc("shop", pod, "uid: again", podSpec("1", "nodeName: a"))},
 			want: []string{"on the real node a", "an earlier pod of its name was evicted by its kubelet: low on memory"}},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/source"
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/workload"
@@ -18,7 +19,9 @@ import (
 var evictors = map[string]string{
 	"Preempted": "the scheduler", "TaintManagerEviction": "a taint of its node",
 	"Preempting": "its kubelet", "Evicted": "its kubelet",
-	"MoveBackEviction": "Spillway", "DrainEviction": "Spillway", "ProviderFailedEviction": "Spillway",
+	events.MoveBackEviction.Reason(): "Spillway", events.DrainEviction.Reason(): "Spillway",
+	events.WrongPoolEviction.Reason(): "Spillway", events.CapReachedEviction.Reason(): "Spillway",
+	events.ProviderFailedEviction.Reason(): "Spillway",
 }
 
 // history finds what evicted the pod of a name, in the events that outlast it.

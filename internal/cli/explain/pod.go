@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
@@ -26,18 +23,14 @@ import (
 // kin is what a pod's namespace holds about its workload.
 type kin struct {
 	pods        []v1.Pod
-	controllers map[types.UID]manifest.Object
+	controllers source.Controllers
 }
 
 func existingPod(ctx context.Context, w *world, key workload.Workload) ([]Result, error) {
-	past, family := newHistory(key), kin{controllers: map[types.UID]manifest.Object{}}
+	past, family := newHistory(key), kin{controllers: source.Controllers{}}
 	w.namespaces.Insert(key.Namespace)
 	var extra []source.Want
-	kinds := []string{
-		"Event", "PodDisruptionBudget",
-		template.Deployment, template.ReplicaSet, template.StatefulSet, template.ReplicationController,
-	}
-	for _, kind := range kinds {
+	for _, kind := range append([]string{"Event", "PodDisruptionBudget"}, source.ControllerKinds...) {
 		extra = append(extra, source.Want{Kind: kind, Optional: true, In: []string{key.Namespace}})
 	}
 	var pod *v1.Pod
@@ -53,9 +46,8 @@ func existingPod(ctx context.Context, w *world, key workload.Workload) ([]Result
 			if p.Name == key.Name {
 				pod = p.DeepCopy()
 			}
-		} else if !ok && template.Of(obj) != nil {
-			family.controllers[obj.GetUID()] = obj
 		}
+		family.controllers.Add(obj)
 	})
 	if err != nil {
 		return nil, err
@@ -140,15 +132,10 @@ func (k *kin) owners(f *policy.MoveFacts) map[workload.OwnerKey]*workload.Owner 
 	owners := map[workload.OwnerKey]*workload.Owner{}
 	for i := range k.pods {
 		ref := workload.OwnerOf(&k.pods[i])
-		object := k.controllers[ref.UID]
-		if object == nil || owners[ref.Key()] != nil {
+		if owners[ref.Key()] != nil {
 			continue
 		}
-		var deployment *appsv1.Deployment
-		if above := metav1.GetControllerOf(object); above != nil {
-			deployment, _ = k.controllers[above.UID].(*appsv1.Deployment)
-		}
-		if owner := workload.ReadOwner(object, deployment); owner != nil {
+		if owner := workload.ReadOwner(k.controllers.Find(ref)); owner != nil {
 			owner.CountPods(ref.Workload, k.pods, f.Fleet.Away, f.Up)
 			owner.ReadAt, owners[ref.Key()] = f.Now, owner
 		}

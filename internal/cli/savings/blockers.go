@@ -59,6 +59,9 @@ func (f *forecast) blockers(outlook *policy.Outlook, r *Report) []Blocker {
 				causes[causeOf(pod, why)] = append(causes[causeOf(pod, why)], pod)
 			}
 		}
+		if len(causes) > 1 { // a floor costs nothing on a node that stays anyway
+			delete(causes, cause{why: blocker.InFloor.Of()})
+		}
 		for c, pods := range causes {
 			parts := int64(len(causes))
 			part := Usage{Nodes: 1, MilliCPU: n.Allocatable.MilliCPU / parts}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spillway-k8s/spillway/internal/blocker"
+	"github.com/spillway-k8s/spillway/internal/events"
 	"github.com/spillway-k8s/spillway/internal/names"
 	"github.com/spillway-k8s/spillway/internal/policy"
 )
@@ -49,11 +50,11 @@ func (e Events) Last(uid types.UID, matches func(*v1.Event) bool) (last *v1.Even
 
 // Blocker returns the event that last said why a pending pod has not spilled, or nil.
 func (e Events) Blocker(pod *v1.Pod) *v1.Event {
+	reasons := []string{events.WouldSpill.Reason(), events.RescueFailed.Reason(), events.Rescued.Reason()}
 	last := e.Last(pod.UID, func(event *v1.Event) bool {
-		return KindOf(event, blocker.Blocked, blocker.Wait) != blocker.None ||
-			slices.Contains([]string{"WouldSpill", "RescueFailed", "Rescued"}, event.Reason)
+		return KindOf(event, blocker.Blocked, blocker.Wait) != blocker.None || slices.Contains(reasons, event.Reason)
 	})
-	if last == nil || last.Reason == "Rescued" {
+	if last == nil || last.Reason == events.Rescued.Reason() {
 		return nil
 	}
 	return last

@@ -20,6 +20,7 @@ import (
 
 func main() {
 	keep := flag.Bool("sandbox", false, "play nothing, and leave a cluster up until interrupted")
+	bare := flag.Bool("tutorial", false, "the same, for the tutorial's cluster, which has no Spillway")
 	flag.Parse()
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
@@ -31,6 +32,10 @@ func main() {
 		out.Line(term.Plain,
 			"Starting etcd, the API server, the controllers, the schedulers and Spillway on loopback (about 10 seconds).")
 		run = func(ctx context.Context, out *term.Printer) error { return play(ctx, out, withSpillway, leaveUp) }
+	}
+	if *bare {
+		out.Line(term.Plain, "Starting a control plane on loopback, and some workloads (about 20 seconds).")
+		run = func(ctx context.Context, out *term.Printer) error { return play(ctx, out, withoutSpillway, tutorial) }
 	}
 	err := errors.Join(run(ctx, out), out.Err())
 	interrupted := ctx.Err() != nil
@@ -67,7 +72,7 @@ func playAll(ctx context.Context, out *term.Printer) error {
 		return err
 	}
 	out.Blank()
-	out.Line(term.Plain, "To try it yourself with kubectl: make sandbox")
+	out.Line(term.Plain, "To try it yourself with kubectl: make sandbox. To install it step by step: make tutorial")
 	return nil
 }
 
