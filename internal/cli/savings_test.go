@@ -186,6 +186,19 @@ func TestSavings(t *testing.T) {
 		"a pending pod spills, and then gets a node": {
 			docs: []string{spot, virtualDoc, fullSpot, webOn("-")}, costs: [3]float64{1, 5, 2}, assumes: "would spill",
 		},
+		"pods that a StatefulSet has yet to create are named": {
+			docs: []string{spot, virtualDoc, fullSpot, replicasOn("StatefulSet", "db", "1", "", "", "-"),
+				"{kind: StatefulSet, metadata: {namespace: shop, name: db, uid: db}, spec: {replicas: 3}}"},
+			costs: [3]float64{1, 3, 3}, blockers: []blocker.Reason{"Unsettled"},
+			assumes: "yet to create 2 pods, and those are not counted. If they spill, the saving is 2920.00 a month less.",
+		},
+		"two floors come to share a node, if the autoscaler packs them": {
+			burst: roundPrices, costs: [3]float64{9, 5, 5}, blockers: []blocker.Reason{"Floor"},
+			docs: []string{spot, a, b,
+				replicasOn("ReplicaSet", "web", "1", "", "", "a", "a"), replicasOn("ReplicaSet", "api", "1", "", "", "b", "b")},
+			assumes: "finishes emptying 1 node, by packing the last pods onto others of the pool. If it does not, " +
+				"the saving is 2920.00 a month less.",
+		},
 		"a pending pod takes the room first": {
 			docs: []string{spot, replicasOn("ReplicaSet", "waits", "4", "", "nodeSelector: {kubernetes.io/hostname: s}", "-"),
 				a, webOn("a")},

@@ -250,6 +250,9 @@ func (o *Owner) Census(now, then time.Time) (c Census) {
 // Converged reports whether the controller has as many pods as it wants.
 func (o *Owner) Converged() bool { return int32(len(o.replicas)) == o.Wanted }
 
+// Missing returns how many of the pods that the controller wants do not exist.
+func (o *Owner) Missing() int { return max(int(o.Wanted)-len(o.replicas), 0) }
+
 // WithoutHash returns the labels that a pod has once it is released.
 func WithoutHash(labels map[string]string) map[string]string {
 	kept := maps.Clone(labels)

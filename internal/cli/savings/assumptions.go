@@ -20,8 +20,12 @@ type supposed struct {
 	recreated int
 	// controllers were not at hand.
 	controllers int
-	// Of the pods that moved, repacked ones were left to an autoscaler.
+	// uncreated pods are wanted by their controllers. uncreatedCost is what they would cost beside spilled siblings.
+	uncreated     int
+	uncreatedCost int64
+	// moved counts the pods that did. repacked counts the removed nodes whose last pods were left to an autoscaler.
 	moved, repacked int
+	repackedCost    int64
 	// emptiedInVain counts nodes that are empty, and are paid for all the same.
 	emptiedInVain int
 	unsettled     bool
@@ -53,7 +57,8 @@ func (f *forecast) assumptions(r *Report, given *config.Settings) (all []string)
 	borrowing := f.poolsWithBorrowedNodes()
 	say(len(borrowing) > 0, "These pools have no node now, and are taken to get nodes like the other pools': %s.",
 		term.Some(borrowing))
-	say(s.repacked > 0, "The autoscaler itself moves %s to other nodes of the same pool.", term.Count(s.repacked, "pod"))
+	say(s.repacked > 0, "The autoscaler itself finishes emptying %s, by packing the last pods onto others of the pool.%s",
+		term.Count(s.repacked, "node"), lessBy(r, "If it does not", s.repackedCost))
 	say(s.emptiedInVain > 0, "Spillway would empty %s of fixed size, which saves nothing. List such pools first.",
 		term.Count(s.emptiedInVain, "node"))
 	if r.Priced {
@@ -67,6 +72,8 @@ func (f *forecast) assumptions(r *Report, given *config.Settings) (all []string)
 
 	say(s.started > 0, "%s would start, and count from then on.", term.Count(s.started, "pending pod"))
 	say(s.stillPending > 0, "No node is counted for %s that would stay pending.", term.Count(s.stillPending, "pod"))
+	say(s.uncreated > 0, "Controllers have yet to create %s, and those are not counted.%s",
+		term.Count(s.uncreated, "pod"), lessBy(r, "If they spill", s.uncreatedCost))
 	say(s.recreated > 0, "%s went to virtual nodes without Spillway. Such a pod moves only after its next rollout or "+
 		"restart, which is taken to happen.", term.Count(s.recreated, "pod"))
 	say(s.controllers > 0, "%s could not be read. Each is taken to have all its pods, and the default strategy.",
@@ -74,6 +81,13 @@ func (f *forecast) assumptions(r *Report, given *config.Settings) (all []string)
 	say(s.unsettled, "Pods were still moving after %d plans, so the cluster may settle elsewhere.", mostPlans)
 	say(true, "Today's pods keep their requests. What an autoscaler saves by itself is not counted.")
 	return all
+}
+
+func lessBy(r *Report, condition string, cost int64) string {
+	if !r.Priced || cost == 0 {
+		return ""
+	}
+	return " " + condition + ", the saving is " + perMonth(r.money(cost)) + " a month less."
 }
 
 // namespacesLeftOut names those that cannot opt in, and the others that have not.

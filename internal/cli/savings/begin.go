@@ -2,6 +2,7 @@ package savings
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -97,8 +98,20 @@ func (f *forecast) readOwners(knownKinds sets.Set[string]) {
 				owner := cmp.Or(f.readOwner(ref, all, knownKinds), &workload.Owner{})
 				owner.CountPods(ref.Workload, pods, f.state.Fleet().Away, f.state.Up)
 				owner.ReadAt, f.owners[ref.Key()] = f.Now, owner
+				f.noteUncreated(owner.Missing(), all)
 			}
 		}
+	}
+}
+
+// noteUncreated takes a workload's pods. A StatefulSet creates its next one only once the last is ready.
+func (f *forecast) noteUncreated(missing int, pods []*v1.Pod) {
+	f.supposed.uncreated += missing
+	spilled := slices.IndexFunc(pods, func(pod *v1.Pod) bool { return f.state.Fleet().Away(pod.Spec.NodeName) })
+	if missing > 0 && spilled >= 0 {
+		each := policy.NewPod(pods[spilled]).CostOn(f.state.Fleet().Node(pods[spilled].Spec.NodeName))
+		cost := min(float64(each)*float64(missing), math.MaxInt64/2)
+		f.supposed.uncreatedCost = quantity.Add(f.supposed.uncreatedCost, int64(cost))
 	}
 }
 

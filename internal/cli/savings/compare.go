@@ -46,6 +46,7 @@ func (f *forecast) report(stages Stages[*tally]) *Report {
 	r.Total = r.row(total)
 	r.SavingWithTodaysNodes = r.money(total.Now.cost - total.TodaysNodes.cost)
 	r.SavingWithNewNodes = r.money(total.TodaysNodes.cost - total.NewNodes.cost)
+	r.AtRisk = r.money(quantity.Add(f.supposed.repackedCost, f.supposed.uncreatedCost))
 	r.addNodes(stages)
 	r.addNamespaces(stages, f.Namespace)
 	return r

@@ -23,8 +23,10 @@ type Report struct {
 	// SavingWithTodaysNodes is the part of the total's saving that needs no node to be added.
 	SavingWithTodaysNodes *Money `json:"savingWithTodaysNodes,omitzero"`
 	SavingWithNewNodes    *Money `json:"savingWithNewNodes,omitzero"`
-	// Margin is how far the saving may be off, either way, because pods may be packed otherwise.
+	// Margin is how far the saving may be off, either way, because pods may be packed otherwise. AtRisk is how much less
+	// it may be besides, for causes that the Assumptions name.
 	Margin *Money `json:"margin,omitzero"`
+	AtRisk *Money `json:"atRisk,omitzero"`
 
 	Pools   []Pool `json:"pools"`
 	Targets []Tier `json:"targets"`

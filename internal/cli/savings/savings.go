@@ -48,8 +48,9 @@ type forecast struct {
 	autoscaler *autoscaler
 	// added has the template of each new node.
 	added map[string]*template
-	// emptied names the nodes that a step has moved pods off, in order to have them removed.
-	emptied  sets.Set[string]
+	// emptied has the nodes that a step has moved pods off, in order to have them removed. It is true for those where
+	// some were left to an autoscaler.
+	emptied  map[string]bool
 	supposed supposed
 }
 
@@ -65,7 +66,7 @@ func Collect(ctx context.Context, given *source.Cluster, opts Options) (*Report,
 	f := &forecast{
 		Cluster: &c, Options: opts, nodes: map[string]*v1.Node{}, csiNodes: map[string]*storagev1.CSINode{},
 		withPods: sets.New[string](), controllers: source.Controllers{},
-		memory: policy.NewMoveMemory(), added: map[string]*template{}, emptied: sets.New[string](),
+		memory: policy.NewMoveMemory(), added: map[string]*template{}, emptied: map[string]bool{},
 	}
 	copied, err := f.read(ctx)
 	if err != nil {

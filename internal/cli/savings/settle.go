@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/quantity"
 	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
@@ -48,6 +49,7 @@ func (f *forecast) plan() *policy.Outlook {
 
 // take moves the pods of a step that all have a node, and returns how many it moved.
 func (f *forecast) take(step *policy.Step) (moved int) {
+	repacked := f.emptied[step.Empties]
 	for _, r := range step.Pods {
 		if r.ByAutoscaler && f.isFixed(step.Empties) {
 			continue
@@ -55,13 +57,10 @@ func (f *forecast) take(step *policy.Step) (moved int) {
 		pod := *r.Replacement.Object
 		pod.UID, pod.Spec.NodeName, pod.Status = r.Pod.UID, r.Node, r.Pod.Object.Status
 		f.state.SetPod(&pod)
-		moved++
-		if r.ByAutoscaler {
-			f.supposed.repacked++
-		}
+		moved, repacked = moved+1, repacked || r.ByAutoscaler
 	}
 	if step.Empties != "" {
-		f.emptied.Insert(step.Empties)
+		f.emptied[step.Empties] = repacked
 	}
 	f.supposed.moved += moved
 	return moved
@@ -78,10 +77,14 @@ func (f *forecast) isFixed(node string) bool {
 func (f *forecast) removeEmptied() {
 	f.supposed.emptiedInVain = 0
 	for _, n := range f.state.PoolNodes() {
-		switch {
-		case !f.emptied.Has(n.Name) || slices.ContainsFunc(n.Pods, (*policy.Pod).KeepsNode):
+		switch repacked, emptied := f.emptied[n.Name]; {
+		case !emptied || slices.ContainsFunc(n.Pods, (*policy.Pod).KeepsNode):
 		case f.isFixed(n.Name):
 			f.supposed.emptiedInVain++
+		case repacked:
+			f.supposed.repacked++
+			f.supposed.repackedCost = quantity.Add(f.supposed.repackedCost, n.Pool.Cost(n.Allocatable))
+			fallthrough
 		default:
 			f.state.DeleteNode(f.nodes[n.Name])
 		}

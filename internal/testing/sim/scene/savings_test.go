@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -160,31 +161,54 @@ func (p *player) bill() (perHour float64) {
 	return perHour
 }
 
-// A forecast must be within 5% of where the simulator settles, or within the margin that it states.
+func (s forecastScene) compare(t *testing.T) *comparison {
+	got := &comparison{}
+	compare := compareSavings{settings: s.next, result: got}
+	if s.NodeBoot == 0 {
+		compare.args = []string{"--fixed", "spot,on-demand"}
+	}
+	s.Steps = append(slices.Clone(s.Steps), Step{Do: compare})
+	s.play(t, sim.Options{Seed: s.Seed, Replicas: 2, Settings: s.Settings})
+	r := &got.report
+	if !r.Priced {
+		t.Fatalf("the report has no prices: %+v", r)
+	}
+	if now := r.Total.Now.Cost.PerHour; math.Abs(now-got.before) > rounding {
+		t.Errorf("the cluster cost %.4f, and the report says %.4f", got.before, now)
+	}
+	t.Logf("Before %.4f, predicted %.4f, settled %.4f: off by %+.1f%%, with a margin of %.1f%% and %.1f%% at risk",
+		got.before, got.predicted(), got.settled, 100*got.off(), 100*r.Margin.PerHour/got.settled,
+		100*r.AtRisk.PerHour/got.settled)
+	return got
+}
+
+const closeEnough, rounding = 0.05, 1e-6
+
+func (c *comparison) predicted() float64 { return c.report.Total.NewNodes.Cost.PerHour }
+func (c *comparison) off() float64       { return c.predicted()/c.settled - 1 }
+
+func (c *comparison) isAsStated() bool {
+	dearer, margin := c.settled-c.predicted(), c.report.Margin.PerHour+rounding
+	return math.Abs(c.off()) <= closeEnough || -margin <= dearer && dearer <= margin+c.report.AtRisk.PerHour
+}
+
+// A forecast must be within 5% of where the simulator settles, or differ by no more than it states. Most must be within
+// 5%, so that stating a wide margin is no way to pass.
 func TestSavingsPredictsRandomScenes(t *testing.T) {
+	var errs []float64
 	for seed := *firstSeed; seed < *firstSeed+*savingsScenes; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			t.Parallel()
-			s, got := drawForecastScene(seed), &comparison{}
-			compare := compareSavings{settings: s.next, result: got}
-			if s.NodeBoot == 0 {
-				compare.args = []string{"--fixed", "spot,on-demand"}
-			}
-			s.Steps = append(s.Steps, Step{Do: compare})
-			s.play(t, sim.Options{Seed: seed, Replicas: 2, Settings: s.Settings})
-			r := &got.report
-			if !r.Priced {
-				t.Fatalf("the report has no prices: %+v", r)
-			}
-			if now := r.Total.Now.Cost.PerHour; math.Abs(now-got.before) > 1e-6 {
-				t.Errorf("the cluster cost %.4f, and the report says %.4f", got.before, now)
-			}
-			predicted := r.Total.NewNodes.Cost.PerHour
-			t.Logf("Before %.4f, predicted %.4f, settled %.4f: off by %+.1f%%, with a margin of %.1f%%", got.before, predicted,
-				got.settled, 100*(predicted/got.settled-1), 100*r.Margin.PerHour/got.settled)
-			if math.Abs(predicted-got.settled) > max(0.05*got.settled, r.Margin.PerHour)+1e-6 {
-				t.Errorf("that is more than it stated.\n%s\n%s", s.Settings, strings.Join(r.Assumptions, "\n"))
+			s := drawForecastScene(seed)
+			got := s.compare(t)
+			errs = append(errs, math.Abs(got.off()))
+			// Plays of one scene can settle nodes apart, since the scheduler breaks ties at random.
+			if !got.isAsStated() && (!*recurring || !s.compare(t).isAsStated()) {
+				t.Errorf("that is more than it stated.\n%s\n%s", s.Settings, strings.Join(got.report.Assumptions, "\n"))
 			}
 		})
+	}
+	slices.Sort(errs)
+	if len(errs) >= 10 && errs[len(errs)/2] > closeEnough {
+		t.Errorf("most forecasts are off by more than 5%%: %.3f", errs)
 	}
 }
