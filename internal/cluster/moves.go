@@ -56,6 +56,17 @@ func (s *State) unsettled() (pods []*Pod) {
 	return pods
 }
 
+// SupposeMoved lets a tracked, bound pod stand for its replacement on a real node, which is far cheaper than reading
+// that. Its object still names the old node. It is for a copy of a cluster.
+func (s *State) SupposeMoved(key types.NamespacedName, node string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	moved := *s.tracked[key]
+	moved.Node = node
+	s.Room.Fit.Rebind(s.Room.Bound(key), node)
+	s.track(key, &moved)
+}
+
 // Shadows returns the shadows, in no order.
 func (s *State) Shadows() []*policy.Shadow {
 	s.mu.Lock()

@@ -88,6 +88,11 @@ func (x *Index) PodsOn(node string) (pods []types.NamespacedName) {
 	return pods
 }
 
+// Rebind counts a bound pod on another node, as it is.
+func (x *Index) Rebind(b *Bound, node string) {
+	x.Bind(b, &Pod{use: *b.use, traits: b.cohort.key, priority: b.priority, terminating: b.terminating}, node, nil)
+}
+
 // Bind counts a pod on a node, in place of what b counted for before. guess is nil, or is the hold that the pod had
 // until now, which has been released.
 func (x *Index) Bind(b *Bound, p *Pod, node string, guess *Held) {

@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spillway-k8s/spillway/config"
 	"github.com/spillway-k8s/spillway/internal/fit"
@@ -71,8 +70,7 @@ type inPool struct {
 func (f *floor) lacks() int { return max(f.wanted-len(f.stable)-f.coming, 0) }
 
 func controllerOf(p *Pod) workload.OwnerKey {
-	ref := cmp.Or(workload.ControllerOf(p.Object), &metav1.OwnerReference{})
-	return workload.OwnerKey{Namespace: p.Key.Namespace, UID: ref.UID}
+	return workload.OwnerKey{Namespace: p.Key.Namespace, UID: p.controller}
 }
 
 // floors returns those of the controllers that replace their pods, where those are sent to pools.

@@ -128,13 +128,13 @@ type planning struct {
 	// candidates are the other spilled pods: the broken ones first, and then the oldest.
 	candidates []*candidate
 	all        []*group
-	// inPools are the candidates on real nodes, which are those of poolMoves. nodeStays has the nodes that have none, and
-	// inUse those that an ordinary pod runs on.
+	// inPools are the candidates on real nodes, which are those of poolMoves. nodeStays has the nodes that have none.
+	// staying has, by pool, those that an ordinary pod runs on, until the plan finds that they could be emptied.
 	inPools   []*candidate
 	poolMoves []*poolMove
 	floors    map[workload.OwnerKey]*floor
 	nodeStays map[string]blocker.Blocker
-	inUse     sets.Set[string]
+	staying   [fit.MostPools]sets.Set[string]
 
 	last     *MoveMemory
 	shadowOf map[types.UID]*Shadow
@@ -204,7 +204,7 @@ func plan(f *MoveFacts, last *MoveMemory) *planning {
 // survey is the first half of a plan: which pods may move, and where there is room for them.
 func survey(f *MoveFacts, last *MoveMemory) (*planning, *fit.Plan) {
 	p := &planning{
-		MoveMemory: last.carriedOver(f.Now), MoveFacts: f, last: last, kept: map[*Shadow]bool{}, inUse: sets.New[string](),
+		MoveMemory: last.carriedOver(f.Now), MoveFacts: f, last: last, kept: map[*Shadow]bool{},
 		shadowOf: map[types.UID]*Shadow{}, byOwner: map[workload.OwnerKey]*group{},
 	}
 	p.gather()

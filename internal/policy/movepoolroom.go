@@ -18,9 +18,8 @@ import (
 type emptying struct {
 	*planning
 	plan *fit.Plan
-	// leaving nodes are emptied, and those that receive a pod are not. staying are those in use that could not be
-	// emptied, even if there were room.
-	leaving, receiving, staying sets.Set[string]
+	// leaving nodes are emptied, and those that receive a pod are not.
+	leaving, receiving sets.Set[string]
 }
 
 // findRoomInPools goes on from the plan in which the spilled pods have their room, which may be nil.
@@ -31,7 +30,7 @@ func (p *planning) findRoomInPools(plan *fit.Plan) *fit.Plan {
 	if plan == nil {
 		plan = p.newPlan()
 	}
-	e := emptying{p, plan, sets.New[string](), sets.New[string](), p.inUse}
+	e := emptying{p, plan, sets.New[string](), sets.New[string]()}
 	var floors, free, holdingFloors []*poolMove
 	for _, m := range p.poolMoves {
 		switch {
@@ -42,7 +41,7 @@ func (p *planning) findRoomInPools(plan *fit.Plan) *fit.Plan {
 			holdingFloors = append(holdingFloors, m)
 		default:
 			free = append(free, m)
-			e.staying.Delete(m.node.Name)
+			e.staying[m.node.Pool.Rank].Delete(m.node.Name)
 		}
 	}
 	for _, m := range floors {
@@ -107,10 +106,11 @@ func (e *emptying) tryUp(c *candidate) (node string, fits bool) {
 
 // tryAside is tryUp for the nodes of a pod's own pool that stay, which are paid for already.
 func (e *emptying) tryAside(c *candidate, from *PoolNode) (node string, fits bool) {
-	if c.replacement == nil {
+	staying := e.staying[from.Pool.Rank]
+	if c.replacement == nil || len(staying) == 0 {
 		return "", false
 	}
-	stays := func(node string) bool { return e.staying.Has(node) && node != from.Name }
+	stays := func(node string) bool { return staying.Has(node) && node != from.Name }
 	request := c.replacement.Request.In(fit.OnePool(from.Pool.Rank)).WithoutPreempting()
 	node, verdict := e.plan.TryMove(request, fit.Move{Pod: e.Room.Bound(c.Key), Onto: stays})
 	return node, verdict == fit.Fits
@@ -155,7 +155,7 @@ func (e *emptying) empty(m *poolMove) {
 	}
 
 	e.leaving.Insert(m.node.Name)
-	e.staying.Delete(m.node.Name)
+	e.staying[m.node.Pool.Rank].Delete(m.node.Name)
 	for c, node := range up {
 		c.fits, c.targetNode, c.eligible = true, node, e.addedFor(c, node)
 		m.hasRoom = m.hasRoom || !c.inOwnWay
@@ -220,7 +220,7 @@ func (e *emptying) ask(m *poolMove) {
 	e.leaveAside(aside)
 	m.asking = slices.DeleteFunc(slices.Clone(m.pods), func(c *candidate) bool { return aside[c] != "" })
 	if m.holdsFloor { // it must not be counted on to take another node's floor
-		e.staying.Delete(m.node.Name)
+		e.staying[m.node.Pool.Rank].Delete(m.node.Name)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/spillway-k8s/spillway/internal/blocker"
@@ -49,6 +50,9 @@ func (p *planning) gatherPools() {
 	p.floors, p.nodeStays = p.MoveFacts.floors(), map[string]blocker.Blocker{}
 	if movingOff(p.Burst).Blocks() {
 		return
+	}
+	for rank := range p.Fleet.Pools.List {
+		p.staying[rank] = sets.New[string]()
 	}
 	for key, own := range p.floors {
 		p.gatherFloor(key, own)
@@ -169,10 +173,10 @@ func (p *planning) gatherNode(n *PoolNode) {
 	} else if p.outlivesEmptying(n) {
 		stays = blocker.NodeIsKept.Of("its node has been emptied before, and no autoscaler removed it")
 	}
+	if slices.ContainsFunc(n.Pods, (*Pod).KeepsNode) {
+		p.staying[n.Pool.Rank].Insert(n.Name)
+	}
 	for _, pod := range n.Pods {
-		if pod.keepsNode {
-			p.inUse.Insert(n.Name)
-		}
 		switch {
 		case pod.Object != nil && p.wasMoved(pod) && p.awaitsSuccessor(pod):
 			p.addStopping(pod)

@@ -45,6 +45,8 @@ type Pod struct {
 	// Trimmed drops the rest.
 
 	Object *v1.Pod
+	// controller is empty if none would replace it.
+	controller types.UID
 	// Request is part of Room. A tracked pod has neither once it is bound: only its replacement asks for room.
 	Room    *room.Request
 	Request *fit.Request
@@ -64,6 +66,9 @@ func NewPod(pod *v1.Pod) *Pod {
 	p.Request = &p.Room.Fit
 	p.requests = p.Request.Resources()
 	p.size = provider.SizeOf(pod, p.requests.MilliCPU, p.requests.Memory)
+	if ref := workload.ControllerOf(pod); ref != nil {
+		p.controller = ref.UID
+	}
 	if _, isJobs := workload.JobOf(pod); isJobs {
 		p.unstarted = !provider.Started(pod)
 	}
@@ -98,6 +103,7 @@ func (p *Pod) keepsRunning() bool {
 func (p *Pod) Trimmed() *Pod {
 	small := *p
 	small.Object, small.Room, small.Request, small.charge = nil, nil, nil, nil
+	small.controller = ""
 	small.Target, small.PrefersReal = "", false // a steered pod has its object
 	return &small
 }

@@ -54,9 +54,7 @@ func (f *forecast) take(step *policy.Step) (moved int) {
 		if r.ByAutoscaler && f.isFixed(step.Empties) {
 			continue
 		}
-		pod := *r.Replacement.Object
-		pod.UID, pod.Spec.NodeName, pod.Status = r.Pod.UID, r.Node, r.Pod.Object.Status
-		f.state.SetPod(&pod)
+		f.state.SupposeMoved(r.Pod.Key, r.Node)
 		moved, repacked = moved+1, repacked || r.ByAutoscaler
 	}
 	if step.Empties != "" {
