@@ -63,6 +63,11 @@ var (
 	leftOut      = regexp.MustCompile(`(?m)^ *\\\.\\\.\\\.\n`)
 )
 
+// showsOutput takes a line of three dots for lines that a page leaves out.
+func showsOutput(shown, output string) bool {
+	return regexp.MustCompile("(?s)^" + leftOut.ReplaceAllString(regexp.QuoteMeta(shown), ".*") + "$").MatchString(output)
+}
+
 func TestTheDocsShowRealOutput(t *testing.T) {
 	t.Parallel()
 	compared := 0
@@ -76,8 +81,7 @@ func TestTheDocsShowRealOutput(t *testing.T) {
 				s, outputs := newShell(t, nil), shownCommand.Split(block.text, -1)
 				must(t, equal("the text before the first command", outputs[0], ""))
 				for i, command := range shownCommand.FindAllStringSubmatch(block.text, -1) {
-					want := regexp.MustCompile("(?s)^" + leftOut.ReplaceAllString(regexp.QuoteMeta(outputs[i+1]), ".*") + "$")
-					if got := s.run(t, command[1]); !want.MatchString(got) {
+					if got := s.run(t, command[1]); !showsOutput(outputs[i+1], got) {
 						t.Errorf("the page is stale. %s prints:\n%s", command[1], got)
 					}
 				}

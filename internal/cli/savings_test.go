@@ -190,14 +190,14 @@ func TestSavings(t *testing.T) {
 			docs: []string{spot, virtualDoc, fullSpot, replicasOn("StatefulSet", "db", "1", "", "", "-"),
 				"{kind: StatefulSet, metadata: {namespace: shop, name: db, uid: db}, spec: {replicas: 3}}"},
 			costs: [3]float64{1, 3, 3}, blockers: []blocker.Reason{"Unsettled"},
-			assumes: "yet to create 2 pods, and those are not counted. If they spill, the saving is 2920.00 a month less.",
+			assumes: "yet to create 2 pods, and those are not counted. If they spill, the saving is 2,920.00 a month less.",
 		},
 		"two floors come to share a node, if the autoscaler packs them": {
 			burst: roundPrices, costs: [3]float64{9, 5, 5}, blockers: []blocker.Reason{"Floor"},
 			docs: []string{spot, a, b,
 				replicasOn("ReplicaSet", "web", "1", "", "", "a", "a"), replicasOn("ReplicaSet", "api", "1", "", "", "b", "b")},
 			assumes: "finishes emptying 1 node, by packing the last pods onto others of the pool. If it does not, " +
-				"the saving is 2920.00 a month less.",
+				"the saving is 2,920.00 a month less.",
 		},
 		"a pending pod takes the room first": {
 			docs: []string{spot, replicasOn("ReplicaSet", "waits", "4", "", "nodeSelector: {kubernetes.io/hostname: s}", "-"),
@@ -270,7 +270,8 @@ func TestSavingsSaysWhenThereIsNone(t *testing.T) {
 	inspect(t, "", "savings", "--config", settings, "--snapshot", fileOf(t, shopIsIn, spot, a, webOn("s", "a"))).
 		expect(t, 0, "Nothing can be saved with these settings.", "!--all-namespaces", "!would save")
 	inspect(t, "", "savings", "--config", settings, "--snapshot", fileOf(t, shopIsIn, spot, webOn("s", "s"))).
-		expect(t, 0, "Nothing can be saved with these settings: they would cost 2920.00 a month (4.0000 an hour) more.")
+		expect(t, 0, "Nothing can be saved with these settings: they would cost 2,920.00 a month (4.0000 an hour) more.",
+			"The new nodes cost more than they free.")
 	inspect(t, "", "savings", "--snapshot", sampleBefore).
 		expect(t, 0, "Nothing can be saved with these settings. Some namespaces have not opted in. Add --all-namespaces")
 }
@@ -292,7 +293,7 @@ func TestSavingsNeedsNoSettings(t *testing.T) {
 		expect(t, 0, "1 node emptied", "give a price in the settings to reserved, spot, on-demand.", "!pools:")
 	filledIn := strings.ReplaceAll(r.StarterSettings, `price: ""`, "price: cpu=1")
 	inspect(t, "", "savings", "--snapshot", snapshot, "--config", fileOf(t, filledIn)).
-		expect(t, 0, "would save 2920.00 a month (4.0000 an hour), or 33%", "!To see money")
+		expect(t, 0, "would save 2,920.00 a month (4.0000 an hour), or 33%", "!To see money")
 }
 
 func TestSavingsGivesNoMoneyIfAPriceIsMissing(t *testing.T) {

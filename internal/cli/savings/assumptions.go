@@ -76,7 +76,7 @@ func (f *forecast) assumptions(r *Report, given *config.Settings) (all []string)
 		term.Count(s.uncreated, "pod"), lessBy(r, "If they spill", s.uncreatedCost))
 	say(s.recreated > 0, "%s went to virtual nodes without Spillway. Such a pod moves only after its next rollout or "+
 		"restart, which is taken to happen.", term.Count(s.recreated, "pod"))
-	say(s.controllers > 0, "%s could not be read. Each is taken to have all its pods, and the default strategy.",
+	say(s.controllers > 0, "With no object at hand for %s, each is taken to have all its pods and the default strategy.",
 		term.Count(s.controllers, "controller"))
 	say(s.unsettled, "Pods were still moving after %d plans, so the cluster may settle elsewhere.", mostPlans)
 	say(true, "Today's pods keep their requests. What an autoscaler saves by itself is not counted.")

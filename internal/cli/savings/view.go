@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
 	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
 	"github.com/spillway-k8s/spillway/internal/workload"
@@ -78,6 +81,10 @@ func (r *Report) headline() (_ string, details []string) {
 	details = []string{
 		"With today's nodes: " + saves(r.SavingWithTodaysNodes) + " (" + today.String() + ").",
 		"With new nodes: " + saves(r.SavingWithNewNodes) + " (" + later.String() + ").",
+	}
+	if r.SavingWithNewNodes.PerHour < 0 {
+		details = append(details,
+			"The new nodes cost more than they free. Set burst.scaleUp.mode to disabled to ask for none.")
 	}
 	saving, now := r.Total.Saving, r.Total.Now.Cost
 	switch {
@@ -242,8 +249,11 @@ func (r *Report) priceHint() string {
 	return ""
 }
 
-func perHour(m *Money) string  { return strconv.FormatFloat(m.PerHour, 'f', 4, 64) }
-func perMonth(m *Money) string { return strconv.FormatFloat(m.PerMonth, 'f', 2, 64) }
+// english separates thousands with commas.
+var english = message.NewPrinter(language.English)
+
+func perHour(m *Money) string  { return english.Sprintf("%.4f", m.PerHour) }
+func perMonth(m *Money) string { return english.Sprintf("%.2f", m.PerMonth) }
 
 func cores(milli int64) string {
 	if milli == 1000 {
