@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,6 +78,10 @@ func (f *file) salvageYAML(p piece, line int, err error) (entries []entry) {
 			part.list.Kind = "List"
 		}
 		entries = append(entries, f.decode(part)...)
+	}
+	// Cutting the list up has parted aliases from their anchors, which is no fault of the file's.
+	if slices.ContainsFunc(entries, func(e entry) bool { return e.err != nil && lacksAnchor(e.err.Error()) }) {
+		return skipUnless(true, line, err)
 	}
 	return entries
 }

@@ -284,9 +284,11 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"gzip cut short":        {cutShort(zipped(t, a)), "the gzip data ends before it is complete"},
 		"gzip with no header":   {"\x1f\x8b\x08", "the gzip data ends before it is complete"},
 		"gzip dump cut short":   {cutShort(zipped(t, "["+jsonItems)), "the gzip data ends before it is complete"},
-		"anchor inside itself":  {"kind: Pod\nspec: &s {a: *s}", "an anchor contains itself"},
-		"merge inside itself":   {"kind: Pod\nspec: &s {<<: *s}", "an anchor contains itself"},
-		"deep YAML":             {"kind: Pod\na:\n" + strings.Repeat("- ", 2000), "line 3: nested more than"},
+		"a fence around anchors": {"```yaml\nkind: List\nitems:\n- {kind: Pod, metadata: &m {name: a}}\n" +
+			"- {kind: Pod, metadata: *m}\n```\n", "Markdown fence"},
+		"anchor inside itself": {"kind: Pod\nspec: &s {a: *s}", "an anchor contains itself"},
+		"merge inside itself":  {"kind: Pod\nspec: &s {<<: *s}", "an anchor contains itself"},
+		"deep YAML":            {"kind: Pod\na:\n" + strings.Repeat("- ", 2000), "line 3: nested more than"},
 		"YAML object over limit": {
 			"kind: Pod\nx: " + strings.Repeat("y", MaxObjectSize), "line 1: one object is larger than the limit of 16 MiB",
 		},

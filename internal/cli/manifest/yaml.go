@@ -33,13 +33,15 @@ func parseYAML(text []byte) (roots []*yaml.Node, err error) {
 
 func checkYAML(text []byte) error { _, err := parseYAML(text); return err }
 
+func lacksAnchor(cause string) bool { return strings.Contains(cause, "unknown anchor") }
+
 // decodeYAML decodes each document or item of a piece by way of JSON, as kubectl does. kubectl's own library gives
 // no lines, lets "<<" overwrite the keys above it, and keeps only the last of two objects with no "---" between them.
 func (f *file) decodeYAML(p piece) []entry {
 	roots, err := parseYAML(p.text)
 	if err != nil {
 		line, cause := hint.YAML(p.text, err, checkYAML)
-		if p.depth > 0 && strings.Contains(cause, "unknown anchor") {
+		if p.depth > 0 && lacksAnchor(cause) {
 			cause += " (the items of a list over 1 MiB cannot share anchors)"
 		}
 		return f.salvageYAML(p, p.line-1+line, errors.New("invalid YAML: "+cause))
