@@ -121,6 +121,7 @@ linters:
             - github.com/spillway-k8s/spillway/internal/ledger
             - github.com/spillway-k8s/spillway/internal/names
             - github.com/spillway-k8s/spillway/internal/policy
+            - github.com/spillway-k8s/spillway/internal/quantity
             - github.com/spillway-k8s/spillway/internal/room
             - github.com/spillway-k8s/spillway/internal/tier
             - github.com/spillway-k8s/spillway/internal/tier/provider

@@ -48,7 +48,8 @@ func splitPage(page, text string) (blocks []docBlock, prose string) {
 		case isFence && inBlock:
 			inBlock = false
 		case isFence:
-			inBlock, indent = true, line[:strings.Index(line, trimmed)]
+			inBlock = true
+			indent, _, _ = strings.Cut(line, trimmed)
 			blocks = append(blocks, docBlock{where: fmt.Sprint(page, ":", number), language: strings.Trim(trimmed, "`~ ")})
 		case inBlock:
 			blocks[len(blocks)-1].text += strings.TrimPrefix(line, indent)

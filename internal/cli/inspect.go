@@ -56,7 +56,7 @@ func newInspector(cmd *cobra.Command, streams genericiooptions.IOStreams, moreFo
 		"Spillway's settings file; without it, the installed settings, or else the defaults")
 	flags.StringVar(&in.spillwayNamespace, "spillway-namespace", "spillway-system",
 		"the namespace that Spillway runs in, if it is not found by itself; it needs no grant")
-	in.output.choices = append(moreFormats, "json", "yaml")
+	in.output.choices = slices.Concat(moreFormats, []string{"json", "yaml"})
 	flags.VarP(&in.output, "output", "o", in.output.listed()+"; without it, text")
 
 	own := flagNames(flags)

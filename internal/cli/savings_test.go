@@ -76,6 +76,7 @@ func TestSavings(t *testing.T) {
 		},
 		"a node that was empty all along is not Spillway's saving": {
 			docs: []string{spot, a, webOn("s")}, costs: [3]float64{5, 5, 5},
+			assumes: "keeps 1 node with no pod today. If an autoscaler removes those, the cluster costs 2,920.00 a month less",
 		},
 		"what needs a new node is counted apart": {
 			docs: []string{spot, a, b, webOn("a", "a", "b", "b")}, costs: [3]float64{9, 5, 2}, assumes: "A new node is like",
@@ -204,6 +205,28 @@ func TestSavings(t *testing.T) {
 				a, webOn("a")},
 			costs: [3]float64{5, 5, 2}, assumes: "1 pending pod would start",
 		},
+		"a Job's pod on a virtual node stays, though it is read before its namespace": {
+			docs:  []string{spot, virtualDoc, replicasOn("Job", "report", "1", "", tolerates, "virtual")},
+			costs: [3]float64{3, 3, 3}, blockers: []blocker.Reason{"NotReplaced"},
+		},
+		"a pod that is going anyway is no saving": {
+			docs: []string{spot, virtualDoc,
+				replicasOn("ReplicaSet", "old", "1", "deletionTimestamp: '2020-01-01T00:00:00Z'", tolerates, "virtual")},
+			costs: [3]float64{1, 1, 1},
+		},
+		"a node whose last pod is moving is about to go": {
+			docs: []string{spot, a, webOn("s"),
+				podDoc("shop", "web-5-old", "generateName: web-5-, labels: {spillway.dev/released: '5'}", podSpec("2", "nodeName: a"))},
+			costs: [3]float64{5, 1, 1},
+		},
+		"a node of the control plane stays": {
+			docs:  []string{spot, kindNode("on-demand", "a", "node-role.kubernetes.io/control-plane: ''"), webOn("a")},
+			costs: [3]float64{5, 5, 5}, blockers: []blocker.Reason{"NodeStays"},
+		},
+		"what an autoscaler might save by itself is named": {
+			docs:  []string{spot, a, replicasOn("ReplicaSet", "web", "1", "", "", "a")},
+			costs: [3]float64{5, 1, 1}, assumes: "includes 1 node under half full today, at 2,920.00 a month",
+		},
 		"a terminating pod does not keep its room": {
 			docs: []string{spot, a, webOn("a"),
 				replicasOn("ReplicaSet", "old", "4", "deletionTimestamp: '2020-01-01T00:00:00Z'", "", "s")},
@@ -302,7 +325,14 @@ func TestSavingsGivesNoMoneyIfAPriceIsMissing(t *testing.T) {
 	if r := forecastOf(t, burst, append(docs, webOn("s", "s", "a"))); r.Priced || r.Total.Saving != nil {
 		t.Errorf("a new spot node is taken to be free: %+v", r.Total)
 	}
-	r := forecastOf(t, burst, append(docs, webOn("a")))
+	gpus := []string{shopIsIn, nodeDoc("a", "cpu: 4, nvidia.com/gpu: 1", "", ""),
+		replicasOn("ReplicaSet", "web", "1, nvidia.com/gpu: 1", "", "", "a")}
+	r := forecastOf(t, "stableReplicas: 0, pools: [{name: spot, preset: spot, price: cpu=1}, "+
+		"{name: on-demand, price: 'cpu=1,nvidia.com/gpu=9'}]", gpus)
+	if r.Priced || !slices.Equal(r.Unpriced, []string{"spot (nvidia.com/gpu)"}) {
+		t.Errorf("a new spot node's GPU is taken to be free: %v, %v", r.Priced, r.Unpriced)
+	}
+	r = forecastOf(t, burst, append(docs, webOn("a")))
 	if !r.Priced || r.Total.Saving.PerHour != 4 || !strings.Contains(strings.Join(r.Assumptions, ""), "out: spot.") {
 		t.Errorf("spot does not change, and yet the report is %+v", r)
 	}
@@ -314,6 +344,7 @@ func TestSavingsFlags(t *testing.T) {
 	with("-n", "search").expect(t, 0, "would save 455.52", "Deployment/query", "!shop", "!no pod requests")
 	with("-n", "shpo").expect(t, 2, `no pod in the namespace "shpo"`)
 	with("--fixed", "ondemand").expect(t, 2, `there is no pool "ondemand"; the pools are spot, on-demand`)
+	with("--config", fileOf(t, "burst: {pools: [{name: all, price: cpu=1e9}]}")).expect(t, 2, "the prices are too high")
 	with("-o", "pdf").expect(t, 2, "use html, json or yaml")
 	inspect(t, "", "status", "--snapshot", sampleBefore, "-o", "html").expect(t, 2, "use json or yaml")
 }

@@ -109,6 +109,9 @@ func (t *Tracker) whyKept(node *v1.Node) string {
 	if key := keptBy(node); key != "" {
 		return "its node has the annotation " + key
 	}
+	if tier.IsControlPlane(node) {
+		return "its node is part of the control plane"
+	}
 	if t.hasKarpenter && node.Labels[karpenterPool] == "" {
 		return "its node is not one of Karpenter's, which adds and removes this cluster's nodes"
 	}

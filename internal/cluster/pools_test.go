@@ -251,6 +251,9 @@ func TestANodeThatNoAutoscalerRemovesIsNotEmptied(t *testing.T) {
 		"with an annotation": {func(_, onDemand *v1.Node) {
 			onDemand.Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
 		}, blocker.NodeIsKept},
+		"of the control plane": {func(_, onDemand *v1.Node) {
+			onDemand.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
+		}, blocker.NodeIsKept},
 		"beside Karpenter's": {func(spot, _ *v1.Node) { spot.Labels[karpenterPool] = "spot" }, blocker.NodeIsKept},
 	} {
 		t.Run(name, func(t *testing.T) {

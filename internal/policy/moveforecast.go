@@ -110,8 +110,11 @@ func (o *Outlook) Stays() map[types.UID]blocker.Blocker {
 
 // WhyNotPlanned is for a pod on a virtual node that no plan looks at.
 func WhyNotPlanned(f *MoveFacts, pod *Pod) blocker.Blocker {
-	if !OptedIn(f.Namespace(pod.Key.Namespace)) {
+	switch {
+	case !OptedIn(f.Namespace(pod.Key.Namespace)):
 		return blocker.NamespaceLeft.Of()
+	case pod.Object == nil:
+		return pod.unmovable.Of(pod.Workload.Kind)
 	}
 	return WhyAway(f, NewMoveMemory(), pod)
 }

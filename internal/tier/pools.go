@@ -85,6 +85,12 @@ func (all Pools) Of(node *v1.Node) *Pool {
 	})]
 }
 
+// IsControlPlane reports whether a node has kubeadm's mark for one. No autoscaler adds or removes such a node.
+func IsControlPlane(node *v1.Node) bool {
+	_, has := node.Labels["node-role.kubernetes.io/control-plane"]
+	return has
+}
+
 // Seeing returns the pools once a real node has been seen, and whether that has changed them.
 func (all Pools) Seeing(node *v1.Node) (_ Pools, changed bool) {
 	if !slices.ContainsFunc(all.List, func(p *Pool) bool { return p.marks != nil }) {
@@ -168,6 +174,13 @@ func (p *Pool) Selects() string {
 
 // Priced reports whether the pool has a price.
 func (p *Pool) Priced() bool { return p.price != nil }
+
+// Prices reports whether the pool's price names a resource.
+func (p *Pool) Prices(name v1.ResourceName) bool {
+	return slices.ContainsFunc(p.price, func(b quantity.Bound) bool {
+		return strings.EqualFold(string(b.Name), string(name))
+	})
+}
 
 // Cost returns what an hour of some of the pool's room costs, as an amount of quantity.Cost.
 func (p *Pool) Cost(room fit.Resources) int64 { return costOf(room, p.price) }

@@ -19,8 +19,10 @@ type Copy struct {
 }
 
 // NewCopy reads a cluster, but for its pending pods. It shows see each object first, which may change it.
-func NewCopy(ctx context.Context, c *source.Cluster, extra []source.Want, see func(manifest.Object)) (*Copy, error) {
-	w := newWorld(c, Options{})
+func NewCopy(
+	ctx context.Context, c *source.Cluster, opts Options, extra []source.Want, see func(manifest.Object),
+) (*Copy, error) {
+	w := newWorld(c, opts)
 	if err := w.load(ctx, extra, see); err != nil {
 		return nil, err
 	}

@@ -16,8 +16,8 @@ import (
 
 // addQueue adds the cluster's pending pods, in the scheduler's order.
 func (w *world) addQueue() {
-	if w.AssumeOptIn {
-		w.optAllIn()
+	for name := range w.namespaces { // the input may have brought or changed them
+		w.assumeOptIn(name)
 	}
 	slices.SortFunc(w.queued, policy.QueueOrder)
 	for _, p := range w.queued {
@@ -64,17 +64,12 @@ func (w *world) isServed(p *policy.Pod) bool {
 	return name == v1.DefaultSchedulerName || w.usesPlugin(p.Object) || w.now.Sub(p.Created) < timing.UnservedRoom
 }
 
-// optAllIn covers the namespaces that exist, and those that the input or a pending pod names.
-func (w *world) optAllIn() {
-	all := w.namespaces.Clone()
-	for _, p := range w.queued {
-		all.Insert(p.Key.Namespace)
+// assumeOptIn must come before a namespace's pods, or the state keeps too little of them to plan their moves.
+func (w *world) assumeOptIn(name string) {
+	if !w.AssumeOptIn || w.LeavesAlone(name) {
+		return
 	}
-	for _, namespace := range w.state.Namespaces.All() {
-		all.Insert(namespace.Name)
-	}
-	for name := range all {
-		old, _ := w.state.Namespaces.Get("", name)
-		w.state.Namespaces.Set(WithOptIn(old, name))
+	if namespace, _ := w.state.Namespaces.Get("", name); !policy.OptedIn(namespace) {
+		w.state.Namespaces.Set(optedIn(namespace, name))
 	}
 }

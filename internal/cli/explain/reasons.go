@@ -60,7 +60,7 @@ func (w *world) whyNoSpill(p *policy.Pod, d *policy.Placement) string {
 		return inWords(p, d)
 	}
 	facts := w.state.Facts(p.Key.Namespace)
-	facts.Namespace = WithOptIn(facts.Namespace, p.Key.Namespace)
+	facts.Namespace = optedIn(facts.Namespace, p.Key.Namespace)
 	then := policy.Place(p, &facts, policy.AfterEveryWait(p))
 	if then.Action() == blocker.Spill {
 		return "it would spill to the target " + then.Target.Name + " if its namespace opted in"
@@ -80,8 +80,8 @@ func inWords(p *policy.Pod, d *policy.Placement) string {
 	return d.Why.String()
 }
 
-// WithOptIn returns a namespace, which may be nil, as it would be if it opted in.
-func WithOptIn(namespace *v1.Namespace, name string) *v1.Namespace {
+// optedIn returns a namespace, which may be nil, as it would be if it opted in.
+func optedIn(namespace *v1.Namespace, name string) *v1.Namespace {
 	in := cmp.Or(namespace.DeepCopy(), &v1.Namespace{})
 	in.Name, in.Labels = name, labels.Merge(in.Labels, map[string]string{names.Burst: names.Enabled})
 	return in
@@ -94,6 +94,8 @@ func (r *run) noteNamespace() {
 	case facts.Namespace == nil && r.knownKinds.Has("Namespace"):
 		r.note("the namespace %s does not exist: the prediction takes it to be created, and not opted in (%s=%s)",
 			r.pod.Namespace, names.Burst, names.Enabled)
+	case why.Kind == blocker.NotOptedIn && r.AssumeOptIn && r.LeavesAlone(r.pod.Namespace):
+		r.note("Spillway leaves the namespace %s alone", r.pod.Namespace)
 	case why.Kind == blocker.NotOptedIn && !workload.IsDaemon(r.pod):
 		r.note("%s; --assume-opt-in predicts as if it had", why)
 	}

@@ -98,7 +98,7 @@ func isControllerOf(key workload.Workload, ref *v1.ObjectReference) bool {
 
 func (r *run) reportPending(pod *v1.Pod, namespace *v1.Namespace, said *v1.Event) {
 	// Whether the mode is disabled cannot be seen.
-	never := policy.Ineligible(pod, &config.Burst{}, cmp.Or(namespace, WithOptIn(nil, pod.Namespace)))
+	never := policy.Ineligible(pod, &config.Burst{}, cmp.Or(namespace, optedIn(nil, pod.Namespace)))
 	var why string
 	switch {
 	case never.Blocks():

@@ -172,13 +172,12 @@ func (w *world) add(obj manifest.Object) {
 			w.state.RestoreFailures(memory.Failures)
 		}
 	case *v1.Namespace:
-		if w.AssumeOptIn { // at once, or the state would keep too little of its pods
-			o = WithOptIn(o, o.Name)
-		}
 		w.state.Namespaces.Set(o)
+		w.assumeOptIn(o.Name)
 	case *v1.Node:
 		w.addNode(o)
 	case *v1.Pod:
+		w.assumeOptIn(o.Namespace)
 		if w.isReplaced(o) {
 			break
 		}

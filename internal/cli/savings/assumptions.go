@@ -2,6 +2,7 @@ package savings
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -32,7 +33,7 @@ type supposed struct {
 }
 
 // assumptions returns those that bear on a report, as sentences.
-func (f *forecast) assumptions(r *Report, given *config.Settings) (all []string) {
+func (f *forecast) assumptions(r *Report, stages Stages[*tally], given *config.Settings) (all []string) {
 	say := func(holds bool, format string, args ...any) {
 		if holds {
 			all = append(all, fmt.Sprintf(format, args...))
@@ -58,9 +59,14 @@ func (f *forecast) assumptions(r *Report, given *config.Settings) (all []string)
 	say(len(borrowing) > 0, "These pools have no node now, and are taken to get nodes like the other pools': %s.",
 		term.Some(borrowing))
 	say(s.repacked > 0, "The autoscaler itself finishes emptying %s, by packing the last pods onto others of the pool.%s",
-		term.Count(s.repacked, "node"), lessBy(r, "If it does not", s.repackedCost))
+		term.Count(s.repacked, "node"), ifPriced(r, " If it does not, the saving is %s a month less.", s.repackedCost))
 	say(s.emptiedInVain > 0, "Spillway would empty %s of fixed size, which saves nothing. List such pools first.",
 		term.Count(s.emptiedInVain, "node"))
+	underused, idle := f.besidesSpillway(stages)
+	say(underused.Nodes > 0, "The saving includes %s under half full today%s. An autoscaler might free some of those "+
+		"without Spillway.", term.Count(underused.Nodes, "node"), ifPriced(r, ", at %s a month", underused.cost))
+	say(idle.Nodes > 0, "The forecast keeps %s with no pod today.%s", term.Count(idle.Nodes, "node"),
+		ifPriced(r, " If an autoscaler removes those, the cluster costs %s a month less.", idle.cost))
 	if r.Priced {
 		say(r.Margin.PerHour > 0, "Pods may be packed otherwise: allow %s a month either way, for one node of each pool "+
 			"that changes.", perMonth(r.Margin))
@@ -73,21 +79,40 @@ func (f *forecast) assumptions(r *Report, given *config.Settings) (all []string)
 	say(s.started > 0, "%s would start, and count from then on.", term.Count(s.started, "pending pod"))
 	say(s.stillPending > 0, "No node is counted for %s that would stay pending.", term.Count(s.stillPending, "pod"))
 	say(s.uncreated > 0, "Controllers have yet to create %s, and those are not counted.%s",
-		term.Count(s.uncreated, "pod"), lessBy(r, "If they spill", s.uncreatedCost))
+		term.Count(s.uncreated, "pod"), ifPriced(r, " If they spill, the saving is %s a month less.", s.uncreatedCost))
 	say(s.recreated > 0, "%s went to virtual nodes without Spillway. Such a pod moves only after its next rollout or "+
 		"restart, which is taken to happen.", term.Count(s.recreated, "pod"))
 	say(s.controllers > 0, "With no object at hand for %s, each is taken to have all its pods and the default strategy.",
 		term.Count(s.controllers, "controller"))
 	say(s.unsettled, "Pods were still moving after %d plans, so the cluster may settle elsewhere.", mostPlans)
-	say(true, "Today's pods keep their requests. What an autoscaler saves by itself is not counted.")
+	say(true, "Today's pods keep running, with the same requests.")
 	return all
 }
 
-func lessBy(r *Report, condition string, cost int64) string {
+// ifPriced puts a cost by the month in a phrase, or returns "" if there is none.
+func ifPriced(r *Report, phrase string, cost int64) string {
 	if !r.Priced || cost == 0 {
 		return ""
 	}
-	return " " + condition + ", the saving is " + perMonth(r.money(cost)) + " a month less."
+	return fmt.Sprintf(phrase, perMonth(r.money(cost)))
+}
+
+// besidesSpillway sums the nodes that an autoscaler might remove by itself: those that the forecast removes, and those
+// that it keeps.
+func (f *forecast) besidesSpillway(stages Stages[*tally]) (underused, idle paid) {
+	for _, n := range f.state.PoolNodes() {
+		removable := n.Kept == "" && !f.isFixed(n.Name) && !slices.ContainsFunc(n.Pods, (*policy.Pod).KeepsNode)
+		if removable && f.idle.Has(n.Name) {
+			idle = idle.plus(stages.Now.nodes[n.Name].paid)
+		}
+	}
+	for name, n := range stages.Now.nodes {
+		// That is Cluster Autoscaler's default threshold.
+		if _, stays := stages.NewNodes.nodes[name]; !stays && n.percentFull < 50 {
+			underused = underused.plus(n.paid)
+		}
+	}
+	return underused, idle
 }
 
 // namespacesLeftOut names those that cannot opt in, and the others that have not.
@@ -96,7 +121,7 @@ func (f *forecast) namespacesLeftOut() (skipped, left []string) {
 		namespace, _ := f.state.Namespaces.Get("", name)
 		switch {
 		case policy.OptedIn(namespace):
-		case f.isSkipped(name):
+		case f.LeavesAlone(name):
 			skipped = append(skipped, name)
 		default:
 			left = append(left, name)

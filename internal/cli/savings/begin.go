@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spillway-k8s/spillway/internal/cli/explain"
 	"github.com/spillway-k8s/spillway/internal/cluster"
@@ -30,15 +29,25 @@ func (f *forecast) seePod(pod *v1.Pod) {
 		pod.Status.Conditions = ready
 	}
 	isShadow := policy.ReadShadow(pod, f.SpillwayNamespace) != nil
-	if !fit.Finished(pod) && (pod.DeletionTimestamp != nil || workload.ReleasedHash(pod) != "" || isShadow) {
-		f.leaving = append(f.leaving, pod)
+	switch released := workload.ReleasedHash(pod) != ""; {
+	case fit.Finished(pod) || pod.Spec.NodeName == "":
+	case released || isShadow:
+		f.ours = append(f.ours, pod)
+	case pod.DeletionTimestamp != nil: // it is about to cost nothing, with or without Spillway
+		pod.Status.Phase = v1.PodSucceeded
 	}
 }
 
 func (f *forecast) begin(copied *explain.Copy) {
-	for _, pod := range f.leaving {
-		if pod.Spec.NodeName != "" {
-			f.state.DeletePod(pod)
+	for _, n := range f.state.PoolNodes() {
+		if !slices.ContainsFunc(n.Pods, (*policy.Pod).KeepsNode) && n.Pool.Rank > 0 {
+			f.idle.Insert(n.Name)
+		}
+	}
+	for _, pod := range f.ours {
+		f.state.DeletePod(pod)
+		if workload.ReleasedHash(pod) != "" {
+			f.emptied[pod.Spec.NodeName] = false
 		}
 	}
 	for _, p := range copied.PlacePending() {
@@ -52,7 +61,7 @@ func (f *forecast) begin(copied *explain.Copy) {
 			f.supposed.recreated++
 		}
 	}
-	f.readOwners(copied.KnownKinds)
+	f.readOwners()
 	f.autoscaler = newAutoscaler(f)
 }
 
@@ -79,7 +88,7 @@ func (f *forecast) notePlaced(p *cluster.Pod) {
 }
 
 // readOwners reads the controller of every pod that could move, as the leader would.
-func (f *forecast) readOwners(knownKinds sets.Set[string]) {
+func (f *forecast) readOwners() {
 	byWorkload := map[workload.Workload][]*v1.Pod{}
 	for _, p := range f.state.Pods() {
 		if p.Object != nil && workload.ControllerOf(p.Object) != nil {
@@ -95,7 +104,7 @@ func (f *forecast) readOwners(knownKinds sets.Set[string]) {
 		}
 		for _, pod := range all {
 			if ref := workload.OwnerOf(pod); f.owners[ref.Key()] == nil && !workload.NotReplaced(pod).Blocks() {
-				owner := cmp.Or(f.readOwner(ref, all, knownKinds), &workload.Owner{})
+				owner := cmp.Or(f.readOwner(ref, all), &workload.Owner{})
 				owner.CountPods(ref.Workload, pods, f.state.Fleet().Away, f.state.Up)
 				owner.ReadAt, f.owners[ref.Key()] = f.Now, owner
 				f.noteUncreated(owner.Missing(), all)
@@ -116,10 +125,10 @@ func (f *forecast) noteUncreated(missing int, pods []*v1.Pod) {
 }
 
 // readOwner returns nil for a controller that has gone. One of a kind that is not at hand is supposed from its pods.
-func (f *forecast) readOwner(ref workload.OwnerRef, pods []*v1.Pod, knownKinds sets.Set[string]) *workload.Owner {
+func (f *forecast) readOwner(ref workload.OwnerRef, pods []*v1.Pod) *workload.Owner {
 	controller, deployment := f.controllers.Find(ref)
-	lacksDeployment := ref.Workload.Kind == "Deployment" && !knownKinds.Has("Deployment")
-	if knownKinds.Has(ref.Kind) && !lacksDeployment {
+	lacksDeployment := ref.Workload.Kind == "Deployment" && !f.knownKinds.Has("Deployment")
+	if f.knownKinds.Has(ref.Kind) && !lacksDeployment {
 		return workload.ReadOwner(controller, deployment)
 	}
 	f.supposed.controllers++

@@ -101,11 +101,14 @@ func (f *forecast) describe(c cause, k *kept) Blocker {
 		Nodes: k.Nodes, Pods: k.Pods, MilliCPU: k.MilliCPU,
 	}
 	switch kind := c.why.Kind; {
-	case kind == blocker.NamespaceLeft && f.isSkipped(c.namespace):
+	case kind == blocker.NamespaceLeft && f.LeavesAlone(c.namespace):
 		b.Says = "Spillway leaves its namespace alone"
 		b.Cure = "give its pods a node selector for nodes that stay, such as those of the first pool"
 	case (kind == blocker.NoRoomInPools || kind == blocker.NoRoomToMove) && f.Settings.Burst.ScaleUp.On():
-		b.Cure = "give the cheaper pool a kind of node that suits the pod, and let an autoscaler add to it"
+		b.Cure = "make cheaper nodes available that suit the pod's requests and selectors, with no taint that it lacks " +
+			"a toleration for"
+	case kind == blocker.UnknownMove && !f.knownKinds.HasAll("PersistentVolume", "CSINode"):
+		b.Cure = "if that is a volume, add persistentvolumes, persistentvolumeclaims and csinodes to what savings reads"
 	}
 	b.Workloads = slices.SortedFunc(maps.Keys(k.podsOf), func(x, y workload.Workload) int {
 		return cmp.Or(k.podsOf[y]-k.podsOf[x], x.Compare(y))

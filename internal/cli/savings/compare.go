@@ -30,12 +30,10 @@ func (f *forecast) report(stages Stages[*tally]) *Report {
 	keys = append(keys[:listed], slices.DeleteFunc(keys[listed:], unused)...)
 
 	r.notePrices(keys, of)
-	total := mapStages(stages, func(t *tally) (sum paid) {
-		for _, each := range t.tiers {
-			sum = sum.plus(each)
-		}
-		return sum
-	})
+	if devices := f.unpricedDevices(); len(devices) > 0 { // they would seem to be free too
+		r.Priced, r.Unpriced = false, append(r.Unpriced, devices...)
+	}
+	total := mapStages(stages, (*tally).total)
 	for _, key := range keys {
 		if each := (Tier{key.name, r.row(of(key))}); key.virtual {
 			r.Targets = append(r.Targets, each)
@@ -125,7 +123,7 @@ func (r *Report) addNamespaces(stages Stages[*tally], only string) {
 			namespace.Workloads = append(namespace.Workloads, Workload{w, r.share(stages, w)})
 		}
 		slices.SortFunc(namespace.Workloads, func(a, b Workload) int {
-			return cmp.Or(a.Share.compare(&b.Share), a.Compare(b.Workload))
+			return cmp.Or(a.compare(&b.Share), a.Compare(b.Workload))
 		})
 		r.Namespaces = append(r.Namespaces, namespace)
 	}

@@ -4,7 +4,10 @@ package savings
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -33,14 +36,15 @@ type Options struct {
 type forecast struct {
 	*source.Cluster
 	Options
-	state *cluster.State
+	state      *cluster.State
+	knownKinds sets.Set[string]
 	// nodes are the real and virtual nodes that were read, or added.
 	nodes    map[string]*v1.Node
 	csiNodes map[string]*storagev1.CSINode
 	// withPods names the namespaces that have any.
 	withPods sets.Set[string]
-	// leaving are the pods that are gone by the time that the cluster has settled.
-	leaving     []*v1.Pod
+	// ours are the shadows and the released pods that have a node. They go as their moves end.
+	ours        []*v1.Pod
 	controllers source.Controllers
 
 	owners     map[workload.OwnerKey]*workload.Owner
@@ -50,7 +54,9 @@ type forecast struct {
 	added map[string]*template
 	// emptied has the nodes that a step has moved pods off, in order to have them removed. It is true for those where
 	// some were left to an autoscaler.
-	emptied  map[string]bool
+	emptied map[string]bool
+	// idle names the nodes after the first pool that no pod needed to begin with.
+	idle     sets.Set[string]
 	supposed supposed
 }
 
@@ -67,6 +73,7 @@ func Collect(ctx context.Context, given *source.Cluster, opts Options) (*Report,
 		Cluster: &c, Options: opts, nodes: map[string]*v1.Node{}, csiNodes: map[string]*storagev1.CSINode{},
 		withPods: sets.New[string](), controllers: source.Controllers{},
 		memory: policy.NewMoveMemory(), added: map[string]*template{}, emptied: map[string]bool{},
+		idle: sets.New[string](),
 	}
 	copied, err := f.read(ctx)
 	if err != nil {
@@ -95,10 +102,13 @@ func Collect(ctx context.Context, given *source.Cluster, opts Options) (*Report,
 	}
 	stages.NewNodes = f.tally()
 
+	if slices.ContainsFunc(stages.All(), func(t *tally) bool { return t.total().cost == math.MaxInt64 }) {
+		return nil, errors.New("the prices are too high: the cluster would cost over 9 billion an hour")
+	}
 	report := f.report(stages)
 	report.Time, report.StarterSettings = given.Now.UTC().Truncate(time.Second), starter
 	report.Blockers = f.blockers(outlook, report)
-	report.Assumptions = f.assumptions(report, given.Settings)
+	report.Assumptions = f.assumptions(report, stages, given.Settings)
 	return report, nil
 }
 
@@ -107,16 +117,11 @@ func (f *forecast) read(ctx context.Context) (*explain.Copy, error) {
 	for _, kind := range source.ControllerKinds {
 		wants = append(wants, source.Want{Kind: kind, Optional: true})
 	}
-	copied, err := explain.NewCopy(ctx, f.Cluster, wants, f.see)
+	copied, err := explain.NewCopy(ctx, f.Cluster, explain.Options{AssumeOptIn: f.AllNamespaces}, wants, f.see)
 	if err != nil {
 		return nil, err
 	}
-	f.state = copied.State
-	for name := range f.withPods {
-		if _, known := f.state.Namespaces.Get("", name); !known && f.optsIn(name) { // a snapshot shows only its pods
-			f.state.Namespaces.Set(explain.WithOptIn(nil, name))
-		}
-	}
+	f.state, f.knownKinds = copied.State, copied.KnownKinds
 	return copied, nil
 }
 
@@ -126,21 +131,10 @@ func (f *forecast) see(obj manifest.Object) {
 		f.nodes[o.Name] = cluster.SlimNode(o)
 	case *storagev1.CSINode:
 		f.csiNodes[o.Name] = &storagev1.CSINode{Spec: o.Spec}
-	case *v1.Namespace:
-		if f.optsIn(o.Name) {
-			*o = *explain.WithOptIn(o, o.Name)
-		}
 	case *v1.Pod:
 		f.withPods.Insert(o.Namespace)
 		f.seePod(o)
 	default:
 		f.controllers.Add(obj)
 	}
-}
-
-func (f *forecast) optsIn(namespace string) bool { return f.AllNamespaces && !f.isSkipped(namespace) }
-
-// isSkipped reports whether the chart's webhooks never see a namespace's pods.
-func (f *forecast) isSkipped(namespace string) bool {
-	return f.Settings.Priority.Exempts(namespace) || namespace == f.SpillwayNamespace
 }

@@ -51,7 +51,7 @@ func (f *forecast) findPools() string {
 	})
 
 	settings := *f.Settings
-	settings.Burst.Pools = append(pools, onDemand)
+	settings.Burst.Pools = slices.Concat(pools, []config.Pool{onDemand})
 	f.Settings = &settings
 	f.state.SetSettings(f.Settings)
 	return f.starterSettings(nodes)

@@ -77,7 +77,7 @@ func (f *forecast) removeEmptied() {
 	for _, n := range f.state.PoolNodes() {
 		switch repacked, emptied := f.emptied[n.Name]; {
 		case !emptied || slices.ContainsFunc(n.Pods, (*policy.Pod).KeepsNode):
-		case f.isFixed(n.Name):
+		case f.isFixed(n.Name) || n.Kept != "":
 			f.supposed.emptiedInVain++
 		case repacked:
 			f.supposed.repacked++

@@ -5,10 +5,12 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/tier"
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
@@ -108,6 +110,29 @@ func (f *forecast) tally() *tally {
 		t.workloads[p.Workload] = t.workloads[p.Workload].plus(share.Cost, inTier{key, 1})
 	}
 	return t
+}
+
+func (t *tally) total() (sum paid) {
+	for _, each := range t.tiers {
+		sum = sum.plus(each)
+	}
+	return sum
+}
+
+// unpricedDevices names the pools whose new nodes have a device that only other pools have a price for, each with the
+// device.
+func (f *forecast) unpricedDevices() []string {
+	found, pools := sets.New[string](), f.state.Fleet().Pools
+	for name, t := range f.added {
+		own := f.state.PoolOf(name)
+		for _, device := range t.allocatable.Other {
+			prices := func(p *tier.Pool) bool { return p.Prices(device.Name) }
+			if own != nil && own.Priced() && !prices(own) && pools.Where(prices) != 0 {
+				found.Insert(own.Name + " (" + string(device.Name) + ")")
+			}
+		}
+	}
+	return sets.List(found)
 }
 
 func percentFull(requested, whole fit.Resources) (percent int) {

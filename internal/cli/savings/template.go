@@ -48,7 +48,7 @@ func (f *forecast) templatesOf(nodes []policy.PoolNode) [][]*template {
 	templates, closed := make([][]*template, len(pools.List)), f.state.Closed()
 	for i := range nodes {
 		n := &nodes[i]
-		if !f.state.Up(n.Name) || !closed[n.Name].IsOpen() {
+		if !f.state.Up(n.Name) || !closed[n.Name].IsOpen() || tier.IsControlPlane(f.nodes[n.Name]) {
 			continue
 		}
 		t := f.newTemplate(n)

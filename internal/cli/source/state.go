@@ -48,6 +48,11 @@ func (c *Cluster) NoteLimited() {
 		"and says nothing of free room, of cost, or of what other settings would do")
 }
 
+// LeavesAlone reports whether the chart's webhooks never see a namespace's pods, so that opting in would do no good.
+func (c *Cluster) LeavesAlone(namespace string) bool {
+	return c.Settings.Priority.Exempts(namespace) || namespace == c.SpillwayNamespace
+}
+
 // NewState returns an empty state for the cluster.
 func (c *Cluster) NewState(clock func() time.Time) *cluster.State {
 	return cluster.New(cluster.Options{Settings: c.Settings, Namespace: c.SpillwayNamespace, Now: clock})
