@@ -127,6 +127,10 @@ func TestSavings(t *testing.T) {
 			burst: roundPrices, docs: []string{spot, webOn("s", "s")},
 			costs: [3]float64{1, 1, 5}, blockers: []blocker.Reason{"Floor"},
 		},
+		"a node that a floor's pod leaves empty goes too": {
+			burst: roundPrices, docs: []string{spot, a, webOn("s"), podDoc("shop", "bare", "", podSpec("1", "nodeName: a"))},
+			costs: [3]float64{5, 4, 4}, blockers: []blocker.Reason{"NotReplaced"},
+		},
 		"an annotation keeps a node, where the floor then costs nothing": {
 			burst: roundPrices, costs: [3]float64{5, 5, 5}, blockers: []blocker.Reason{"DoNotDisrupt"},
 			docs: []string{spot, a, webOn("a"),

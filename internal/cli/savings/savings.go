@@ -52,8 +52,7 @@ type forecast struct {
 	autoscaler *autoscaler
 	// added has the template of each new node.
 	added map[string]*template
-	// emptied has the nodes that a step has moved pods off, in order to have them removed. It is true for those where
-	// some were left to an autoscaler.
+	// emptied has the nodes that pods have moved off. It is true for those where some were left to an autoscaler.
 	emptied map[string]bool
 	// idle names the nodes after the first pool that no pod needed to begin with.
 	idle     sets.Set[string]

@@ -49,16 +49,13 @@ func (f *forecast) plan() *policy.Outlook {
 
 // take moves the pods of a step that all have a node, and returns how many it moved.
 func (f *forecast) take(step *policy.Step) (moved int) {
-	repacked := f.emptied[step.Empties]
 	for _, r := range step.Pods {
 		if r.ByAutoscaler && f.isFixed(step.Empties) {
 			continue
 		}
 		f.state.SupposeMoved(r.Pod.Key, r.Node)
-		moved, repacked = moved+1, repacked || r.ByAutoscaler
-	}
-	if step.Empties != "" {
-		f.emptied[step.Empties] = repacked
+		f.emptied[r.Pod.Node] = f.emptied[r.Pod.Node] || r.ByAutoscaler
+		moved++
 	}
 	f.supposed.moved += moved
 	return moved
@@ -78,7 +75,7 @@ func (f *forecast) removeEmptied() {
 		switch repacked, emptied := f.emptied[n.Name]; {
 		case !emptied || slices.ContainsFunc(n.Pods, (*policy.Pod).KeepsNode):
 		case f.isFixed(n.Name) || n.Kept != "":
-			f.supposed.emptiedInVain++
+			f.supposed.emptiedInVain += min(n.Pool.Rank, 1) // in the first pool, only a floor takes pods away
 		case repacked:
 			f.supposed.repacked++
 			f.supposed.repackedCost = quantity.Add(f.supposed.repackedCost, n.Pool.Cost(n.Allocatable))
