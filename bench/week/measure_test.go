@@ -120,7 +120,7 @@ func (c *cluster) count(r *result, now time.Time, lasts time.Duration) {
 }
 
 func table(results []result) string {
-	text := "| Set-up | Cost | Over the limit | Pod-seconds waiting | Replica-seconds unready " +
+	text := "| Set-up | Cost | Over a perfect packing | Pod-seconds waiting | Replica-seconds unready " +
 		"| Evictions (replaced first) | Seconds below the floor |\n|---|--:|--:|--:|--:|--:|--:|\n"
 	for i, r := range results {
 		text += fmt.Sprintf("| %s | %.1f | %.1f%% | %.0f | %.0f | %d (%d) | %.0f |\n", setups[i].title,
