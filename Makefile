@@ -52,7 +52,7 @@ WEEK := bench/week
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: help build control-plane announce demo sandbox tutorial test test-sandbox test-scenes test-simulated test-units simulate test-autoscaler test-rollouts test-monitoring test-node test-release package release lint lint-chart released-commit render bench bench-sandbox replay soak deflake vulncheck image clean FORCE
+.PHONY: help build control-plane announce demo sandbox tutorial test test-sandbox test-scenes test-simulated test-units simulate simulate-savings test-autoscaler test-rollouts test-monitoring test-node test-release package release lint lint-chart released-commit render bench bench-sandbox replay soak deflake vulncheck image clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile
@@ -142,6 +142,10 @@ test-units:
 simulate: ## Play more random scenes (SCENES=1000, FROM=300), or one again (SEED=n)
 	@go test -vet=off -timeout=0 -v -run '^TestRandomScenes$$' $(SCENE) -shrink \
 		$(if $(SEED),-count=5 -failfast -cpu=1 -seed=$(SEED) -scenes=1,-count=1 -seed=$(FROM) -scenes=$(SCENES)) | $(ONLY_LOGS)
+
+simulate-savings: ## Compare the forecasts of spillway savings with where random scenes settle (SCENES=1000, FROM=300)
+	@go test -vet=off -timeout=0 -count=1 -cpu=1 -v -run '^TestSavingsPredictsRandomScenes$$' $(SCENE) \
+		-seed=$(FROM) -savings-scenes=$(SCENES) | $(ONLY_LOGS)
 
 bin/tools/karpenter: tools/karpenter/go.mod
 	@echo "Building Karpenter from Go modules (about 2 minutes on two cores, once)"

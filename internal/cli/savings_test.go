@@ -220,7 +220,8 @@ func TestSavings(t *testing.T) {
 		},
 		"a node whose last pod is moving is about to go": {
 			docs: []string{spot, a, webOn("s"),
-				podDoc("shop", "web-5-old", "generateName: web-5-, labels: {spillway.dev/released: '5'}", podSpec("2", "nodeName: a"))},
+				podDoc("shop", "web-5-old", "generateName: web-5-, labels: {spillway.dev/released: '5'}",
+					podSpec("2", "nodeName: a"))},
 			costs: [3]float64{5, 1, 1},
 		},
 		"a node of the control plane stays": {
