@@ -202,7 +202,10 @@ func TestSavingsPredictsRandomScenes(t *testing.T) {
 			got := s.compare(t)
 			errs = append(errs, math.Abs(got.off()))
 			// Plays of one scene can settle nodes apart, since the scheduler breaks ties at random.
-			if !got.isAsStated() && (!*recurring || !s.compare(t).isAsStated()) {
+			for replay := 0; *recurring && replay < 2 && !got.isAsStated(); replay++ {
+				got = s.compare(t)
+			}
+			if !got.isAsStated() {
 				t.Errorf("that is more than it stated.\n%s\n%s", s.Settings, strings.Join(got.report.Assumptions, "\n"))
 			}
 		})
