@@ -329,7 +329,8 @@ func TestMonitoringUsesRealMetrics(t *testing.T) {
 	// Labels appear in groupings, matchers, legends and summaries.
 	labelUse := regexp.MustCompile(`by \(([^)]+)\)|(\w+)="|\{\{(\w+)\}\}|\$labels\.(\w+)`)
 	for _, q := range queries {
-		used := metricName.FindAllString(q.Expr, -1)
+		// That clause only picks the replica to read, and gives the result no label.
+		used := metricName.FindAllString(strings.ReplaceAll(q.Expr, " and on (instance) spillway_leader == 1", ""), -1)
 		if len(used) == 0 {
 			t.Errorf("%q reads no metric of Spillway's", q.Expr)
 		}
@@ -337,9 +338,6 @@ func TestMonitoringUsesRealMetrics(t *testing.T) {
 			labels, ok := known[strings.TrimSuffix(name, "_bucket")]
 			if !ok {
 				t.Errorf("%q: there is no metric %s", q.Expr, name)
-			}
-			if name == "spillway_leader" && len(used) > 1 { // it only picks the replica to read
-				continue
 			}
 			for _, m := range labelUse.FindAllStringSubmatch(q.Expr+q.LegendFormat+q.Annotations.Summary, -1) {
 				for label := range strings.SplitSeq(strings.Join(m[1:], ""), ", ") {

@@ -113,6 +113,8 @@ func startForTheDocs(t *testing.T) *sandboxCluster {
 func TestTheDocsCommandsRun(t *testing.T) {
 	t.Parallel()
 	const uninstalls = "docs/install.md"
+	namesAnImage := func(b docBlock) bool { return b.isValues() && strings.Contains(b.text, "repository") }
+	must(t, equal("the pages named an image", slices.ContainsFunc(readBlocks(t, uninstalls), namesAnImage), true))
 	c := startForTheDocs(t)
 	for _, page := range manualPages(t) {
 		if page != uninstalls && !slices.Contains(tutorialPages, page) {
