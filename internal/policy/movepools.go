@@ -28,6 +28,11 @@ type PoolNode struct {
 	Pods []*Pod
 }
 
+// InUse reports whether a node autoscaler would have to move a pod before it removed the node.
+func (n *PoolNode) InUse() bool {
+	return slices.ContainsFunc(n.Pods, func(pod *Pod) bool { return pod.keepsNode })
+}
+
 // poolMove is the pods that move between pools together, or not at all.
 type poolMove struct {
 	*poolMoveNote
@@ -173,7 +178,7 @@ func (p *planning) gatherNode(n *PoolNode) {
 	} else if p.outlivesEmptying(n) {
 		stays = blocker.NodeIsKept.Of("its node has been emptied before, and no autoscaler removed it")
 	}
-	if slices.ContainsFunc(n.Pods, (*Pod).KeepsNode) {
+	if n.InUse() {
 		p.staying[n.Pool.Rank].Insert(n.Name)
 	}
 	for _, pod := range n.Pods {

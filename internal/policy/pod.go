@@ -91,9 +91,6 @@ func (p *Pod) Owner() hold.Owner { return hold.ForPod(p.Key.Namespace, string(p.
 // back, and moved on if it fails there.
 func (p *Pod) Steered() bool { return p.Target != "" || p.PrefersReal }
 
-// KeepsNode reports whether a node autoscaler would have to move the pod before it removed its node.
-func (p *Pod) KeepsNode() bool { return p.keepsNode }
-
 // keepsRunning is false for a pod that is terminating or released.
 func (p *Pod) keepsRunning() bool {
 	return p.Object.DeletionTimestamp == nil && workload.ReleasedHash(p.Object) == ""

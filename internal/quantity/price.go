@@ -50,6 +50,16 @@ func parseMoney(value string) (int64, error) {
 	return parseAmount(Cost, value)
 }
 
+// Rate returns the cost of one unit of a resource, and whether the price names it.
+func (p Price) Rate(name v1.ResourceName) (cost int64, named bool) {
+	for _, b := range p {
+		if strings.EqualFold(string(b.Name), string(name)) {
+			return b.Max, true
+		}
+	}
+	return 0, false
+}
+
 // Of returns the cost of an amount of a resource, rounded up. One that the price does not name is free.
 func (p Price) Of(name v1.ResourceName, amount int64) int64 {
 	unit := uint64(1)
@@ -58,16 +68,11 @@ func (p Price) Of(name v1.ResourceName, amount int64) int64 {
 	} else if InBytes(name) {
 		unit = 1 << 30
 	}
-	for _, b := range p {
-		if !strings.EqualFold(string(b.Name), string(name)) {
-			continue
-		}
-		high, low := bits.Mul64(uint64(b.Max), uint64(amount))
-		if high >= unit {
-			return math.MaxInt64
-		}
-		cost, rest := bits.Div64(high, low, unit)
-		return Add(int64(min(cost, math.MaxInt64)), int64(min(rest, 1)))
+	rate, _ := p.Rate(name)
+	high, low := bits.Mul64(uint64(rate), uint64(amount))
+	if high >= unit {
+		return math.MaxInt64
 	}
-	return 0
+	cost, rest := bits.Div64(high, low, unit)
+	return Add(int64(min(cost, math.MaxInt64)), int64(min(rest, 1)))
 }

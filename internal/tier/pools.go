@@ -177,9 +177,8 @@ func (p *Pool) Priced() bool { return p.price != nil }
 
 // Prices reports whether the pool's price names a resource.
 func (p *Pool) Prices(name v1.ResourceName) bool {
-	return slices.ContainsFunc(p.price, func(b quantity.Bound) bool {
-		return strings.EqualFold(string(b.Name), string(name))
-	})
+	_, named := p.price.Rate(name)
+	return named
 }
 
 // Cost returns what an hour of some of the pool's room costs, as an amount of quantity.Cost.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spillway-k8s/spillway/internal/cli/manifest"
 	"github.com/spillway-k8s/spillway/internal/cli/source"
@@ -46,8 +47,7 @@ func Autoscaled(ctx context.Context, c *source.Cluster, namespace string, opts O
 	if err != nil {
 		return nil, err
 	}
-	w.knownKinds = known
-	workloads := w.autoscaledAmong(specs, namespace)
+	workloads := w.autoscaledAmong(specs, known, namespace)
 	for _, each := range workloads {
 		w.expect(each.Workload, true)
 	}
@@ -63,7 +63,9 @@ func Autoscaled(ctx context.Context, c *source.Cluster, namespace string, opts O
 }
 
 // autoscaledAmong returns the workloads that an autoscaler scales, in order. It notes each autoscaler that has none.
-func (w *world) autoscaledAmong(specs map[workload.Workload]*template.Spec, namespace string) []*template.Spec {
+func (w *world) autoscaledAmong(
+	specs map[workload.Workload]*template.Spec, knownKinds sets.Set[string], namespace string,
+) []*template.Spec {
 	all := slices.SortedFunc(maps.Values(w.autoscalers), func(a, b *template.Autoscaler) int {
 		return cmp.Or(a.Target().Compare(b.Target()), cmp.Compare(a.Name, b.Name))
 	})
@@ -85,7 +87,7 @@ func (w *world) autoscaledAmong(specs map[workload.Workload]*template.Spec, name
 		case specs[target] != nil:
 			workloads = append(workloads, specs[target])
 			continue
-		case w.knownKinds.Has(target.Kind):
+		case knownKinds.Has(target.Kind):
 			why = "does not exist"
 		default:
 			why = "is not at hand"

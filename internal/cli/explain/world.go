@@ -187,13 +187,21 @@ func (w *world) add(obj manifest.Object) {
 			w.store(source.Slim(o), nil)
 		}
 	default:
-		if spec := template.Of(obj); spec != nil && w.deployed[spec.Workload] != nil {
-			w.deployed[spec.Workload].spec = spec
-		}
+		w.noteSpec(obj)
 		source.Feed(w.state, obj)
 		w.storage.see(obj)
 		w.admission.Add(obj)
 		w.autoscalers.add(obj)
+	}
+}
+
+// noteSpec keeps the spec of a workload whose pods stay.
+func (w *world) noteSpec(obj manifest.Object) {
+	if len(w.deployed) == 0 {
+		return
+	}
+	if spec := template.Of(obj); spec != nil && w.deployed[spec.Workload] != nil {
+		w.deployed[spec.Workload].spec = spec
 	}
 }
 

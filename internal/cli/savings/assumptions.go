@@ -2,7 +2,6 @@ package savings
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -51,7 +50,8 @@ func (f *forecast) assumptions(r *Report, stages Stages[*tally], given *config.S
 	say(!burst.ScaleUp.On(), "burst.scaleUp.mode is disabled, so no node is added.")
 	say(len(burst.Pools) == 0, "The settings list no pools, so these were found from the nodes' labels.")
 
-	added, removed := r.nodeChanges()
+	today, later := r.changes()
+	added, removed := today.added+later.added, today.removed+later.removed
 	say(added+removed > 0, "A node autoscaler removes each node that is emptied, and no pool is sold out or at its "+
 		"limit. Name any pool of fixed size with --fixed.")
 	say(added > 0, "A new node is like the commonest one of its pool that suits the pod, in any zone of the cluster.")
@@ -101,9 +101,9 @@ func ifPriced(r *Report, phrase string, cost int64) string {
 // that it keeps.
 func (f *forecast) besidesSpillway(stages Stages[*tally]) (underused, idle paid) {
 	for _, n := range f.state.PoolNodes() {
-		removable := n.Kept == "" && !f.isFixed(n.Name) && !slices.ContainsFunc(n.Pods, (*policy.Pod).KeepsNode)
-		if removable && f.idle.Has(n.Name) {
-			idle = idle.plus(stages.Now.nodes[n.Name].paid)
+		removable := n.Kept == "" && !f.isFixed(n.Name) && !n.InUse()
+		if before := stages.Now.nodes[n.Name]; removable && before.idle {
+			idle = idle.plus(before.paid)
 		}
 	}
 	for name, n := range stages.Now.nodes {
@@ -138,18 +138,4 @@ func (f *forecast) poolsWithBorrowedNodes() []string {
 		}
 	}
 	return sets.List(pools)
-}
-
-// nodeChanges counts the nodes that come and go in all.
-func (r *Report) nodeChanges() (added, removed int) {
-	for _, pool := range r.Pools {
-		for _, n := range pool.Nodes {
-			if n.Now == nil {
-				added++
-			} else if n.NewNodes == nil {
-				removed++
-			}
-		}
-	}
-	return added, removed
 }

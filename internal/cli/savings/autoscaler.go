@@ -115,7 +115,8 @@ func (a *autoscaler) addNodeFor(r *policy.Relocation, fits func() bool) string {
 		for _, t := range a.templates[rank] {
 			suited := false
 			for node := range t.nodesFor(r.Replacement, a.nextName(), zones) {
-				if suited = true; a.add(node, t) == rank && fits() {
+				suited = true
+				if a.add(node, t) == rank && fits() {
 					a.serial++
 					return node.Name
 				}

@@ -39,11 +39,6 @@ func (f *forecast) seePod(pod *v1.Pod) {
 }
 
 func (f *forecast) begin(copied *explain.Copy) {
-	for _, n := range f.state.PoolNodes() {
-		if !slices.ContainsFunc(n.Pods, (*policy.Pod).KeepsNode) && n.Pool.Rank > 0 {
-			f.idle.Insert(n.Name)
-		}
-	}
 	for _, pod := range f.ours {
 		f.state.DeletePod(pod)
 		if workload.ReleasedHash(pod) != "" {

@@ -104,6 +104,8 @@ func (f *forecast) describe(c cause, k *kept) Blocker {
 	case kind == blocker.NamespaceLeft && f.LeavesAlone(c.namespace):
 		b.Says = "Spillway leaves its namespace alone"
 		b.Cure = "give its pods a node selector for nodes that stay, such as those of the first pool"
+	case kind == blocker.NamespaceLeft:
+		b.canOptIn = true
 	case (kind == blocker.NoRoomInPools || kind == blocker.NoRoomToMove) && f.Settings.Burst.ScaleUp.On():
 		b.Cure = "make cheaper nodes available that suit the pod's requests and selectors, with no taint that it lacks " +
 			"a toleration for"

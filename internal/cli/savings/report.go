@@ -136,6 +136,8 @@ type Blocker struct {
 	Pods     int    `json:"virtualPods"`
 	MilliCPU int64  `json:"milliCPU"`
 	Cost     *Money `json:"cost,omitzero"`
+	// canOptIn is set if the cure is for the namespace to opt in.
+	canOptIn bool
 }
 
 // money takes an amount of quantity.Cost.

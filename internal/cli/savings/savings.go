@@ -53,9 +53,7 @@ type forecast struct {
 	// added has the template of each new node.
 	added map[string]*template
 	// emptied has the nodes that pods have moved off. It is true for those where some were left to an autoscaler.
-	emptied map[string]bool
-	// idle names the nodes after the first pool that no pod needed to begin with.
-	idle     sets.Set[string]
+	emptied  map[string]bool
 	supposed supposed
 }
 
@@ -72,7 +70,6 @@ func Collect(ctx context.Context, given *source.Cluster, opts Options) (*Report,
 		Cluster: &c, Options: opts, nodes: map[string]*v1.Node{}, csiNodes: map[string]*storagev1.CSINode{},
 		withPods: sets.New[string](), controllers: source.Controllers{},
 		memory: policy.NewMoveMemory(), added: map[string]*template{}, emptied: map[string]bool{},
-		idle: sets.New[string](),
 	}
 	copied, err := f.read(ctx)
 	if err != nil {

@@ -4,8 +4,11 @@ import (
 	"context"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/quantity"
+	"github.com/spillway-k8s/spillway/internal/tier"
 	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
@@ -62,9 +65,11 @@ func (f *forecast) take(step *policy.Step) (moved int) {
 }
 
 // isFixed reports whether a real node is paid for, whatever becomes of its pods.
-func (f *forecast) isFixed(node string) bool {
-	isOfKind := func(kind provider.Prepaid) bool { return kind.Has(f.nodes[node]) }
-	return slices.Contains(f.Fixed, f.state.PoolOf(node).Name) || slices.ContainsFunc(provider.PrepaidKinds, isOfKind)
+func (f *forecast) isFixed(node string) bool { return f.isFixedIn(f.state.PoolOf(node), f.nodes[node]) }
+
+func (f *forecast) isFixedIn(pool *tier.Pool, node *v1.Node) bool {
+	isOfKind := func(kind provider.Prepaid) bool { return kind.Has(node) }
+	return slices.Contains(f.Fixed, pool.Name) || slices.ContainsFunc(provider.PrepaidKinds, isOfKind)
 }
 
 // removeEmptied comes last in a stage, since an autoscaler leaves an empty node for minutes, and pods may move there.
@@ -73,7 +78,7 @@ func (f *forecast) removeEmptied() {
 	f.supposed.emptiedInVain = 0
 	for _, n := range f.state.PoolNodes() {
 		switch repacked, emptied := f.emptied[n.Name]; {
-		case !emptied || slices.ContainsFunc(n.Pods, (*policy.Pod).KeepsNode):
+		case !emptied || n.InUse():
 		case f.isFixed(n.Name) || n.Kept != "":
 			f.supposed.emptiedInVain += min(n.Pool.Rank, 1) // in the first pool, only a floor takes pods away
 		case repacked:

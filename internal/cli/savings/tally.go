@@ -50,6 +50,8 @@ type nodeTally struct {
 	paid
 	pool        string
 	percentFull int
+	// idle is set for a node after the first pool that no pod needs.
+	idle bool
 }
 
 // placed is some pods. Most workloads are in one or two tiers.
@@ -99,7 +101,8 @@ func (f *forecast) tally() *tally {
 			requested.Add(&requests)
 			t.workloads[pod.Workload], t.unused = t.workloads[pod.Workload].plus(cost, inTier{key, 1}), t.unused-cost
 		}
-		t.tiers[key], t.nodes[n.Name] = t.tiers[key].plus(node), nodeTally{node, key.name, percentFull(requested, whole)}
+		t.tiers[key] = t.tiers[key].plus(node)
+		t.nodes[n.Name] = nodeTally{node, key.name, percentFull(requested, whole), n.Pool.Rank > 0 && !n.InUse()}
 	}
 	for p, share := range f.state.Billed {
 		key := tierKey{cmp.Or(share.Target, noTarget), true}

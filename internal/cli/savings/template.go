@@ -13,12 +13,13 @@ import (
 
 	"github.com/spillway-k8s/spillway/internal/fit"
 	"github.com/spillway-k8s/spillway/internal/policy"
+	"github.com/spillway-k8s/spillway/internal/quantity"
 	"github.com/spillway-k8s/spillway/internal/tier"
-	"github.com/spillway-k8s/spillway/internal/tier/provider"
 )
 
 // template is a node that exists, as the model for new ones.
 type template struct {
+	// node offers only what is free, since a new one gets no daemons.
 	node    *v1.Node
 	csiNode *storagev1.CSINode
 	// allocatable is what is paid for. free is what its daemons leave of that.
@@ -56,11 +57,8 @@ func (f *forecast) templatesOf(nodes []policy.PoolNode) [][]*template {
 			templates[n.Pool.Rank] = append(templates[n.Pool.Rank], t)
 		}
 		for rank := range (pools.All() &^ inUse).All {
-			borrowed := t.relabelledFor(pools, rank)
-			prepaid := func(kind provider.Prepaid) bool { return kind.Has(borrowed.node) }
-			pool := pools.List[rank]
-			if pool.Name != tier.OtherPool && !slices.Contains(f.Fixed, pool.Name) &&
-				!slices.ContainsFunc(provider.PrepaidKinds, prepaid) {
+			pool, borrowed := pools.List[rank], t.relabelledFor(pools, rank)
+			if pool.Name != tier.OtherPool && !f.isFixedIn(pool, borrowed.node) {
 				templates[rank] = append(templates[rank], borrowed)
 			}
 		}
@@ -69,7 +67,8 @@ func (f *forecast) templatesOf(nodes []policy.PoolNode) [][]*template {
 }
 
 func (f *forecast) newTemplate(n *policy.PoolNode) *template {
-	t := &template{node: f.nodes[n.Name], csiNode: f.csiNodes[n.Name], allocatable: n.Allocatable, free: n.Allocatable}
+	node := *f.nodes[n.Name]
+	t := &template{node: &node, csiNode: f.csiNodes[n.Name], allocatable: n.Allocatable, free: n.Allocatable}
 	for _, pod := range n.Pods {
 		if !pod.Daemon {
 			continue
@@ -79,6 +78,10 @@ func (f *forecast) newTemplate(n *policy.PoolNode) *template {
 		for name, amount := range requests.All() {
 			t.free.Set(name, max(t.free.Get(name)-amount, 0))
 		}
+	}
+	node.Status.Allocatable = v1.ResourceList{}
+	for name, amount := range t.free.All() {
+		node.Status.Allocatable[name] = resource.MustParse(quantity.Format(name, amount))
 	}
 	return t
 }
@@ -108,8 +111,8 @@ func (t *template) relabelledFor(pools tier.Pools, rank int) *template {
 func (t *template) nodesFor(pod *policy.Pod, name string, zones []string) iter.Seq[*v1.Node] {
 	return func(yield func(*v1.Node) bool) {
 		requests := pod.Requests()
-		for resource, amount := range requests.All() {
-			if amount > t.free.Get(resource) {
+		for requested, amount := range requests.All() {
+			if amount > t.free.Get(requested) {
 				return
 			}
 		}
@@ -124,10 +127,6 @@ func (t *template) nodesFor(pod *policy.Pod, name string, zones []string) iter.S
 			node := t.labelled(name, zone)
 			if selected, _ := required.Match(node); !selected { // a term that cannot be parsed matches nothing
 				continue
-			}
-			node.Status.Allocatable = v1.ResourceList{}
-			for resource, amount := range t.free.All() {
-				node.Status.Allocatable[resource] = asQuantity(resource, amount)
 			}
 			if !yield(node) {
 				return
@@ -150,10 +149,3 @@ func (t *template) labelled(name, zone string) *v1.Node {
 }
 
 func zoneOf(node *v1.Node) string { return node.Labels[v1.LabelTopologyZone] }
-
-func asQuantity(name v1.ResourceName, amount int64) resource.Quantity {
-	if name == v1.ResourceCPU {
-		return *resource.NewMilliQuantity(amount, resource.DecimalSI)
-	}
-	return *resource.NewQuantity(amount, resource.DecimalSI)
-}

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
-	"github.com/spillway-k8s/spillway/internal/blocker"
 	"github.com/spillway-k8s/spillway/internal/cli/term"
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
@@ -56,19 +55,9 @@ func (r *Report) view(most limits) view {
 }
 
 func (r *Report) headline() (_ string, details []string) {
-	var today, later changes
-	for _, pool := range r.Pools {
-		for _, n := range pool.Nodes {
-			today.addNode(n.Now, n.TodaysNodes)
-			later.addNode(n.TodaysNodes, n.NewNodes)
-		}
-	}
-	for _, target := range r.Targets {
-		today.virtualPods += target.TodaysNodes.Pods - target.Now.Pods
-		later.virtualPods += target.NewNodes.Pods - target.TodaysNodes.Pods
-	}
+	today, later := r.changes()
 	if today == (changes{}) && later == (changes{}) && (!r.Priced || r.Total.Saving.PerHour == 0) {
-		if slices.ContainsFunc(r.Blockers, func(b Blocker) bool { return b.Says == blocker.NamespaceLeft.Of().String() }) {
+		if slices.ContainsFunc(r.Blockers, func(b Blocker) bool { return b.canOptIn }) {
 			details = []string{"Some namespaces have not opted in. Add --all-namespaces to see what they would save."}
 		}
 		return "Nothing can be saved with these settings.", details
@@ -108,6 +97,20 @@ func saves(m *Money) string {
 
 // changes are those from one stage to the next.
 type changes struct{ added, removed, virtualPods int }
+
+func (r *Report) changes() (today, later changes) {
+	for _, pool := range r.Pools {
+		for _, n := range pool.Nodes {
+			today.addNode(n.Now, n.TodaysNodes)
+			later.addNode(n.TodaysNodes, n.NewNodes)
+		}
+	}
+	for _, target := range r.Targets {
+		today.virtualPods += target.TodaysNodes.Pods - target.Now.Pods
+		later.virtualPods += target.NewNodes.Pods - target.TodaysNodes.Pods
+	}
+	return today, later
+}
 
 func (c *changes) addNode(before, after *int) {
 	if before == nil && after != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/spillway-k8s/spillway/internal/cli/term"
 	"github.com/spillway-k8s/spillway/internal/cluster"
 	"github.com/spillway-k8s/spillway/internal/fit"
+	"github.com/spillway-k8s/spillway/internal/policy"
 	"github.com/spillway-k8s/spillway/internal/workload"
 )
 
@@ -50,7 +51,8 @@ func (c *Cluster) NoteLimited() {
 
 // LeavesAlone reports whether the chart's webhooks never see a namespace's pods, so that opting in would do no good.
 func (c *Cluster) LeavesAlone(namespace string) bool {
-	return c.Settings.Priority.Exempts(namespace) || namespace == c.SpillwayNamespace
+	facts := policy.GrantFacts{Priority: &c.Settings.Priority, OwnNamespace: c.SpillwayNamespace}
+	return facts.Exempts(namespace)
 }
 
 // NewState returns an empty state for the cluster.
